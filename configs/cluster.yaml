@@ -1,0 +1,8 @@
+description: Like rank0, with a JSON console and one file for each rank under ./logs
+
+console: {format: json}
+file: {dir: ./logs, level: INFO}
+prints: log  # off the lead, prints reach the files and not the console
+
+rules:
+  - {ranks: lead, role: main, prints: show}

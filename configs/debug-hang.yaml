@@ -1,0 +1,18 @@
+description: Like cluster, with DEBUG, NCCL's collectives and flight recorder dumps in the run folder
+extends: cluster
+
+file: {level: DEBUG}
+
+env:
+  NCCL_DEBUG: INFO
+  NCCL_DEBUG_SUBSYS: INIT,ENV,NET,COLL
+  NCCL_DEBUG_TIMESTAMP_LEVELS: ALL
+  # NCCL truncates its file. It expands %p to the pid itself, so no two processes share one.
+  NCCL_DEBUG_FILE: "{run_dir}/rank{rank}.{host}.%p.nccl.log"
+
+  TORCH_NCCL_DUMP_ON_TIMEOUT: 1
+  TORCH_FR_BUFFER_SIZE: {default: 2000}
+  TORCH_FR_DUMP_TEMP_FILE: "{run_dir}/flight_recorder_rank_"
+  # The same two, as older versions of torch name them.
+  TORCH_NCCL_TRACE_BUFFER_SIZE: {default: 2000}
+  TORCH_NCCL_DEBUG_INFO_TEMP_FILE: "{run_dir}/flight_recorder_rank_"

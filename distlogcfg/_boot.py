@@ -1,0 +1,60 @@
+"""Activation by `DISTLOG_PROFILE`. `distlogcfg.pth` calls this while Python starts; it never raises."""
+
+import os
+import sys
+
+from ._identity import programs
+
+_REFUSED = "_DISTLOG_REFUSED"
+_scheduled = False
+
+
+def schedule() -> None:
+    """Boots once, although a .pth file runs twice in a virtual environment."""
+    global _scheduled
+    if _scheduled:
+        return
+    _scheduled = True
+    argv = sys.orig_argv
+    if programs.is_bystander(argv) or (programs.is_spawned(argv) and "_DISTLOG_PARENT" in os.environ):
+        return  # a spawned child gets the profile from its parent
+    frame = sys._getframe()
+    while frame.f_back and (frame.f_globals.get("__name__"), frame.f_code.co_name) != ("site", "main"):
+        frame = frame.f_back
+    if frame.f_globals.get("__name__") == "site":
+        sys.meta_path.insert(0, _AfterSite())
+    else:
+        _boot()
+
+
+class _AfterSite:
+    """Waits until sys.path is whole, since our dependencies may lie in a folder that `site` has yet to
+    add. Its last step is to look for `sitecustomize`."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "sitecustomize":
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+            _boot()
+
+
+def _boot() -> None:
+    try:
+        from ._api import apply
+
+        apply()
+    except Exception as error:
+        _refuse(str(error) if isinstance(error, ValueError) else repr(error))
+
+
+def _refuse(reason: str) -> None:
+    """Says why, once for a process and all that it starts."""
+    import zlib
+
+    message = f"distlogcfg: DISTLOG_PROFILE is ignored and logging is left as it is: {reason}\n"
+    data = message.encode("utf-8", "backslashreplace")
+    if os.environ.get(_REFUSED) != str(zlib.crc32(data)):
+        os.environ[_REFUSED] = str(zlib.crc32(data))
+        try:
+            os.write(2, data)
+        except OSError:
+            pass

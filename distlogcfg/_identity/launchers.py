@@ -1,0 +1,176 @@
+"""Each launcher's variables, as a table. The first row that fits wins."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .model import Placement
+
+
+class Family(NamedTuple):
+    name: str
+    rank: str
+    """Empty where the rank follows from the node's index and the local rank."""
+    local_rank: str = ""
+    world_size: str = ""
+    local_size: str = ""
+    job: str = ""
+    node: str = ""
+    needs: tuple[str, ...] = ()
+    """Variables that must be present besides the rank."""
+    final: bool = False
+
+    def variables(self) -> list[str]:
+        names = (
+            self.rank,
+            self.local_rank,
+            self.world_size,
+            self.local_size,
+            self.job,
+            self.node,
+            *self.needs,
+        )
+        return list(dict.fromkeys(filter(None, names)))
+
+
+def _torch_style(name: str, *needs: str, local_size: str = "LOCAL_WORLD_SIZE", job: str = "") -> Family:
+    needs = ("LOCAL_RANK", *needs)
+    return Family(name, "RANK", "LOCAL_RANK", "WORLD_SIZE", local_size, job, needs=needs, final=True)
+
+
+def _mpi_style(name: str, prefix: str, job: str = "") -> Family:
+    return Family(
+        name, f"{prefix}_RANK", f"{prefix}_LOCAL_RANK", f"{prefix}_SIZE", f"{prefix}_LOCAL_SIZE", job
+    )
+
+
+def _by_node(name: str, *needs: str) -> Family:
+    return Family(name, "", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", node="NODE_RANK", needs=needs)
+
+
+# Inner launchers come first, because they inherit the variables of the outer ones: every rank of
+# a torchrun inside srun has its agent's SLURM_PROCID.
+FAMILIES = (
+    _torch_style("torchrun", "TORCHELASTIC_RUN_ID", job="TORCHELASTIC_RUN_ID"),
+    _torch_style("deepspeed", "CROSS_RANK", local_size="LOCAL_SIZE"),
+    _torch_style("ray", "NODE_RANK", "LOCAL_WORLD_SIZE"),
+    _torch_style("env"),
+    _by_node("lightning", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE")._replace(final=True),
+    _mpi_style("horovod", "HOROVOD")._replace(final=True),
+    _mpi_style("openmpi", "OMPI_COMM_WORLD", job="PMIX_NAMESPACE"),
+    _mpi_style("mvapich", "MV2_COMM_WORLD"),
+    Family("mpich", "PMI_RANK", "MPI_LOCALRANKID", "PMI_SIZE", "MPI_LOCALNRANKS", needs=("MPI_LOCALRANKID",)),
+    Family("mpich", "PMI_ID", "MPI_LOCALRANKID", "", "MPI_LOCALNRANKS"),
+    Family("pals", "PALS_RANKID", "PALS_LOCAL_RANKID", "PMI_SIZE", "PALS_LOCAL_SIZE", "PALS_APID"),
+    _mpi_style("jsrun", "JSM_NAMESPACE", job="LSB_JOBID"),
+    Family("flux", "FLUX_TASK_RANK", "FLUX_TASK_LOCAL_ID", "FLUX_JOB_SIZE", job="FLUX_JOB_ID"),
+    # sbatch sets SLURM_PROCID for its script too. Only a step has SLURM_STEP_NUM_TASKS.
+    Family("slurm", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NUM_TASKS", needs=("SLURM_STEP_NUM_TASKS",)),
+    Family("pmi", "PMI_RANK", world_size="PMI_SIZE"),
+    Family("pmix", "PMIX_RANK", job="PMIX_NAMESPACE"),
+    Family(
+        "xla",
+        "",
+        "PJRT_LOCAL_PROCESS_RANK",
+        local_size="PJRT_LOCAL_PROCESS_COUNT",
+        node="TPU_WORKER_ID",
+        needs=("PJRT_LOCAL_PROCESS_RANK",),
+    ),
+    # Under Kubeflow a bare RANK counts pods. A process group corrects it.
+    Family("env", "RANK", world_size="WORLD_SIZE"),
+    _by_node("env", "LOCAL_RANK"),
+    # Lightning's first process on each node, before it starts the others.
+    _by_node("lightning", "NODE_RANK", "WORLD_SIZE"),
+)
+
+WATCHED = frozenset(
+    {name for family in FAMILIES for name in family.variables()} | {"TORCHELASTIC_RESTART_COUNT"}
+)
+"""A change to one of these may change who the process is."""
+
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0
+
+
+def detect(environ: Mapping[str, str]) -> Placement:
+    family = family_of(environ)
+    if family is None:
+        return Placement()
+    rank, local_rank, world_size = _read(family, environ)
+    restarts = environ.get("TORCHELASTIC_RESTART_COUNT"), environ.get("SLURM_RESTART_COUNT")
+    attempt = sum(number(count) or 0 for count in restarts) or None
+    return Placement(family.name, rank, local_rank, world_size, attempt, _job(family, environ), family.final)
+
+
+def family_of(environ: Mapping[str, str]) -> Family | None:
+    found = None
+    for family in FAMILIES:
+        needs = filter(None, (family.rank, *family.needs))
+        if not all(_present(name, environ) for name in needs):
+            continue
+        if family.name == "slurm" and not _in_slurm_step(environ):
+            continue
+        rank, _, world_size = _read(family, environ)
+        if world_size is not None and (rank or 0) >= world_size:
+            continue
+        if found is None and (world_size is not None or family.name != "pals"):
+            return family
+        if found is None:
+            found = family
+        elif family.name == "slurm" and rank == _read(found, environ)[0]:
+            return family  # srun's Cray plugin sets the PALS variables, and only Slurm knows the size.
+    return found
+
+
+def local_size(environ: Mapping[str, str]) -> int | None:
+    """How many ranks the launcher starts on this host."""
+    family = family_of(environ)
+    if family and family.name == "slurm" and environ.get("SLURM_STEP_NUM_NODES") == "1":
+        return number(environ.get(family.world_size))
+    return number(environ.get(family.local_size)) if family else None
+
+
+def number(text: str | None) -> int | None:
+    text = (text or "").strip()
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+def slurm_step(environ: Mapping[str, str]) -> str | None:
+    job = environ.get("SLURM_JOB_ID") or environ.get("SLURM_JOBID")
+    step = environ.get("SLURM_STEP_ID") or environ.get("SLURM_STEPID")
+    return f"{job}.{step}" if job and step and _in_slurm_step(environ) else None
+
+
+def _present(name: str, environ: Mapping[str, str]) -> bool:
+    value = environ.get(name)
+    return bool(value) and (name == "TORCHELASTIC_RUN_ID" or number(value) is not None)
+
+
+def _in_slurm_step(environ: Mapping[str, str]) -> bool:
+    """False in a batch script and in an interactive shell, which Slurm also counts as steps."""
+    step = number(environ.get("SLURM_STEP_ID") or environ.get("SLURM_STEPID") or "0")
+    if step is None or step >= _FIRST_SPECIAL_STEP or "SLURM_STEP_NUM_TASKS" not in environ:
+        return False
+    return not (environ.get("SLURM_PTY_PORT") and environ.get("SLURM_PROCID") == "0")
+
+
+def _read(family: Family, environ: Mapping[str, str]) -> tuple[int | None, int | None, int | None]:
+    local_rank = number(environ.get(family.local_rank))
+    world_size = number(environ.get(family.world_size)) or None
+    if family.name == "torchrun" and local_rank == 0:
+        # --virtual-local-rank gives every rank 0. The error file's folder keeps the real one.
+        attempt, folder = os.path.split(os.path.dirname(environ.get("TORCHELASTIC_ERROR_FILE", "")))
+        local_rank = (os.path.basename(attempt).startswith("attempt_") and number(folder)) or 0
+    if family.rank:
+        return number(environ.get(family.rank)), local_rank, world_size
+    node, local_rank = number(environ.get(family.node)) or 0, local_rank or 0
+    per_node = number(environ.get(family.local_size))
+    rank = local_rank if node == 0 else None if per_node is None else node * per_node + local_rank
+    return rank, local_rank, world_size
+
+
+def _job(family: Family, environ: Mapping[str, str]) -> str | None:
+    own = environ.get(family.job)
+    if family.name == "torchrun" and own != "none":
+        return own
+    others = (environ.get(other.job) for other in FAMILIES if other.name != "torchrun")
+    return slurm_step(environ) or (own if own != "none" else None) or next(filter(None, others), None)

@@ -1,0 +1,87 @@
+"""An identity, and the pure decision that makes one from the evidence."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+ROLES = ("main", "worker", "child", "launcher")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who a process is. What is not known is None."""
+
+    rank: int | None
+    local_rank: int | None
+    world_size: int | None
+    host: str
+    pid: int
+    role: str = "main"
+    worker: int | None = None
+    attempt: int | None = None
+    launcher: str | None = None
+
+
+class Placement(NamedTuple):
+    """What a launcher's variables say. The defaults describe a lone process."""
+
+    launcher: str | None = None
+    rank: int | None = 0
+    local_rank: int | None = 0
+    world_size: int | None = 1
+    attempt: int | None = None
+    job: str | None = None
+    final: bool = False
+    """This launcher starts the ranks themselves, so what a rank starts is never a rank."""
+
+
+class Birth(NamedTuple):
+    """What a process learnt from the one that started it."""
+
+    role: str
+    worker: int | None
+    place: Placement
+    variables: Placement
+    """What the variables said at that time. If they later say something else, they are news."""
+
+
+class Claim(NamedTuple):
+    """A rank stated by a process group or by the caller of `apply()`."""
+
+    rank: int | None
+    world_size: int | None
+
+
+def locate(variables: Placement, birth: Birth | None, *claims: Claim | None) -> tuple[str, Placement]:
+    """The role and place of a process. Later claims beat earlier ones, and all beat the variables."""
+    role, place = "main", variables
+    if birth and (birth.role in ("worker", "launcher") or variables == birth.variables):
+        role, place = birth.role, birth.place
+    elif birth and birth.role == "main" and birth.place.rank == variables.rank:
+        # An in-process launcher is filling in its variables, and may never set them all.
+        place = birth.place if variables.launcher is None else _fill(variables, birth.place)
+    if role in ("worker", "launcher") or (role == "child" and place.final):
+        return role, place
+    for claim in filter(None, claims):
+        role, place = "main", _restate(place, claim)
+    return role, place
+
+
+def spawned_rank(parent: Placement, index: int, count: int | None) -> Placement:
+    """The likely place of an `mp.spawn` child, until its process group says."""
+    if parent.launcher is None or parent.rank is None or count is None:
+        return Placement("mp.spawn", index, index, count, parent.attempt, parent.job)
+    world_size = parent.world_size and parent.world_size * count
+    return parent._replace(rank=parent.rank * count + index, local_rank=index, world_size=world_size)
+
+
+def _fill(place: Placement, known: Placement) -> Placement:
+    return Placement._make(old if new is None else new for new, old in zip(place, known, strict=True))
+
+
+def _restate(place: Placement, claim: Claim) -> Placement:
+    rank = place.rank if claim.rank is None else claim.rank
+    world_size = claim.world_size or place.world_size
+    if claim.world_size is None and (place.launcher is None or (rank or 0) >= (world_size or 0)):
+        world_size = None
+    local_rank = place.local_rank if place.launcher or rank == place.rank else None
+    return place._replace(rank=rank, local_rank=local_rank, world_size=world_size, final=True)

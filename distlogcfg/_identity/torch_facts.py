@@ -1,0 +1,76 @@
+"""What torch and multiprocessing know about this process, read without importing either.
+
+The private names here are `Process._target`, `._args` and `._inheriting`, and torch's `_wrap` and
+`_worker_loop`. Without them a process is a plain `child`.
+"""
+
+import sys
+from typing import Any
+
+from .model import Birth, Claim, Placement, spawned_rank
+
+C10D = "torch.distributed.distributed_c10d"
+
+
+def process_group() -> Claim | None:
+    try:
+        c10d = sys.modules[C10D]
+        return Claim(c10d.get_rank(), c10d.get_world_size()) if c10d.is_initialized() else None
+    except Exception:  # not imported, or halfway through
+        return None
+
+
+def current_child() -> Any:
+    """This process's `multiprocessing.Process`, if multiprocessing started it."""
+    module = sys.modules.get("multiprocessing.process")
+    if module is None or not hasattr(module, "parent_process"):
+        return None
+    return module.current_process() if module.parent_process() or is_reimporting_main() else None
+
+
+def is_reimporting_main() -> bool:
+    """True in a spawned child while it runs the top level of its parent's script again."""
+    current = getattr(sys.modules.get("multiprocessing.process"), "current_process", None)
+    return bool(current and getattr(current(), "_inheriting", False))
+
+
+def is_spawned_rank(process: Any) -> bool:
+    target = getattr(process, "_target", None)
+    name = getattr(target, "__module__", None), getattr(target, "__name__", None)
+    return name == ("torch.multiprocessing.spawn", "_wrap")
+
+
+def birth_of(process: Any, role: str, place: Placement, variables: Placement) -> Birth:
+    """The birth of a process whose parent has this role and place. `process` is None for a bare fork."""
+    if is_spawned_rank(process) and (role == "launcher" or (role != "worker" and not place.final)):
+        index = _argument(process, "i")
+        if index is not None:
+            parent = Placement() if role == "launcher" else place
+            return Birth("main", None, spawned_rank(parent, index, _spawn_count()), variables)
+    if role == "launcher":
+        return Birth(role, None, place, variables)
+    if getattr(getattr(process, "_target", None), "__name__", None) == "_worker_loop":
+        worker = _argument(process, "worker_id")
+        if worker is not None:
+            return Birth("worker", worker, place, variables)
+    return Birth("child", None, place, variables)
+
+
+def _argument(process: Any, name: str) -> int | None:
+    try:
+        value = process._args[process._target.__code__.co_varnames.index(name)]
+    except (AttributeError, ValueError, IndexError):
+        return None
+    return value if isinstance(value, int) else None
+
+
+def _spawn_count() -> int | None:
+    """`nprocs` of the `mp.spawn` call on the stack, which passes it to no child."""
+    frame: Any = sys._getframe()
+    while frame is not None:
+        if frame.f_globals.get("__name__") == "torch.multiprocessing.spawn":
+            count = frame.f_locals.get("nprocs")
+            if isinstance(count, int):
+                return count
+        frame = frame.f_back
+    return None

@@ -1,0 +1,113 @@
+"""Keeps this process's identity current."""
+
+import os
+import sys
+from collections.abc import Callable
+
+from . import launchers, lineage, programs, torch_facts
+from .model import Birth, Claim, Identity, Placement, locate
+
+
+class Tracker:
+    """Gathers the evidence that `locate` decides on.
+
+    On its own it looks again at each call. While a profile is applied, hooks report every change,
+    and `known` holds the answer in between.
+    """
+
+    def __init__(self) -> None:
+        self.known: Identity | None = None
+        self.explicit: Claim | None = None
+        self.handed_over: Birth | None = None
+        self.is_watched = False
+        self.note = lineage.decode(os.environ)
+        self.place, self.variables = Placement(), Placement()
+        self._group: tuple[Claim, Placement] | None = None
+        self._latest: Identity | None = None
+        self._pid = os.getpid()
+        self._at_start = launchers.detect(os.environ)
+
+    def current(self) -> Identity:
+        return self.known or self._look()
+
+    def born(self, birth: Birth) -> None:
+        """Called first thing in a child. What its parent claimed is in the birth, and is not its own."""
+        self.handed_over, self._pid = birth, os.getpid()
+        self.known = self.explicit = self._group = None
+
+    def supposing(self, claim: Claim | None) -> "Tracker":
+        """A copy that believes the claim, for working out what would follow from it."""
+        twin = object.__new__(Tracker)
+        vars(twin).update(vars(self), explicit=claim, known=None)
+        return twin
+
+    def _look(self) -> Identity:
+        host, variables = os.uname().nodename, launchers.detect(os.environ)
+        birth = self._birth(host, variables)
+        role, place = locate(variables, birth, self._process_group(variables, birth), self.explicit)
+        worker = birth.worker if birth else None
+        rank, local_rank, world_size = place.rank, place.local_rank, place.world_size
+        who = Identity(
+            rank, local_rank, world_size, host, os.getpid(), role, worker, place.attempt, place.launcher
+        )
+        self.place, self.variables = place, variables
+        if who != self._latest:
+            self._latest = who  # otherwise the same object, which caches compare by identity
+        if self.is_watched:
+            self.known = self._latest
+        return self._latest
+
+    def _birth(self, host: str, variables: Placement) -> Birth | None:
+        if self.handed_over and self._pid == os.getpid():
+            return self.handed_over
+        parent = self.handed_over or self._birth_as_program(host)
+        process = torch_facts.current_child()
+        if process is None and self._pid == os.getpid():
+            return parent
+        # A child that nobody prepared: its parent had no profile applied.
+        role, place = locate(self._at_start, parent, self._group and self._group[0], self.explicit)
+        if self._pid != os.getpid() and self._latest:
+            role, place, self._at_start = self._latest.role, self.place, self.variables
+        birth = torch_facts.birth_of(process, role, place, self._at_start)
+        if not torch_facts.is_reimporting_main():
+            self.born(birth)
+        return birth
+
+    def _birth_as_program(self, host: str) -> Birth | None:
+        if name := programs.launcher_name(sys.orig_argv):
+            return Birth("launcher", None, Placement(name, None, None, None), self._at_start)
+        note = self.inherited(host)
+        if note is None or note.role == "launcher" or note.variables != self._at_start:
+            return None
+        replaced_itself = note.pid == self._pid and note.role == "main"  # by exec
+        return None if replaced_itself else Birth("child", None, note.place, note.variables)
+
+    def inherited(self, host: str) -> lineage.Note | None:
+        """The parent's note, unless it travelled here from another host or job."""
+        note = self.note
+        return note if note and (note.host, note.scope) == (host, lineage.scope(os.environ)) else None
+
+    def _process_group(self, variables: Placement, birth: Birth | None) -> Claim | None:
+        """A destroyed group is remembered until the launcher's variables change."""
+        if claim := torch_facts.process_group():
+            self._group = (claim, variables)
+        elif self._group and variables.launcher and variables != self._group[1]:
+            self._group = None
+        return self._group and self._group[0]
+
+
+tracker = Tracker()
+
+
+def identity() -> Identity:
+    """Who this process is now. It works without `apply()`, and changes nothing.
+
+    The answer can change: a process group, for one, has the last word on the rank.
+    """
+    return tracker.current()
+
+
+def pin(rank: int | None = None, world_size: int | None = None) -> Callable[[object], bool]:
+    """A dictConfig filter that passes everything. Building it tells the process its rank."""
+    tracker.explicit, tracker.known = Claim(rank, world_size), None
+    return lambda record: True

@@ -1,0 +1,1 @@
+"""From a profile and an identity to what one process should do. Pure."""

@@ -1,0 +1,156 @@
+"""Works out what a profile means for one process."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from .._identity.model import Identity
+from .._identity.runs import safe_name
+from .._levels import OFF, lookup
+from .._profile.model import Profile, Setting, Settings, overlay, section
+from .._profile.problems import Problem
+from .._profile.selectors import Selector
+
+WARNING = 30
+
+Table = dict[str, Setting]
+"""A level for each logger and all below it, with its origin. The root's key is ''."""
+
+
+class Plan(NamedTuple):
+    who: Identity
+    settings: Settings
+    lead: Selector
+    is_lead: bool
+    console: Table
+    file: Table
+    run_dir: str | None
+    warnings: tuple[Problem, ...]
+
+    def value(self, *path: str) -> Any:
+        return self.settings[path].value
+
+
+def resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
+    lead, warnings = _lead(profile, who.world_size)
+    is_lead = who.role != "launcher" and lead.matches(who.rank, who.local_rank, who.world_size)
+    settings: Settings = {}
+    for layer in profile.layers:
+        if ("routes", "", "handlers") in layer.settings:
+            # A plain dictConfig file's own levels stand.
+            settings = {path: it for path, it in settings.items() if path[0] != "noisy"}
+        if _matches(layer.match, who, is_lead):
+            overlay(settings, layer.settings)
+    if who.role == "launcher":
+        settings = {
+            path: it for path, it in settings.items() if path[0] not in ("env", "dictconfig", "routed")
+        }
+        settings[("prints",)] = Setting("show", "the launcher's role")
+        settings[("file",)] = Setting(False, "the launcher's role")
+        settings[("console",)] = Setting(True, "the launcher's role")
+    console = _console_levels(settings, who, is_lead)
+    folder = settings[("file",)].value and settings[("file", "dir")].value
+    run_dir = f"{folder.rstrip('/')}/{run}" if folder and run else None
+    return Plan(who, settings, lead, is_lead, console, _file_levels(settings, console), run_dir, warnings)
+
+
+def fill(template: str, plan: Plan, escape_percent: bool = False) -> str | None:
+    """Fills `{rank}` and its like. None if the text needs a run folder and this process has none."""
+    if "{run_dir}" in template and plan.run_dir is None:
+        return None
+    who, run_dir = plan.who, plan.run_dir or ""
+    values = {"rank": who.rank, "local_rank": who.local_rank, "host": safe_name(who.host), "pid": who.pid}
+    values["run_dir"] = run_dir.replace("%", "%%") if escape_percent else run_dir
+    for name, value in values.items():
+        # `${rank}` is another program's template, such as torchrun's line prefix.
+        parts = template.split(f"${{{name}}}")
+        filled = (part.replace(f"{{{name}}}", "unknown" if value is None else str(value)) for part in parts)
+        template = f"${{{name}}}".join(filled)
+    return template
+
+
+def environment(plan: Plan, users: Mapping[str, str]) -> dict[str, Setting]:
+    """What each variable that the profile names should be; None for absent. `users` is the user's."""
+    wanted = {}
+    for name, setting in section(plan.settings, "env"):
+        action, value = setting.value
+        if action == "keep" or (action == "default" and users.get(name)):
+            value = users.get(name)
+        elif value is not None:
+            value = fill(value, plan, escape_percent=name == "NCCL_DEBUG_FILE")
+            value = users.get(name) if value is None else value
+        wanted[name] = setting._replace(value=value)
+    return wanted
+
+
+def _lead(profile: Profile, world_size: int | None) -> tuple[Selector, tuple[Problem, ...]]:
+    setting = [layer.settings[("lead",)] for layer in profile.layers if ("lead",) in layer.settings][-1]
+    lead: Selector = setting.value
+    if world_size is None:
+        return lead, ()
+    warnings = []
+    for it in [setting, *(layer.match["ranks"] for layer in profile.layers if "ranks" in layer.match)]:
+        if beyond := [max(low, world_size) for low, high in it.value.spans if high >= world_size]:
+            text = f"'{it.value}' names rank {beyond[0]}, but the world size is {world_size}"
+            if it is setting and not (lead.words or lead.local_spans or lead.spans[0][0] < world_size):
+                lead, text = Selector(spans=((0, 0),)), f"{text}; rank 0 leads instead"
+            warnings.append(Problem(it.origin, text, fatal=False))
+    return lead, tuple(warnings)
+
+
+def _matches(match: dict[str, Setting], who: Identity, is_lead: bool) -> bool:
+    for key, (wanted, _, _) in match.items():
+        if key == "ranks":
+            holds = wanted.matches(who.rank, who.local_rank, who.world_size, is_lead)
+        elif key == "local_ranks":
+            holds = wanted.matches_local(who.rank, who.local_rank)
+        elif key == "hosts":
+            names = who.host.lower(), who.host.lower().partition(".")[0]
+            holds = any(fnmatchcase(name, glob.lower()) for name in names for glob in wanted)
+        else:
+            holds = who.role in wanted
+        if not holds:
+            return False
+    return True
+
+
+def _highest(*settings: Setting) -> Setting:
+    return max(settings, key=lambda setting: setting.value)
+
+
+def _with_noisy(table: Table, settings: Settings) -> Table:
+    named = dict(section(settings, "loggers"))
+    held = {
+        name: _highest(lookup(table, name), noisy._replace(value=WARNING))
+        for name, noisy in section(settings, "noisy")
+        if name not in named
+    }
+    return {**table, **held}
+
+
+def _console_levels(settings: Settings, who: Identity, is_lead: bool) -> Table:
+    asked = {"": settings[("level",)]}
+    for path, setting in settings.items():
+        if path == ("level",) or (path[0] == "loggers" and setting.value is not None):
+            asked["".join(path[1:])] = setting
+    floors = [] if is_lead else [settings[("other_ranks",)]]
+    if who.role in ("worker", "child"):
+        floors.append(settings[("workers",)])
+    if who.role == "launcher":
+        table = {name: _highest(it, Setting(WARNING, "the launcher's role")) for name, it in asked.items()}
+    else:
+        table = {name: it if it.in_rule else _highest(it, *floors) for name, it in asked.items()}
+    return _with_noisy(table, settings)
+
+
+def _file_levels(settings: Settings, console: Table) -> Table:
+    level = settings[("file", "level")]
+    everyone = _with_noisy(dict.fromkeys(["", *dict(section(settings, "loggers"))], level), settings)
+    shown = (
+        console
+        if settings[("console",)].value or ("routes", "", "handlers") in settings
+        else {"": Setting(OFF, "")}
+    )
+    return {
+        name: min(lookup(shown, name), it, key=lambda setting: setting.value) for name, it in everyone.items()
+    }

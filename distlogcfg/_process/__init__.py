@@ -1,0 +1,1 @@
+"""Every change made to the running process, each beside its undo."""

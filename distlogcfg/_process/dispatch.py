@@ -1,0 +1,217 @@
+"""The two seams through which a profile governs every logger, whatever libraries do to them.
+
+In `Logger.callHandlers`, a record bound for root or for anyone's console handler goes once to the
+profile's outputs instead. `Logger.getEffectiveLevel` answers with the profile's threshold, so a
+hidden record is never made. No logger's level, handlers or `propagate` is changed.
+"""
+
+import logging
+import logging.config
+import sys
+from collections.abc import Callable
+from logging import Logger, LogRecord
+from typing import Any
+
+from .._identity.model import Identity
+from .._levels import OFF, nearest
+from .._sinks.streams import writes_to_console
+from . import torch_logging
+from .outputs import Output
+from .patches import Patches, without_undone
+
+_MAX_ROUTES = 10_000
+
+
+class Router:
+    """Which outputs take a logger's records, for one plan."""
+
+    def __init__(self, outputs: list[Output], who: Identity, named: set[str], torch_logs: bool) -> None:
+        self.outputs, self.who, self.torch_logs = outputs, who, torch_logs
+        self.named = dict.fromkeys(named)
+        self.routes: dict[str, list[tuple[int, Output]]] = {}
+
+    def route(self, name: str) -> list[tuple[int, Output]]:
+        if name not in self.routes and len(self.routes) > _MAX_ROUTES:
+            self.routes = {}
+        route = self.routes.get(name)
+        if route is None:
+            route = self.routes[name] = [(it.threshold(str(name or ""), self.who), it) for it in self.outputs]
+        return route
+
+    def level(self, logger: Logger) -> int:
+        """Root and the loggers that the profile names have its level. Any other may be quieter."""
+        level = min((threshold for threshold, _ in self.route(logger.name)), default=OFF)
+        owner: Logger | None = logger
+        while owner and not owner.level:
+            owner = owner.parent
+        if owner and owner is not logging.root and len(owner.name) > len(nearest(self.named, logger.name)):
+            level = max(level, owner.level)
+        return max(1, min(level, torch_logging.asked_level(logger)) if self.torch_logs else level)
+
+
+class Dispatch:
+    def __init__(self, router: Router, refresh: Callable[[], None], announce: Callable[[], None]) -> None:
+        self.router = router
+        self.is_stale = False
+        """The identity may have changed, so `refresh` must run before the next decision."""
+        self.has_news = False
+        """`announce` must run before the next record is delivered."""
+        self._refresh, self._announce = refresh, announce
+        self._disabled: set[Logger] = set()
+        self._stock_level = Logger.getEffectiveLevel
+        self._seam: object = None
+        self._is_innermost = getattr(without_undone(Logger.callHandlers), "__globals__", None) is vars(
+            logging
+        )
+
+    def install(self, patches: Patches) -> None:
+        before = list(logging.root.handlers)
+        patches.on_undo(clear_level_cache)
+        patches.on_undo(lambda: self._tidy(before))
+        self._seam = patches.wrap(
+            Logger, "callHandlers", self._call if self._is_innermost else self._call_through
+        )
+        patches.wrap(Logger, "getEffectiveLevel", self._effective_level)
+        for name in ("addHandler", "removeHandler"):
+            patches.wrap(Logger, name, _then_clear_level_cache)
+        patches.wrap(logging.config, "_handle_existing_loggers", self._keep_enabled)
+        clear_level_cache()
+
+    def _call(self, original: object, logger: Logger, record: LogRecord) -> None:
+        if self.is_stale:
+            self._refresh()
+        if ours := self.offer_to_others(logger, record):
+            self.deliver(ours, logger)
+        if record.levelno >= logging.CRITICAL and "_absl_log_fatal" in record.__dict__:
+            _let_absl_abort(record)
+
+    def _call_through(self, original: Callable[..., None], logger: Logger, record: LogRecord) -> None:
+        """Someone (Sentry) wrapped the method before us. They get a stand-in whose one handler is us."""
+        stand_in = object.__new__(type(logger))
+        stand_in.__dict__.update(vars(logger), handlers=[_Resume(self, logger)], propagate=False)
+        original(stand_in, record)
+
+    def offer_to_others(self, logger: Logger, record: LogRecord) -> LogRecord | None:
+        """Calls the handlers that are not consoles. Returns the record if it is bound for ours."""
+        ours, bound, found = record, False, False
+        current = logger
+        while True:
+            for handler in current.handlers:
+                found = True
+                if writes_to_console(handler):
+                    bound, ours = True, _stand_in_for(handler, ours)
+                elif record.levelno >= handler.level and self._would_exist(logger, record, handler):
+                    handler.handle(record)
+            if not current.propagate or current.parent is None:
+                break
+            current = current.parent
+        if bound or current is logging.root or (not found and record.levelno >= logging.WARNING):
+            return ours
+        named = nearest(self.router.named, logger.name)
+        return ours if named and len(named) >= len(current.name) else None
+
+    def _would_exist(self, logger: Logger, record: LogRecord, handler: logging.Handler) -> bool:
+        """Others' handlers get no record that only the profile's level brought into being."""
+        if type(handler) is logging.NullHandler or logger in self._disabled:
+            return False
+        if record.levelno >= self._stock_level(logger):
+            return True
+        # `Logger.handle` checks no level, so a record from a queue or a socket passes.
+        frame: Any = sys._getframe(2)
+        while frame and frame.f_code is not Logger.handle.__code__:
+            frame = frame.f_back
+        return not (frame and frame.f_back and frame.f_back.f_code.co_name == "_log")
+
+    def deliver(self, record: LogRecord, logger: Logger | None = None) -> bool:
+        """Gives a record to the outputs whose level it meets. Returns whether a console was one."""
+        if self.is_stale:
+            self._refresh()
+        router, level, shown = self.router, record.levelno, False
+        for threshold, output in router.routes.get(record.name) or router.route(record.name):
+            if level >= threshold or (
+                router.torch_logs
+                and logger
+                and threshold < OFF
+                and level >= max(output.level, torch_logging.asked_level(logger))
+            ):
+                if self.has_news:
+                    self._announce()
+                output.sink.emit(record)
+                shown = shown or output.is_console
+        return shown
+
+    def _effective_level(self, original: Callable[[Logger], int], logger: Logger) -> int:
+        if self.is_stale:
+            self._refresh()
+        stock, level = original(logger), self.router.level(logger)
+        return stock if stock < level and self._others_listen(logger) else level
+
+    def _others_listen(self, logger: Logger | None) -> bool:
+        """`propagate` is ignored, since nothing tells us when it changes."""
+        if not self._is_innermost or Logger.callHandlers is not self._seam:
+            return True
+        while logger:
+            if any(
+                type(it) is not logging.NullHandler and not writes_to_console(it) for it in logger.handlers
+            ):
+                return True
+            logger = logger.parent
+        return False
+
+    def _keep_enabled(self, original: Callable[..., None], existing: list[str], *arguments: Any) -> None:
+        """Someone's dictConfig disables existing loggers by default, which would hide their errors.
+        They stay enabled for the profile's outputs, and are disabled for all other handlers."""
+        loggers = [it for name in existing if isinstance(it := Logger.manager.loggerDict.get(name), Logger)]
+        by_program = {logger for logger in loggers if logger.disabled}
+        original(existing, *arguments)
+        self._disabled = {logger for logger in loggers if logger.disabled and logger not in by_program}
+        for logger in self._disabled:
+            logger.disabled = False
+
+    def _tidy(self, before: list[logging.Handler]) -> None:
+        for logger in self._disabled:
+            logger.disabled = True
+        # Finding no handler on root, `logging.info()` adds one, which would now begin to print.
+        for handler in list(logging.root.handlers):
+            implicit = getattr(handler.formatter, "_fmt", None) == logging.BASIC_FORMAT
+            if implicit and handler not in before and writes_to_console(handler):
+                logging.root.removeHandler(handler)
+
+
+class _Resume:
+    level = 0
+
+    def __init__(self, dispatch: Dispatch, logger: Logger) -> None:
+        self._dispatch, self._logger = dispatch, logger
+
+    def handle(self, record: LogRecord) -> None:
+        self._dispatch._call(None, self._logger, record)
+
+
+def _stand_in_for(handler: logging.Handler, record: LogRecord) -> LogRecord:
+    """Does what a displaced console handler did besides writing."""
+    if handler.filters:
+        # A filter may redact a secret. Its verdict is ignored: the profile decides what is shown.
+        try:
+            result = handler.filter(record)
+        except Exception:
+            result = True
+        record = result if isinstance(result, LogRecord) else record
+    return record
+
+
+def _let_absl_abort(record: LogRecord) -> None:
+    """`absl.logging.fatal` ends the process from inside its console handler, and must go on doing so."""
+    for handler in logging.root.handlers:
+        if type(handler).__module__ == "absl.logging" and writes_to_console(handler):
+            handler.handle(record)
+
+
+def _then_clear_level_cache(original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+    original(*arguments, **keywords)
+    clear_level_cache()
+
+
+def clear_level_cache() -> None:
+    """Setting a level is the public way to make every logger forget what it had enabled."""
+    logging.root.setLevel(logging.root.level)

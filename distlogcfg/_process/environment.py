@@ -1,0 +1,99 @@
+"""Exports a plan's variables, and remembers the user's own."""
+
+import os
+import sys
+from collections.abc import Mapping
+
+from .._identity import lineage, torch_facts
+from .._profile import variables
+from . import torch_logging
+
+_BACKENDS = {"NCCL_DEBUG": "nccl", "GLOO_LOG_LEVEL": "gloo"}
+
+
+class Environment:
+    def __init__(self, note: lineage.Note | None) -> None:
+        self.changed = dict(note.changed) if note else {}
+        """For each variable that this process or an ancestor changed: the user's value, and ours."""
+        self._before: dict[str, list[str | None]] = {}
+        self._set_aside: set[str] = set()
+
+    def users(self) -> dict[str, str]:
+        return lineage.users_environment(os.environ, self.changed)
+
+    def export(self, wanted: Mapping[str, str | None]) -> list[str]:
+        """Sets what is wanted, and gives back what no longer is. Returns what the user should know."""
+        users, notices = self.users(), []
+        for name in {**self.changed, **wanted}:
+            value, current = wanted.get(name, users.get(name)), os.environ.get(name)
+            known = variables.KNOWN.get(name)
+            if value != users.get(name):
+                self.changed[name] = [users.get(name), value]
+                if value and known and known.is_path:
+                    self._prepare(value)
+            else:
+                self.changed.pop(name, None)
+                if name == "NCCL_DEBUG" and value and (fault := variables.fault(name, value)):
+                    notices.append(fault)
+            if value != current:
+                self.put(name, value)
+                took_effect = torch_logging.reread(name)
+                if value and (not took_effect or _is_too_late(name, current, value)):
+                    notices.append(
+                        f"{name}={value} came too late to take effect: set DISTLOG_PROFILE, or call "
+                        f"distlogcfg.apply() before `{(known and known.read_at) or 'import torch'}`"
+                    )
+        return notices
+
+    def put(self, name: str, value: str | None) -> None:
+        before = (
+            lineage.users_environment(os.environ, {name: self._before[name]})
+            if name in self._before
+            else os.environ
+        )
+        self._before[name] = [before.get(name), value]
+        _write(name, value)
+
+    def restore(self) -> None:
+        """Back to how this process found it. What the program has changed since then stands."""
+        for name, (before, ours) in self._before.items():
+            if os.environ.get(name) == ours != before:
+                _write(name, before)
+                torch_logging.reread(name)
+
+    def _prepare(self, path: str) -> None:
+        """NCCL falls back to stdout if the folder is missing, and truncates a file that exists. In a
+        restarted container even the pid recurs, so an earlier file of the same name is set aside."""
+        path = "%".join(part.replace("%p", str(os.getpid())) for part in path.split("%%"))
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            if (
+                str(os.getpid()) in os.path.basename(path)
+                and path not in self._set_aside
+                and os.path.isfile(path)
+            ):
+                stem, suffix = os.path.splitext(path)
+                os.rename(path, f"{stem}.{os.stat(path).st_mtime_ns}{suffix}")
+        except OSError:
+            pass
+        self._set_aside.add(path)
+
+
+def _write(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
+
+
+def _is_too_late(name: str, old: str | None, new: str) -> bool:
+    """Whether this asks for more output from code that has read the variable already."""
+    known = variables.KNOWN.get(name)
+    if not known or not known.read_at or variables.loudness(name, new) <= variables.loudness(name, old):
+        return False
+    if known.read_at == "import torch":
+        return "torch" in sys.modules
+    try:
+        return _BACKENDS[name] in sys.modules[torch_facts.C10D].get_backend_config()
+    except Exception:  # no process group yet
+        return False

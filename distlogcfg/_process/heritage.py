@@ -1,0 +1,73 @@
+"""What a process keeps from plan to plan, and passes on to its children."""
+
+import os
+from dataclasses import dataclass, replace
+
+from .._identity import lineage, runs
+from .._identity.tracker import Tracker
+from .._profile.variables import is_secret
+
+
+@dataclass
+class Heritage:
+    cwd: str
+    """The folder against which relative paths were first resolved."""
+    settings: str
+    """The variables that held those paths."""
+    run: str | None = None
+    token: str | None = None
+    console: list[int] | None = None
+    stacks: str | None = None
+
+
+def working_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # it was removed
+        return "/"
+
+
+def inherit(tracker: Tracker, own: Heritage | None) -> Heritage:
+    """Relative paths keep their first meaning, here and in children, while the variables stay the same."""
+    settings = "\n".join(os.environ.get(name, "") for name in ("DISTLOG_PROFILE", "DISTLOG_DIR"))
+    note = tracker.inherited(os.uname().nodename)
+    if own:
+        heritage = replace(own)
+    elif note is None:
+        heritage = Heritage(working_folder(), settings)
+    elif note.role == "launcher":
+        heritage = Heritage(note.cwd, note.settings)
+    else:
+        console = None if tracker.current().role == "main" else note.console
+        heritage = Heritage(note.cwd, note.settings, note.run, note.token, console)
+    if heritage.settings != settings:
+        heritage.cwd, heritage.settings = working_folder(), settings
+    return heritage
+
+
+def run_of(tracker: Tracker, heritage: Heritage) -> str | None:
+    who = tracker.current()
+    if who.role == "launcher" or (who.role != "main" and heritage.run):
+        return heritage.run
+    place = tracker.variables if tracker.variables.launcher else tracker.place
+    return runs.run_name(os.environ, place, heritage.run, who.pid)
+
+
+def note_for_children(tracker: Tracker, heritage: Heritage, changed: dict[str, list[str | None]]) -> str:
+    who = tracker.current()
+    note = lineage.Note(
+        host=who.host,
+        pid=who.pid,
+        scope=lineage.scope(os.environ),
+        role=who.role,
+        place=tracker.place,
+        variables=tracker.variables,
+        run=heritage.run,
+        token=heritage.token,
+        console=heritage.console,
+        # A secret that the profile took away must not travel on inside the note.
+        changed={name: pair for name, pair in changed.items() if not is_secret(name)},
+        cwd=heritage.cwd,
+        settings=heritage.settings,
+    )
+    return lineage.encode(note)

@@ -1,0 +1,245 @@
+"""A profile in force in this process: it installs a plan, and a new one when the identity changes."""
+
+import atexit
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from .._identity import launchers, lineage, torch_facts
+from .._identity.model import Birth
+from .._identity.tracker import tracker
+from .._plan.render import render
+from .._plan.resolve import Plan, environment, resolve
+from .._profile.model import Profile, section, without_components
+from .._profile.problems import ProfileError
+from .._records import bound
+from .._records.content import clean_fields
+from .._sinks.streams import screen_of
+from . import crashes
+from .announcements import Announcer, masked
+from .children import follow_children
+from .dispatch import Dispatch, Router, clear_level_cache
+from .environment import Environment
+from .heritage import Heritage, note_for_children, run_of
+from .outputs import Outputs
+from .parts import PrintPolicy, SharedRepeats, StackPolicy
+from .patches import Patches
+from .warnings_hook import capture_warnings
+from .watch import watch_identity
+
+# logging's own lock, which is private. A refresh can begin while `isEnabledFor` holds it, so a
+# second lock could deadlock against it; and logging makes this one safe across a fork.
+_lock: Any = getattr(logging, "_lock", None) or threading.RLock()
+
+
+class Session:
+    profile: Profile
+    plan: Plan
+    outputs: Outputs
+    dispatch: Dispatch
+
+    def __init__(self, heritage: Heritage) -> None:
+        self.heritage = heritage
+        self.environment = Environment(tracker.note)
+        self._is_installed = False
+        self._patches = Patches()
+        self._announcer = Announcer(self._deliver)
+        self._repeats, self._prints, self._stacks = SharedRepeats(), PrintPolicy(self._deliver), StackPolicy()
+        self._inherited: list[Outputs] = []
+
+    def adopt(self, profile: Profile) -> None:
+        """Raises `ProfileError`, with nothing changed, if the profile's handlers cannot be built."""
+        with _lock:
+            self._follow(profile)
+        if self.plan.who.launcher:
+            self._announcer.give_notices()
+
+    def refresh(self) -> None:
+        """Looks at the identity again, and follows it if it has changed."""
+        with _lock:
+            if not self._is_installed:
+                return
+            self.dispatch.is_stale, tracker.known = False, None
+            if tracker.current() != self.plan.who:
+                self._follow_or_degrade(self.profile)
+            else:
+                self._leave_note()
+
+    def close(self) -> None:
+        with _lock:
+            self._flush()
+            self._announcer.end("detach")
+            for part in (self._prints, self._stacks, self._repeats):
+                part.stop()
+            self._patches.undo()
+            self._is_installed = False
+            self.outputs.detach()
+            self.outputs.close()
+            self.environment.restore()
+
+    def _follow(self, profile: Profile) -> None:
+        run = run_of(tracker, self.heritage)
+        plan = resolve(profile, tracker.current(), run)
+        previous = self.outputs if self._is_installed else None
+        outputs = _build(profile, plan, previous)
+
+        is_forked = previous is not None and self.plan.who.pid != plan.who.pid
+        if previous and not is_forked:
+            self._flush()
+        self.profile, self.plan, self.outputs, self.heritage.run = profile, plan, outputs, run
+        wanted = environment(plan, self.environment.users())
+        notices = self.environment.export({name: setting.value for name, setting in wanted.items()})
+        named = {name for name, _ in section(plan.settings, "loggers") if name}
+        router = Router(outputs.all, plan.who, named, bool(os.environ.get("TORCH_LOGS")))
+        self._repeats.follow(plan, outputs, self.heritage)
+        if previous:
+            previous.detach()
+            self.dispatch.router, self.dispatch.is_stale = router, False
+        else:
+            self._install(router)
+        outputs.attach()
+        clear_level_cache()
+
+        start = {"profile": profile.name, "run": run, "env": masked(self.environment.changed)}
+        self._announcer.follow(plan, outputs.all, start, [*profile.warnings, *plan.warnings], notices)
+        self.dispatch.has_news = True
+        if previous and is_forked:
+            self._inherited.append(previous)  # never closed: another thread may have held their locks
+        elif previous:
+            previous.close()
+        self._prints.follow(profile, plan, self.heritage)
+        self._leave_note()
+        # A process that no launcher started opens nothing before its first record.
+        if plan.who.launcher or plan.who.role != "main" or self._stacks.dumps:
+            self._announcer.start(archives_only=True)
+            self._stacks.follow(plan, self.heritage)
+
+    def _follow_or_degrade(self, profile: Profile) -> None:
+        """Past start-up nobody can catch an error, so a handler that cannot be built is left out."""
+        try:
+            self._follow(profile)
+        except ProfileError as error:
+            self._follow(without_components(profile))
+            self._announcer.warn(f"going on without the profile's own handlers: {error}")
+
+    def _install(self, router: Router) -> None:
+        patches = self._patches
+        self.dispatch = Dispatch(router, self.refresh, self._announce)
+        self.dispatch.install(patches)
+        watch_identity(patches, self._mark_stale, self.refresh)
+        follow_children(patches, self)
+        capture_warnings(patches, self.dispatch)
+        crashes.catch_crashes(patches, self._report_crash)
+        patches.when_imported("tqdm.std", self._govern_bars)
+        atexit.register(self._finish)
+        patches.on_undo(lambda: atexit.unregister(self._finish))
+        self._is_installed = True
+
+    def _govern_bars(self, tqdm_std: Any) -> None:
+        from .progress import govern_bars
+
+        def mode() -> str | None:
+            self._settle()
+            return None if self.plan.who.role == "launcher" else str(self.plan.value("progress"))
+
+        govern_bars(self._patches, tqdm_std.tqdm, mode, self._deliver)
+
+    def _mark_stale(self) -> None:
+        self.dispatch.is_stale, tracker.known = True, None
+        clear_level_cache()
+
+    def _settle(self) -> None:
+        if self.dispatch.is_stale:
+            self.refresh()
+
+    def _deliver(self, record: logging.LogRecord) -> bool:
+        return self._is_installed and self.dispatch.deliver(record)
+
+    def _announce(self) -> None:
+        self.dispatch.has_news = False
+        self._announcer.start()
+        self._stacks.follow(self.plan, self.heritage)
+        self._announcer.give_notices()
+
+    def _report_crash(self, record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.CRITICAL:
+            self._flush()
+        consoles = [output.sink.outage for output in self.outputs.all if output.is_console]
+        return self._deliver(record) and not all(outage.dropped for outage in consoles)
+
+    def _leave_note(self) -> None:
+        self.environment.put(
+            lineage.VARIABLE, note_for_children(tracker, self.heritage, self.environment.changed)
+        )
+
+    def _flush(self) -> None:
+        if self._prints.prints:
+            self._prints.prints.finish_lines()
+        self.outputs.flush()
+
+    def _finish(self) -> None:
+        self._settle()
+        self._announcer.give_notices()
+        self._flush()
+        self._announcer.end("exit")
+        if self._stacks.dumps:
+            self._stacks.dumps.remove_if_empty()
+        self._repeats.stop(sweep=self.plan.who.role != "worker")
+
+    def prepare_child(self, process: object) -> Birth:
+        self._settle()
+        self._repeats.hold()
+        return torch_facts.birth_of(process, self.plan.who.role, tracker.place, tracker.variables)
+
+    def handover(self, birth: Birth) -> tuple[object, ...]:
+        return self.profile, birth, self.heritage, clean_fields(bound.fields)
+
+    def forked(self, birth: Birth) -> None:
+        if self._prints.prints:
+            self._prints.prints.forget_lines()
+        if self._stacks.dumps:
+            self._stacks.dumps.stop_on_sigterm()
+        self._repeats.stop(sweep=False)
+        self.become(self.profile, birth)
+
+    def become(self, profile: Profile, birth: Birth) -> None:
+        tracker.born(birth._replace(variables=launchers.detect(os.environ)))
+        with _lock:
+            self._follow_or_degrade(profile)
+
+    def run_child(self, process: Any, bootstrap: Callable[[], int]) -> int:
+        if tracker.handed_over is None:
+            self.refresh()  # applied while the script was re-imported, before its target was known
+        crashes.guard_child(process, self._report_crash)
+        try:
+            return bootstrap()
+        finally:
+            if self._is_installed:
+                self._finish()
+
+
+def _build(profile: Profile, plan: Plan, previous: Outputs | None) -> Outputs:
+    screen = screen_of(getattr(sys, plan.value("console", "stream")))
+    config = render(profile, plan, screen, reopened=previous.filenames if previous else ())
+    printing = sys.stdout
+    sys.stdout = getattr(printing, "_distlog_stream", printing)  # what `ext://sys.stdout` should get
+    try:
+        return Outputs(config, {name for name, _ in section(plan.settings, "routed")})
+    except ValueError as error:
+        raise ProfileError(f"profile {profile.name}: dictconfig: {error}") from error
+    finally:
+        sys.stdout = printing
+
+
+active: Session | None = None
+
+
+def receive(profile: Profile, birth: Birth, heritage: Heritage, fields: dict[str, Any]) -> None:
+    """The first thing that a spawned child does."""
+    global active
+    active = active or Session(heritage)
+    active.heritage, bound.fields = heritage, fields
+    active.become(profile, birth)

@@ -1,0 +1,44 @@
+"""torch's own logging state, reached only if the program has imported it.
+
+`torch._logging._internal` is private. Without the names used here, TORCH_LOGS takes effect only
+if it is set before the import, and its records obey the profile's levels.
+"""
+
+import logging
+import sys
+
+from .._levels import OFF, nearest
+
+_INTERNAL = "torch._logging._internal"
+
+
+def asked_level(logger: logging.Logger) -> int:
+    """The level that TORCH_LOGS asks of a logger."""
+    try:
+        state = sys.modules[_INTERNAL].log_state
+        if state.is_artifact_enabled(getattr(logger, "artifact_name", None)):
+            return logging.DEBUG
+        levels = dict(state.get_log_level_pairs())
+        return int(levels.get(nearest(levels, logger.name), OFF))
+    except Exception:
+        return OFF
+
+
+def reread(variable: str) -> bool:
+    """Makes an imported torch take a variable's new value. Returns False if that failed."""
+    try:
+        if variable == "TORCH_LOGS" and _INTERNAL in sys.modules:
+            internal = sys.modules[_INTERNAL]
+            previous = internal.log_state
+            # A new state, not a cleared one: torch caches the one that it parsed.
+            internal._set_log_state(internal.LogState())
+            try:
+                internal._init_logs()
+            except Exception:
+                internal._set_log_state(previous)
+                raise
+        elif variable == "TORCH_DISTRIBUTED_DEBUG" and "torch.distributed" in sys.modules:
+            sys.modules["torch.distributed"].set_debug_level_from_env()
+    except Exception:
+        return False
+    return True

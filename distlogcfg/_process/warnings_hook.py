@@ -1,0 +1,51 @@
+"""Makes a record of each warning that Python's warning filters let through."""
+
+import logging
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from .._records.content import own_record
+from .._records.values import safe_text
+from .dispatch import Dispatch
+from .patches import Patches, without_undone
+
+
+def capture_warnings(patches: Patches, dispatch: Dispatch) -> None:
+    def show(
+        original: Callable[..., None],
+        message: Any,
+        category: type[Warning],
+        filename: str,
+        lineno: int,
+        file: Any = None,
+        line: str | None = None,
+    ) -> None:
+        if file is not None:
+            original(message, category, filename, lineno, file, line)
+            return
+        logger = logging.getLogger("py.warnings")
+        if getattr(without_undone(original), "__module__", None) == "logging":
+            # The program called captureWarnings, so its own handlers expect the stock text.
+            text = warnings.formatwarning(message, category, filename, lineno, line)
+            if logger.isEnabledFor(logging.WARNING):
+                dispatch.offer_to_others(
+                    logger, own_record(logger.name, logging.WARNING, text, (filename, lineno))
+                )
+        fields = {"category": category.__name__}
+        record = own_record(logger.name, logging.WARNING, safe_text(message), (filename, lineno), fields)
+        if dispatch.router.level(logger) <= logging.WARNING and logger.filter(record):
+            dispatch.deliver(record)
+
+    def capture(original: Callable[[bool], None], capture: bool) -> None:
+        original(capture)
+        take_over()
+
+    def take_over() -> None:
+        """A display function of the program's own is left alone."""
+        current = without_undone(warnings.showwarning)
+        if getattr(current, "__globals__", {}).get("__name__") in ("warnings", "_py_warnings", "logging"):
+            patches.wrap(warnings, "showwarning", show)
+
+    take_over()
+    patches.wrap(logging, "captureWarnings", capture)

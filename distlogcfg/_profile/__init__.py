@@ -1,0 +1,1 @@
+"""From profile files to a validated `Profile`. Nothing here changes the process."""

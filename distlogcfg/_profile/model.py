@@ -1,0 +1,80 @@
+"""A profile once it is loaded: layers of settings, in the order in which they win."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from .problems import Problem
+
+Source = str | os.PathLike[str] | Mapping[str, object]
+"""How a profile is named: names or paths joined by commas, a path, or its content."""
+
+Path = tuple[str, ...]
+"""Where a setting lives: `("level",)`, `("loggers", "myapp")`, `("env", "NCCL_DEBUG")`."""
+
+
+class Setting(NamedTuple):
+    value: Any
+    origin: str
+    in_rule: bool = False
+
+
+Settings = dict[Path, Setting]
+
+
+class Layer(NamedTuple):
+    """A file's own keys, one of its rules, or the variables."""
+
+    settings: Settings
+    match: dict[str, Setting]
+
+
+class Profile(NamedTuple):
+    name: str
+    layers: tuple[Layer, ...]
+    warnings: tuple[Problem, ...] = ()
+    off: bool = False
+
+
+def without_components(profile: Profile) -> Profile:
+    """The profile with our own console in place of whatever it has under `dictconfig`."""
+    dropped = ("dictconfig", "routes", "routed")
+    layers = [
+        layer._replace(settings={path: it for path, it in layer.settings.items() if path[0] not in dropped})
+        for layer in profile.layers
+    ]
+    return profile._replace(layers=(*layers, Layer({("console",): Setting(True, "built in")}, {})))
+
+
+def section(settings: Mapping[Path, Setting], *prefix: str) -> Iterator[tuple[str, Setting]]:
+    """The settings directly below a path, but for those that a null took back."""
+    for path, setting in settings.items():
+        if path[:-1] == prefix and setting.value is not None:
+            yield path[-1], setting
+
+
+def overlay(settings: Settings, later: Settings) -> None:
+    """Lays later settings over earlier ones. `settings` stays in the order of precedence."""
+    for path, setting in later.items():
+        settings.pop(path, None)
+        settings[path] = setting
+
+
+def tree(settings: Mapping[Path, Setting], key: str) -> dict[str, Any]:
+    """The nested mapping below a top-level key. A null removes an entry."""
+    root: dict[str, Any] = {}
+    for path, setting in settings.items():
+        if path[0] != key or len(path) == 1:
+            continue
+        branch = root
+        for step in path[1:-1]:
+            if not isinstance(branch.get(step), dict):
+                branch[step] = {}
+            branch = branch[step]
+        if setting.value is None:
+            branch.pop(path[-1], None)
+        elif setting.value == {}:
+            branch.setdefault(path[-1], {})
+        else:
+            branch[path[-1]] = setting.value
+    return root

@@ -1,0 +1,40 @@
+"""What can be wrong with a profile, and where."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    origin: str
+    """`file:line`, or the name of a variable."""
+    text: str
+    fatal: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {self.text}"
+
+
+class ProfileError(ValueError):
+    """A profile cannot be used. The message has one line for each mistake."""
+
+    @classmethod
+    def _of(cls, problems: Iterable[Problem]) -> "ProfileError":
+        return cls("\n".join(str(problem) for problem in problems if problem.fatal))
+
+
+class Invalid(Exception):
+    """One mistake, on its way to the list of problems."""
+
+    def __init__(self, origin: str, text: str) -> None:
+        super().__init__(origin, text)
+        self.problem = Problem(origin, text)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The nearest right word, or else all of them."""
+    import difflib
+
+    by_lower = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
+        return f"did you mean {by_lower[close[0]]!r}?"
+    return f"expected one of: {', '.join(by_lower.values())}" if by_lower else "none is defined"

@@ -1,0 +1,1 @@
+"""Reads run folders and saved consoles back. No training process imports this."""

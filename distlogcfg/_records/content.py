@@ -1,0 +1,154 @@
+"""What a record says: its message, its own fields and its exception."""
+
+import logging
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .values import MAX_TEXT, Cleaner, abridge, clean_text, is_plain, safe_text
+
+FORMAT_VERSION = 1
+RESERVED = frozenset(
+    [
+        "time",
+        "level",
+        "rank",
+        "local_rank",
+        "world_size",
+        "host",
+        "pid",
+        "role",
+        "worker",
+        "attempt",
+        "logger",
+        "caller",
+        "message",
+        "exception",
+        "stack",
+        "repeated",
+        "distlog",
+    ]
+)
+"""A user's field with one of these names becomes `extra_NAME`."""
+
+# Attributes with which we pass things along on a record. Like python-json-logger, we never write
+# out an attribute whose name starts with an underscore.
+EVENT = "_distlog_event"
+LABELS = "_distlog_labels"
+
+_STANDARD = frozenset(
+    {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "message", "asctime", "taskName"}
+)
+
+Said = tuple[str, dict[str, Any]]
+"""A record's message and its own fields, both clean."""
+
+
+def said(record: logging.LogRecord, default: Callable[[Any], Any] | None = None) -> Said:
+    attributes = record.__dict__
+    fields = {
+        key: attributes[key]
+        for key in attributes
+        if key not in _STANDARD and not (type(key) is str and key[:1] == "_")
+    }
+    for label in attributes.get(LABELS, ()):
+        fields.pop(label, None)
+    if isinstance(record.msg, dict) and not record.args:
+        fields = {**record.msg, **fields}
+        message = safe_text(fields.pop("message", ""))
+    else:
+        message = message_of(record)
+    return message, clean_fields(fields, default)
+
+
+def clean_fields(fields: dict[Any, Any], default: Callable[[Any], Any] | None = None) -> dict[str, Any]:
+    if not is_plain(fields):
+        fields = Cleaner(default).fields(fields)
+    if RESERVED.isdisjoint(fields):
+        return fields
+    renamed = {}
+    for key, value in fields.items():
+        name = key
+        while name in RESERVED or (name != key and name in fields):
+            name = f"extra_{name}"
+        renamed[name] = value
+    return renamed
+
+
+def message_of(record: logging.LogRecord) -> str:
+    """Like `getMessage`, but bounded, and arguments that do not fit are kept beside the text."""
+    template, arguments = record.msg, record.args
+    try:
+        if type(record).getMessage is not logging.LogRecord.getMessage:
+            return clean_text(record.getMessage())
+        text = template if type(template) is str else safe_text(template)
+        if arguments:
+            text %= _abridge_all(arguments)
+        return text if len(text) <= MAX_TEXT and text.isascii() else clean_text(text)
+    except Exception as error:
+        items = arguments if isinstance(arguments, tuple) else (arguments,)
+        shown = ", ".join(safe_text(item, repr) for item in items[:100])
+        return clean_text(
+            f"{safe_text(template)} [arguments: {shown}; {type(error).__name__}: {safe_text(error)}]"
+        )
+
+
+def _abridge_all(arguments: Any) -> Any:
+    if type(arguments) is tuple:
+        for argument in arguments:
+            if type(argument) is not int and type(argument) is not float:
+                return tuple(map(abridge, arguments))
+    elif type(arguments) is dict and (short := abridge(arguments)) is not arguments:
+        # logging unwraps a lone dict argument, which serves both "%s" and "%(key)s".
+        return {key: abridge(item) for key, item in arguments.items()} if len(arguments) < 100 else short
+    return arguments
+
+
+def exception_of(record: logging.LogRecord) -> dict[str, Any] | None:
+    info = record.exc_info
+    if not isinstance(info, tuple) or len(info) != 3 or not isinstance(info[1], BaseException):
+        # A record that crossed a queue or a socket has only the text.
+        return exception_from_text(safe_text(record.exc_text)) if record.exc_text else None
+    kind = type(info[1])
+    module = "" if kind.__module__ in ("builtins", "__main__", "__mp_main__") else f"{kind.__module__}."
+    try:
+        text = "".join(clean_text(part) for part in traceback.format_exception(kind, info[1], info[2]))
+    except Exception as error:
+        text = f"<unprintable traceback: {type(error).__name__}>"
+    message = safe_text(info[1])
+    return {
+        "type": clean_text(module + kind.__qualname__),
+        "message": message,
+        "traceback": clean_text(text.rstrip()),
+    }
+
+
+def exception_from_text(text: str) -> dict[str, Any]:
+    """The `exception` field for a traceback that was printed."""
+    lines = text.rstrip().splitlines()
+    frames = [index for index, line in enumerate(lines) if line.startswith("  File ")]
+    start = frames[-1] if frames else 0
+    last = next(
+        (i for i in range(start, len(lines)) if lines[i][:1] not in " " and "Traceback" not in lines[i]), -1
+    )
+    kind, _, message = "\n".join(lines[last:]).partition(": ")
+    if not all(part.strip("<>").isidentifier() for part in kind.split(".")):
+        return {"type": None, "message": "\n".join(lines[last:]), "traceback": text.rstrip()}
+    return {"type": kind, "message": message, "traceback": text.rstrip()}
+
+
+def own_record(
+    logger: str,
+    level: int,
+    message: str,
+    caller: tuple[str, int] = ("distlogcfg", 0),
+    fields: Mapping[str, Any] | None = None,
+    exc_info: Any = None,
+    **event: Any,
+) -> logging.LogRecord:
+    """A record that we make. `event` goes under the key `distlog`."""
+    record = logging.LogRecord(logger, level, caller[0], caller[1], message, (), exc_info)
+    record.__dict__.update(fields or {})
+    if event:
+        record.__dict__[EVENT] = event
+    return record

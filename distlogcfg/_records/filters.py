@@ -1,0 +1,95 @@
+"""Filters that decide by level, logger and process."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._identity.model import ROLES, Identity
+from .._identity.tracker import tracker
+from .._levels import lookup, parse_level
+from .._profile.problems import suggest
+from .._profile.selectors import parse_selector
+from .content import LABELS
+
+Level = int | str
+Levels = Level | Mapping[str, Level]
+"""One level, or one for each logger and all below it, where the root's key is ''."""
+Ranks = int | str | Iterable[int | str]
+
+
+class LevelFilter(logging.Filter):
+    """Passes records at or above a level that depends on the logger."""
+
+    def __init__(self, *, levels: Levels) -> None:
+        super().__init__()
+        table = levels if isinstance(levels, Mapping) else {"": levels}
+        self._levels = {"": logging.WARNING, **{name: parse_level(level) for name, level in table.items()}}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        return record.levelno >= lookup(self._levels, record.name) or self._admits(tracker.current())
+
+    def _threshold(self, logger: str, who: Identity) -> int:
+        """The same decision as a level, which can be cached while the identity stands."""
+        return 0 if self._admits(who) else lookup(self._levels, logger)
+
+    def _admits(self, who: Identity) -> bool:
+        return False
+
+
+class RankFilter(LevelFilter):
+    """Passes all records of the chosen ranks, and those at level `always` or above from the rest.
+
+    `ranks` and `local_ranks` are selectors such as `0`, `"0,8"`, `"0-3"`, `"last"` or `"all"`. Where
+    both are given both must hold; with neither, rank 0 is chosen.
+    """
+
+    def __init__(
+        self, ranks: Ranks | None = None, local_ranks: Ranks | None = None, always: Levels = "WARNING"
+    ) -> None:
+        super().__init__(levels=always)
+        if ranks is None:
+            ranks = 0 if local_ranks is None else "all"
+        self._ranks = parse_selector(ranks, ("all", "last"))
+        self._local_ranks = parse_selector("all" if local_ranks is None else local_ranks, ("all",))
+
+    def _admits(self, who: Identity) -> bool:
+        return self._ranks.matches(
+            who.rank, who.local_rank, who.world_size
+        ) and self._local_ranks.matches_local(who.rank, who.local_rank)
+
+
+class WorkerFilter(LevelFilter):
+    """Passes all records of the chosen processes, and those at level `always` or above from the rest.
+
+    `roles` names one or more of main, worker, child and launcher; the default is main. `workers`
+    is a selector of the DataLoader workers to pass as well, and narrows the role `worker` to them.
+    """
+
+    def __init__(
+        self,
+        roles: str | Iterable[str] | None = None,
+        workers: Ranks | None = None,
+        always: Levels = "WARNING",
+    ) -> None:
+        super().__init__(levels=always)
+        names = ["main"] if roles is None else roles.split(",") if isinstance(roles, str) else roles
+        self._roles = {name.strip().lower() for name in names}
+        for role in self._roles.difference(ROLES):
+            raise ValueError(f"{role!r} is not a role; {suggest(role, ROLES)}")
+        self._workers = None if workers is None else parse_selector(workers, ("all",))
+
+    def _admits(self, who: Identity) -> bool:
+        if who.role == "worker" and self._workers:
+            return self._workers.matches(who.worker, None, None)
+        return who.role in self._roles
+
+
+class LabelFilter(logging.Filter):
+    """Gives records the attributes that a format such as `%(rank)s` needs."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        attributes: dict[str, Any] = record.__dict__
+        labels = {name: value for name, value in vars(tracker.current()).items() if name not in attributes}
+        attributes.update(labels)
+        attributes[LABELS] = (*attributes.get(LABELS, ()), *labels)
+        return True

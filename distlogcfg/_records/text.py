@@ -1,0 +1,58 @@
+"""Records as text for people. Whatever a record holds stays text on a terminal."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .content import RESERVED
+
+# Control characters but for tab and newline, and those that break or reorder a line.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
+_GUTTER = "\n    | "
+"""Marks a record's further lines, so that none can pass for a record of its own."""
+
+
+def defuse(text: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def speaker(record: Mapping[str, Any]) -> str:
+    if record.get("role") == "launcher":
+        return "launcher"
+    rank = record.get("rank")
+    who = f"rank {'?' if rank is None else rank}"
+    if record.get("worker") is not None:
+        return f"{who} worker {record['worker']}"
+    return f"{who} child" if record.get("role") == "child" else who
+
+
+def render_text(record: Mapping[str, Any], clock: str, colour: bool, who: str | None = None) -> str:
+    level = str(record.get("level") or "-")
+    label = _one_line(f"{level:<8}")
+    if colour and level in _COLOURS:
+        label = f"\x1b[{_COLOURS[level]}m{label}\x1b[0m"
+    source = _one_line(f"[{who or speaker(record)}] {record.get('logger')}:")
+    fields = (
+        f"{key}={_value(value)}" for key, value in record.items() if key not in RESERVED or key == "repeated"
+    )
+    body = "  ".join(filter(None, [str(record.get("message", "")).rstrip("\n"), " ".join(fields)]))
+    exception = record.get("exception")
+    for detail in (
+        record.get("stack"),
+        exception.get("traceback") if isinstance(exception, dict) else exception,
+    ):
+        if detail:
+            body += f"\n{detail}"
+    return f"{clock} {label} {source} " + defuse(body).replace("\n", _GUTTER)
+
+
+def _one_line(text: str) -> str:
+    return defuse(text).replace("\n", "\\n")
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, str) and value and not any(c in value for c in ' "=\n\t'):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

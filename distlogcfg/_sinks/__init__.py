@@ -1,0 +1,1 @@
+"""Where records go: the console and the per-rank file."""
