@@ -1,5 +1,7 @@
 """`apply`, `render` and `reset`."""
 
+from __future__ import annotations
+
 import os
 import sys
 from typing import Any

@@ -1,5 +1,7 @@
 """Level names, and tables that give a level for each logger."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TypeVar
 

@@ -1,5 +1,7 @@
 """Counts GPUs without touching CUDA, which would claim a context and break later forks."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from itertools import takewhile

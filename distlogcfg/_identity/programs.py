@@ -1,5 +1,7 @@
 """Tells Python programs apart by their command line, before they have run a line."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 

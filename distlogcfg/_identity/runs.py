@@ -1,5 +1,7 @@
 """Names a run and its files, in a way that all ranks agree on without talking."""
 
+from __future__ import annotations
+
 import os
 import time
 from collections.abc import Mapping

@@ -4,6 +4,8 @@ The private names here are `Process._target`, `._args` and `._inheriting`, and t
 `_worker_loop`. Without them a process is a plain `child`.
 """
 
+from __future__ import annotations
+
 import sys
 from typing import Any
 

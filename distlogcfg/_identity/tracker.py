@@ -1,5 +1,7 @@
 """Keeps this process's identity current."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable
@@ -35,7 +37,7 @@ class Tracker:
         self.handed_over, self._pid = birth, os.getpid()
         self.known = self.explicit = self._group = None
 
-    def supposing(self, claim: Claim | None) -> "Tracker":
+    def supposing(self, claim: Claim | None) -> Tracker:
         """A copy that believes the claim, for working out what would follow from it."""
         twin = object.__new__(Tracker)
         vars(twin).update(vars(self), explicit=claim, known=None)

@@ -1,5 +1,7 @@
 """Writes a plan out as a `logging.config.dictConfig` dict of plain JSON data."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,6 @@
 """Works out what a profile means for one process."""
 
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from .._identity.model import Identity
@@ -105,6 +104,8 @@ def _matches(match: dict[str, Setting], who: Identity, is_lead: bool) -> bool:
         elif key == "local_ranks":
             holds = wanted.matches_local(who.rank, who.local_rank)
         elif key == "hosts":
+            from fnmatch import fnmatchcase
+
             names = who.host.lower(), who.host.lower().partition(".")[0]
             holds = any(fnmatchcase(name, glob.lower()) for name in names for glob in wanted)
         else:
@@ -114,14 +115,17 @@ def _matches(match: dict[str, Setting], who: Identity, is_lead: bool) -> bool:
     return True
 
 
-def _highest(*settings: Setting) -> Setting:
-    return max(settings, key=lambda setting: setting.value)
+def _highest(setting: Setting, *floors: Setting) -> Setting:
+    for floor in floors:
+        if floor.value > setting.value:
+            setting = floor
+    return setting
 
 
 def _with_noisy(table: Table, settings: Settings) -> Table:
     named = dict(section(settings, "loggers"))
     held = {
-        name: _highest(lookup(table, name), noisy._replace(value=WARNING))
+        name: _highest(lookup(table, name), noisy)
         for name, noisy in section(settings, "noisy")
         if name not in named
     }

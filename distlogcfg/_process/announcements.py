@@ -1,5 +1,7 @@
 """What distlogcfg itself says: the start and exit records, and notices."""
 
+from __future__ import annotations
+
 import logging
 import os
 import time

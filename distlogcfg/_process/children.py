@@ -1,5 +1,7 @@
 """Hands the profile and an identity to multiprocessing's children, under every start method."""
 
+from __future__ import annotations
+
 import os
 import sys
 import threading

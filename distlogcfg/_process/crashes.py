@@ -1,5 +1,7 @@
 """Makes one record of each exception that nobody catches."""
 
+from __future__ import annotations
+
 import io
 import logging
 import sys

@@ -5,6 +5,8 @@ profile's outputs instead. `Logger.getEffectiveLevel` answers with the profile's
 hidden record is never made. No logger's level, handlers or `propagate` is changed.
 """
 
+from __future__ import annotations
+
 import logging
 import logging.config
 import sys

@@ -1,10 +1,12 @@
 """Exports a plan's variables, and remembers the user's own."""
 
+from __future__ import annotations
+
 import os
 import sys
-from collections.abc import Mapping
 
 from .._identity import lineage, torch_facts
+from .._plan.resolve import Plan, environment
 from .._profile import variables
 from . import torch_logging
 
@@ -21,9 +23,10 @@ class Environment:
     def users(self) -> dict[str, str]:
         return lineage.users_environment(os.environ, self.changed)
 
-    def export(self, wanted: Mapping[str, str | None]) -> list[str]:
-        """Sets what is wanted, and gives back what no longer is. Returns what the user should know."""
+    def export(self, plan: Plan) -> list[str]:
+        """Sets what the plan wants, and gives back what it does not. Returns what the user should know."""
         users, notices = self.users(), []
+        wanted = {name: setting.value for name, setting in environment(plan, users).items()}
         for name in {**self.changed, **wanted}:
             value, current = wanted.get(name, users.get(name)), os.environ.get(name)
             known = variables.KNOWN.get(name)
@@ -46,12 +49,9 @@ class Environment:
         return notices
 
     def put(self, name: str, value: str | None) -> None:
-        before = (
-            lineage.users_environment(os.environ, {name: self._before[name]})
-            if name in self._before
-            else os.environ
-        )
-        self._before[name] = [before.get(name), value]
+        current = os.environ.get(name)
+        before, ours = self._before.get(name, (current, current))
+        self._before[name] = [before if current == ours else current, value]
         _write(name, value)
 
     def restore(self) -> None:

@@ -1,23 +1,25 @@
 """What a process keeps from plan to plan, and passes on to its children."""
 
+from __future__ import annotations
+
 import os
-from dataclasses import dataclass, replace
 
 from .._identity import lineage, runs
 from .._identity.tracker import Tracker
 from .._profile.variables import is_secret
 
 
-@dataclass
 class Heritage:
-    cwd: str
-    """The folder against which relative paths were first resolved."""
-    settings: str
-    """The variables that held those paths."""
     run: str | None = None
     token: str | None = None
     console: list[int] | None = None
     stacks: str | None = None
+
+    def __init__(self, cwd: str, settings: str) -> None:
+        self.cwd = cwd
+        """The folder against which relative paths were first resolved."""
+        self.settings = settings
+        """The variables that held those paths."""
 
 
 def working_folder() -> str:
@@ -31,15 +33,12 @@ def inherit(tracker: Tracker, own: Heritage | None) -> Heritage:
     """Relative paths keep their first meaning, here and in children, while the variables stay the same."""
     settings = "\n".join(os.environ.get(name, "") for name in ("DISTLOG_PROFILE", "DISTLOG_DIR"))
     note = tracker.inherited(os.uname().nodename)
+    heritage = Heritage(note.cwd, note.settings) if note else Heritage(working_folder(), settings)
     if own:
-        heritage = replace(own)
-    elif note is None:
-        heritage = Heritage(working_folder(), settings)
-    elif note.role == "launcher":
-        heritage = Heritage(note.cwd, note.settings)
-    else:
-        console = None if tracker.current().role == "main" else note.console
-        heritage = Heritage(note.cwd, note.settings, note.run, note.token, console)
+        vars(heritage).update(vars(own))
+    elif note and note.role != "launcher":
+        heritage.run, heritage.token = note.run, note.token
+        heritage.console = None if tracker.current().role == "main" else note.console
     if heritage.settings != settings:
         heritage.cwd, heritage.settings = working_folder(), settings
     return heritage

@@ -1,5 +1,7 @@
 """Decides whether standard output is the job's console, or somebody's data. In doubt it is data."""
 
+from __future__ import annotations
+
 import os
 import stat
 import sys

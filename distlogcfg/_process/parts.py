@@ -1,5 +1,7 @@
 """The parts of a session that only some profiles need. Each imports its machinery on demand."""
 
+from __future__ import annotations
+
 import logging
 import os
 from collections.abc import Callable

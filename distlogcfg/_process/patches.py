@@ -1,5 +1,7 @@
 """Wraps other code's functions in a way that can always be undone."""
 
+from __future__ import annotations
+
 import functools
 import sys
 from collections.abc import Callable, Sequence
@@ -77,8 +79,8 @@ class Patches:
 
 def without_undone(function: Any) -> Any:
     """Looks through wrappers of ours that do nothing any more."""
-    while function is not None and getattr(function, "_distlog_undone", None) is function:
-        function = function.__wrapped__
+    while getattr(function, "_distlog_undone", _ABSENT) is function:
+        function = vars(function)["__wrapped__"]
     return function
 
 

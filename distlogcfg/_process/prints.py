@@ -1,5 +1,7 @@
 """`prints: log`: each printed line becomes a record of logger `stdout`."""
 
+from __future__ import annotations
+
 import builtins
 import logging
 import sys
@@ -45,7 +47,7 @@ class PrintLog:
         """Programs check for a TextIOWrapper before they call `reconfigure`."""
         return type(self._distlog_stream)
 
-    def __enter__(self) -> "PrintLog":
+    def __enter__(self) -> PrintLog:
         return self
 
     def __exit__(self, *exception: object) -> None:

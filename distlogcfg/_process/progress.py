@@ -3,6 +3,8 @@
 A bar gets a stream of ours and otherwise runs as ever, so code that reads `bar.n` keeps working.
 """
 
+from __future__ import annotations
+
 import logging
 import sys
 import time

@@ -1,5 +1,7 @@
 """A profile in force in this process: it installs a plan, and a new one when the identity changes."""
 
+from __future__ import annotations
+
 import atexit
 import logging
 import os
@@ -12,7 +14,7 @@ from .._identity import launchers, lineage, torch_facts
 from .._identity.model import Birth
 from .._identity.tracker import tracker
 from .._plan.render import render
-from .._plan.resolve import Plan, environment, resolve
+from .._plan.resolve import Plan, resolve
 from .._profile.model import Profile, section, without_components
 from .._profile.problems import ProfileError
 from .._records import bound
@@ -90,8 +92,7 @@ class Session:
         if previous and not is_forked:
             self._flush()
         self.profile, self.plan, self.outputs, self.heritage.run = profile, plan, outputs, run
-        wanted = environment(plan, self.environment.users())
-        notices = self.environment.export({name: setting.value for name, setting in wanted.items()})
+        notices = self.environment.export(plan)
         named = {name for name, _ in section(plan.settings, "loggers") if name}
         router = Router(outputs.all, plan.who, named, bool(os.environ.get("TORCH_LOGS")))
         self._repeats.follow(plan, outputs, self.heritage)

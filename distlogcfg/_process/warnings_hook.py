@@ -1,5 +1,7 @@
 """Makes a record of each warning that Python's warning filters let through."""
 
+from __future__ import annotations
+
 import logging
 import warnings
 from collections.abc import Callable

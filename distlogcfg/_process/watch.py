@@ -1,5 +1,7 @@
 """Reports the events that can change who a process is, so that no record has to check for them."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from typing import Any

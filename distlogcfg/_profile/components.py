@@ -1,5 +1,7 @@
 """Checks the handlers, formatters and filters under `dictconfig`, without importing them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 

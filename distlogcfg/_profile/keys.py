@@ -1,5 +1,7 @@
 """Every key of a profile, defined once for the validator and the JSON Schema."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from .. import _levels
@@ -194,7 +196,10 @@ _DICTCONFIG: dict[str, tuple[Kind, str]] = {
 _SETTABLE: dict[str, tuple[Kind, str]] = {
     "level": (LEVEL, "The console's threshold."),
     "loggers": (Table(LEVEL, logger_key), "Replaces `level` for a logger and all below it."),
-    "noisy": (Names(), "Loggers held to WARNING or above, unless `loggers` names them."),
+    "noisy": (
+        Names(_levels.NAMES["WARNING"]),
+        "Loggers held to WARNING or above, unless `loggers` names them.",
+    ),
     "prints": (PRINTS, "show leaves sys.stdout alone; log makes each line an INFO record."),
     "progress": (choice("show", "hide", true="show", false="hide"), "tqdm bars."),
     "collapse": (

@@ -1,5 +1,7 @@
 """The types of a profile's values. Each validates a node and states its own JSON Schema."""
 
+from __future__ import annotations
+
 import math
 import os
 import re
@@ -166,15 +168,16 @@ class Table(Kind):
 
 
 class Names(Kind):
-    """A list that adds up across layers: each name is a setting of its own."""
+    """A list that adds up across layers: each name is a setting of its own, with the given value."""
 
-    def __init__(self) -> None:
+    def __init__(self, value: object) -> None:
+        self.value = value
         self.schema = one_or_more({"type": "string"})
 
     def parse(self, node: Node, path: Path, context: Context, out: Settings) -> None:
         for item in items_of(node):
             for name in context.text(item, "a list of names").replace(",", " ").split():
-                out[(*path, name)] = Setting(True, item.origin)
+                out[(*path, name)] = Setting(self.value, item.origin)
 
 
 class Data(Kind):

@@ -1,5 +1,7 @@
 """The one loader: follows `extends`, layers the files and then the variables."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 

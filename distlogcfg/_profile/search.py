@@ -1,5 +1,7 @@
 """Finds a profile's file from its name."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Mapping
 

@@ -1,5 +1,7 @@
 """Fields that the program adds to all of its later records."""
 
+from __future__ import annotations
+
 from typing import Any
 
 fields: dict[str, Any] = {}

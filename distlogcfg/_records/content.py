@@ -1,11 +1,13 @@
 """What a record says: its message, its own fields and its exception."""
 
+from __future__ import annotations
+
 import logging
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .values import MAX_TEXT, Cleaner, abridge, clean_text, is_plain, safe_text
+from .values import Cleaner, abridge, clean_text, is_plain, safe_text
 
 FORMAT_VERSION = 1
 RESERVED = frozenset(
@@ -36,9 +38,9 @@ RESERVED = frozenset(
 EVENT = "_distlog_event"
 LABELS = "_distlog_labels"
 
-_STANDARD = frozenset(
-    {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "message", "asctime", "taskName"}
-)
+ATTRIBUTES = tuple(vars(logging.LogRecord("", 0, "", 0, "", (), None)))
+"""What every record is born with, in order."""
+STANDARD = frozenset({*ATTRIBUTES, "message", "asctime", "taskName"})
 
 Said = tuple[str, dict[str, Any]]
 """A record's message and its own fields, both clean."""
@@ -49,7 +51,7 @@ def said(record: logging.LogRecord, default: Callable[[Any], Any] | None = None)
     fields = {
         key: attributes[key]
         for key in attributes
-        if key not in _STANDARD and not (type(key) is str and key[:1] == "_")
+        if key not in STANDARD and not (type(key) is str and key[:1] == "_")
     }
     for label in attributes.get(LABELS, ()):
         fields.pop(label, None)
@@ -84,7 +86,7 @@ def message_of(record: logging.LogRecord) -> str:
         text = template if type(template) is str else safe_text(template)
         if arguments:
             text %= _abridge_all(arguments)
-        return text if len(text) <= MAX_TEXT and text.isascii() else clean_text(text)
+        return clean_text(text)
     except Exception as error:
         items = arguments if isinstance(arguments, tuple) else (arguments,)
         shown = ", ".join(safe_text(item, repr) for item in items[:100])
@@ -95,10 +97,8 @@ def message_of(record: logging.LogRecord) -> str:
 
 def _abridge_all(arguments: Any) -> Any:
     if type(arguments) is tuple:
-        for argument in arguments:
-            if type(argument) is not int and type(argument) is not float:
-                return tuple(map(abridge, arguments))
-    elif type(arguments) is dict and (short := abridge(arguments)) is not arguments:
+        return tuple(map(abridge, arguments))
+    if type(arguments) is dict and (short := abridge(arguments)) is not arguments:
         # logging unwraps a lone dict argument, which serves both "%s" and "%(key)s".
         return {key: abridge(item) for key, item in arguments.items()} if len(arguments) < 100 else short
     return arguments

@@ -1,8 +1,11 @@
 """One record, one line of strict JSON."""
 
+from __future__ import annotations
+
 import json
 import logging
 import time
+from json.encoder import encode_basestring_ascii as quote
 from typing import Any
 
 from pythonjsonlogger.json import JsonFormatter as _Base
@@ -11,7 +14,8 @@ from .._identity.model import Identity
 from .._identity.tracker import tracker
 from . import bound
 from .content import EVENT, RESERVED, Said, clean_fields, exception_of, said
-from .values import Cleaner, safe_text
+from .quick import Quick, quick
+from .values import Cleaner, is_plain, safe_text
 
 _MAX_SITES = 4096
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
@@ -36,9 +40,11 @@ class JsonFormatter(_Base):
         self._is_customised = bool(self._is_subclassed or self.rename_fields or self._attributes)
         self._second = (0, "1970-01-01T00:00:00")
         self._sites: tuple[Identity | None, dict[object, str]] = (None, {})
+        # The bound fields, the same over the static ones, and those as text if that can be reused.
+        self._ambient: tuple[object, dict[str, Any], str | None] = (None, {}, None)
 
     def format(self, record: logging.LogRecord) -> str:
-        return self._line(record, said(record, self.json_default))
+        return self._line(record, self._content(record))
 
     def add_fields(
         self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]
@@ -47,44 +53,40 @@ class JsonFormatter(_Base):
         log_data.update(time=self._time(record), **_source(record, tracker.current()))
         log_data.update(message_dict)
 
-    def _line(self, record: logging.LogRecord, content: Said, repeated: int = 0) -> str:
-        """Equal to `_encode(self._data(...))`, with what is constant for a call site encoded once."""
-        if self._is_customised:
+    def _content(self, record: logging.LogRecord) -> Said | Quick:
+        """What the record itself says, apart from the line, so that the console can spot a repeat."""
+        ambient = self._ambient
+        if ambient[0] is not (fields := bound.fields):
+            merged = {**self._static, **clean_fields(fields)} if is_plain(fields) else None
+            text = (
+                None if merged is None or self._is_customised else "," * bool(merged) + _encode(merged)[1:-1]
+            )
+            ambient = self._ambient = (fields, merged or {}, text)
+        return (ambient[2] is not None and quick(record, ambient[1], ambient[2])) or said(
+            record, self.json_default
+        )
+
+    def _line(self, record: logging.LogRecord, content: Said | Quick, repeated: int = 0) -> str:
+        if len(content) == 2:
             return _encode(self._data(record, content, repeated))
-        who = tracker.known or tracker.current()
-        if self._sites[0] is not who or len(self._sites[1]) > _MAX_SITES:
-            self._sites = (who, {})
-        sites, site = self._sites[1], (record.levelname, record.name, record.filename, record.lineno)
-        source = sites.get(site)
+        # The same line, from pieces: all but the time and the content is constant for a call site.
+        who, (known, sites) = tracker.known or tracker.current(), self._sites
+        site = (record.levelname, record.name, record.filename, record.lineno)
+        source = sites.get(site) if known is who else None
         if source is None:
+            if known is not who or len(sites) > _MAX_SITES:
+                self._sites = _, sites = who, {}
             source = sites[site] = _encode(_source(record, who))[1:-1]
+        message, fields, ambient = content
+        count = f',"repeated":{repeated}' if repeated else ""
         return (
-            f'{{"time":"{self._time(record)}",{source},{_encode(self._body(record, content, repeated))[1:]}'
+            f'{{"time":"{self._time(record)}",{source},"message":{quote(message)}{ambient}{fields}{count}}}'
         )
 
     def _data(self, record: logging.LogRecord, content: Said, repeated: int = 0) -> dict[str, Any]:
-        data: dict[str, Any] = {}
-        self.add_fields(data, record, self._body(record, content, repeated))
-        if self._attributes:
-            values = {**vars(record), "asctime": self.formatTime(record, self.datefmt)}
-            data.update(
-                Cleaner(self.json_default).fields({name: values.get(name) for name in self._attributes})
-            )
-        if self.rename_fields:
-            targets = {new for old, new in self.rename_fields.items() if old in data}
-            data = {
-                self.rename_fields.get(key, f"extra_{key}" if key in targets else key): value
-                for key, value in data.items()
-            }
-        return (
-            Cleaner(self.json_default).fields(self.process_log_record(data)) if self._is_subclassed else data
-        )
-
-    def _body(self, record: logging.LogRecord, content: Said, repeated: int) -> dict[str, Any]:
         message, fields = content
-        ambient = bound.fields and clean_fields(bound.fields, self.json_default)
-        body = {"message": message, **self._static, **ambient, **fields}
-        if (record.exc_info or record.exc_text) and (exception := exception_of(record)):
+        body = {"message": message, **self._static, **clean_fields(bound.fields, self.json_default), **fields}
+        if exception := exception_of(record):
             body["exception"] = exception
         if record.stack_info:
             body["stack"] = safe_text(record.stack_info)
@@ -92,14 +94,30 @@ class JsonFormatter(_Base):
             body["repeated"] = repeated
         if EVENT in record.__dict__:
             body["distlog"] = Cleaner().clean(record.__dict__[EVENT])
-        return body
+        data: dict[str, Any] = {}
+        self.add_fields(data, record, body)
+        return self._customise(data, record) if self._is_customised else data
+
+    def _customise(self, data: dict[str, Any], record: logging.LogRecord) -> dict[str, Any]:
+        values = (
+            {**vars(record), "asctime": self.formatTime(record, self.datefmt)} if self._attributes else {}
+        )
+        data.update(Cleaner(self.json_default).fields({name: values.get(name) for name in self._attributes}))
+        targets = {new for old, new in self.rename_fields.items() if old in data}
+        data = {
+            self.rename_fields.get(key, f"extra_{key}" if key in targets else key): value
+            for key, value in data.items()
+        }
+        return (
+            Cleaner(self.json_default).fields(self.process_log_record(data)) if self._is_subclassed else data
+        )
 
     def _time(self, record: logging.LogRecord) -> str:
         second, micros = divmod(int(record.created * 1e6 + 0.5), 1_000_000)
         cached = self._second
         if cached[0] != second:
             cached = self._second = (second, time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second)))
-        return f"{cached[1]}.{micros:06d}Z"
+        return f"{cached[1]}.{str(micros).zfill(6)}Z"
 
 
 def _source(record: logging.LogRecord, who: Identity) -> dict[str, Any]:

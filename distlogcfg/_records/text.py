@@ -1,5 +1,7 @@
 """Records as text for people. Whatever a record holds stays text on a terminal."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Mapping

@@ -1,5 +1,7 @@
 """Turns any Python value into strict, bounded JSON data. Nothing here raises."""
 
+from __future__ import annotations
+
 import dataclasses
 import datetime
 import enum

@@ -5,7 +5,7 @@ import sys
 import threading
 from typing import Any
 
-from .._records.content import said
+from .._records.content import Said, said
 from .._records.formatter import JsonFormatter
 from .descriptor import descriptor
 from .handler import Sink
@@ -32,10 +32,10 @@ class ConsoleHandler(Sink):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            formatter = self.formatter
-            if self.repeats and isinstance(formatter, JsonFormatter):
-                content = said(record)
-                repeated = self.repeats.admit(record, content)
+            formatter, repeats = self.formatter, self.repeats
+            if repeats and isinstance(formatter, JsonFormatter):
+                content = formatter._content(record)
+                repeated = repeats.admit(record, content[0], content[1])
                 if repeated is None:
                     return
                 self._write(formatter._line(record, content, repeated) + "\n", record)
@@ -47,7 +47,7 @@ class ConsoleHandler(Sink):
             if self.outage.dropped:
                 self.outage.ended()
 
-    def _show(self, record: logging.LogRecord, content: Any, repeated: int) -> None:
+    def _show(self, record: logging.LogRecord, content: Said, repeated: int) -> None:
         try:
             assert isinstance(self.formatter, JsonFormatter)
             self._write(self.formatter._line(record, content, repeated) + "\n", record)

@@ -4,6 +4,8 @@ A pipe tears writes above 4 KB, so writers take turns through a POSIX lock on th
 itself. The kernel releases it when its holder dies, and no file is left to clean up.
 """
 
+from __future__ import annotations
+
 import fcntl
 import os
 import select
@@ -82,8 +84,7 @@ class Descriptor:
         for turn in _TURNS:
             try:
                 if self._lock(turn) or (turn not in self._abandoned and self._wait(turn)):
-                    if self._abandoned:
-                        self._abandoned.discard(turn)
+                    self._abandoned.discard(turn)
                     return turn
             except OSError:
                 self._is_shared = False  # this system has no such locks

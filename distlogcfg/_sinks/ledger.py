@@ -5,6 +5,8 @@ its first byte for as long as it lives, and whoever finds a file that nobody hol
 anything about it fails, the warning is shown.
 """
 
+from __future__ import annotations
+
 import fcntl
 import os
 import stat

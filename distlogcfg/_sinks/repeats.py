@@ -1,12 +1,14 @@
 """Holds back the console's repeats."""
 
+from __future__ import annotations
+
 import logging
 import os
 import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from .._records.content import EVENT, Said
+from .._records.content import EVENT, Said, said
 from .._records.values import safe_text
 
 SHOWN_COPIES = 5
@@ -33,23 +35,20 @@ class Repeats:
         # By a line's hash: when its window opened, its copies since, and the last one held back.
         self._lines: dict[int, list[Any]] = {}
 
-    def admit(self, record: logging.LogRecord, content: Said) -> int | None:
+    def admit(self, record: logging.LogRecord, message: str, fields: object) -> int | None:
         """None to hold the record back; otherwise how many copies were held back before it."""
         level = record.levelno
         if level >= logging.ERROR or EVENT in record.__dict__:
             return 0
         name = record.name
-        if isinstance(record.exc_info, tuple):
+        if record.exc_info and isinstance(record.exc_info, tuple):
             name += safe_text(record.exc_info[1], repr)  # another exception is news
         now, shown = self._clock(), SHOWN_COPIES
         if level >= logging.WARNING:
             if self.shared:
-                return self.shared.claim(ascii((name, content)).encode(), self._window, now)
+                return self.shared.claim(ascii((name, message, fields)).encode(), self._window, now)
             shown = 1
-        try:
-            key = hash((name, level, content[0], *content[1].items()))
-        except TypeError:
-            key = hash((name, level, repr(content)))
+        key = hash((name, level, message, str(fields)))
         line = self._lines.get(key)
         if line is None or now - line[0] >= self._window:
             if line is None and len(self._lines) >= _REMEMBERED:
@@ -61,7 +60,7 @@ class Repeats:
             return 0
         if level < logging.WARNING and line[2] is None:
             # A copy without the arguments, which might keep a tensor alive.
-            line[2] = (logging.makeLogRecord({key: vars(record)[key] for key in _SOURCE}), content)
+            line[2] = (logging.makeLogRecord({key: vars(record)[key] for key in _SOURCE}), said(record))
         return None
 
     def _forget(self, now: float) -> None:

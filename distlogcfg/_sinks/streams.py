@@ -1,5 +1,7 @@
 """Tells which streams and handlers lead to the console."""
 
+from __future__ import annotations
+
 import io
 import logging
 import os
