@@ -1,2 +1,143 @@
-def main() -> int:
-    return 0
+"""Parses the command line, and turns failures into exit codes."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._identity.model import ROLES
+from .._levels import parse_level
+from .._profile.selectors import parse_selector
+from .._records.text import defuse
+
+_INPUTS = "a run folder, a DISTLOG_DIR (its newest run), files (also .gz), or - for standard input"
+
+
+def _checked(convert: Callable[[str], Any]) -> Callable[[str], Any]:
+    """argparse would replace the reason with its own."""
+
+    def checked(text: str) -> Any:
+        try:
+            return convert(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return checked
+
+
+def _at_least(lowest: int) -> Callable[[str], Any]:
+    def convert(text: str) -> int:
+        if not text.isdecimal() or int(text) < lowest:
+            raise ValueError(f"{text!r} is not a whole number from {lowest} up")
+        return int(text)
+
+    return _checked(convert)
+
+
+def _add_process(command: argparse.ArgumentParser) -> None:
+    command.add_argument("profile", nargs="?", help="a name or a path (default: DISTLOG_PROFILE, or default)")
+    command.add_argument("--rank", type=_at_least(0), metavar="N", help="default: this process's own")
+    command.add_argument("--world-size", type=_at_least(1), metavar="M")
+    command.add_argument("--local-rank", type=_at_least(0), metavar="N")
+    command.add_argument("--ranks-per-node", type=_at_least(1), metavar="K", help="gives the local rank")
+    command.add_argument("--role", choices=ROLES, default="main")
+    command.add_argument("--host", help="for rules that match hosts (default: this one)")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="distlogcfg",
+        description="Check and explain logging profiles, and read the runs that they wrote.",
+        epilog="example: distlogcfg explain quiet --world-size 8",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, module: str, about: str, example: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(
+            name,
+            help=about,
+            description=f"{about[0].upper()}{about[1:]}.",
+            epilog=f"example:\n  {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        command.set_defaults(module=module)
+        return command
+
+    add("profiles", "profiles", "list the profiles on the search path", "distlogcfg profiles")
+
+    command = add(
+        "check", "check", "report every mistake in profiles", "distlogcfg check site.yaml --world-size 64"
+    )
+    command.add_argument("profiles", nargs="+", metavar="PROFILE")
+    command.add_argument("--world-size", type=_at_least(1), metavar="M", help="warn of ranks beyond it")
+    command.add_argument(
+        "--import", dest="resolve", action="store_true", help="also import the classes under dictconfig"
+    )
+
+    example = "distlogcfg explain rank0 --rank 3 --world-size 8 --logger transformers"
+    command = add(
+        "explain", "explain", "say what a process would show, hide, write and export, and why", example
+    )
+    _add_process(command)
+    command.add_argument("--logger", metavar="NAME", help="explain this logger's threshold")
+    command.add_argument("--json", action="store_true")
+
+    command = add(
+        "render", "export", "print the dictConfig", "distlogcfg render quiet --rank 0 --world-size 8"
+    )
+    _add_process(command)
+    command.add_argument("--format", choices=("json", "yaml"), default="json")
+    command.add_argument(
+        "--yaml", dest="format", action="store_const", const="yaml", help="same as --format yaml"
+    )
+
+    example = 'eval "$(distlogcfg env quiet --rank 3)"'
+    _add_process(add("env", "export", "print a process's variables as shell commands", example))
+    add("schema", "export", "print a JSON Schema for profiles", "distlogcfg schema > distlog.schema.json")
+    add("doctor", "doctor", "find what makes a job noisy or will break it", "srun -n1 distlogcfg doctor")
+
+    example = "distlogcfg view logs --level WARNING --group"
+    command = add("view", "view", "show a run's records, merged by time", example)
+    command.add_argument("inputs", nargs="*", metavar="INPUT", help=_INPUTS)
+    ranks = _checked(lambda text: parse_selector(text, ("all", "last")))
+    command.add_argument("--ranks", type=ranks, help="such as 0, 0-3,8, last or local:0")
+    command.add_argument("--level", type=_checked(parse_level), help="this level and above")
+    command.add_argument("--logger", action="append", metavar="NAME", help="this logger and all below it")
+    command.add_argument("--role", action="append", choices=ROLES)
+    command.add_argument("--grep", metavar="REGEX", help="searches messages, fields and tracebacks")
+    command.add_argument(
+        "--since", metavar="TIME", help="ISO 8601 (UTC unless it says), or an age such as 10m"
+    )
+    command.add_argument("--until", metavar="TIME")
+    command.add_argument("--follow", "-f", action="store_true", help="wait for new records and new files")
+    command.add_argument("--group", action="store_true", help="fold what many ranks said together")
+    command.add_argument("--json", action="store_true", help="write JSON lines")
+
+    example = "distlogcfg report logs --html report.html"
+    command = add("report", "report", "say what ran, what failed first and who is stuck", example)
+    command.add_argument("inputs", nargs="*", metavar="INPUT", help=_INPUTS)
+    command.add_argument("--json", action="store_true")
+    command.add_argument("--html", metavar="FILE", help="also write one self-contained page")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """0 for success, 1 where a finding is the answer, 2 for bad input."""
+    arguments = build_parser().parse_args(argv)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    run = getattr(importlib.import_module(f".{arguments.module}", __package__), arguments.command)
+    try:
+        code: int = run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains at exit
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except (ValueError, OSError) as error:
+        print(f"distlogcfg: {defuse(str(error))}", file=sys.stderr)
+        return 2
+    return code

@@ -156,5 +156,5 @@ def _file_levels(settings: Settings, console: Table) -> Table:
         else {"": Setting(OFF, "")}
     )
     return {
-        name: min(lookup(shown, name), it, key=lambda setting: setting.value) for name, it in everyone.items()
+        name: min(it, lookup(shown, name), key=lambda setting: setting.value) for name, it in everyone.items()
     }

@@ -1,0 +1,37 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
+
+.PHONY: demo test test-all lint bench tools
+
+demo: .venv/.dev
+	$(BIN)/python examples/demo.py
+
+test: .venv/.dev
+	$(PYTEST) tests --ignore tests/full
+
+test-all: .venv/.all tools
+	$(PYTEST) tests
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.all tools
+	$(BIN)/python -m benchmarks $(ONLY)
+
+tools:
+	bash tests/full/install-tools.sh
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.dev: pyproject.toml distlogcfg.pth requirements-dev.txt requirements-test.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e .
+	touch $@
+
+.venv/.all: requirements-all.txt .venv/.dev
+	$(BIN)/python -m pip install --quiet -r requirements-all.txt
+	touch $@

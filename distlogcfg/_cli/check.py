@@ -1,0 +1,56 @@
+"""`distlogcfg check`"""
+
+import argparse
+import logging.config
+from collections.abc import Iterator
+
+from .._identity.model import Identity
+from .._plan.resolve import resolve
+from .._process.heritage import working_folder
+from .._profile.components import origin_of, variants
+from .._profile.load import inspect
+from .._profile.model import Profile, tree
+from .._profile.problems import Problem
+from . import screen
+from .subject import users_environment
+
+
+def check(arguments: argparse.Namespace) -> int:
+    failed = False
+    for name in arguments.profiles:
+        profile, problems = inspect(name, users_environment(), working_folder(), origin=name)
+        if arguments.world_size:
+            problems += resolve(profile, Identity(0, 0, arguments.world_size, "", 0), None).warnings
+        if arguments.resolve:
+            problems += dict.fromkeys(_unresolved(profile))
+        for problem in sorted(problems, key=_position):
+            kind, style = ("error", "red") if problem.fatal else ("warning", "yellow")
+            screen.say(f"{problem.origin}: {kind}: {problem.text}", style)
+        if any(problem.fatal for problem in problems):
+            failed = True
+        else:
+            screen.say(f"{name}: ok", "green")
+    return 2 if failed else 0
+
+
+def _position(problem: Problem) -> tuple[str, int]:
+    file, _, line = problem.origin.rpartition(":")
+    return (file, int(line)) if line.isdecimal() else (problem.origin, 0)
+
+
+def _unresolved(profile: Profile) -> Iterator[Problem]:
+    """Imports each class and `ext://` name. Nothing is constructed, so no file or socket is opened."""
+    importer = logging.config.BaseConfigurator({})
+    for settings in variants(profile.layers):
+        for part, components in tree(settings, "dictconfig").items():
+            for name, component in components.items():
+                for key, value in component.items():
+                    if not isinstance(value, str) or not (
+                        key in ("class", "()") or value.startswith("ext://")
+                    ):
+                        continue
+                    try:
+                        importer.resolve(value.removeprefix("ext://"))
+                    except Exception as error:
+                        reason = f"cannot import {value!r}: {error.__cause__ or error}"
+                        yield Problem(origin_of(settings, part, name, key), reason)

@@ -1,0 +1,152 @@
+"""`distlogcfg doctor`"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from .._identity import launchers
+from .._identity.gpus import visible_gpus
+from .._identity.tracker import tracker
+from .._plan.resolve import Plan, environment
+from .._process.heritage import working_folder
+from .._profile import variables
+from .._profile.keys import OWN_VARIABLES
+from .._profile.load import inspect
+from .._profile.problems import suggest
+from . import screen
+from .subject import plan_of, users_environment
+
+Finding = tuple[str, str]
+"""What is wrong, and its remedy."""
+
+_QUIETEST = {"NCCL_DEBUG": "WARN", "TORCH_CPP_LOG_LEVEL": "WARNING", "GLOO_LOG_LEVEL": "WARN"}
+
+
+def doctor(arguments: argparse.Namespace) -> int:
+    users, who = users_environment(), replace(tracker.current(), role="main")
+    named, gpus = users.get("DISTLOG_PROFILE", "").strip(), visible_gpus(users)
+    profile, problems = inspect(named, users, working_folder(), "DISTLOG_PROFILE")
+    is_usable = not (profile.off or any(problem.fatal for problem in problems))
+    plan = plan_of(profile, who) if is_usable else None
+    # What the user exported, less what the profile named by the variable will overrule.
+    decided = environment(plan, users) if plan and named else {}
+    standing = {
+        name: value for name, value in users.items() if name not in decided or decided[name].value == value
+    }
+
+    family, is_installed = launchers.family_of(users), _activation_works()
+    found_in = (
+        " ".join(f"{name}={users[name]}" for name in family.variables() if name in users) if family else ""
+    )
+    place = f"{who.rank} of {who.world_size}, local rank {who.local_rank}".replace("None", "unknown")
+    screen.table(
+        ("", ""),
+        [
+            ("launcher", who.launcher or "none detected"),
+            ("rank", place + (f", from {found_in}" if found_in else "")),
+            ("GPUs visible", gpus),
+            ("profile", named or "none: DISTLOG_PROFILE is not set"),
+            (
+                "activation by variable",
+                f"{'installed' if is_installed else 'NOT installed'} for {sys.executable}",
+            ),
+        ],
+    )
+    findings = [
+        *((str(problem), "correct it, then run `distlogcfg check`") for problem in problems),
+        *(
+            (str(problem), "choose a rank that exists")
+            for problem in (plan.warnings if plan and family else ())
+        ),
+        *_misspelt(users),
+        *_harmful(standing),
+        *_nccl_conf(users, is_overruled="NCCL_DEBUG" in users or "NCCL_DEBUG" in decided),
+        *_folder(plan),
+    ]
+    if not is_installed:
+        findings.append(
+            ("DISTLOG_PROFILE has no effect on this Python", "install distlogcfg into its site-packages")
+        )
+    if gpus > 1 and who.world_size == 1:
+        remedy = f"start it with `torchrun --nproc-per-node {gpus}`, unless the program starts its own ranks"
+        findings.append(
+            (f"{gpus} GPUs are visible to one process, so the job may not be distributed", remedy)
+        )
+    screen.say()
+    for problem, remedy in findings:
+        screen.say(f"problem: {problem}", "yellow")
+        screen.say(f"  remedy: {remedy}")
+    if not findings:
+        screen.say("No problems found.", "green")
+    return 1 if findings else 0
+
+
+def _activation_works() -> bool:
+    probe = [sys.executable, "-c", "import sys; sys.exit('distlogcfg._boot' not in sys.modules)"]
+    return not subprocess.run(
+        probe, env={**os.environ, "DISTLOG_PROFILE": "off"}, capture_output=True
+    ).returncode
+
+
+def _misspelt(environ: Mapping[str, str]) -> Iterator[Finding]:
+    for name in environ:
+        if name.upper().startswith(("DISTLOG", "DIST_LOG")) and name not in OWN_VARIABLES:
+            yield f"{name} is not a variable of distlogcfg", suggest(name, OWN_VARIABLES)
+
+
+def _harmful(environ: Mapping[str, str]) -> Iterator[Finding]:
+    for name, value in environ.items():
+        if fault := variables.fault(name, value):
+            yield fault, f"correct {name}, or unset it"
+        elif name in _QUIETEST and _is_noisy(name, value):
+            yield f"{name}={value} is exported, so every rank prints its details", _quiet_remedy(name)
+        elif name == "NCCL_DEBUG_LEVELS" and "INFO" in value.upper():
+            yield f"{name}={value} adds NCCL's details on every rank", _quiet_remedy(name)
+        elif name == "TORCH_DISTRIBUTED_DEBUG" and value.upper() == "DETAIL":
+            yield f"{name}={value} cross-checks every collective, which changes the job", f"unset {name}"
+
+
+def _is_noisy(name: str, value: str) -> bool:
+    return variables.loudness(name, value) >= variables.loudness(name, "INFO")
+
+
+def _quiet_remedy(name: str) -> str:
+    return f"unset {name}, or use DISTLOG_PROFILE=quiet; debug-rank0 gives details from one rank"
+
+
+def _nccl_conf(environ: Mapping[str, str], is_overruled: bool) -> Iterator[Finding]:
+    """NCCL takes the first value that it finds: in the environment, the user's file, the system's."""
+    if is_overruled:
+        return
+    for path in (environ.get("NCCL_CONF_FILE") or os.path.expanduser("~/.nccl.conf"), "/etc/nccl.conf"):
+        try:
+            with open(path, errors="replace") as file:
+                lines = [line.rstrip("\n").partition("=") for line in file]
+        except OSError:
+            continue
+        for number, (name, _, value) in enumerate(lines, 1):
+            if name == "NCCL_DEBUG":
+                remedy = "remove that line, or export NCCL_DEBUG=WARN, which beats the file"
+                if fault := variables.fault(name, value):
+                    yield f"{path}:{number}: {fault}", remedy
+                elif _is_noisy(name, value):
+                    yield f"{path}:{number} sets NCCL_DEBUG={value}, so every rank prints its details", remedy
+                return
+
+
+def _folder(plan: Plan | None) -> Iterator[Finding]:
+    if plan is None or plan.run_dir is None:
+        return
+    existing = plan.run_dir
+    while not os.path.lexists(existing):
+        existing = os.path.dirname(existing)
+    try:
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            file.write(b"\n")
+    except OSError as error:
+        problem = f"the folder {plan.value('file', 'dir')} cannot be written: {error.strerror}"
+        yield problem, "set DISTLOG_DIR to a folder that this user can write on every node"

@@ -1,0 +1,215 @@
+"""`distlogcfg explain`"""
+
+import argparse
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+from .._identity.runs import file_stem
+from .._levels import OFF, level_name, nearest
+from .._plan.resolve import Plan, Table, environment
+from .._profile.model import Profile, Setting, section, tree
+from .._profile.search import BUILT_IN
+from .._profile.selectors import Selector, format_spans, merge_spans
+from .._profile.variables import is_secret
+from .._records.text import speaker
+from . import screen
+from .subject import chosen_process, chosen_profile, plan_of, users_environment, warn
+
+Facts = dict[str, Any]
+_ACTIONS = {"set": "set by the profile", "default": "the user's, or else the profile's", "keep": "the user's"}
+
+
+def explain(arguments: argparse.Namespace) -> int:
+    profile = chosen_profile(arguments.profile)
+    if profile.off:
+        if arguments.json:
+            screen.print_json({"profile": profile.name, "off": True})
+        else:
+            screen.say(f"{profile.name}: changes nothing")
+        return 0
+    is_grouped = arguments.rank is None and arguments.world_size and arguments.role != "launcher"
+    plans = (
+        _treatments(profile, arguments) if is_grouped else {"": plan_of(profile, chosen_process(arguments))}
+    )
+    first = next(iter(plans.values()))
+    warn([*profile.warnings, *first.warnings])
+    by_node = any(it.local_spans for it in _selectors(profile)) or any(
+        "local_ranks" in it.match for it in profile.layers
+    )
+    if (
+        by_node
+        and arguments.local_rank is None
+        and not arguments.ranks_per_node
+        and (is_grouped or first.who.local_rank is None)
+    ):
+        warn(["the profile selects local ranks; give --local-rank or --ranks-per-node to see their effect"])
+    groups = [{"ranks": ranks, **_facts(plan, arguments.logger)} for ranks, plan in plans.items()]
+    if not arguments.json:
+        for index, facts in enumerate(groups):
+            screen.say("\n" * bool(index) + f"{profile.name}: {_title(facts)}", "bold")
+            screen.table(("what", "value", "decided by"), _rows(facts))
+    elif is_grouped:
+        screen.print_json({"profile": profile.name, "world_size": arguments.world_size, "groups": groups})
+    else:
+        del groups[0]["ranks"]
+        screen.print_json({"profile": profile.name, **groups[0]})
+    return 0
+
+
+def _selectors(profile: Profile) -> Iterator[Selector]:
+    for layer in profile.layers:
+        for setting in (layer.settings.get(("lead",)), layer.match.get("ranks")):
+            if setting:
+                yield setting.value
+
+
+def _treatments(profile: Profile, arguments: argparse.Namespace) -> dict[str, Plan]:
+    """Ranks between two ends of the profile's ranges are treated alike, so one stands for them all."""
+    size, per_node = arguments.world_size, arguments.ranks_per_node
+    ends = {end for it in _selectors(profile) for low, high in it.spans for end in (low, high + 1)}
+    ends = {0, 1, size - 1, size, *(end for end in ends if end < size)}
+    spans: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    plans: dict[str, Plan] = {}
+    for low, stop in pairwise(sorted(ends)):
+        for rank in range(low, min(stop, low + (per_node or 1))):
+            plan = plan_of(profile, chosen_process(arguments, rank))
+            key = repr((plan.is_lead, plan.settings))
+            plans.setdefault(key, plan)
+            spans[key] += [(it, it) for it in range(rank, stop, per_node)] if per_node else [(low, stop - 1)]
+    return {format_spans(merge_spans(spans[key])): plan for key, plan in plans.items()}
+
+
+def _fact(setting: Setting, value: object = ...) -> Facts:
+    return {"value": setting.value if value is ... else value, "origin": setting.origin}
+
+
+def _level(setting: Setting) -> Facts:
+    return _fact(setting, "OFF" if setting.value >= OFF else level_name(setting.value))
+
+
+def _levels(table: Table) -> Facts:
+    return {"level": _level(table[""]), "loggers": {name: _level(it) for name, it in table.items() if name}}
+
+
+def _facts(plan: Plan, logger: str | None) -> Facts:
+    settings, users = plan.settings, users_environment()
+    is_plain = ("routes", "", "handlers") in settings
+    facts: Facts = {
+        "identity": {
+            key: value for key, value in asdict(plan.who).items() if key not in ("pid", "attempt", "launcher")
+        },
+        "is_lead": plan.is_lead,
+        "lead": _fact(settings[("lead",)], str(plan.lead)),
+        "console": {
+            "enabled": _fact(settings[("console",)], settings[("console",)].value or is_plain),
+            **({} if is_plain else {key: _fact(it) for key, it in section(settings, "console")}),
+            **_levels(plan.console),
+        },
+        "file": plan.run_dir
+        and {
+            "path": _fact(settings[("file", "dir")], f"{plan.run_dir}/{file_stem(plan.who)}.jsonl"),
+            **_levels(plan.file),
+        },
+        **{key: _fact(settings[(key,)]) for key in ("prints", "progress", "collapse")},
+        "env": {
+            name: {
+                **_fact(it, it.value and ("***" if is_secret(name) else it.value)),
+                "action": plan.value("env", name)[0],
+            }
+            for name, it in environment(plan, users).items()
+        },
+        "fields": {
+            name: _fact(_first(plan, "fields", name), it) for name, it in tree(settings, "fields").items()
+        },
+        "handlers": {
+            name: _fact(_first(plan, "dictconfig", "handlers", name), it.get("class") or it.get("()"))
+            for name, it in tree(settings, "dictconfig").get("handlers", {}).items()
+        },
+    }
+    if logger is not None:
+        facts["logger"] = _logger(plan, logger)
+    return facts
+
+
+def _first(plan: Plan, *prefix: str) -> Setting:
+    return next(it for path, it in plan.settings.items() if path[: len(prefix)] == prefix)
+
+
+def _logger(plan: Plan, name: str) -> Facts:
+    entry = nearest(plan.console, name)
+    decided = plan.console[entry]
+    path = next((path for path, it in plan.settings.items() if it is decided), ())
+    why = {
+        "level": "`level` holds, as no entry of `loggers` or `noisy` is stricter for it",
+        "loggers": f"`loggers` names {''.join(path[1:]) or 'root'!r}",
+        "noisy": f"`noisy` names {entry!r}",
+        "other_ranks": "`other_ranks` holds it back, as this rank is not the lead",
+        "workers": f"`workers` holds it back, as this process is a {plan.who.role}",
+    }.get(path[0] if path else "", "a launcher is quiet below WARNING")
+    file = _level(plan.file[nearest(plan.file, name)]) if plan.run_dir else None
+    return {
+        "name": name,
+        "console": _level(decided),
+        "file": file,
+        "why": why + " (in a rule)" * decided.in_rule,
+    }
+
+
+def _title(facts: Facts) -> str:
+    who, ranks = facts["identity"], facts["ranks"]
+    if ranks:
+        role = "" if who["role"] == "main" else f", role {who['role']}"
+        name = f"rank{'' if ranks.isdecimal() else 's'} {ranks}{role}"
+    else:
+        name = speaker(who) + (f" of {who['world_size']}" if who["world_size"] else "")
+    return name + (" (lead)" if facts["is_lead"] else "")
+
+
+def _rows(facts: Facts) -> Iterator[tuple[str, object, str]]:
+    def row(what: str, fact: Facts, text: object = None) -> tuple[str, object, str]:
+        origin = fact["origin"].replace(BUILT_IN + os.sep, "built-in ")
+        return what, fact["value"] if text is None else text, origin
+
+    def levels(sink: str, table: Facts) -> Iterator[tuple[str, object, str]]:
+        yield row(sink, table["level"], f"{table['level']['value']} and above")
+        alike = defaultdict(list)
+        for name, fact in table["loggers"].items():
+            if fact["value"] != table["level"]["value"]:
+                alike[fact["value"], fact["origin"]].append(name)
+        for (level, origin), names in alike.items():
+            shown = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+            yield row("", {"value": f"{level} for {shown}", "origin": origin})
+
+    if logger := facts.get("logger"):
+        yield row(
+            f"logger {logger['name']}", logger["console"], f"{logger['console']['value']}: {logger['why']}"
+        )
+        if logger["file"]:
+            yield row("", logger["file"], f"{logger['file']['value']} in the file")
+    yield row("lead", facts["lead"])
+    console = facts["console"]
+    if console["enabled"]["value"]:
+        yield from levels("shows", console)
+        yield from (row(key, console[key]) for key in ("format", "stream") if key in console)
+    else:
+        yield row("shows", console["enabled"], "nothing: there is no console")
+    is_logged = facts["prints"]["value"] == "log"
+    yield row(
+        "prints", facts["prints"], "INFO records of logger stdout" if is_logged else "shown as they are"
+    )
+    yield row("bars", facts["progress"], "shown" if facts["progress"]["value"] == "show" else "hidden")
+    seconds = facts["collapse"]["value"]
+    yield row("repeats", facts["collapse"], f"held back for {seconds:g} s" if seconds else "all shown")
+    if facts["file"]:
+        yield row("file", facts["file"]["path"])
+        yield from levels("writes", facts["file"])
+    for name, fact in facts["env"].items():
+        yield row(
+            name, fact, f"{'unset' if fact['value'] is None else fact['value']} ({_ACTIONS[fact['action']]})"
+        )
+    for kind in ("field", "handler"):
+        yield from (row(f"{kind} {name}", fact) for name, fact in facts[f"{kind}s"].items())

@@ -1,0 +1,72 @@
+"""`distlogcfg report`"""
+
+import argparse
+import gc
+import json
+import os
+import textwrap
+
+from .._reader.attempts import attempts_of
+from .._reader.findings import Findings, findings
+from .._reader.lives import Census
+from .._reader.parse import Parser
+from .._reader.sections import sections
+from .._reader.sources import Inputs
+from .._reader.verdict import Verdict
+from .meter import Meter
+
+_PIECE = 256_000
+
+
+def report(arguments: argparse.Namespace) -> int:
+    inputs = Inputs(arguments.inputs)
+    unread = inputs.add_stack_dumps()
+    if arguments.html and os.path.exists(arguments.html):
+        for source in inputs.sources:
+            if not source.is_stream and os.path.samefile(source.path, arguments.html):
+                raise ValueError(f"--html {arguments.html} would overwrite a log that is being read")
+    census = _read(inputs, with_activity=bool(arguments.html))
+    if not census.records:
+        raise ValueError("the input holds no records")
+    verdicts = [Verdict(attempt, census.is_archive, unread) for attempt in attempts_of(census.lives)]
+    found = findings(census, verdicts)
+    if arguments.html:
+        from .._reader.page import page
+        from .._reader.timeline import timeline
+
+        html = page(found, timeline(verdicts[-1]))
+        with open(arguments.html, "w", encoding="utf-8") as file:
+            file.write(html)
+    if arguments.json:
+        print(json.dumps(found, indent=2))
+    else:
+        _show(found)
+    return 1 if verdicts[-1].has_failed else 0
+
+
+def _read(inputs: Inputs, with_activity: bool) -> Census:
+    census = Census(with_activity)
+    gc.disable()  # records hold no cycles, and scanning them as they pass is wasted time
+    with Meter(inputs.sources) as meter:
+        for source in sorted(inputs.sources, key=lambda source: not source.is_rank_file):
+            parser = Parser(source)
+            census.begin(source)
+            while batch := parser.read(_PIECE):
+                census.add(batch)
+                meter.tick()
+    return census
+
+
+def _show(found: Findings) -> None:
+    from . import screen
+
+    screen.say(
+        " ".join(found["summary"].split())[:400], "bold red" if found["status"] == "failed" else "bold green"
+    )
+    for section in sections(found, most_rows=5, most_lines=10, width=130):
+        screen.say(f"\n{section.title}", "bold")
+        screen.table(section.headings, section.rows)
+        if section.quote:
+            screen.say(textwrap.indent(section.quote, "  | "))
+        if section.note:
+            screen.say(f"  {section.note}", "dim")

@@ -1,0 +1,42 @@
+"""Tables and colour. What comes from files is never read as markup or as an escape."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .._records.text import defuse
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+def _console() -> Console:
+    # Off a terminal nothing is folded, so that paths stay whole for grep.
+    return _Console(highlight=False, width=None if sys.stdout.isatty() else 10_000)
+
+
+def say(text: str = "", style: str = "") -> None:
+    _console().print(Text(defuse(text), style), soft_wrap=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(box=None, header_style="dim", padding=(0, 0, 0, 2), show_header=any(headings))
+    for heading in headings:
+        grid.add_column(heading, overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(defuse(str(cell))) for cell in row))
+    console = _console()
+    with console.capture() as captured:
+        console.print(grid)
+    for line in captured.get().splitlines():
+        print(line.rstrip())
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))

@@ -1,0 +1,60 @@
+"""The profile and the process that a command is asked about."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .._identity import lineage, runs
+from .._identity.model import Identity
+from .._identity.tracker import tracker
+from .._plan.resolve import Plan, resolve
+from .._process.heritage import working_folder
+from .._profile.load import load
+from .._profile.model import Profile
+from .._profile.problems import Problem
+from .._records.text import defuse
+
+
+def users_environment() -> dict[str, str]:
+    """Inside a job, without what its profile exported."""
+    return lineage.users_environment(os.environ, tracker.note.changed if tracker.note else {})
+
+
+def chosen_profile(name: str | None) -> Profile:
+    if name:
+        return load(name, users_environment(), working_folder())
+    return load(
+        os.environ.get("DISTLOG_PROFILE", ""), users_environment(), working_folder(), "DISTLOG_PROFILE"
+    )
+
+
+def chosen_process(arguments: argparse.Namespace, rank: int | None = None) -> Identity:
+    """Without --rank, the one that the launcher's variables name. The pid is the calling shell's."""
+    who = tracker.current()
+    rank = arguments.rank if rank is None else rank
+    if rank is not None:
+        local_rank = rank % arguments.ranks_per_node if arguments.ranks_per_node else 0 if rank == 0 else None
+        who = replace(who, rank=rank, local_rank=local_rank, world_size=None)
+    who = replace(
+        who,
+        world_size=arguments.world_size or who.world_size,
+        local_rank=who.local_rank if arguments.local_rank is None else arguments.local_rank,
+        host=arguments.host or who.host,
+        pid=os.getppid(),
+        role=arguments.role,
+        worker=0 if arguments.role == "worker" else None,
+    )
+    if who.world_size is not None and (who.rank or 0) >= who.world_size:
+        raise ValueError(f"rank {who.rank} does not exist in a world of size {who.world_size}")
+    return replace(who, rank=None, local_rank=None, world_size=None) if who.role == "launcher" else who
+
+
+def plan_of(profile: Profile, who: Identity) -> Plan:
+    return resolve(profile, who, runs.run_name(os.environ, tracker.variables, None, os.getppid()))
+
+
+def warn(problems: Iterable[Problem | str]) -> None:
+    for problem in problems:
+        print(f"distlogcfg: warning: {defuse(str(problem))}", file=sys.stderr)

@@ -1,0 +1,93 @@
+"""`distlogcfg view`"""
+
+import argparse
+import gc
+import os
+import re
+import stat
+import sys
+import time
+from collections.abc import Iterable
+from operator import itemgetter
+
+import orjson
+
+from .._reader.fold import Folder
+from .._reader.merge import Entry, merge, to_line
+from .._reader.parse import Parser
+from .._reader.record import Record, event_of
+from .._reader.select import selection
+from .._reader.sources import Inputs
+from .._records.text import render_text, speaker
+from .._sinks.streams import screen_of
+from .meter import Meter
+
+_POLL = 0.25
+_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+
+
+def view(arguments: argparse.Namespace) -> int:
+    filters = ("ranks", "level", "logger", "role", "grep", "since", "until")
+    keep = selection(*(getattr(arguments, name) for name in filters))
+    inputs = Inputs(arguments.inputs, may_be_empty=arguments.follow)
+    parsers = [Parser(source) for source in inputs.sources]
+    # A pipe is followed by reading it, and its end is final.
+    follows = arguments.follow and (inputs.folders or not all(source.is_stream for source in inputs.sources))
+    printer = _Printer(arguments.json, arguments.group)
+    if not follows:
+        gc.disable()  # records hold no cycles, and scanning the millions in flight takes a third of the time
+    # A bar would garble the records on the same terminal, or a pager's screen.
+    with Meter(inputs.sources, is_wanted=stat.S_ISREG(os.fstat(1).st_mode) and not follows) as meter:
+        while True:
+            is_idle = True
+            for entries in merge(parsers, keep, to_the_end=not follows):
+                printer.write(entries)
+                is_idle = is_idle and not entries
+                meter.tick()
+            if is_idle or not follows:
+                printer.flush()
+            if not follows:
+                return 0
+            try:
+                time.sleep(_POLL)
+            except KeyboardInterrupt:
+                printer.flush()
+                return 0
+            parsers += map(Parser, inputs.rescan())
+
+
+class _Printer:
+    def __init__(self, as_json: bool, group: bool) -> None:
+        self._as_json, self._colour = as_json, screen_of(sys.stdout) == "colour"
+        self._folder = Folder() if group else None
+
+    def write(self, entries: list[Entry]) -> None:
+        for start in range(0, len(entries), 2000):
+            part = entries[start : start + 2000]
+            if self._folder:
+                self._records(it for key, line in part for it in self._folder.add(orjson.loads(line), key))
+            elif self._as_json:
+                self._lines(list(map(itemgetter(1), part)))
+            else:
+                self._records(orjson.loads(line) for _, line in part)
+
+    def flush(self) -> None:
+        if self._folder:
+            self._records(self._folder.flush())
+
+    def _records(self, records: Iterable[Record]) -> None:
+        self._lines([to_line(it) if self._as_json else self._text(it) for it in records])
+
+    def _text(self, record: Record) -> bytes:
+        clock = (record["time"] or "")[:23].replace("T", " ").ljust(23)
+        who = None
+        if ranks := event_of(record).get("ranks"):
+            who = f"ranks {ranks}{speaker({**record, 'rank': 0}).removeprefix('rank 0')}"
+        return render_text(record, clock, self._colour, who).encode("utf-8", "backslashreplace")
+
+    def _lines(self, lines: list[bytes]) -> None:
+        data = b"\n".join([*lines, b""])
+        if self._as_json and (not data.isascii() or b"\x7f" in data):
+            data = _CONTROLS.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), data)
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()

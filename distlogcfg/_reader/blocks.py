@@ -1,0 +1,77 @@
+"""What takes several lines: tracebacks, and faulthandler's stack dumps."""
+
+from .._records.content import exception_from_text
+from .record import Record, make_record
+
+_TRACEBACK = "Traceback (most recent call last):"
+_CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+_FATAL = "Fatal Python error: "
+_THREAD = "(most recent call first):"
+_RULE = "=" * 20
+_MAX_LINES = 5000
+
+
+class Traceback:
+    def __init__(self, line: str) -> None:
+        self.lines = [line]
+        self.is_complete = False
+        self._rules_due = 0
+
+    def take(self, line: str) -> bool:
+        """Adds the line if it belongs here."""
+        if len(self.lines) >= _MAX_LINES:
+            return False
+        if self._rules_due:
+            self._rules_due -= line.startswith(_RULE)
+            self.is_complete = not self._rules_due
+        elif line.startswith((*_CHAINED, f"Original {_TRACEBACK}")):
+            self.is_complete = False
+        elif line.endswith(_TRACEBACK) and not line.startswith("    "):
+            if not self.lines[-1].startswith(_CHAINED):
+                return False
+        elif self.is_complete:
+            return False
+        elif line.startswith("    +-----"):
+            self.is_complete = True  # the end of an exception group
+        elif not line.startswith(" "):
+            # torchrun's summary of its ranks follows, between two rules.
+            self._rules_due = 2 * line.rstrip().endswith("ChildFailedError:")
+            self.is_complete = not self._rules_due
+        self.lines.append(line)
+        return True
+
+    def record(self) -> Record:
+        exception = exception_from_text("\n".join(self.lines))
+        summary = ": ".join(filter(None, [exception["type"], exception["message"].partition("\n")[0]]))
+        return make_record("traceback", "ERROR", summary, exception=exception)
+
+
+class StackDump:
+    is_complete = False
+
+    def __init__(self, line: str) -> None:
+        self.lines = [line]
+
+    def take(self, line: str) -> bool:
+        starts_thread = line.endswith(_THREAD) and (not line.startswith("Stack") or len(self.lines) == 1)
+        continues = line.startswith(
+            ("  File ", "  ...", "  <", "  Garbage", "  Binary", "Extension modules", "Current thread's C")
+        )
+        belongs = (starts_thread or continues) and len(self.lines) < _MAX_LINES
+        if belongs:
+            self.lines.append(line)
+        return belongs
+
+    def record(self) -> Record:
+        is_fatal = self.lines[0].startswith(_FATAL)
+        level, message = ("CRITICAL", self.lines[0]) if is_fatal else ("WARNING", "stack dump")
+        return make_record("stack", level, message, stack="\n".join(self.lines[is_fatal:]))
+
+
+Block = Traceback | StackDump
+
+
+def open_block(line: str) -> Block | None:
+    if line.endswith(_TRACEBACK):
+        return Traceback(line)
+    return StackDump(line) if line.startswith(_FATAL) or line.endswith(_THREAD) else None

@@ -1,0 +1,209 @@
+"""The report's five answers, as the plain data that `report --json` prints."""
+
+import json
+import logging
+from collections import Counter, defaultdict
+from typing import Any
+
+from .._profile.selectors import format_ranks
+from .attempts import Attempt
+from .fates import detail, place
+from .lives import Census, Topic
+from .record import event_of, level_number, seconds_of
+from .verdict import Verdict
+
+Findings = dict[str, Any]
+
+_REMEDIES = {
+    "nccl": "NCCL_DEBUG=WARN, or in a profile  env: {NCCL_DEBUG: WARN}",
+    "c10": "TORCH_CPP_LOG_LEVEL=ERROR, or in a profile  env: {TORCH_CPP_LOG_LEVEL: ERROR}",
+    "gloo": "printed by native code; filter the console, or read the ranks' files",
+    "text": "DISTLOG_PROFILE=rank0, or in a profile  prints: log",
+    "stdout": "loggers: {stdout: WARNING}",
+    "progress": "progress: hide",
+    "py.warnings": "collapse: 60, or a filter in PYTHONWARNINGS",
+    "unknown": "DISTLOG_PROFILE=quiet, or in a profile  level: WARNING",
+    "root": "level: WARNING",
+}
+_NOT_NOISE = ("distlogcfg", "stack", "traceback")
+_STATES = {
+    "failed": "failed",
+    "followed": "lost a peer or timed out",
+    "terminated": "terminated",
+    "exited": "exited",
+    "vanished": "vanished",
+    "running": "running",
+    "unknown": "last seen",
+}
+
+
+def findings(census: Census, verdicts: list[Verdict]) -> Findings:
+    """Covers the last attempt, and lists the earlier ones."""
+    verdict = verdicts[-1]
+    attempt = verdict.attempt
+    start = next((event_of(life.start) for life in attempt.ranks.values() if life.start), {})
+    suspects = sorted(verdict.blame.ranks) if verdict.blame else []
+    return {
+        "status": _status(verdict),
+        "summary": _summary(verdict, census.is_archive),
+        "profile": start.get("profile"),
+        "launcher": start.get("launcher"),
+        "run": start.get("run"),
+        "world_size": attempt.world_size,
+        "hosts": sorted({life.host for life in attempt.ranks.values() if life.host}),
+        "records": census.records,
+        **_span(attempt),
+        "attempts": [
+            {
+                "attempt": number,
+                "status": _status(it),
+                **_span(it.attempt),
+                "first_failure": _first_failure(it),
+            }
+            for number, it in enumerate(verdicts)
+        ],
+        "never_started_ranks": verdict.never_started,
+        "vanished_ranks": verdict.vanished,
+        "suspect_ranks": suspects,
+        "first_failure": _first_failure(verdict),
+        "consequences": _consequences(verdict),
+        "positions": _positions(verdict, set(suspects)),
+        "problems": _problems(attempt, census),
+        "noise": _noise(attempt),
+    }
+
+
+def _status(verdict: Verdict) -> str:
+    if verdict.has_failed:
+        return "failed"
+    return "running" if verdict.is_running else "finished" if verdict.ranks("exited") else "no failure seen"
+
+
+def _summary(verdict: Verdict, is_archive: bool) -> str:
+    if blame := verdict.blame:
+        who = f"Rank {blame.ranks[0]}" if blame.ranks else "A process of unknown rank"
+        others = f" Also suspect: {format_ranks(blame.ranks[1:])}." if blame.ranks[1:] else ""
+        verb = "failed first: " if blame.kind == "crashed" else ""
+        return f"{who} {verb}{blame.message.rstrip('.')}.{others}"
+    if verdict.has_failed:
+        if verdict.ranks("followed"):
+            seen = "only consequences were recorded, and no cause"
+        elif verdict.vanished:
+            seen = "every rank stopped without a word, as when a whole job is killed"
+        else:
+            seen = "the job was ended from outside, and no rank stands out"
+        return f"The run failed, but the evidence does not decide which rank is to blame: {seen}."
+    if verdict.is_running:
+        return "The run seems to be live, and nothing has failed so far."
+    return (
+        "No rank failed."
+        if is_archive
+        else "No failure shows here, but a console does not say how ranks ended."
+    )
+
+
+def _span(attempt: Attempt) -> Findings:
+    first = attempt.first or min((life.first for life in attempt.others if life.first), default="")
+    duration = round(seconds_of(attempt.last) - seconds_of(first), 3) if first else None
+    return {"started": first or None, "ended": attempt.last or None, "duration": duration}
+
+
+def _first_failure(verdict: Verdict) -> Findings | None:
+    blame = verdict.blame
+    if blame is None:
+        return None
+    rank, evidence = blame.ranks[0] if blame.ranks else None, blame.evidence or {}
+    life = None if rank is None else verdict.attempt.ranks.get(rank)
+    when = life.last if life and blame.kind in ("vanished", "exited") else evidence.get("time")
+    return {
+        "rank": rank,
+        "host": life.host if life else evidence.get("host"),
+        "time": when or None,
+        "message": blame.message,
+        "kind": blame.kind,
+        "traceback": (detail(evidence) if evidence else "") or None,
+        "last_record": evidence["message"]
+        if evidence and blame.kind in ("vanished", "exited") and life
+        else None,
+    }
+
+
+def _consequences(verdict: Verdict) -> Findings | None:
+    records = verdict.consequences()
+    if not records:
+        return None
+    return {
+        "ranks": format_ranks(verdict.ranks("followed")),
+        "time": records[0]["time"],
+        "message": records[0]["message"],
+    }
+
+
+def _positions(verdict: Verdict, suspects: set[int]) -> list[Findings]:
+    """Ranks by how they ended, their last stack and their last step. The odd ones come first."""
+    groups = defaultdict(list)
+    for rank, (kind, evidence) in verdict.fates.items():
+        where = place(evidence) if evidence and kind in ("failed", "followed", "terminated") else ""
+        groups[kind, where, json.dumps(verdict.attempt.ranks[rank].step)].append(rank)
+    ordered = sorted(groups.items(), key=lambda item: (suspects.isdisjoint(item[1]), len(item[1])))
+    return [
+        {
+            "ranks": format_ranks(ranks),
+            "count": len(ranks),
+            "state": _STATES[kind],
+            "step": json.loads(step),
+            "where": where or None,
+        }
+        for (kind, where, step), ranks in ordered
+    ]
+
+
+def _problems(attempt: Attempt, census: Census) -> list[Findings]:
+    counts: Counter[Topic] = Counter()
+    ranks = defaultdict(list)
+    for life in attempt.lives:
+        counts.update(life.topics)
+        if life.rank is not None:
+            for topic in life.topics:
+                ranks[topic].append(life.rank)
+    ordered = sorted(counts, key=lambda topic: (counts[topic], -level_number(topic[0]), topic))
+    return [
+        {
+            "level": topic[0],
+            "logger": topic[1],
+            "message": census.examples.get(topic, topic[2]),
+            "count": counts[topic],
+            "ranks": format_ranks(ranks[topic]),
+        }
+        for topic in ordered[:1000]
+    ]
+
+
+def _noise(attempt: Attempt) -> list[Findings]:
+    """Errors are never noise."""
+    lines: Counter[tuple[str, bool]] = Counter()
+    total = 0
+    for life in attempt.lives:
+        for (logger, level), count in life.noise.items():
+            total += count
+            if level_number(level) < logging.ERROR and logger not in _NOT_NOISE:
+                lines[logger, level_number(level) >= logging.WARNING] += count
+    return [
+        {
+            "logger": logger,
+            "warnings": warns,
+            "lines": count,
+            "share": round(count / total, 4),
+            "remedy": _remedy(logger, warns),
+        }
+        for (logger, warns), count in lines.most_common(20)
+    ]
+
+
+def _remedy(logger: str, warns: bool) -> str:
+    if warns and logger in ("nccl", "unknown", "root"):
+        return "these are warnings: mend their cause"
+    if not warns and logger.partition(".")[0] == "torch":
+        return "unset TORCH_LOGS, or in a profile  env: {TORCH_LOGS: null}"
+    name = logger if logger.replace(".", "_").isidentifier() else json.dumps(logger)
+    return _REMEDIES.get(logger) or f"loggers: {{{name}: {'ERROR' if warns else 'WARNING'}}}"

@@ -1,0 +1,67 @@
+"""`view`'s filters."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from .._levels import nearest
+from .._profile.selectors import Selector
+from .merge import Keep
+from .record import TYPES, Record, level_number, parse_time, stamp
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def moment(text: str) -> str:
+    """A time in ISO 8601, or an age such as `10m`."""
+    if age := re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?([smhd])", text.strip()):
+        return stamp(time.time() - float(age[1]) * _UNITS[age[2]])
+    if parsed := parse_time(text):
+        return parsed
+    raise ValueError(f"{text!r} is not a time; write for example 2026-03-02T09:15:00Z, or an age such as 10m")
+
+
+def selection(
+    ranks: Selector | None,
+    level: int | None,
+    loggers: Sequence[str] | None,
+    roles: Sequence[str] | None,
+    grep: str | None,
+    since: str | None,
+    until: str | None,
+) -> Keep | None:
+    """The test that a record must pass, or None if all do. Raises `ValueError` for a bad argument."""
+    tests: list[Keep] = []
+    if ranks:
+        tests.append(lambda it, key: ranks.matches(it["rank"], it["local_rank"], it["world_size"]))
+    if level:
+        tests.append(lambda it, key: level_number(it["level"]) >= level)
+    if loggers:
+        names = dict.fromkeys(name.strip() for entry in loggers for name in entry.split(","))
+        tests.append(lambda it, key: bool(nearest(names, it["logger"])))
+    if roles:
+        tests.append(lambda it, key: it["role"] in roles)
+    if since:
+        first = moment(since)
+        tests.append(lambda it, key: key >= first)
+    if until:
+        last = moment(until)
+        tests.append(lambda it, key: key <= last)
+    if grep:
+        try:
+            pattern = re.compile(grep)
+        except re.error as error:
+            raise ValueError(f"--grep {grep!r} is not a regular expression: {error}") from None
+        tests.append(lambda it, key: any(map(pattern.search, _texts(it))))
+    if len(tests) <= 1:
+        return tests[0] if tests else None
+    return lambda record, key: all(test(record, key) for test in tests)
+
+
+def _texts(record: Record) -> list[str]:
+    exception = record.get("exception")
+    details = [str(exception.get("traceback"))] if isinstance(exception, dict) else []
+    fields = (
+        f"{key}={value}" for key, value in record.items() if key not in (*TYPES, "exception", "distlog")
+    )
+    return [record["message"], *details, *fields]

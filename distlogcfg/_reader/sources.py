@@ -1,0 +1,175 @@
+"""Finds a run's files, and reads each in pieces without keeping it open."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+STDIN = "-"
+_SUFFIXES = (".jsonl", ".stack", ".log", ".out", ".err", ".txt")
+_OWN_NAME = re.compile(
+    r"rank(\d+|-unknown)\.(.+?)(?:\.(\d+)\.(stack|nccl(?:\.\d+)?\.log)|\.jsonl(?:\.\d+)?)(?:\.gz)?"
+)
+_LONGEST_LINE = 16_000_000
+_GZIP = 31
+
+
+class Source:
+    """A file, or standard input. What its name says about its writer is in `hints`."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.hints: dict[str, Any] = {}
+        self.is_rank_file = False
+        if name := _OWN_NAME.fullmatch(os.path.basename(path)):
+            self.hints = {"rank": int(name[1]) if name[1].isdecimal() else None, "host": name[2]}
+            self.hints.update({"pid": int(name[3])} if name[3] else {})
+            self.is_rank_file = not name[4]
+        self.offset = 0
+        self.damage: str | None = None
+        self._stream = 0 if path == STDIN else None
+        self._unfinished = self._packed = b""
+        self._gzip: Any = None
+        self._is_gzip: bool | None = None
+
+    def size(self) -> int:
+        try:
+            return 0 if self.path == STDIN else os.path.getsize(self.path)
+        except OSError:
+            return 0
+
+    @property
+    def is_stream(self) -> bool:
+        return self.path == STDIN or not os.path.isfile(self.path)
+
+    def read(self, size: int, to_the_end: bool = True) -> bytes:
+        """Whole lines, about `size` bytes of them; nothing once there are no more for now.
+
+        With `to_the_end`, a last line that lacks its newline counts as whole.
+        """
+        pieces, held = [self._unfinished], len(self._unfinished)
+        while data := self._plain(size):
+            held += len(data)
+            end = len(data) if held > _LONGEST_LINE else data.rfind(b"\n") + 1
+            if end:
+                self._unfinished = data[end:]
+                return b"".join([*pieces, data[:end]])
+            pieces.append(data)
+        self._unfinished = b"" if to_the_end else b"".join(pieces)
+        return b"".join(pieces) if to_the_end else b""
+
+    def _plain(self, size: int) -> bytes:
+        while data := self._packed or self._raw(size):
+            if self._is_gzip is None:
+                self._is_gzip = data.startswith(b"\x1f\x8b")
+            if not self._is_gzip:
+                return data
+            self._gzip = self._gzip or zlib.decompressobj(_GZIP)
+            try:
+                plain: bytes = self._gzip.decompress(data, size)
+            except zlib.error as error:
+                self.damage, self._packed = f"the rest cannot be decompressed ({error})", b""
+                return b""
+            self._packed = self._gzip.unconsumed_tail
+            if self._gzip.eof:
+                self._packed, self._gzip = (
+                    self._gzip.unused_data.lstrip(b"\0"),
+                    None,
+                )  # another member may follow
+            if plain:
+                return plain
+        return self._gzip.decompress(b"", size) if self._gzip and not self.damage else b""
+
+    def _raw(self, size: int) -> bytes:
+        if self.damage:
+            return b""
+        try:
+            if self._stream is None and self.offset == 0 and self.is_stream:
+                self._stream = os.open(self.path, os.O_RDONLY)
+            if self._stream is not None:
+                data = os.read(self._stream, size)
+            else:
+                descriptor = os.open(self.path, os.O_RDONLY)
+                try:
+                    data = os.pread(descriptor, size, self.offset)
+                    if not data and os.fstat(descriptor).st_size < self.offset:
+                        self.offset = 0  # it was truncated, as logrotate's copytruncate does
+                finally:
+                    os.close(descriptor)
+        except FileNotFoundError:
+            return b""  # a rank removes its empty stack file as it exits
+        except OSError as error:
+            self.damage = f"cannot be read ({error.strerror})"
+            return b""
+        self.offset += len(data)
+        return data
+
+
+class Inputs:
+    """What the user named. Raises `ValueError` if any of it holds no logs."""
+
+    def __init__(self, arguments: Iterable[str], may_be_empty: bool = False) -> None:
+        self.folders: list[str] = []
+        self.sources: list[Source] = []
+        self._seen: set[str] = set()
+        for path in list(arguments) or [os.environ.get("DISTLOG_DIR") or "logs"]:
+            if os.path.isdir(path):
+                self.folders.append(_run_folder(path))
+                if not self.rescan() and not may_be_empty and not _logs_in(self.folders[-1]):
+                    raise ValueError(f"{path} holds no log files, and no run folder that does")
+            elif path == STDIN or os.path.exists(path):
+                self._add([path])
+            else:
+                raise ValueError(
+                    f"{path} does not exist; name a run folder, log files, or - for standard input"
+                )
+
+    def rescan(self) -> list[Source]:
+        """The files that have appeared since the last look."""
+        if not self.sources:
+            self.folders = [_run_folder(folder) for folder in self.folders]
+        return self._add(path for folder in self.folders for path in _logs_in(folder))
+
+    def add_stack_dumps(self) -> set[int]:
+        """Adds the dumps that lie beside rank files named one by one, since without them a rank that
+        was terminated looks as if it vanished. Returns the ranks whose files were passed over."""
+        chosen = [it for it in self.sources if it.is_rank_file]
+        ranks, passed_over = {it.hints["rank"] for it in chosen}, set()
+        for folder in {os.path.dirname(it.path) for it in chosen}.difference(self.folders):
+            for other in map(Source, _logs_in(folder)):
+                if other.hints and other.hints["rank"] not in ranks:
+                    passed_over.add(other.hints["rank"])
+                elif other.hints and ".stack" in os.path.basename(other.path):
+                    self._add([other.path])
+        return passed_over
+
+    def _add(self, paths: Iterable[str]) -> list[Source]:
+        new = {os.path.abspath(path): path for path in paths}
+        added = [Source(path) for absolute, path in new.items() if absolute not in self._seen]
+        self._seen.update(new)
+        self.sources += added
+        return added
+
+
+def _logs_in(folder: str) -> list[str]:
+    with os.scandir(folder or ".") as entries:
+        names = [it.name for it in entries if it.is_file()]
+    is_log = (it.removesuffix(".gz").endswith(_SUFFIXES) or _OWN_NAME.fullmatch(it) for it in names)
+    return sorted(os.path.join(folder, name) for name, wanted in zip(names, is_log, strict=True) if wanted)
+
+
+def _run_folder(folder: str) -> str:
+    """The folder itself if ranks wrote to it; otherwise the run below it that was written last."""
+
+    def rank_files(path: str) -> list[str]:
+        try:
+            return [it for it in _logs_in(path) if ".jsonl" in os.path.basename(it)]
+        except PermissionError:
+            return []
+
+    if rank_files(folder):
+        return folder
+    runs = {it.path: rank_files(it.path) for it in os.scandir(folder) if it.is_dir()}
+    written = {path: max(map(os.path.getmtime, files)) for path, files in runs.items() if files}
+    return max(written, key=lambda path: (written[path], path), default=folder)

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Installs what it can of the programs that tests/full runs. A test whose program is missing skips.
+set -uo pipefail
+
+declare -A packages=(
+  [srun]=slurm-client [slurmd]=slurmd [slurmctld]=slurmctld [munged]=munge [ip]=iproute2
+  [mpiexec.mpich]=mpich [mpirun.openmpi]=openmpi-bin [jq]=jq [lnav]=lnav [chromium]=chromium
+)
+missing=()
+for program in "${!packages[@]}"; do
+  command -v "$program" >/dev/null || missing+=("${packages[$program]}")
+done
+if ((${#missing[@]})); then
+  if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null ||
+      echo "could not install: ${missing[*]}"
+  else
+    echo "not installed (that needs root and apt): ${missing[*]}"
+  fi
+fi
+
+# The oldest and the newest Python that we support.
+for version in 3.10 3.15; do
+  prefix=.venv/pythons/$version
+  [ -x "$prefix/bin/python" ] && continue
+  if "python$version" -c "" 2>/dev/null; then
+    "python$version" -m venv "$prefix"
+  elif command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/$prefix" --channel conda-forge "python=$version" pip >/dev/null
+  else
+    false
+  fi || echo "not installed (that needs python$version or micromamba): Python $version"
+done
