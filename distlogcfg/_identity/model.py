@@ -59,6 +59,8 @@ def locate(variables: Placement, birth: Birth | None, *claims: Claim | None) -> 
     elif birth and birth.role == "main" and birth.place.rank == variables.rank:
         # An in-process launcher is filling in its variables, and may never set them all.
         place = birth.place if variables.launcher is None else _fill(variables, birth.place)
+        if place.launcher == "env":
+            place = place._replace(launcher=birth.place.launcher)
     if role in ("worker", "launcher") or (role == "child" and place.final):
         return role, place
     for claim in filter(None, claims):

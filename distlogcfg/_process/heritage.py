@@ -46,10 +46,9 @@ def inherit(tracker: Tracker, own: Heritage | None) -> Heritage:
 
 def run_of(tracker: Tracker, heritage: Heritage) -> str | None:
     who = tracker.current()
-    if who.role == "launcher" or (who.role != "main" and heritage.run):
+    if who.role == "launcher" or (heritage.run and (who.role != "main" or tracker.handed_over)):
         return heritage.run
-    place = tracker.variables if tracker.variables.launcher else tracker.place
-    return runs.run_name(os.environ, place, heritage.run, who.pid)
+    return runs.run_name(os.environ, tracker.place, heritage.run, who.pid)
 
 
 def note_for_children(tracker: Tracker, heritage: Heritage, changed: dict[str, list[str | None]]) -> str:

@@ -29,7 +29,7 @@ class SharedRepeats:
 
     def follow(self, plan: Plan, outputs: Outputs, heritage: Heritage) -> None:
         who, place = plan.who, tracker.place
-        if who.role == "main" or heritage.token is None:
+        if heritage.token is None or (who.role == "main" and not tracker.handed_over):
             heritage.token = runs.job_token(os.environ, place, heritage.token)
         repeats = next((it.sink.repeats for it in outputs.all if isinstance(it.sink, ConsoleHandler)), None)
         if repeats is None or who.role == "launcher":

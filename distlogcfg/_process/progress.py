@@ -121,7 +121,7 @@ class Drawn(Hidden):
             descriptor(self._number).announce_bars(-1)
 
 
-def govern_bars(
+def govern_tqdm(
     patches: Patches,
     tqdm: type,
     mode: Callable[[], str | None],
@@ -167,6 +167,17 @@ def govern_bars(
 
     for name, around in (("__init__", init), ("display", display), ("close", close)):
         patches.wrap(tqdm, name, around)
+
+
+def govern_rich(patches: Patches, progress: type, mode: Callable[[], str | None]) -> None:
+    """Lightning draws with rich where that is installed. Such a bar is hidden or left as it is."""
+
+    def init(original: Callable[..., None], bar: Any, *args: Any, **kwargs: Any) -> None:
+        original(bar, *args, **kwargs)
+        if mode() == "hide" and is_console(getattr(getattr(bar, "console", None), "file", None)):
+            bar.disable = True
+
+    patches.wrap(progress, "__init__", init)
 
 
 def _stream_of(bar: Any) -> Hidden | None:

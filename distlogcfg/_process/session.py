@@ -134,19 +134,25 @@ class Session:
         follow_children(patches, self)
         capture_warnings(patches, self.dispatch)
         crashes.catch_crashes(patches, self._report_crash)
-        patches.when_imported("tqdm.std", self._govern_bars)
+        patches.when_imported("tqdm.std", self._govern_tqdm)
+        patches.when_imported("rich.progress", self._govern_rich)
         atexit.register(self._finish)
         patches.on_undo(lambda: atexit.unregister(self._finish))
         self._is_installed = True
 
-    def _govern_bars(self, tqdm_std: Any) -> None:
-        from .progress import govern_bars
+    def _govern_tqdm(self, module: Any) -> None:
+        from .progress import govern_tqdm
 
-        def mode() -> str | None:
-            self._settle()
-            return None if self.plan.who.role == "launcher" else str(self.plan.value("progress"))
+        govern_tqdm(self._patches, module.tqdm, self._progress_mode, self._deliver)
 
-        govern_bars(self._patches, tqdm_std.tqdm, mode, self._deliver)
+    def _govern_rich(self, module: Any) -> None:
+        from .progress import govern_rich
+
+        govern_rich(self._patches, module.Progress, self._progress_mode)
+
+    def _progress_mode(self) -> str | None:
+        self._settle()
+        return None if self.plan.who.role == "launcher" else str(self.plan.value("progress"))
 
     def _mark_stale(self) -> None:
         self.dispatch.is_stale, tracker.known = True, None

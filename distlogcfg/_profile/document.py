@@ -18,6 +18,7 @@ from .problems import Invalid, Problem
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
+_TOO_DEEP = f"nesting passes the limit of {MAX_DEPTH} levels"
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -107,6 +108,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: str) -> Invalid:
     line = "".join(text.splitlines()[number : number + 1])
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return Invalid(f"{path}:{number + 1}", "is indented with a tab; YAML needs spaces")
+    if "nesting depth" in str(error.problem):  # libyaml looks far ahead, and meets its own limit first
+        return Invalid(f"{path}:{number + 1}", _TOO_DEEP)
     hint = "; put quotes round a value that holds { } % or *" if re.search(r":.*[{%*]", line) else ""
     found = f" in {line.strip()[:80]!r}" if line.strip() else ""
     return Invalid(f"{path}:{number + 1}", f"invalid YAML{found}: {error.problem}{hint}")
@@ -134,7 +137,7 @@ class _Builder:
         self.characters += characters
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
-            raise Invalid(origin, f"nesting passes the limit of {MAX_DEPTH} levels")
+            raise Invalid(origin, _TOO_DEEP)
         if self.values > MAX_VALUES or self.characters > MAX_BYTES:
             raise Invalid(origin, f"passes the limit of {MAX_VALUES:,} values or 1 MB, with aliases expanded")
 

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Job  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def job(tmp_path):
+    job = Job(tmp_path)
+    yield job
+    job.end_all()
+
+
+@pytest.fixture(autouse=True)
+def scrubbed(monkeypatch, tmp_path):
+    """For the tests that call into the package in this process."""
+    for name in list(os.environ):
+        if name.startswith(("DISTLOG_", "NCCL_", "TORCH_", "SLURM_", "XDG_CONFIG")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))

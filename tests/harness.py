@@ -1,0 +1,197 @@
+"""Runs real processes in a scrubbed environment, and parses their output strictly."""
+
+import importlib.util
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+KEYS = ["time", "level", "rank", "local_rank", "world_size", "host", "pid", "role", "worker"]
+PRELUDE = "import logging, os, sys\nlog = logging.getLogger('app')\n"
+NCCL = """
+import ctypes, importlib.util, pathlib
+def use_nccl():
+    base = importlib.util.find_spec("nvidia.nccl").submodule_search_locations[0]
+    nccl = ctypes.CDLL(str(pathlib.Path(base, "lib", "libnccl.so.2")))
+    assert nccl.ncclGetUniqueId(ctypes.create_string_buffer(128)) == 0  # says some INFO lines
+    assert nccl.ncclCommCount(None, ctypes.byref(ctypes.c_int())) == 4  # says one WARN line
+"""
+
+
+def needs(*modules):
+    missing = [name for name in modules if importlib.util.find_spec(name) is None]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+def strict(line):
+    """Refuses what Python's own parser lets through: NaN, duplicate keys and lone surrogates."""
+
+    def refuse(constant):
+        raise ValueError(f"{constant} is not JSON")
+
+    def unique(pairs):
+        assert len(dict(pairs)) == len(pairs), f"duplicate keys in {line[:300]}"
+        return dict(pairs)
+
+    data = json.loads(line, parse_constant=refuse, object_pairs_hook=unique)
+    json.dumps(data, ensure_ascii=False).encode()
+    return data
+
+
+def parse(text):
+    """Every line must be a whole record."""
+    assert text == "" or text.endswith("\n"), text[-300:]
+    lines = text.split("\n")[:-1]
+    assert all(line.startswith("{") for line in lines), text[-3000:]
+    records = [strict(line) for line in lines]
+    for record in records:
+        assert list(record)[: len(KEYS)] == KEYS
+        assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", record["time"])
+    return records
+
+
+def events(records, name):
+    return [record for record in records if record.get("distlog", {}).get("event") == name]
+
+
+def as_rank(rank, world_size=4, **more):
+    return {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": world_size, **more}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+@dataclass
+class Result:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def records(self):
+        return parse(self.stderr)
+
+    @property
+    def python_records(self):
+        """For jobs in which torch's C++ side also writes to stderr."""
+        native = re.compile(r"(\[rank\d+\]:)?\[[IWE]\d{3,4} ")
+        return parse("".join(line for line in self.stderr.splitlines(True) if not native.match(line)))
+
+    def of(self, logger="app"):
+        return [record for record in self.python_records if record["logger"] == logger]
+
+    def messages(self, logger="app"):
+        return [record["message"] for record in self.of(logger)]
+
+    def said(self, logger="app"):
+        return sorted((record["rank"], record["message"]) for record in self.of(logger))
+
+
+class Job:
+    """Keyword arguments in capitals are environment variables."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.started = []
+
+    def environ(self, variables):
+        base = {
+            "PATH": f"{BIN}:{os.environ['PATH']}",
+            "HOME": self.folder,
+            "LANG": "C.UTF-8",
+            "OMP_NUM_THREADS": 1,
+            "GLOO_SOCKET_IFNAME": "lo",
+            "NCCL_SOCKET_IFNAME": "lo",
+            **{name: value for name, value in os.environ.items() if name.startswith(("OPENBLAS", "LD_"))},
+        }
+        return {name: str(value) for name, value in {**base, **variables}.items() if value is not None}
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def script(self, *sources, name="job.py"):
+        return self.write(name, PRELUDE + "\n".join(map(textwrap.dedent, sources)))
+
+    def start(self, *command, **options):
+        variables = {name: options.pop(name) for name in list(options) if name.isupper()}
+        options = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "stdin": subprocess.DEVNULL,
+            **options,
+        }
+        options.setdefault("cwd", self.folder)
+        environ = self.environ(variables)
+        self.started.append(
+            subprocess.Popen(list(map(str, command)), env=environ, start_new_session=True, **options)
+        )
+        return self.started[-1]
+
+    def finish(self, process, code=0, input=None):
+        stdout, stderr = process.communicate(input, timeout=240)
+        result = Result(process.returncode, (stdout or b"").decode(), (stderr or b"").decode())
+        assert code is None or result.code == code, (
+            f"exit {result.code}\n{result.stdout[-3000:]}{result.stderr[-6000:]}"
+        )
+        return result
+
+    def run(self, *command, code=0, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        return self.finish(
+            self.start(*command, **options), code, input.encode() if isinstance(input, str) else input
+        )
+
+    def python(self, *sources, args=(), **options):
+        return self.run(sys.executable, self.script(*sources), *args, **options)
+
+    def torchrun(self, *sources, ranks=4, flags=(), **options):
+        return self.run(
+            "torchrun", "--standalone", f"--nproc-per-node={ranks}", *flags, self.script(*sources), **options
+        )
+
+    def cli(self, *arguments, **options):
+        return self.run("distlogcfg", *arguments, **options)
+
+    def files(self, pattern="logs/*/rank*.jsonl"):
+        """The records of each rank's file."""
+        return {
+            path.name.split(".")[0]: parse(path.read_text()) for path in sorted(self.folder.glob(pattern))
+        }
+
+    def end_all(self):
+        for process in self.started:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGCONT)
+                os.killpg(process.pid, signal.SIGTERM)  # lets torchrun end its ranks
+                try:
+                    process.wait(40)
+                except subprocess.TimeoutExpired:
+                    os.killpg(process.pid, signal.SIGKILL)
+            for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+                stream.close()
