@@ -7,4 +7,6 @@ rules:
   - ranks: others
     env:
       TORCH_CPP_LOG_LEVEL: ERROR
-      WANDB_QUIET: "true"  # never WANDB_SILENT, which hides errors too
+      # Never WANDB_SILENT, which hides wandb's errors and warnings too.
+      WANDB_QUIET: "true"
+      WANDB_SHOW_INFO: {default: "false"}

@@ -94,7 +94,10 @@ def test_render_gives_plain_data_and_changes_nothing(job, profile):
 
 
 def test_the_variable_beats_the_argument_and_off_is_a_kill_switch(job):
-    script = "distlogcfg.apply('all-ranks'); log.info('routine'); log.warning('careful'); print('NCCL_DEBUG' in os.environ)"
+    script = """
+        distlogcfg.apply("all-ranks")
+        log.info("routine"), log.warning("careful"), print("NCCL_DEBUG" in os.environ)
+    """
     assert job.python(APPLY, script, DISTLOG_PROFILE="quiet").messages() == ["careful"]
     assert job.python(APPLY, script, DISTLOG_PROFILE="").messages() == ["routine", "careful"]
     off = job.python(APPLY, script, DISTLOG_PROFILE="off", DISTLOG_LEVEL="nonsense")
@@ -140,12 +143,14 @@ def test_applying_again_replaces_the_profile_and_gives_the_users_variables_back(
 
 def test_reset_undoes_everything(job):
     script = """
-        import builtins, faulthandler, multiprocessing.spawn, signal, threading, tqdm, warnings, logging.config
+        import builtins, faulthandler, multiprocessing.spawn, signal, threading, tqdm, warnings
+        import logging.config
         def state():
-            owners = [logging.Logger, logging, sys, warnings, threading, builtins, type(os.environ), tqdm.tqdm,
-                      multiprocessing.process.BaseProcess, multiprocessing.spawn, logging.config]
+            owners = [logging.Logger, logging, sys, warnings, threading, builtins, type(os.environ),
+                      tqdm.tqdm, multiprocessing.process.BaseProcess, multiprocessing.spawn, logging.config]
             return (
-                [{k: v for k, v in vars(owner).items() if callable(v) or k in ("stdout", "__init__")} for owner in owners],
+                [{k: v for k, v in vars(owner).items() if callable(v) or k in ("stdout", "__init__")}
+                 for owner in owners],
                 dict(os.environ), list(sys.meta_path), list(logging.root.handlers), log.getEffectiveLevel(),
                 log.isEnabledFor(20), faulthandler.is_enabled(), signal.getsignal(signal.SIGTERM),
             )
@@ -259,7 +264,8 @@ def test_the_filters_and_the_formatter_work_alone_in_a_dictconfig(job):
             "formatters": {"json": {"()": "distlogcfg.JsonFormatter", "static_fields": {"team": "vision"}}},
             "filters": {"rank": {"()": "distlogcfg.RankFilter", "ranks": "1-2", "always": "error"},
                         "worker": {"()": "distlogcfg.WorkerFilter"}},
-            "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "json", "filters": ["rank", "worker"]}},
+            "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "json",
+                                     "filters": ["rank", "worker"]}},
             "root": {"level": "INFO", "handlers": ["console"]},
         })
         def talk():

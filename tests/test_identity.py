@@ -27,7 +27,8 @@ def environ(text):
         (f"{TORCH} TORCHELASTIC_RUN_ID=none", ("torchrun", 5, 1, 8)),
         (f"{TORCH} TORCHELASTIC_RUN_ID=x {NODE_STEP}", ("torchrun", 5, 1, 8)),
         (
-            "RANK=5 LOCAL_RANK=0 WORLD_SIZE=8 TORCHELASTIC_RUN_ID=x TORCHELASTIC_ERROR_FILE=/t/attempt_0/1/error.json",
+            "RANK=5 LOCAL_RANK=0 WORLD_SIZE=8 TORCHELASTIC_RUN_ID=x "
+            "TORCHELASTIC_ERROR_FILE=/t/attempt_0/1/error.json",
             ("torchrun", 5, 1, 8),
         ),
         (SRUN, ("slurm", 5, 1, 8)),

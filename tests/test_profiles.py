@@ -5,6 +5,7 @@ import json
 import os
 
 import pytest
+from harness import needs
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -204,7 +205,8 @@ def test_loose_names_empty_files_and_words_that_yaml_takes_for_booleans(write, m
     assert render(write("extends: off")) == render("off") == render("quiet,off")
     found = plan(
         write(
-            "loggers: {x: off, no: info}\nprogress: off\nenv: {TORCH_DISTRIBUTED_DEBUG: OFF, V: 1.10}\nfile: {dir: ~/logs}"
+            "loggers: {x: off, no: info}\nprogress: off\n"
+            "env: {TORCH_DISTRIBUTED_DEBUG: OFF, V: 1.10}\nfile: {dir: ~/logs}"
         )
     )
     assert (level(found, "x") > 50, level(found, "no"), found.value("progress")) == (True, 20, "hide")
@@ -256,7 +258,8 @@ DEEP_ALIAS = "fields:\n  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}
         ("env:\n  NCCL_DEBUG: DEBUG", 2, ["'DEBUG'", "not even warnings", "INFO"]),
         ("env:\n  NCCL_DEBUG_SUBSYS: COL", 2, ["did you mean 'COLL'"]),
         ("env:\n  TORCH_LOGS: recompile", 2, ["did you mean 'recompiles'"]),
-        ("env:\n  TORCH_LOGS: nope.x", 2, ["'nope.x'"]),
+        # Without torch this is not the job's Python, and the module may exist there.
+        pytest.param("env:\n  TORCH_LOGS: nope.x", 2, ["'nope.x'"], marks=needs("torch")),
         ("env:\n  X: {rank}", 2, ["quoted if it holds braces"]),
         ("env:\n  X: {rank}.log", 2, ["quotes"]),
         ("env:\n  X: '{run_dir}/x'", 2, ["needs `file"]),
@@ -319,10 +322,10 @@ def test_any_set_of_ranks_prints_as_the_selector_of_just_those(ranks):
     assert {rank for rank in range(50) if selector.matches(rank, None, None)} == ranks
 
 
-KEY = st.sampled_from(
-    "extends lead level loggers noisy prints collapse console format file dir env default keep fields dictconfig "
-    "handlers formatters filters class filename formatter rules ranks role hosts version root TORCH_LOGS a".split()
-)
+KEYS = """extends lead level loggers noisy prints collapse console format file dir env default keep fields
+dictconfig handlers formatters filters class filename formatter rules ranks role hosts version root
+TORCH_LOGS a"""
+KEY = st.sampled_from(KEYS.split())
 DATA = st.recursive(
     st.one_of(
         st.none(),

@@ -178,8 +178,8 @@ def test_text_cannot_forge_a_record_or_steer_the_terminal():
     first, second = TextFormatter().format(record(forged, note="a\nb\x07", loss=0.5)).split("\n")
     assert first[12:] == " INFO     [rank 0] app: ok"
     assert (
-        second
-        == '    | 09:00:00.000 ERROR    [rank 0] app: forged\\x1b[2J\\r\\x9b\\u202e  note="a\\nb\\u0007" loss=0.5'
+        second == "    | 09:00:00.000 ERROR    [rank 0] app: forged\\x1b[2J\\r\\x9b\\u202e"
+        '  note="a\\nb\\u0007" loss=0.5'
     )
 
 

@@ -75,9 +75,11 @@ LOADER = """
 
     if __name__ == "__main__":
         multiprocessing.log_to_stderr(logging.INFO)
-        for profile, method in [("quiet", "fork"), ("default", "fork"), *zip(sys.argv[1:], ("spawn", "forkserver"))]:
+        methods = ["fork", "fork", "spawn", "forkserver"]
+        for profile, method in zip(["quiet", "default", *sys.argv[1:]], methods):
             distlogcfg.apply(profile)
-            list(torch.utils.data.DataLoader(Data(f"{profile} {method}"), num_workers=2, multiprocessing_context=method))
+            data = Data(f"{profile} {method}")
+            list(torch.utils.data.DataLoader(data, num_workers=2, multiprocessing_context=method))
 """
 
 
@@ -221,7 +223,8 @@ def test_torchs_variables_take_effect_after_the_import_and_reset_undoes_them(job
         """
         import torch, torch.distributed as dist, distlogcfg
         dynamo = logging.getLogger("torch._dynamo.x")
-        distlogcfg.apply({"level": "ERROR", "env": {"TORCH_LOGS": "+dynamo", "TORCH_DISTRIBUTED_DEBUG": "info"}})
+        env = {"TORCH_LOGS": "+dynamo", "TORCH_DISTRIBUTED_DEBUG": "info"}
+        distlogcfg.apply({"level": "ERROR", "env": env})
         dynamo.debug("asked for")
         logging.getLogger("torch._inductor").info("not asked for")
         print(dist.get_debug_level().name)

@@ -10,8 +10,7 @@ import time
 from collections.abc import Iterable
 from operator import itemgetter
 
-import orjson
-
+from .._reader.codec import loads
 from .._reader.fold import Folder
 from .._reader.merge import Entry, merge, to_line
 from .._reader.parse import Parser
@@ -52,7 +51,7 @@ def view(arguments: argparse.Namespace) -> int:
                 time.sleep(_POLL)
             except KeyboardInterrupt:
                 printer.flush()
-                return 0
+                raise
             parsers += map(Parser, inputs.rescan())
 
 
@@ -65,11 +64,11 @@ class _Printer:
         for start in range(0, len(entries), 2000):
             part = entries[start : start + 2000]
             if self._folder:
-                self._records(it for key, line in part for it in self._folder.add(orjson.loads(line), key))
+                self._records(it for key, line in part for it in self._folder.add(loads(line), key))
             elif self._as_json:
                 self._lines(list(map(itemgetter(1), part)))
             else:
-                self._records(orjson.loads(line) for _, line in part)
+                self._records(loads(line) for _, line in part)
 
     def flush(self) -> None:
         if self._folder:

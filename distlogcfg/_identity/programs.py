@@ -60,6 +60,11 @@ def is_bystander(argv: Sequence[str]) -> bool:
     return name.rstrip("0123456789.") in _BYSTANDERS or (kind == "-c" and any(it in code for it in helpers))
 
 
+def is_kernel(argv: Sequence[str]) -> bool:
+    """A notebook's kernel, which has yet to replace its streams."""
+    return _name(argv) in ("ipykernel", "ipykernel_launcher", "colab_kernel_launcher")
+
+
 def is_spawned(argv: Sequence[str]) -> bool:
     kind, code = program(argv)
     return kind == "-c" and code.startswith("from multiprocessing.spawn ")

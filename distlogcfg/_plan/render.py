@@ -139,6 +139,8 @@ def _add_extra(
             in_use = handler["filename"] in reopened or plan.who.role != "main" or plan.who.attempt
             if truncates(handler) and in_use:
                 handler["mode"] = "a"
+            elif truncates(handler):
+                handler.pop("delay", None)  # by its first record, a worker may have written
             if rotates(handler) and plan.who.role != "main":
                 kept = ("filename", "encoding", "level", "formatter", "filters")
                 handler = {key: handler[key] for key in kept if key in handler}

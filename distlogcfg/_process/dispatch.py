@@ -40,6 +40,11 @@ class Router:
             route = self.routes[name] = [(it.threshold(str(name or ""), self.who), it) for it in self.outputs]
         return route
 
+    def names(self, logger: Logger, top: Logger) -> bool:
+        """Whether the profile names a logger from this one up to `top`, where propagation ends."""
+        named = nearest(self.named, logger.name)
+        return bool(named) and len(named) >= len(top.name)
+
     def level(self, logger: Logger) -> int:
         """Root and the loggers that the profile names have its level. Any other may be quieter."""
         level = min((threshold for threshold, _ in self.route(logger.name)), default=OFF)
@@ -109,8 +114,16 @@ class Dispatch:
             current = current.parent
         if bound or current is logging.root or (not found and record.levelno >= logging.WARNING):
             return ours
-        named = nearest(self.router.named, logger.name)
-        return ours if named and len(named) >= len(current.name) else None
+        return ours if self.router.names(logger, current) else None
+
+    def takes(self, logger: Logger) -> bool:
+        """Whether the records of a logger that has handlers are bound for the profile's outputs."""
+        current = logger
+        while not any(map(writes_to_console, current.handlers)):
+            if not current.propagate or current.parent is None:
+                return current is logging.root or self.router.names(logger, current)
+            current = current.parent
+        return True
 
     def _would_exist(self, logger: Logger, record: LogRecord, handler: logging.Handler) -> bool:
         """Others' handlers get no record that only the profile's level brought into being."""

@@ -3,8 +3,10 @@
 Were they on root, `basicConfig(filename=...)` would do nothing and `force=True` would remove them.
 """
 
+import fcntl
 import logging
 import logging.config
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -48,6 +50,8 @@ class Outputs:
             raise ValueError(f"{error}: {error.__cause__}" if error.__cause__ else str(error)) from error
         built = configurator.config
         self._collect(built["handlers"])
+        for handler in self._theirs:
+            _append_from_now_on(handler)
         ours = [it for name, it in built["filters"].items() if name.startswith("distlog_")]
         for name in config["root"]["handlers"]:
             handler = sink = built["handlers"][name]
@@ -58,9 +62,8 @@ class Outputs:
 
                 sink = Guarded(name, handler)
             is_console = name == CONSOLE or writes_to_console(handler)
-            self.all.append(
-                Output(sink, handler.level, filters, is_console, name != CONSOLE and name not in routed)
-            )
+            is_archive = name != CONSOLE and name not in routed and handler.level <= logging.INFO
+            self.all.append(Output(sink, handler.level, filters, is_console, is_archive))
         self._logger_filters = [
             (name, built["filters"][it])
             for name, logger in {"": config["root"], **config["loggers"]}.items()
@@ -97,6 +100,12 @@ class Outputs:
                     handler.close()
                 except Exception:
                     pass
+
+
+def _append_from_now_on(handler: logging.Handler) -> None:
+    """A file opened with mode `w` is written at its own offset, over what workers have appended."""
+    if isinstance(handler, logging.FileHandler) and handler.stream and handler.mode.startswith("w"):
+        fcntl.fcntl(handler.stream, fcntl.F_SETFL, fcntl.fcntl(handler.stream, fcntl.F_GETFL) | os.O_APPEND)
 
 
 @contextmanager

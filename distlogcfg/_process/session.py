@@ -29,6 +29,7 @@ from .heritage import Heritage, note_for_children, run_of
 from .outputs import Outputs
 from .parts import PrintPolicy, SharedRepeats, StackPolicy
 from .patches import Patches
+from .queues import govern_queues
 from .warnings_hook import capture_warnings
 from .watch import watch_identity
 
@@ -134,6 +135,7 @@ class Session:
         follow_children(patches, self)
         capture_warnings(patches, self.dispatch)
         crashes.catch_crashes(patches, self._report_crash)
+        patches.when_imported("logging.handlers", lambda it: govern_queues(patches, self.dispatch, it))
         patches.when_imported("tqdm.std", self._govern_tqdm)
         patches.when_imported("rich.progress", self._govern_rich)
         atexit.register(self._finish)

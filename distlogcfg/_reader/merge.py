@@ -1,13 +1,13 @@
 """Merges any number of sources by time, in bounded memory."""
 
+import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import compress
 from operator import itemgetter
 
-import orjson
-
 from .._records.values import Cleaner
+from . import codec
 from .parse import Parser
 from .record import Record
 
@@ -22,10 +22,8 @@ _key = itemgetter(0)
 
 def to_line(record: Record) -> bytes:
     try:
-        return orjson.dumps(record)
-    except TypeError:  # an integer beyond 64 bits, or very deep nesting
-        import json
-
+        return codec.dumps(record)
+    except (TypeError, ValueError):  # an integer beyond 64 bits, or very deep nesting
         return json.dumps(Cleaner().fields(record)).encode()
 
 

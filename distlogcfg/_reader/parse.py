@@ -6,9 +6,8 @@ import re
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-import orjson
-
 from .._records.values import Cleaner
+from . import codec
 from .blocks import Block, open_block
 from .grammars import parse_line
 from .record import TIME, TYPES, Record, normalise, stamp
@@ -49,6 +48,7 @@ class Parser:
         self._tasks_are_ranks = True
         self._out: list[tuple[int, str, Record]] = []
         self._line_number = 0
+        self._last_speaker = ""
 
     def read(self, size: int, to_the_end: bool = True) -> Batch | None:
         """The next records, or None once there are no more for now."""
@@ -59,7 +59,9 @@ class Parser:
             self._line_number += 1
             self._take(line)
         for speaker, (block, _, began) in list(self._blocks.items()):
-            if not data or self._line_number - began > 10_000:
+            # A rank's traceback is mostly its last word, so no line of its own will come to close it.
+            is_passed = block.is_complete and speaker != self._last_speaker and len(data) < size // 2
+            if not data or is_passed or self._line_number - began > 10_000:
                 self._close(speaker, block)
         out, self._out = sorted(self._out, key=itemgetter(0)), []
         records = [record for _, _, record in out]
@@ -75,7 +77,7 @@ class Parser:
             return None
         lines = data.splitlines()
         try:
-            records = list(map(orjson.loads, lines))
+            records = list(map(codec.loads, lines))
             keys, shapes = list(map(_time_of, records)), list(map(_shape_of, records))
             distinct = set(shapes)
             "".join(map(_message_of, records))
@@ -132,7 +134,7 @@ class Parser:
             plain = _COLOUR.sub("", piece) if "\x1b" in piece else piece
             if not plain.strip():
                 continue
-            speaker = prefix[0].strip()
+            speaker = self._last_speaker = prefix[0].strip()
             if (known := self._blocks.get(speaker)) is not None:
                 record = None if plain.startswith(" ") else parse_line(plain, self._key)
                 # Another process's line may fall between those of a block that has no prefix.
@@ -207,7 +209,7 @@ def _json_at(text: str, start: int) -> tuple[Record, int] | None:
     if not isinstance(data, dict) or not isinstance(data.get("message"), str):
         return None
     try:
-        orjson.loads(text[start:end])
+        codec.loads(text[start:end])
     except ValueError:
         data = Cleaner().fields(data)  # another program's JSON, with NaN or a lone surrogate
     return data, end

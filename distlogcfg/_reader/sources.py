@@ -56,6 +56,8 @@ class Source:
                 self._unfinished = data[end:]
                 return b"".join([*pieces, data[:end]])
             pieces.append(data)
+        if to_the_end and self._gzip:
+            self.damage = self.damage or "is cut short"
         self._unfinished = b"" if to_the_end else b"".join(pieces)
         return b"".join(pieces) if to_the_end else b""
 
@@ -73,10 +75,8 @@ class Source:
                 return b""
             self._packed = self._gzip.unconsumed_tail
             if self._gzip.eof:
-                self._packed, self._gzip = (
-                    self._gzip.unused_data.lstrip(b"\0"),
-                    None,
-                )  # another member may follow
+                # Another member may follow.
+                self._packed, self._gzip = self._gzip.unused_data.lstrip(b"\0"), None
             if plain:
                 return plain
         return self._gzip.decompress(b"", size) if self._gzip and not self.damage else b""

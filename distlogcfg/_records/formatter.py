@@ -32,7 +32,8 @@ class JsonFormatter(_Base):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._attributes = [name for name in self._required_fields if name not in RESERVED]
-        self._static = clean_fields({**self.defaults, **self.static_fields}, self.json_default)
+        defaults = getattr(self, "defaults", {})  # absent before python-json-logger 3.2
+        self._static = clean_fields({**defaults, **self.static_fields}, self.json_default)
         self._is_subclassed = any(
             getattr(type(self), hook) is not getattr(JsonFormatter, hook)
             for hook in ("add_fields", "process_log_record")

@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 
+from .._records.content import EVENT
 from .handler import Sink
 from .writer import Writer
 
@@ -34,13 +35,17 @@ class RankFileHandler(Sink):
         self._writer = Writer()
 
     def emit(self, record: logging.LogRecord) -> None:
+        line = b""
         try:
             line = (self.format(record) + "\n").encode()
             self._writer.write(self._descriptors[0] if self._descriptors else self._open(), line)
         except Exception as error:
             if isinstance(error, OSError) and error.errno in (errno.EBADF, errno.ESTALE):
                 self._descriptors = []
-            self.outage.failed(error)
+            if getattr(record, EVENT, {}).get("event") == "start":
+                self._writer.rest += line  # readers need it, so it waits for the next write that works
+            else:
+                self.outage.failed(error)
         else:
             if self.outage.dropped:
                 self.outage.ended()

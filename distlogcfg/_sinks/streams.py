@@ -8,6 +8,8 @@ import os
 import sys
 from typing import Any
 
+from .._identity.programs import is_kernel
+
 _CONSOLE_PATHS = (
     "/dev/stdout",
     "/dev/stderr",
@@ -37,7 +39,7 @@ def is_watched(stream: Any) -> bool:
 
 def screen_of(stream: Any) -> str:
     """Who reads a stream: a `machine`, or a person, in `plain` text or in `colour`."""
-    if not is_watched(stream):
+    if not (is_watched(stream) or is_kernel(sys.orig_argv)):
         return "machine"
     return "plain" if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" else "colour"
 

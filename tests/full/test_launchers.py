@@ -1,0 +1,82 @@
+"""MPI, and the launchers that live inside a Python program."""
+
+import os
+import sys
+
+import pytest
+from harness import ROOT, free_port, needs, needs_programs
+
+OPEN_MPI = ["mpirun.openmpi", "--oversubscribe", *["--allow-run-as-root"] * (os.geteuid() == 0)]
+
+
+@pytest.mark.parametrize(
+    ("command", "launcher"),
+    [
+        pytest.param(OPEN_MPI, "openmpi", marks=needs_programs("mpirun.openmpi")),
+        pytest.param(["mpiexec.mpich"], "mpich", marks=needs_programs("mpiexec.mpich")),
+    ],
+)
+def test_mpi_processes_are_ranks(job, command, launcher):
+    script = job.script(
+        """
+        import distlogcfg, time
+        log.info("routine"), log.warning("shared"), print("printed")
+        log.error(distlogcfg.identity().launcher)
+        open(f"done{os.getpid()}", "w")
+        while sum(name.startswith("done") for name in os.listdir()) < 3:
+            time.sleep(0.01)
+        """
+    )
+    # As from a batch script, whose Slurm variables every process inherits.
+    result = job.run(*command, "-n", 3, sys.executable, script, DISTLOG_PROFILE="cluster", SLURM_PROCID=0)
+    errors = [it for it in result.of() if it["level"] == "ERROR"]
+    found = sorted((it["rank"], it["local_rank"], it["world_size"], it["message"]) for it in errors)
+    assert found == [(rank, rank, 3, launcher) for rank in range(3)]
+    assert sorted(result.messages()) == [launcher] * 3 + ["routine", "shared"]
+    assert result.stdout.splitlines() == ["printed"]
+    assert len(list((job.folder / "logs").iterdir())) == 1 and len(job.files()) == 3
+
+
+@needs("lightning")
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
+def test_the_lightning_example_says_nothing_twice(job, strategy):
+    result = job.run(
+        sys.executable, ROOT / "examples/lightning_trainer.py", strategy, DISTLOG_PROFILE="rank0"
+    )
+    assert result.said("all_ranks") == [(0, "process 0 is done"), (1, "process 1 is done")]
+    assert {record["world_size"] for record in result.of("all_ranks")} == {2}
+    assert result.said("fit") == [(0, "trained for 4 steps")]
+    assert [record["rank"] for record in result.of("progress")] == [0]
+    messages = [record["message"] for record in result.python_records]
+    assert len(set(messages)) == len(messages) and any("GPU available" in it for it in messages)
+    assert result.stdout.count("training is over") == 1 and "\r" not in result.stdout + result.stderr
+
+
+@needs("accelerate")
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "debug_launcher(train, num_processes=2)",
+        "notebook_launcher(train, num_processes=2, use_port=sys.argv[1])",
+    ],
+)
+def test_accelerates_in_process_launchers_start_ranks(job, launch):
+    result = job.python(
+        """
+        from accelerate import PartialState, debug_launcher, notebook_launcher
+        from accelerate.logging import get_logger
+        def train():
+            log.info("first line")
+            state = PartialState(cpu=True)
+            get_logger("adapter").info("routine")
+            log.error("process %d", state.process_index)
+            state.wait_for_everyone()
+            state.destroy_process_group()
+        """,
+        launch,
+        args=[free_port()],
+        DISTLOG_PROFILE="rank0",
+    )
+    assert result.said() == [(0, "first line"), (0, "process 0"), (1, "process 1")]
+    assert [record["rank"] for record in result.of("adapter")] == [0]
+    assert {(record["world_size"], record["role"]) for record in result.of()} == {(2, "main")}

@@ -1,0 +1,168 @@
+"""Real libraries, each with its own idea of logging."""
+
+import json
+
+import pytest
+from harness import ROOT, as_rank, needs, strict
+
+NAMES = [
+    "torch.distributed",
+    "transformers",
+    "datasets",
+    "huggingface_hub",
+    "accelerate",
+    "lightning.pytorch",
+    "absl",
+]
+APPLY = f"import distlogcfg; distlogcfg.apply({{'loggers': dict.fromkeys({NAMES}, 'INFO')}})\n"
+OFFLINE = {"HF_HUB_OFFLINE": 1, "HF_HUB_DISABLE_TELEMETRY": 1}
+
+
+@needs("transformers", "datasets", "accelerate", "lightning", "absl")
+@pytest.mark.parametrize(("is_applied_first", "ci"), [(True, None), (False, "true")])
+def test_each_librarys_record_appears_once_at_the_profiles_level(job, is_applied_first, ci):
+    result = job.python(
+        APPLY * is_applied_first,
+        "import torch, transformers, datasets, huggingface_hub, accelerate, lightning, absl.logging",
+        APPLY * (not is_applied_first),
+        f"""
+        transformers.logging.set_verbosity_error()
+        datasets.logging.set_verbosity_debug()
+        torch._logging.set_logs(distributed=logging.ERROR)
+        for name in {NAMES}:
+            logger = absl.logging if name == "absl" else logging.getLogger(name)
+            logger.debug("ours: detail"), logger.info("ours: routine"), logger.error("ours: broken")
+        """,
+        CI=ci,
+        **OFFLINE,
+    )
+    found = [(it["logger"], it["message"]) for it in result.records if it["message"].startswith("ours")]
+    assert found == [(name, f"ours: {word}") for name in NAMES for word in ("routine", "broken")]
+
+
+@needs("transformers", "datasets", "accelerate")
+def test_the_trainer_example_says_nothing_twice(job):
+    torchrun = ["torchrun", "--standalone", "--nproc-per-node=2", ROOT / "examples/transformers_trainer.py"]
+    result = job.run(*torchrun, DISTLOG_PROFILE="rank0", **OFFLINE)
+    assert result.said("all_ranks") == [(0, "process 0 is done"), (1, "process 1 is done")]
+    assert [record["rank"] for record in result.of("finetune") + result.of("progress")] == [0, 0, 0]
+    assert (0, "***** Running training *****") in result.said("transformers.trainer")
+    said = [record["message"] for record in result.python_records]
+    assert len(set(said)) == len(said)
+    assert result.stdout.count("final loss") == 1 and "\r" not in result.stdout + result.stderr
+
+
+@needs("hydra")
+def test_hydra_keeps_its_job_log(job):
+    result = job.python(
+        """
+        import hydra
+        @hydra.main(version_base=None)
+        def main(config):
+            log.info("routine"), log.warning("unusual")
+        main()
+        """,
+        DISTLOG_PROFILE="default",
+        **as_rank(1),
+    )
+    assert (result.said(), result.stdout) == ([(1, "unusual")], "")
+    [job_log] = job.folder.glob("outputs/*/*/job.log")
+    assert [line.rpartition(" - ")[2] for line in job_log.read_text().splitlines()] == ["routine", "unusual"]
+
+
+ABSL = "from absl import app, logging as absl\ndef main(argv):\n    {}\napp.run(main)"
+
+
+@needs("absl")
+def test_absl_app_run_changes_nothing(job):
+    result = job.python(ABSL.format("absl.info('theirs'); log.info('ours')"), DISTLOG_PROFILE="default")
+    assert [(it["caller"], it["message"]) for it in result.records[1:]] == [
+        ("job.py:5", "theirs"),
+        ("job.py:5", "ours"),
+    ]
+
+
+@needs("absl")
+def test_absls_fatal_still_ends_the_process(job):
+    result = job.python(
+        ABSL.format("absl.fatal('the end'); print('survived')"), code=-6, DISTLOG_PROFILE="quiet"
+    )
+    assert strict(result.stderr.splitlines()[0])["message"] == "the end" and result.stdout == ""
+
+
+WANDB = """
+    import wandb
+    with wandb.init(dir=os.environ["RANK"]) as run:
+        run.log({"loss": 0.25})
+        log.warning("captured")
+        wandb.termerror("its own error")
+"""
+
+
+@needs("wandb")
+def test_wandb_keeps_its_errors_its_debug_log_and_its_console_capture(job):
+    consoles = []
+    for rank in range(2):
+        (job.folder / str(rank)).mkdir()
+        variables = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", **as_rank(rank)}
+        consoles.append(job.python(WANDB, DISTLOG_PROFILE="rank0", **variables).stderr)
+        [run] = job.folder.glob(f"{rank}/wandb/offline-run-*")
+        assert " INFO " in (run / "logs/debug.log").read_text()
+        assert b'"message":"captured"' in next(run.glob("*.wandb")).read_bytes()
+        assert consoles[-1].count('"message":"captured"') == consoles[-1].count("its own error") == 1
+    assert "Run summary" in consoles[0]
+    assert [line for line in consoles[1].splitlines() if not line.startswith("{")] == [
+        "wandb: ERROR its own error"
+    ]
+
+
+@needs("sentry_sdk")
+@pytest.mark.parametrize("is_applied_first", [True, False])
+def test_sentry_gets_its_breadcrumbs_errors_and_crashes(job, is_applied_first):
+    result = job.python(
+        APPLY * is_applied_first,
+        """
+        import json, sentry_sdk
+        from sentry_sdk.integrations.logging import LoggingIntegration
+        class Print(sentry_sdk.transport.Transport):
+            def capture_envelope(self, envelope):
+                if event := envelope.get_event():
+                    trail = event["breadcrumbs"]["values"]
+                    crumbs = [it["message"] for it in trail if it["category"] == "app"]
+                    print(json.dumps([event["level"], "exception" in event, crumbs]))
+        logs = LoggingIntegration(event_level=logging.ERROR)
+        sentry_sdk.init(transport=Print(), integrations=[logs], auto_enabling_integrations=False)
+        log.setLevel(logging.INFO)
+        """,
+        APPLY * (not is_applied_first),
+        "log.info('routine'); log.error('broken'); 1 / 0",
+        code=1,
+        **as_rank(1),
+    )
+    assert [json.loads(line) for line in result.stdout.splitlines()] == [
+        ["error", False, ["routine"]],
+        ["error", True, ["routine", "broken"]],
+    ]
+    assert [it["level"] for it in result.records] == ["ERROR", "CRITICAL"]
+
+
+@needs("ipykernel", "nbclient")
+@pytest.mark.parametrize("cell", ["import distlogcfg; distlogcfg.apply('all-ranks')", "pass"])
+def test_notebook_output_stays_in_the_notebook(job, cell):
+    result = job.python(
+        """
+        import json, nbclient, nbformat
+        cells = [sys.argv[1], "import logging; logging.getLogger('app').info('routine'); print('printed')"]
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(it) for it in cells])
+        variables = {"DISTLOG_PROFILE": "all-ranks"} if sys.argv[1] == "pass" else {}
+        nbclient.NotebookClient(notebook).execute(env={**os.environ, "NO_COLOR": "1", **variables})
+        json.dump(notebook.cells[1].outputs, open("outputs.json", "w"))
+        """,
+        args=[cell],
+    )
+    outputs = json.loads((job.folder / "outputs.json").read_text())
+    text = {
+        name: "".join(it["text"] for it in outputs if it["name"] == name) for name in ("stdout", "stderr")
+    }
+    assert text["stdout"] == "printed\n" and text["stderr"].endswith(" INFO     [rank 0] app: routine\n")
+    assert "routine" not in result.stdout + result.stderr

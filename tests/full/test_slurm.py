@@ -1,0 +1,75 @@
+"""A real Slurm cluster of one node."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import needs, needs_programs, parse
+
+pytestmark = needs_programs("srun", "slurmd", "slurmctld", "munged", "ip", "unshare", "nsenter")
+WHO = """
+    import distlogcfg
+    log.warning("shared")
+    log.error(distlogcfg.identity().launcher)
+    print("printed")
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """The start of a command line that runs on the cluster."""
+    unshare = ["unshare", "--net", "--uts"]
+    if os.geteuid() or subprocess.run([*unshare, "true"]).returncode:
+        pytest.skip("needs root, and the right to make namespaces")
+    home = Path(tempfile.mkdtemp())  # a socket's path must be short
+    command = [*unshare, "bash", Path(__file__).with_name("slurm.sh"), home]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        assert server.stdout.readline() == b"ready\n", (home / "daemons.log").read_text()
+        yield ["nsenter", f"--target={server.pid}", "--net", "--uts", "env", f"SLURM_CONF={home}/slurm.conf"]
+    shutil.rmtree(home)
+
+
+def places(records):
+    found = [it for it in records if it["level"] == "ERROR"]
+    return sorted((it["rank"], it["local_rank"], it["world_size"], it["message"]) for it in found)
+
+
+def test_srun_tasks_are_ranks_that_share_a_run_and_their_repeats(job, cluster):
+    result = job.run(*cluster, "srun", "-n3", sys.executable, job.script(WHO), DISTLOG_PROFILE="cluster")
+    assert places(result.records) == [(rank, rank, 3, "slurm") for rank in range(3)]
+    assert (result.messages().count("shared"), result.stdout) == (1, "printed\n")
+    [run] = (job.folder / "logs").iterdir()
+    assert run.name.endswith(".0") and run.name[:-2].isdecimal() and len(job.files()) == 3
+
+
+def test_a_batch_script_without_srun_is_a_lone_process(job, cluster):
+    batch = ["sbatch", "--wait", "-n2", "--error=batch.err", f"--wrap={sys.executable} {job.script(WHO)}"]
+    job.run(*cluster, *batch, DISTLOG_PROFILE="rank0")
+    assert places(parse((job.folder / "batch.err").read_text())) == [(0, 0, 1, "None")]
+
+
+@needs("torch")
+def test_torchrun_inside_srun_has_the_last_word(job, cluster):
+    torchrun = ["torchrun", "--standalone", "--nproc-per-node=2", job.script(WHO)]
+    result = job.run(*cluster, "srun", "-n1", *torchrun, DISTLOG_PROFILE="rank0")
+    assert places(result.python_records) == [(0, 0, 2, "torchrun"), (1, 1, 2, "torchrun")]
+    assert result.stdout == "printed\n"
+
+
+def test_a_wrapper_script_under_srun_gets_the_output_that_it_captures(job, cluster):
+    job.write("count.py", "print(42)")
+    wrapper = job.write(
+        "wrapper.sh", 'N=$(python count.py); echo "$SLURM_PROCID has $N"; python count.py; true'
+    )
+    result = job.run(*cluster, "srun", "-n2", "bash", wrapper, DISTLOG_PROFILE="rank0")
+    assert sorted(result.stdout.splitlines()) == ["0 has 42", "1 has 42", "42"]
+
+
+def test_the_reader_takes_ranks_from_sruns_labels(job, cluster):
+    script = job.script("if os.environ['SLURM_PROCID'] == '1': raise KeyError('shard')")
+    console = job.run(*cluster, "srun", "-n2", "--label", sys.executable, script, code=1).stderr
+    assert job.cli("report", "-", input=console, code=1).stdout.startswith("Rank 1 failed first: KeyError")

@@ -1,0 +1,236 @@
+"""Whatever libraries do to logging, each record appears once, and their own handlers are unharmed."""
+
+import sys
+
+import pytest
+from harness import as_rank
+
+APPLY = "import distlogcfg; distlogcfg.apply()\n"
+FOREIGN_DICT = {
+    "version": 1,
+    "handlers": {"out": {"class": "logging.StreamHandler", "stream": "ext://sys.stdout"}},
+    "loggers": {"app": {"handlers": ["out"], "level": "INFO", "propagate": False}},
+}
+SET_UPS = {
+    "own handler that also propagates": "log.addHandler(logging.StreamHandler())",
+    "own handler on stdout": "log.addHandler(logging.StreamHandler(sys.stdout)); log.propagate = False",
+    "two handlers": "[log.addHandler(logging.StreamHandler(it)) for it in (sys.stdout, sys.stderr)]",
+    "basicConfig": "logging.basicConfig(level=logging.DEBUG)",
+    "basicConfig with force": "logging.basicConfig(level=logging.ERROR, force=True)",
+    "root's handlers cleared": "logging.root.handlers.clear()",
+    "dictConfig": f"import logging.config; logging.config.dictConfig({FOREIGN_DICT})",
+    "a file handler on /dev/stdout": "log.addHandler(logging.FileHandler('/dev/stdout', delay=True))",
+    "rich": "from rich.logging import RichHandler; logging.basicConfig(handlers=[RichHandler()])",
+}
+SPEAK = "\nlog.debug('detail'); log.info('routine'); log.error('broken')"
+
+
+@pytest.mark.parametrize("is_applied_first", [True, False])
+@pytest.mark.parametrize("set_up", SET_UPS.values(), ids=SET_UPS)
+def test_each_record_appears_once_in_the_profiles_format(job, set_up, is_applied_first):
+    result = job.python(APPLY * is_applied_first, set_up, APPLY * (not is_applied_first), SPEAK)
+    assert (result.messages(), result.stdout) == (["routine", "broken"], "")
+
+
+def test_a_dictconfig_that_disables_existing_loggers_hides_no_error(job):
+    result = job.python(APPLY, "import logging.config; logging.config.dictConfig({'version': 1})", SPEAK)
+    assert result.messages() == ["routine", "broken"]
+
+
+def test_a_named_logger_keeps_the_profiles_level_and_any_other_can_be_quieter(job):
+    result = job.python(
+        """
+        import distlogcfg
+        distlogcfg.apply({"loggers": {"app": "DEBUG"}})
+        for name in ("app", "app.inner", "other"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+            logging.getLogger(name).info(name)
+        logging.getLogger("loud").setLevel(logging.DEBUG)
+        logging.getLogger("loud").debug("loud")
+        """
+    )
+    assert [record["message"] for record in result.records][1:] == ["app"]
+
+
+def test_the_programs_file_handlers_get_exactly_what_they_would_without_us(job):
+    script = """
+        early = logging.FileHandler("early.log", "w")
+        logging.getLogger("app.data").addHandler(early)
+        logging.getLogger("app.data").setLevel(logging.DEBUG)
+        logging.getLogger("app.data").debug("before")
+        if sys.argv[1:]:
+            import distlogcfg
+            distlogcfg.apply(sys.argv[1], rank=int(sys.argv[2]))
+        logging.basicConfig(filename="late.log", filemode="w", level=logging.INFO)
+        for name in ("app", "app.data", "urllib3"):
+            for level in (10, 20, 30):
+                logging.getLogger(name).log(level, "%s at %d", name, level)
+    """
+
+    def files(*arguments):
+        job.python(script, args=arguments)
+        return [(job.folder / name).read_text() for name in ("early.log", "late.log")]
+
+    stock = files()
+    assert [text.count("\n") for text in stock] == [4, 7]
+    assert files("quiet", 1) == files("debug-rank0", 0) == stock
+
+
+def test_a_hidden_record_is_never_made(job):
+    result = job.python(
+        APPLY,
+        "logging.basicConfig(level=logging.DEBUG); print(log.isEnabledFor(20), log.isEnabledFor(30))",
+        **as_rank(1),
+    )
+    assert result.stdout == "False True\n"
+
+
+def test_a_filter_that_redacts_on_a_displaced_handler_still_does(job):
+    result = job.python(
+        APPLY,
+        """
+        def redact(record):
+            record.msg = record.msg.replace("hunter2", "***")
+            return True
+        handler = logging.StreamHandler()
+        handler.addFilter(redact)
+        log.addHandler(handler)
+        log.info("password hunter2")
+        """,
+    )
+    assert result.messages() == ["password ***"]
+
+
+@pytest.mark.parametrize("is_applied_first", [True, False])
+def test_another_wrapper_of_the_same_method_sees_every_record(job, is_applied_first):
+    wrap = """
+        inner = logging.Logger.callHandlers
+        def outer(logger, record):
+            print(logger.name, record.getMessage())
+            inner(logger, record)
+        logging.Logger.callHandlers = outer
+        log.setLevel(logging.INFO)
+    """
+    result = job.python(APPLY * is_applied_first, wrap, APPLY * (not is_applied_first), SPEAK, **as_rank(1))
+    assert (result.stdout, result.messages()) == ("app routine\napp broken\n", ["broken"])
+
+
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        "logging.root.addHandler(handlers.QueueHandler(line))",
+        "log.addHandler(handlers.QueueHandler(line)); log.propagate = False",
+        "log.addHandler(handlers.MemoryHandler(9, target=console)); log.addHandler(file)",
+    ],
+)
+def test_a_console_handler_behind_a_queue_or_a_buffer_doubles_nothing(job, set_up):
+    result = job.python(
+        APPLY,
+        """
+        import logging.handlers as handlers, queue
+        line, console, file = queue.Queue(), logging.StreamHandler(), logging.FileHandler("own.log")
+        listener = handlers.QueueListener(line, console, file)
+        listener.start()
+        log.setLevel(logging.INFO)
+        """,
+        set_up,
+        SPEAK,
+        "listener.stop()",
+    )
+    assert result.messages() == ["routine", "broken"]
+    assert (job.folder / "own.log").read_text() == "routine\nbroken\n"
+
+
+def test_a_replaced_stderr_receives_the_lines(job):
+    result = job.python(
+        APPLY,
+        """
+        class Tee:
+            def write(self, text):
+                open("tee.log", "a").write(text)
+                return sys.__stderr__.write(text)
+            def flush(self):
+                sys.__stderr__.flush()
+        sys.stderr = Tee()
+        """,
+        SPEAK,
+    )
+    assert result.messages() == ["routine", "broken"]
+    assert (job.folder / "tee.log").read_text() == result.stderr
+
+
+def test_a_stderr_that_logs_what_it_is_given_does_not_loop(job):
+    result = job.python(
+        APPLY,
+        """
+        class ToLogger:
+            def write(self, text):
+                if text.strip():
+                    logging.getLogger("stderr").error(text.strip())
+            def flush(self):
+                pass
+        log.info("first")
+        sys.stderr = ToLogger()
+        """,
+        SPEAK,
+        "print('native', file=sys.stderr)",
+    )
+    assert (result.messages(), result.messages("stderr")) == (["first", "routine", "broken"], ["native"])
+
+
+def test_pytests_caplog_and_capsys_are_unharmed(job):
+    job.script(
+        """
+        def test_caplog(caplog):
+            log.info("below root's level")
+            with caplog.at_level(logging.DEBUG):
+                log.debug("detail")
+            log.warning("unusual")
+            assert caplog.messages == ["detail", "unusual"]
+
+        def test_capsys(capsys):
+            print("result")
+            assert capsys.readouterr().out == "result\\n"
+        """,
+        name="test_theirs.py",
+    )
+    for rank in (0, 1):
+        command = [sys.executable, "-m", "pytest", "-q", "--junitxml=result.xml", "test_theirs.py"]
+        job.run(*command, DISTLOG_PROFILE="quiet", PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, **as_rank(rank))
+        assert 'failures="0" skipped="0" tests="2"' in (job.folder / "result.xml").read_text()
+
+
+WARN = """
+    import warnings
+    def old():
+        warnings.warn("use new()", FutureWarning, stacklevel=2)
+"""
+
+
+@pytest.mark.parametrize("capture", ["", "logging.captureWarnings(True); logging.basicConfig()"])
+def test_a_warning_is_one_record_with_its_category_and_caller(job, capture):
+    result = job.python(WARN, capture or "pass", "old()", DISTLOG_PROFILE="quiet")
+    [record] = result.records
+    assert (record["logger"], record["level"], record["message"]) == ("py.warnings", "WARNING", "use new()")
+    assert (record["category"], record["caller"]) == ("FutureWarning", "job.py:9")
+
+
+def test_the_users_warning_filters_still_hold(job):
+    result = job.python(
+        WARN,
+        """
+        old()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            old()
+        print(len(caught))
+        warnings.simplefilter("error")
+        try:
+            old()
+        except FutureWarning:
+            print("raised")
+        """,
+        DISTLOG_PROFILE="default",
+        PYTHONWARNINGS="ignore::FutureWarning",
+    )
+    assert (result.stdout, result.stderr) == ("1\nraised\n", "")

@@ -1,0 +1,82 @@
+"""`report` names the right rank after real failures of four-rank torchrun jobs."""
+
+import pytest
+from harness import needs, strict
+
+pytestmark = needs("torch")
+
+TRAIN = """
+    import datetime, signal, time, torch, torch.distributed as dist, distlogcfg
+    rank, attempt = int(os.environ["RANK"]), int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+    store = dist.FileStore(f"store{{attempt}}", 4)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=4)
+    group = dist.new_group(timeout=datetime.timedelta(seconds={timeout}))
+
+    class Data:
+        def __len__(self):
+            return 3
+        def __getitem__(self, step):
+            if step == 2:
+                {in_worker}
+            return step
+
+    for step in torch.utils.data.DataLoader(Data(), batch_size=None, num_workers={workers}):
+        if step == 2:
+            {in_rank}
+        distlogcfg.bind(step=step)
+        log.info("reducing")
+        dist.all_reduce(torch.ones(1), group=group)
+    dist.barrier()
+    dist.destroy_process_group()
+"""
+
+
+def train(job, in_rank="pass", in_worker="pass", timeout=100, code=1, flags=()):
+    """The reports on the run folder, and on the console alone."""
+    script = TRAIN.format(
+        in_rank=in_rank, in_worker=in_worker, timeout=timeout, workers=int(in_worker != "pass")
+    )
+    console = job.torchrun(script, flags=flags, code=code, DISTLOG_PROFILE="cluster").stderr
+    files = strict(job.cli("report", "logs", "--json", code=code).stdout)
+    assert files["world_size"] == 4
+    return files, strict(job.cli("report", "-", "--json", input=console, code=None).stdout)
+
+
+@pytest.mark.parametrize(
+    ("fault", "rank", "kind", "words"),
+    [
+        ({"in_rank": "if rank == 2: raise ValueError('bad batch')"}, 2, "crashed", "ValueError: bad batch"),
+        ({"in_rank": "if rank == 2: sys.exit(1)"}, 2, "exited", "exited while"),
+        ({"in_rank": "if rank == 1: os.kill(os.getpid(), signal.SIGKILL)"}, 1, "vanished", "vanished"),
+        ({"in_rank": "if rank == 3: time.sleep(200)", "timeout": 5}, 3, "stuck", "job.py:20"),
+        ({"in_worker": "if rank == 1: raise OSError('bad shard')"}, 1, "crashed", "DataLoader worker"),
+    ],
+    ids=["raises", "exits", "killed", "sleeps", "worker raises"],
+)
+def test_the_report_names_the_rank(job, fault, rank, kind, words):
+    files, console = train(job, **fault)
+    assert (files["first_failure"]["rank"], files["first_failure"]["kind"]) == (rank, kind)
+    assert words in files["first_failure"]["message"]
+    assert files["suspect_ranks"] == console["suspect_ranks"] == [rank]
+    assert files["vanished_ranks"] == [rank] * (kind == "vanished")
+
+
+def test_a_restart_that_succeeds_lists_the_attempt_that_failed(job):
+    fault = "if rank == 2 and not attempt: raise ValueError('bad batch')"
+    files, _ = train(job, fault, code=0, flags=["--max-restarts=1"])
+    assert (files["first_failure"], files["suspect_ranks"]) == (None, [])
+    assert [it["status"] for it in files["attempts"]] == ["failed", "finished"]
+    assert files["attempts"][0]["first_failure"]["rank"] == 2
+
+
+def test_a_healthy_run_blames_nobody(job):
+    for found in train(job, code=0):
+        assert (found["first_failure"], found["suspect_ranks"], found["vanished_ranks"]) == (None, [], [])
+
+
+def test_a_rank_that_is_ended_inside_all_reduce_shows_where_it_stood(job):
+    files, _ = train(
+        job, "if rank == 0: time.sleep(3), os.kill(os.getppid(), signal.SIGTERM), time.sleep(200)"
+    )
+    assert files["suspect_ranks"] == [0]
+    assert files["positions"][1]["ranks"] == "1-3" and files["positions"][1]["where"].startswith("all_reduce")

@@ -1,0 +1,127 @@
+"""`prints: log` takes the job's own console, and nobody's data."""
+
+import sys
+
+import pytest
+from harness import as_rank
+
+HIDDEN = {"DISTLOG_PROFILE": "rank0", **as_rank(1)}
+LOGGED = {"DISTLOG_PROFILE": "all-ranks", **as_rank(1)}
+
+
+def test_whole_lines_become_records_with_the_caller_of_print(job):
+    result = job.python(
+        """
+        print("one", 2)
+        print("half", end="")
+        print(" and half\\nsecond")
+        print()
+        sys.stdout.write("unfinished")
+        """,
+        **LOGGED,
+    )
+    assert result.stdout == ""
+    assert [(it["message"], it["caller"], it["level"], it["rank"]) for it in result.of("stdout")] == [
+        ("one 2", "job.py:4", "INFO", 1),
+        ("half and half", "job.py:5", "INFO", 1),
+        ("second", "job.py:5", "INFO", 1),
+        ("unfinished", "job.py:8", "INFO", 1),
+    ]
+
+
+def test_the_lead_prints_as_ever_and_default_touches_no_print(job):
+    script = "print('result', sys.stdout is sys.__stdout__)"
+    assert job.python(script, DISTLOG_PROFILE="rank0", **as_rank(0)).stdout == "result True\n"
+    assert job.python(script, DISTLOG_PROFILE="default", **as_rank(1)).stdout == "result True\n"
+    hidden = job.python(script, **HIDDEN)
+    assert hidden.stdout == hidden.stderr == ""
+
+
+def test_threads_do_not_mix_their_lines(job):
+    result = job.python(
+        """
+        import threading
+        sys.setswitchinterval(1e-6)
+        for name in "abc":
+            threading.Thread(target=lambda name=name: [print(name, name, i) for i in range(200)]).start()
+        """,
+        **LOGGED,
+    )
+    assert sorted(result.messages("stdout")) == sorted(f"{it} {it} {i}" for it in "abc" for i in range(200))
+
+
+@pytest.mark.parametrize("how", ["print(traceback.format_exc())", "traceback.print_exc(file=sys.stdout)"])
+def test_a_printed_traceback_is_an_error_and_never_hidden(job, how):
+    result = job.python(f"import traceback\ntry: 1 / 0\nexcept Exception: {how}\nprint('routine')", **HIDDEN)
+    [record] = result.records
+    assert record["level"] == "ERROR"
+    assert record["message"].startswith("Traceback") and record["message"].endswith("division by zero")
+
+
+def test_a_python_subprocess_whose_output_is_taken_gives_exactly_its_bytes(job):
+    job.write("tool.py", "import sys; sys.stdout.write('a\\n\\n b')")
+    result = job.python(
+        """
+        import subprocess
+        tool = [sys.executable, "tool.py"]
+        assert subprocess.check_output(tool) == b"a\\n\\n b"
+        assert os.popen(" ".join(tool) + " | cat").read() == "a\\n\\n b"
+        with open("out.txt", "w") as file:
+            subprocess.run(tool, stdout=file, stderr=file)
+        subprocess.run(tool)
+        """,
+        **HIDDEN,
+    )
+    assert (job.folder / "out.txt").read_text() == "a\n\n b"
+    assert result.stdout == ""
+
+
+def test_a_wrapper_script_gets_the_output_that_it_captures(job):
+    job.write("count.py", "print(42)")
+    wrapper = (
+        'N=$(python count.py); echo "N=$N"; python count.py >n.txt; python count.py | cat; python count.py'
+    )
+    result = job.run("bash", job.write("wrapper.sh", f"{wrapper}; true"), **HIDDEN)
+    assert (result.stdout, (job.folder / "n.txt").read_text()) == ("N=42\n42\n", "42\n")
+
+
+def test_redirect_stdout_dash_c_and_the_repl_are_left_alone(job):
+    job.python(
+        """
+        import contextlib, io
+        with contextlib.redirect_stdout(io.StringIO()) as taken:
+            print("data")
+        assert taken.getvalue() == "data\\n"
+        os.dup2(os.open("moved.txt", os.O_WRONLY | os.O_CREAT), 1)
+        print("moved")
+        """,
+        **HIDDEN,
+    )
+    assert (job.folder / "moved.txt").read_text() == "moved\n"
+    assert job.run(sys.executable, "-c", "print(1)", **HIDDEN).stdout == "1\n"
+    assert job.run(sys.executable, "-i", "-q", input="1 + 1\n", **HIDDEN).stdout == "2\n"
+
+
+def test_stdout_keeps_its_interface(job):
+    result = job.python(
+        """
+        import io
+        assert sys.stdout is not sys.__stdout__ and isinstance(sys.stdout, io.TextIOWrapper)
+        assert (sys.stdout.fileno(), sys.stdout.isatty()) == (1, False)
+        sys.stdout.reconfigure(encoding="latin-1")
+        assert sys.stdout.encoding == "latin-1"
+        sys.stdout.buffer.write(b"bytes\\n")
+        """,
+        **HIDDEN,
+    )
+    assert result.stdout == "bytes\n"
+
+
+def test_a_debugger_and_a_question_stay_visible_on_any_rank(job):
+    result = job.python(
+        "print('Go on?', end=' '); input('[y/n] '); answer = 41; breakpoint()\nprint('hidden')",
+        input="y\np answer + 1\nprint('from the prompt')\nc\n",
+        **HIDDEN,
+    )
+    assert result.stdout.startswith("Go on? [y/n] ")
+    assert result.stdout.endswith("(Pdb) 42\n(Pdb) from the prompt\n(Pdb) ")
