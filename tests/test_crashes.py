@@ -68,10 +68,14 @@ def test_exit_codes_and_ctrl_c_work_as_before(job, ending):
 @pytest.mark.parametrize("is_applied_first", [True, False])
 def test_another_hook_still_runs(job, is_applied_first):
     apply = "import distlogcfg; distlogcfg.apply('quiet')"
-    hook = "inner = sys.excepthook\nsys.excepthook = lambda *crash: (print(crash[0].__name__), inner(*crash))"
+    hook = """
+        def wrap(inner):
+            return lambda *crash: (print(crash[0].__name__), inner(*crash))
+        sys.excepthook = wrap(wrap(sys.excepthook))
+    """
     result = job.python(*([apply, hook] if is_applied_first else [hook, apply]), "1 / 0", code=1)
-    assert result.stdout == "ZeroDivisionError\n"
-    assert result.stderr.count('"level":"CRITICAL"') == 1
+    assert result.stdout == "ZeroDivisionError\n" * 2
+    assert [record["level"] for record in result.records] == ["CRITICAL"]
 
 
 def test_an_exception_in_a_finalizer_is_a_warning(job):

@@ -159,10 +159,10 @@ def test_a_full_disk_is_one_notice_and_writing_resumes_with_a_count(job, room):
         import glob, resource
         log.info("before")
         size = os.path.getsize(*glob.glob("logs/run/*.jsonl"))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size + {room}, -1))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size + {room}, resource.RLIM_INFINITY))
         """,
         DURING,
-        "resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1)); log.info('after')",
+        "resource.setrlimit(resource.RLIMIT_FSIZE, [resource.RLIM_INFINITY] * 2); log.info('after')",
         **EVERYTHING,
     )
     in_file, begun = job.files()["rank00001"], ["during 0"] * bool(room)

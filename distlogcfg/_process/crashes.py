@@ -6,7 +6,8 @@ import io
 import logging
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import CellType, FunctionType
 from typing import Any
 
 from .._identity import torch_facts
@@ -19,26 +20,23 @@ Report = Callable[[logging.LogRecord], bool]
 
 
 def catch_crashes(patches: Patches, report: Report) -> None:
-    """The hook that was there still runs, unless all that it would do is print the traceback again."""
+    """The hook that was there still runs, but the stock hook does not print the traceback again."""
 
     def in_main(original: Callable[..., None], kind: Any, error: Any, traceback: Any) -> None:
         interactive = hasattr(sys, "ps1") or isinstance(error, KeyboardInterrupt)
         shown = not interactive and _past_torch(lambda: _report(report, error, traceback, "crash"))
-        if not (shown and _only_prints(original)):
-            original(kind, error, traceback)
+        _call_hook(original, sys.__excepthook__ if shown else None, kind, error, traceback)
 
     def in_thread(original: Callable[..., None], crash: Any) -> None:
         name = getattr(crash.thread, "name", "?")
         exits = isinstance(crash.exc_value, SystemExit)
         shown = not exits and _report(report, crash.exc_value, crash.exc_traceback, "crash", thread=name)
-        if not (shown and without_undone(original) is threading.__excepthook__):
-            original(crash)
+        _call_hook(original, threading.__excepthook__ if shown else None, crash)
 
     def unraisable(original: Callable[..., None], ignored: Any) -> None:
         place = safe_text(ignored.object, repr) if ignored.object is not None else ignored.err_msg
         shown = _report(report, ignored.exc_value, ignored.exc_traceback, "", place=place)
-        if not (shown and without_undone(original) is sys.__unraisablehook__):
-            original(ignored)
+        _call_hook(original, sys.__unraisablehook__ if shown else None, ignored)
 
     patches.wrap(sys, "excepthook", in_main)
     patches.wrap(threading, "excepthook", in_thread)
@@ -105,9 +103,29 @@ def _past_torch(action: Callable[[], bool]) -> bool:
         sys.stderr = stream
 
 
-def _only_prints(hook: Any) -> bool:
-    """Whether this is the stock hook, bare or inside the wrappers that `init_process_group` adds."""
-    hook = without_undone(hook)
-    if getattr(hook, "__name__", "") == "_distributed_excepthook" and "old_hook" in hook.__code__.co_freevars:
-        return _only_prints(hook.__closure__[hook.__code__.co_freevars.index("old_hook")].cell_contents)
-    return hook is sys.__excepthook__
+def _call_hook(hook: Callable[..., None], muted: object, *arguments: Any) -> None:
+    """`muted` is the stock hook. The wrappers of torch and Sentry, like most, hold it in a closure."""
+    if without_undone(hook) is muted:
+        return
+    cells = [(cell, cell.cell_contents) for cell in _cells_holding(muted, hook)] if muted else []
+    for cell, _ in cells:
+        cell.cell_contents = lambda *arguments: None
+    try:
+        hook(*arguments)
+    finally:
+        for cell, stock in cells:
+            cell.cell_contents = stock
+
+
+def _cells_holding(wanted: object, function: object) -> Iterator[CellType]:
+    pending, seen = [function], set()
+    while pending:
+        function = without_undone(pending.pop())
+        if isinstance(function, FunctionType) and function not in seen:
+            seen.add(function)
+            for cell in function.__closure__ or ():
+                if cell == CellType():  # empty
+                    continue
+                if without_undone(cell.cell_contents) is wanted:
+                    yield cell
+                pending.append(cell.cell_contents)

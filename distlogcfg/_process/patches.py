@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 _ABSENT = object()
@@ -79,7 +79,7 @@ class Patches:
 
 def without_undone(function: Any) -> Any:
     """Looks through wrappers of ours that do nothing any more."""
-    while getattr(function, "_distlog_undone", _ABSENT) is function:
+    while isinstance(function, FunctionType) and vars(function).get("_distlog_undone") is function:
         function = vars(function)["__wrapped__"]
     return function
 

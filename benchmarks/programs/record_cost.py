@@ -1,5 +1,6 @@
 """One measurement, in a fresh process: `record_cost.py CASE FOLDER` prints microseconds per call."""
 
+import fcntl
 import logging
 import os
 import sys
@@ -23,10 +24,11 @@ def on_root(handler: logging.Handler, formatter: logging.Formatter | None = None
     return standard_call
 
 
-def json_logger(path: str) -> Call:
+def json_logger(path: str | None) -> Call:
     from pythonjsonlogger.json import JsonFormatter
 
-    return on_root(logging.FileHandler(path), JsonFormatter(FIELDS, static_fields=CONSTANT))
+    handler = logging.FileHandler(path) if path else logging.StreamHandler()
+    return on_root(handler, JsonFormatter(FIELDS, static_fields=CONSTANT))
 
 
 def json_logger_orjson(path: str) -> Call:
@@ -45,6 +47,17 @@ def floor(path: str) -> Call:
     class Write(logging.Handler):
         def handle(self, record: logging.LogRecord) -> bool:
             return bool(os.write(descriptor, b"x" * 250 + b"\n"))
+
+    return on_root(Write())
+
+
+def floor_pipe(path: str) -> Call:
+    class Write(logging.Handler):
+        def handle(self, record: logging.LogRecord) -> bool:
+            fcntl.lockf(2, fcntl.LOCK_EX, 1, 1)
+            os.write(2, b"x" * 250 + b"\n")
+            fcntl.lockf(2, fcntl.LOCK_UN, 1, 1)
+            return True
 
     return on_root(Write())
 
@@ -101,6 +114,8 @@ CASES: dict[str, Callable[[str], Call]] = {
     "json_logger_orjson": json_logger_orjson,
     "plain_text": plain_text,
     "floor": floor,
+    "floor_pipe": floor_pipe,
+    "json_logger_pipe": lambda path: json_logger(None),
     "loguru": loguru,
     "structlog": structlog,
     "structlog_no_site": lambda path: structlog(path, call_site=False),

@@ -1,0 +1,1 @@
+"""Measures distlogcfg beside its peers. See docs/performance.md."""

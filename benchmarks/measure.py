@@ -1,0 +1,46 @@
+"""Runs fresh processes in turn, so that a slow minute of the machine falls on all alike."""
+
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Rows = Iterator[Sequence[str]]
+"""A table's headings, and then its rows."""
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_mb: float
+    stdout: str
+
+
+def run(
+    *command: object, variables: Mapping[str, str] = {}, codes: Sequence[int] = (0,), **streams: Any
+) -> Run:
+    environ = {
+        name: value for name, value in os.environ.items() if not name.startswith(("DISTLOG_", "PYTHON"))
+    }
+    streams.setdefault("stdout", subprocess.PIPE)
+    start = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), env={**environ, **variables}, **streams) as process:
+        stdout = process.stdout.read().decode() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+    if process.returncode not in codes:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Run(seconds, usage.ru_maxrss / 1024, stdout)
+
+
+def interleaved(cases: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    results = [{name: case() for name, case in cases.items()} for _ in range(rounds)]
+    return {name: [result[name] for result in results] for name in cases}
+
+
+def ratio(values: list[float], baseline: list[float]) -> float:
+    """The median over the rounds."""
+    return statistics.median(value / base for value, base in zip(values, baseline, strict=True))

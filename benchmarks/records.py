@@ -1,0 +1,48 @@
+"""The cost of one call, as a ratio to stock python-json-logger on a FileHandler."""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from statistics import median
+
+from .measure import PROGRAMS, Rows, interleaved, ratio, run
+
+WRITTEN = {
+    "loguru": "loguru, serialised",
+    "json_logger_pipe": "python-json-logger, into a pipe",
+    "json_logger": "python-json-logger",
+    "json_logger_orjson": "python-json-logger with orjson",
+    "plain_text": "stdlib plain text",
+    "structlog": "structlog with orjson and the call site",
+    "structlog_no_site": "structlog with orjson, no call site",
+    "floor": "The floor: a stock `LogRecord` and one `os.write`",
+    "floor_pipe": "The floor, into a pipe under a lock",
+    "file": "**distlogcfg, to the per-rank file**",
+    "file_bound": "**distlogcfg, to the file, with a bound `step`**",
+    "console": "**distlogcfg, to the JSON console, into a pipe, collapse on**",
+}
+HIDDEN = {
+    "disabled": "A disabled stdlib call",
+    "rank_filter": "Hidden by a hand-made rank filter",
+    "hidden_rank": "**distlogcfg, hidden on another rank**",
+    "hidden_worker": "**distlogcfg, hidden in a worker**",
+}
+
+
+def microseconds(case: str) -> float:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as reader,
+    ):
+        return float(
+            run(sys.executable, PROGRAMS / "record_cost.py", case, folder, stderr=reader.stdin).stdout
+        )
+
+
+def rows() -> Rows:
+    yield "Case", "µs", "Ratio"
+    costs = interleaved({case: partial(microseconds, case) for case in {**WRITTEN, **HIDDEN}}, rounds=9)
+    for labels, baseline, unit in ((WRITTEN, "json_logger", ""), (HIDDEN, "disabled", " of a disabled call")):
+        for case, label in labels.items():
+            yield label, f"{median(costs[case]):.3g}", f"{ratio(costs[case], costs[baseline]):.2f}{unit}"

@@ -1,0 +1,24 @@
+"""What distlogcfg adds to the start of a process."""
+
+import sys
+from functools import partial
+from statistics import median
+
+from .measure import PROGRAMS, Rows, interleaved, ratio, run
+
+IMPORTS = "import logging.config, yaml, pythonjsonlogger.json"
+APPLY = "import distlogcfg; distlogcfg.apply()"
+
+
+def milliseconds(code: str) -> float:
+    return run(sys.executable, "-c", code).seconds * 1000
+
+
+def rows() -> Rows:
+    yield "Process", "ms", "Ratio"
+    milliseconds(APPLY)  # writes the bytecode
+    times = interleaved({code: partial(milliseconds, code) for code in (IMPORTS, APPLY)}, rounds=101)
+    for code in times:
+        yield f"`{code}`", f"{median(times[code]):.1f}", f"{ratio(times[code], times[IMPORTS]):.2f}"
+    hook = median(float(run(sys.executable, "-S", PROGRAMS / "idle_hook.py").stdout) for _ in range(21))
+    yield "The start-up hook while `DISTLOG_PROFILE` is unset", f"{hook:.2f}", ""
