@@ -40,20 +40,19 @@ def test_extra_makes_a_warning_new_bind_does_not_and_errors_always_show(job):
 
 
 def test_the_next_copy_after_the_window_carries_the_count():
-    now = 0
-    repeats = Repeats(60, show=None, clock=lambda: now)
+    repeats = Repeats(60, show=None)
     record = logging.makeLogRecord({"name": "app", "levelno": logging.WARNING})
     assert [repeats.admit(record, "slow", {}) for _ in range(4)] == [0, None, None, None]
-    now = 61
+    record.created += 61
     assert repeats.admit(record, "slow", {}) == 3
 
 
 def test_many_distinct_lines_take_bounded_memory_and_lose_no_count():
     shown = []
-    repeats = Repeats(60, lambda record, content, count: shown.append(count), clock=lambda: 0)
+    repeats = Repeats(60, lambda record, content, count: shown.append(count))
     record = logging.makeLogRecord({"name": "app", "levelno": logging.INFO})
     held = [repeats.admit(record, f"line {number // 7}", {}) for number in range(70_000)].count(None)
-    assert len(repeats._lines) <= 1024
+    assert len(repeats._lines) + len(repeats._firsts) <= 2048
     repeats.flush()
     assert held == sum(shown) == 20_000
 

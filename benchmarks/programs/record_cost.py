@@ -99,6 +99,11 @@ def ours(path: str, rank: int = 0) -> Call:
     import distlogcfg
 
     distlogcfg.apply(rank=rank, world_size=2)
+    return standard_call
+
+
+def hidden(path: str, rank: int = 0) -> Call:
+    ours(path, rank)
     logging.basicConfig(level=logging.DEBUG)
     return standard_call
 
@@ -123,8 +128,8 @@ CASES: dict[str, Callable[[str], Call]] = {
     "file_bound": lambda path: ours_file(path, step=120),
     "console": ours,
     "disabled": lambda path: standard_call,
-    "hidden_rank": lambda path: ours(path, rank=1),
-    "hidden_worker": ours,
+    "hidden_rank": lambda path: hidden(path, rank=1),
+    "hidden_worker": hidden,
     "rank_filter": rank_filter,
 }
 

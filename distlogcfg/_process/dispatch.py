@@ -11,6 +11,7 @@ import logging
 import logging.config
 import sys
 from collections.abc import Callable
+from functools import partial
 from logging import Logger, LogRecord
 from typing import Any
 
@@ -20,6 +21,7 @@ from .._sinks.streams import writes_to_console
 from . import torch_logging
 from .outputs import Output
 from .patches import Patches, without_undone
+from .stencils import Stencils, record_maker
 
 _MAX_ROUTES = 10_000
 
@@ -66,36 +68,55 @@ class Dispatch:
         self._refresh, self._announce = refresh, announce
         self._disabled: set[Logger] = set()
         self._stock_level = Logger.getEffectiveLevel
-        self._seam: object = None
-        self._is_innermost = getattr(without_undone(Logger.callHandlers), "__globals__", None) is vars(
-            logging
-        )
+        self._stencils: Stencils = {}
+        self._seam, self._is_undone = self._handler_caller(), False
+        self._is_innermost = _is_stock(Logger.callHandlers)
 
     def install(self, patches: Patches) -> None:
         before = list(logging.root.handlers)
         patches.on_undo(clear_level_cache)
         patches.on_undo(lambda: self._tidy(before))
-        self._seam = patches.wrap(
-            Logger, "callHandlers", self._call if self._is_innermost else self._call_through
-        )
+        if self._is_innermost:
+            patches.replace(Logger, "callHandlers", self._seam)
+            patches.on_undo(lambda: setattr(self, "_is_undone", True))
+        else:
+            patches.wrap(Logger, "callHandlers", self._call_through)
         patches.wrap(Logger, "getEffectiveLevel", self._effective_level)
+        if _is_stock(Logger.makeRecord) and _is_stock(LogRecord.__init__):
+            patches.replace(Logger, "makeRecord", record_maker(self._stencils, self._is_private, self._seam))
         for name in ("addHandler", "removeHandler"):
-            patches.wrap(Logger, name, _then_clear_level_cache)
+            patches.wrap(Logger, name, self._change_handlers)
         patches.wrap(logging.config, "_handle_existing_loggers", self._keep_enabled)
         clear_level_cache()
 
-    def _call(self, original: object, logger: Logger, record: LogRecord) -> None:
-        if self.is_stale:
-            self._refresh()
-        if ours := self.offer_to_others(logger, record):
-            self.deliver(ours, logger)
-        if record.levelno >= logging.CRITICAL and "_absl_log_fatal" in record.__dict__:
-            _let_absl_abort(record)
+    def reroute(self, router: Router) -> None:
+        self.router, self.is_stale = router, False
+        self._stencils.clear()
+
+    def _change_handlers(self, original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+        original(*arguments, **keywords)
+        self._stencils.clear()
+        clear_level_cache()
+
+    def _handler_caller(self) -> Callable[[Logger, LogRecord], None]:
+        original = Logger.callHandlers
+
+        def call_handlers(logger: Logger, record: LogRecord) -> None:
+            if self._is_undone:
+                return original(logger, record)
+            if self.is_stale:
+                self._refresh()
+            if ours := self.offer_to_others(logger, record):
+                self.deliver(ours, logger)
+            if record.levelno >= logging.CRITICAL and "_absl_log_fatal" in record.__dict__:
+                _let_absl_abort(record)
+
+        return call_handlers
 
     def _call_through(self, original: Callable[..., None], logger: Logger, record: LogRecord) -> None:
         """Someone (Sentry) wrapped the method before us. They get a stand-in whose one handler is us."""
         stand_in = object.__new__(type(logger))
-        stand_in.__dict__.update(vars(logger), handlers=[_Resume(self, logger)], propagate=False)
+        stand_in.__dict__.update(vars(logger), handlers=[_Resume(self._seam, logger)], propagate=False)
         original(stand_in, record)
 
     def offer_to_others(self, logger: Logger, record: LogRecord) -> LogRecord | None:
@@ -163,7 +184,7 @@ class Dispatch:
 
     def _others_listen(self, logger: Logger | None) -> bool:
         """`propagate` is ignored, since nothing tells us when it changes."""
-        if not self._is_innermost or Logger.callHandlers is not self._seam:
+        if Logger.callHandlers is not self._seam:
             return True
         while logger:
             if any(
@@ -172,6 +193,11 @@ class Dispatch:
                 return True
             logger = logger.parent
         return False
+
+    def _is_private(self, logger: Logger) -> bool:
+        """Whether our console and file are all that read this logger's records."""
+        is_stock = type(logger) in (Logger, logging.RootLogger) and _is_stock(Logger.handle)
+        return is_stock and all(it.is_ours for it in self.router.outputs) and not self._others_listen(logger)
 
     def _keep_enabled(self, original: Callable[..., None], existing: list[str], *arguments: Any) -> None:
         """Someone's dictConfig disables existing loggers by default, which would hide their errors.
@@ -196,11 +222,8 @@ class Dispatch:
 class _Resume:
     level = 0
 
-    def __init__(self, dispatch: Dispatch, logger: Logger) -> None:
-        self._dispatch, self._logger = dispatch, logger
-
-    def handle(self, record: LogRecord) -> None:
-        self._dispatch._call(None, self._logger, record)
+    def __init__(self, call_handlers: Callable[[Logger, LogRecord], None], logger: Logger) -> None:
+        self.handle = partial(call_handlers, logger)
 
 
 def _stand_in_for(handler: logging.Handler, record: LogRecord) -> LogRecord:
@@ -222,9 +245,8 @@ def _let_absl_abort(record: LogRecord) -> None:
             handler.handle(record)
 
 
-def _then_clear_level_cache(original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
-    original(*arguments, **keywords)
-    clear_level_cache()
+def _is_stock(method: object) -> bool:
+    return getattr(without_undone(method), "__globals__", None) is vars(logging)
 
 
 def clear_level_cache() -> None:

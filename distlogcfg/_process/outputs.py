@@ -27,6 +27,8 @@ class Output(NamedTuple):
     is_console: bool
     is_archive: bool
     """It gets what the file does, the start and exit records included."""
+    is_ours: bool
+    """Our console or file, and not a handler that the profile brings."""
 
     def threshold(self, logger: str, who: Identity) -> int:
         return max([self.level, *(it._threshold(logger, who) for it in self.filters)])
@@ -63,7 +65,7 @@ class Outputs:
                 sink = Guarded(name, handler)
             is_console = name == CONSOLE or writes_to_console(handler)
             is_archive = name != CONSOLE and name not in routed and handler.level <= logging.INFO
-            self.all.append(Output(sink, handler.level, filters, is_console, is_archive))
+            self.all.append(Output(sink, handler.level, filters, is_console, is_archive, sink is handler))
         self._logger_filters = [
             (name, built["filters"][it])
             for name, logger in {"": config["root"], **config["loggers"]}.items()

@@ -26,26 +26,34 @@ class Patches:
         while self._undo:
             self._undo.pop()()
 
-    def wrap(self, owner: object, name: str, around: Callable[..., Any]) -> Callable[..., Any] | None:
+    def wrap(self, owner: object, name: str, around: Callable[..., Any]) -> None:
         """Makes calls of `owner.name` go to `around(original, ...)`. A missing name is left alone.
 
         If someone wraps the wrapper in turn it cannot be taken out, so undoing makes it transparent.
         """
         original = getattr(owner, name, None)
         if original is None:
-            return None
-        stored = vars(owner).get(name, _ABSENT)
+            return
         target: Callable[..., Any] = functools.partial(around, original)
 
-        @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             return target(*args, **kwargs)
 
-        def undo() -> None:
+        def turn_transparent() -> None:
             nonlocal target
             target = original
-            wrapper.__dict__["_distlog_undone"] = wrapper
-            if vars(owner).get(name) is not wrapper:
+
+        self.on_undo(turn_transparent)
+        self.replace(owner, name, wrapper)
+
+    def replace(self, owner: object, name: str, function: Callable[..., Any]) -> None:
+        """For the path that every record takes. The function must turn transparent by itself."""
+        stored = vars(owner).get(name, _ABSENT)
+        functools.update_wrapper(function, getattr(owner, name))
+
+        def undo() -> None:
+            function.__dict__["_distlog_undone"] = function
+            if vars(owner).get(name) is not function:
                 return
             if stored is _ABSENT:
                 delattr(owner, name)
@@ -53,11 +61,10 @@ class Patches:
                 setattr(owner, name, stored)
 
         try:
-            setattr(owner, name, wrapper)
+            setattr(owner, name, function)
         except (AttributeError, TypeError):
-            return None
+            return
         self.on_undo(undo)
-        return wrapper
 
     def when_imported(self, module: str, action: Callable[[ModuleType], object]) -> None:
         """Runs the action now, or as soon as the program has imported the module."""

@@ -99,7 +99,7 @@ class Session:
         self._repeats.follow(plan, outputs, self.heritage)
         if previous:
             previous.detach()
-            self.dispatch.router, self.dispatch.is_stale = router, False
+            self.dispatch.reroute(router)
         else:
             self._install(router)
         outputs.attach()

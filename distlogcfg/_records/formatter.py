@@ -18,6 +18,7 @@ from .quick import Quick, quick
 from .values import Cleaner, is_plain, safe_text
 
 _MAX_SITES = 4096
+_DIGITS = [str(number)[1:] for number in range(1000, 2000)]
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
@@ -39,7 +40,7 @@ class JsonFormatter(_Base):
             for hook in ("add_fields", "process_log_record")
         )
         self._is_customised = bool(self._is_subclassed or self.rename_fields or self._attributes)
-        self._second = (0, "1970-01-01T00:00:00")
+        self._second = (0.0, "1970-01-01T00:00:00")
         self._sites: tuple[Identity | None, dict[object, str]] = (None, {})
         # The bound fields, the same over the static ones, and those as text if that can be reused.
         self._ambient: tuple[object, dict[str, Any], str | None] = (None, {}, None)
@@ -114,11 +115,13 @@ class JsonFormatter(_Base):
         )
 
     def _time(self, record: logging.LogRecord) -> str:
-        second, micros = divmod(int(record.created * 1e6 + 0.5), 1_000_000)
-        cached = self._second
-        if cached[0] != second:
-            cached = self._second = (second, time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second)))
-        return f"{cached[1]}.{str(micros).zfill(6)}Z"
+        created, (start, text) = record.created, self._second
+        if not 0 <= created - start < 0.9999995:
+            start = (created + 5e-7) // 1  # the last half microsecond rounds up to the next second
+            text = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(start))
+            self._second = start, text
+        micros = int((created - start) * 1e6 + 0.5)
+        return f"{text}.{_DIGITS[micros // 1000]}{_DIGITS[micros % 1000]}Z"
 
 
 def _source(record: logging.LogRecord, who: Identity) -> dict[str, Any]:

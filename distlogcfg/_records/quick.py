@@ -6,7 +6,6 @@ It declines anything else. A property test holds what it accepts equal to the pl
 from __future__ import annotations
 
 from collections.abc import Container
-from itertools import islice
 from json.encoder import encode_basestring_ascii as quote
 from logging import LogRecord
 
@@ -18,7 +17,7 @@ Quick = tuple[str, str, str]
 _SHORT = 5000
 _MAX_KEYS = 4096
 _MAX_FIELDS = 100
-_LAST = len(ATTRIBUTES) - 1
+_BORN_WITH, _LAST = len(ATTRIBUTES), ATTRIBUTES[-1]
 _WORDS = {None: "null", True: "true", False: "false"}
 _prefixes: dict[str, str] = {}
 """For each field name seen, `,"name":`."""
@@ -29,14 +28,17 @@ def quick(record: LogRecord, taken: Container[str], ambient: str) -> Quick | Non
     message, arguments, attributes = record.msg, record.args, record.__dict__
     if type(record) is not LogRecord or type(message) is not str:
         return None
-    if record.exc_info or record.exc_text or record.stack_info or len(attributes) > _LAST + _MAX_FIELDS:
+    fields, unread = "", len(attributes) - _BORN_WITH
+    if record.exc_info or record.exc_text or record.stack_info or unread > _MAX_FIELDS:
         return None
 
     # The caller's fields follow the attributes that every record is born with.
-    fields, items = "", islice(attributes.items(), _LAST, None)
-    if next(items, "?")[0] != ATTRIBUTES[-1]:
-        return None
-    for key, value in items:
+    for key, value in reversed(attributes.items()):
+        if unread <= 0:
+            if key != _LAST:
+                return None
+            break
+        unread -= 1
         prefix = _prefixes.get(key) or _prefix(key)
         if not prefix or key in taken:
             if key in STANDARD:
@@ -44,11 +46,11 @@ def quick(record: LogRecord, taken: Container[str], ambient: str) -> Quick | Non
             return None
         kind = type(value)
         if (kind is float and value - value == 0) or (kind is int and value.bit_length() < 64):
-            fields = f"{fields}{prefix}{value!r}"
+            fields = f"{prefix}{value!r}{fields}"
         elif kind is str and len(value) < _SHORT and value.isascii():
-            fields = f"{fields}{prefix}{quote(value)}"
+            fields = f"{prefix}{quote(value)}{fields}"
         elif kind is bool or value is None:
-            fields = f"{fields}{prefix}{_WORDS[value]}"
+            fields = f"{prefix}{_WORDS[value]}{fields}"
         else:
             return None
 

@@ -65,7 +65,7 @@ class ConsoleHandler(Sink):
                 return
         elif self._number == 1 and not stream.closed:
             stream.flush()  # earlier prints come first
-        descriptor(self._number).write(line.encode("utf-8", "backslashreplace"))
+        descriptor(self._number).write(line.encode())
 
     def _pass_through(self, stream: Any, line: str, record: logging.LogRecord) -> bool:
         """Returns whether the line is dealt with."""

@@ -20,7 +20,8 @@ PATIENCE = 2.0
 """Seconds after which the lock's holder counts as stopped."""
 _BAR = 0
 """The byte that is locked while a progress bar is on the terminal."""
-_TURNS = range(1, 9)
+_FIRST_TURN = 1
+_TURNS = range(_FIRST_TURN, 9)
 """The bytes that writers lock. When the holder of one is stopped, the rest move on to the next."""
 _ERASE = b"\r\x1b[J"
 _TRY = fcntl.LOCK_EX | fcntl.LOCK_NB
@@ -57,7 +58,8 @@ class Descriptor:
             turn = None
             try:
                 self._writing = data
-                turn = self._take_turn() if self._is_shared else None
+                if self._is_shared:
+                    turn = self._take_turn()
                 if self.is_terminal and not is_bar and self._has_bar():
                     data = _ERASE + data
                 self._writer.write(self.number, data)
@@ -81,6 +83,12 @@ class Descriptor:
             self._writer.write(self.number, data)
 
     def _take_turn(self) -> int | None:
+        if not self._abandoned:
+            try:
+                fcntl.lockf(self.number, _TRY, 1, _FIRST_TURN)
+                return _FIRST_TURN
+            except OSError:
+                pass
         for turn in _TURNS:
             try:
                 if self._lock(turn) or (turn not in self._abandoned and self._wait(turn)):

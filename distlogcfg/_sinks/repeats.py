@@ -23,17 +23,14 @@ class Shared(Protocol):
 class Repeats:
     """Lines below WARNING are counted in this process; warnings on the host, where `shared` is set."""
 
-    def __init__(
-        self,
-        window: float,
-        show: Callable[[logging.LogRecord, Said, int], None],
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
+    def __init__(self, window: float, show: Callable[[logging.LogRecord, Said, int], None]) -> None:
         self.shared: Shared | None = None
-        self._window, self._show, self._clock = window, show, clock
+        self._window, self._show = window, show
         self._pid = os.getpid()
         # By a line's hash: when its window opened, its copies since, and the last one held back.
         self._lines: dict[int, list[Any]] = {}
+        self._firsts: dict[int, float] = {}
+        """When each line that has come only once did so."""
 
     def admit(self, record: logging.LogRecord, message: str, fields: object) -> int | None:
         """None to hold the record back; otherwise how many copies were held back before it."""
@@ -43,18 +40,26 @@ class Repeats:
         name = record.name
         if record.exc_info and isinstance(record.exc_info, tuple):
             name += safe_text(record.exc_info[1], repr)  # another exception is news
-        now, shown = self._clock(), SHOWN_COPIES
+        now, shown = record.created, SHOWN_COPIES
         if level >= logging.WARNING:
             if self.shared:
                 return self.shared.claim(ascii((name, message, fields)).encode(), self._window, now)
             shown = 1
         key = hash((name, level, message, str(fields)))
         line = self._lines.get(key)
-        if line is None or now - line[0] >= self._window:
-            if line is None and len(self._lines) >= _REMEMBERED:
+        if line is None:
+            # Most lines never come again, so a first copy is remembered in the cheapest way.
+            if key not in self._firsts:
+                if len(self._firsts) >= _REMEMBERED:
+                    self._firsts = {}
+                self._firsts[key] = now
+                return 0
+            if len(self._lines) >= _REMEMBERED:
                 self._forget(now)
+            line = self._lines[key] = [self._firsts.pop(key, now), 1, None]
+        if abs(now - line[0]) >= self._window:  # the clock may step back
             self._lines[key] = [now, 1, None]
-            return max(0, line[1] - shown) if line else 0
+            return max(0, line[1] - shown)
         line[1] += 1
         if line[1] <= shown:
             return 0
