@@ -11,7 +11,7 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._api import apply, render, reset
-    from ._identity.tracker import identity
+    from ._identity.public import identity
     from ._profile.problems import ProfileError
     from ._records.bound import bind
     from ._records.filters import RankFilter, WorkerFilter
@@ -36,7 +36,7 @@ _HOMES = {
     "WorkerFilter": "._records.filters",
     "apply": "._api",
     "bind": "._records.bound",
-    "identity": "._identity.tracker",
+    "identity": "._identity.public",
     "render": "._api",
     "reset": "._api",
 }

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from .._identity import launchers
 from .._identity.gpus import visible_gpus
@@ -27,7 +26,7 @@ _QUIETEST = {"NCCL_DEBUG": "WARN", "TORCH_CPP_LOG_LEVEL": "WARNING", "GLOO_LOG_L
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    users, who = users_environment(), replace(tracker.current(), role="main")
+    users, who = users_environment(), tracker.current()._replace(role="main")
     named, gpus = users.get("DISTLOG_PROFILE", "").strip(), visible_gpus(users)
     profile, problems = inspect(named, users, working_folder(), "DISTLOG_PROFILE")
     is_usable = not (profile.off or any(problem.fatal for problem in problems))

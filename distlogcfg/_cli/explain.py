@@ -4,7 +4,6 @@ import argparse
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
@@ -100,7 +99,9 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
     is_plain = ("routes", "", "handlers") in settings
     facts: Facts = {
         "identity": {
-            key: value for key, value in asdict(plan.who).items() if key not in ("pid", "attempt", "launcher")
+            key: value
+            for key, value in plan.who._asdict().items()
+            if key not in ("pid", "attempt", "launcher")
         },
         "is_lead": plan.is_lead,
         "lead": _fact(settings[("lead",)], str(plan.lead)),

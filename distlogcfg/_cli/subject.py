@@ -4,7 +4,6 @@ import argparse
 import os
 import sys
 from collections.abc import Iterable
-from dataclasses import replace
 
 from .._identity import lineage, runs
 from .._identity.model import Identity
@@ -36,9 +35,8 @@ def chosen_process(arguments: argparse.Namespace, rank: int | None = None) -> Id
     rank = arguments.rank if rank is None else rank
     if rank is not None:
         local_rank = rank % arguments.ranks_per_node if arguments.ranks_per_node else 0 if rank == 0 else None
-        who = replace(who, rank=rank, local_rank=local_rank, world_size=None)
-    who = replace(
-        who,
+        who = who._replace(rank=rank, local_rank=local_rank, world_size=None)
+    who = who._replace(
         world_size=arguments.world_size or who.world_size,
         local_rank=who.local_rank if arguments.local_rank is None else arguments.local_rank,
         host=arguments.host or who.host,
@@ -48,7 +46,7 @@ def chosen_process(arguments: argparse.Namespace, rank: int | None = None) -> Id
     )
     if who.world_size is not None and (who.rank or 0) >= who.world_size:
         raise ValueError(f"rank {who.rank} does not exist in a world of size {who.world_size}")
-    return replace(who, rank=None, local_rank=None, world_size=None) if who.role == "launcher" else who
+    return who._replace(rank=None, local_rank=None, world_size=None) if who.role == "launcher" else who
 
 
 def plan_of(profile: Profile, who: Identity) -> Plan:

@@ -1,13 +1,11 @@
 """An identity, and the pure decision that makes one from the evidence."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 ROLES = ("main", "worker", "child", "launcher")
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     """Who a process is. What is not known is None."""
 
     rank: int | None

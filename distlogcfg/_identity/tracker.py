@@ -101,14 +101,6 @@ class Tracker:
 tracker = Tracker()
 
 
-def identity() -> Identity:
-    """Who this process is now. It works without `apply()`, and changes nothing.
-
-    The answer can change: a process group, for one, has the last word on the rank.
-    """
-    return tracker.current()
-
-
 def pin(rank: int | None = None, world_size: int | None = None) -> Callable[[object], bool]:
     """A dictConfig filter that passes everything. Building it tells the process its rank."""
     tracker.explicit, tracker.known = Claim(rank, world_size), None

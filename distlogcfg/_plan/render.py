@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 from .._identity.runs import file_stem
@@ -100,8 +99,8 @@ def _process_filters(profile: Profile, plan: Plan) -> Config:
     """The level filter is exact for this process. These two keep the dict right in a forked worker,
     and if the rank turns out to be another."""
     who = plan.who
-    other = plan if not plan.is_lead else resolve(profile, replace(who, rank=None, local_rank=None), None)
-    worker = plan if who.role != "main" else resolve(profile, replace(who, role="worker"), None)
+    other = plan if not plan.is_lead else resolve(profile, who._replace(rank=None, local_rank=None), None)
+    worker = plan if who.role != "main" else resolve(profile, who._replace(role="worker"), None)
     return {
         "distlog_rank": {
             "()": "distlogcfg.RankFilter",

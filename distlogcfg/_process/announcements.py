@@ -94,9 +94,10 @@ class Announcer:
             if speaks and it not in self._said
         ]
 
-    def start(self, archives_only: bool = False) -> None:
+    def start(self, before: float | None = None) -> None:
+        """`before` is the time of the first record. Until there is one, only the archives are told."""
         assert self._plan
-        who, due = self._plan.who, [kind for kind in self._unstarted if kind or not archives_only]
+        who, due = self._plan.who, [kind for kind in self._unstarted if kind or before is not None]
         self._unstarted = [kind for kind in self._unstarted if kind not in due]
         if not due:
             return
@@ -109,10 +110,11 @@ class Announcer:
             **self._start,
         }
         record = own_record(LOGGER, logging.INFO, describe(who, gpus), **facts)
-        record.created, record.msecs = self._started_at, self._started_at % 1 * 1000
         for output in self._outputs:
             shows = isinstance(output.sink, ConsoleHandler) and output.threshold(LOGGER, who) <= logging.INFO
             if output.is_archive in due and (output.is_archive or shows):
+                record.created = self._started_at if output.is_archive or before is None else before
+                record.msecs = record.created % 1 * 1000
                 output.sink.emit(record)
         if True in due:
             self._open_in = who.pid

@@ -59,7 +59,9 @@ class Router:
 
 
 class Dispatch:
-    def __init__(self, router: Router, refresh: Callable[[], None], announce: Callable[[], None]) -> None:
+    def __init__(
+        self, router: Router, refresh: Callable[[], None], announce: Callable[[float], None]
+    ) -> None:
         self.router = router
         self.is_stale = False
         """The identity may have changed, so `refresh` must run before the next decision."""
@@ -171,7 +173,7 @@ class Dispatch:
                 and level >= max(output.level, torch_logging.asked_level(logger))
             ):
                 if self.has_news:
-                    self._announce()
+                    self._announce(record.created)
                 output.sink.emit(record)
                 shown = shown or output.is_console
         return shown

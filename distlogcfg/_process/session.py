@@ -116,7 +116,7 @@ class Session:
         self._leave_note()
         # A process that no launcher started opens nothing before its first record.
         if plan.who.launcher or plan.who.role != "main" or self._stacks.dumps:
-            self._announcer.start(archives_only=True)
+            self._announcer.start()
             self._stacks.follow(plan, self.heritage)
 
     def _follow_or_degrade(self, profile: Profile) -> None:
@@ -167,9 +167,9 @@ class Session:
     def _deliver(self, record: logging.LogRecord) -> bool:
         return self._is_installed and self.dispatch.deliver(record)
 
-    def _announce(self) -> None:
+    def _announce(self, before: float) -> None:
         self.dispatch.has_news = False
-        self._announcer.start()
+        self._announcer.start(before)
         self._stacks.follow(self.plan, self.heritage)
         self._announcer.give_notices()
 

@@ -24,7 +24,7 @@ svg text { font-size: 12px; fill: #5b6675 }
 svg .suspect { fill: #c9252d; font-weight: bold }
 .legend i { display: inline-block; width: .9em; height: .9em; margin: 0 .35em -.1em 1.2em }
 .ground { fill: #f4f6f8 }
-.active { fill: #b5cbe6; background: #b5cbe6 }
+.active { fill: #b5cbe6; shape-rendering: crispEdges; background: #b5cbe6 }
 .warned { fill: #e9a820; background: #e9a820 }
 .silent { fill: #6b2fb3; background: #6b2fb3 }
 .error { fill: #c9252d; background: #c9252d; stroke: #fff; stroke-width: 1.5; border-radius: 50% }

@@ -20,6 +20,10 @@ _MAX_BANDS = 256
 _MAX_MARKS = 1500
 _SILENCE = re.compile("1{14,}")
 """3% of the width."""
+_RUN = re.compile("1+")
+_STEADY = re.compile("1+(0{1,5}1+)*")
+"""The pauses between steps would only stripe the picture."""
+_TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400)
 
 
 def timeline(verdict: Verdict) -> str:
@@ -55,9 +59,7 @@ class _Picture:
     def _y(self, rank: float) -> float:
         return _TOP + rank / self.size * self.height
 
-    def _runs(
-        self, bits: int, y: float, height: float, style: str, pattern: re.Pattern[str] = re.compile("1+")
-    ) -> str:
+    def _runs(self, bits: int, y: float, height: float, style: str, pattern: re.Pattern[str] = _RUN) -> str:
         step = _WIDTH / _COLUMNS
         runs = (match.span() for match in pattern.finditer(f"{bits:0{_COLUMNS}b}"[::-1]))
         path = "".join(
@@ -68,10 +70,10 @@ class _Picture:
 
     def frame(self) -> Iterator[str]:
         yield f'<rect class="ground" x="{_LEFT}" y="{_TOP}" width="{_WIDTH}" height="{self.height}"/>'
-        for tick in range(7):
-            seconds = self.length * tick / 6
-            label = f"{seconds:.1f} s" if self.length < 60 else timedelta(seconds=round(seconds))
-            x, y = _LEFT + _WIDTH * tick / 6, _TOP + self.height + 20
+        step = next((it for it in _TICKS if self.length / it < 8), -(-self.length // 604_800) * 86_400)
+        for seconds in (step * tick for tick in range(int(self.length / step) + 1)):
+            label = f"{seconds:g} s" if self.length < 60 else timedelta(seconds=seconds)
+            x, y = _LEFT + _WIDTH * seconds / self.length, _TOP + self.height + 20
             yield f'<text x="{x:g}" y="{y}" text-anchor="middle">{label}</text>'
 
     def bands(self) -> Iterator[str]:
@@ -82,9 +84,9 @@ class _Picture:
             band[0] |= self.active[rank]
             band[1] |= self._columns(life.activity, warned=True)
         height = per_band / self.size * self.height - (2 if self.size <= 64 else 0)
-        for layer, style in enumerate(("active", "warned")):
+        for layer, (style, pattern) in enumerate((("active", _STEADY), ("warned", _RUN))):
             for index, band in bands.items():
-                yield self._runs(band[layer], self._y(index * per_band), height, style)
+                yield self._runs(band[layer], self._y(index * per_band), height, style, pattern)
 
     def silences(self) -> Iterator[str]:
         """Where a rank wrote nothing for long, while most ranks did write."""

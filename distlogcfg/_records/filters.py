@@ -89,7 +89,9 @@ class LabelFilter(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         attributes: dict[str, Any] = record.__dict__
-        labels = {name: value for name, value in vars(tracker.current()).items() if name not in attributes}
+        labels = {
+            name: value for name, value in tracker.current()._asdict().items() if name not in attributes
+        }
         attributes.update(labels)
         attributes[LABELS] = (*attributes.get(LABELS, ()), *labels)
         return True

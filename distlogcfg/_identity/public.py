@@ -1,0 +1,29 @@
+"""`identity()`. Its answer is no tuple, so that it can gain fields. Inside it is one, because defining
+a dataclass would be a tenth of our start-up time."""
+
+from dataclasses import dataclass
+
+from .tracker import tracker
+
+
+@dataclass(frozen=True)
+class ProcessIdentity:
+    """What is not known is None."""
+
+    rank: int | None
+    local_rank: int | None
+    world_size: int | None
+    host: str
+    pid: int
+    role: str
+    worker: int | None
+    attempt: int | None
+    launcher: str | None
+
+
+def identity() -> ProcessIdentity:
+    """Who this process is now. It works without `apply()`, and changes nothing.
+
+    The answer can change: a process group, for one, has the last word on the rank.
+    """
+    return ProcessIdentity(*tracker.current())

@@ -1,0 +1,32 @@
+"""What a release wrote or accepted opens in every later one. The files in tests/data are never edited."""
+
+from harness import ROOT, as_rank, strict
+
+FORMAT_1 = ROOT / "tests/data/format-1"
+
+
+def test_a_run_folder_of_format_1_is_read_whole(job):
+    written = [strict(it) for path in FORMAT_1.glob("run/*.jsonl") for it in path.read_text().splitlines()]
+    viewed = [strict(it) for it in job.cli("view", FORMAT_1 / "run", "--json").stdout.splitlines()]
+    assert [it for it in viewed if it["logger"] != "stack"] == sorted(written, key=lambda it: it["time"])
+    assert [(it["rank"], it["host"]) for it in viewed if it["logger"] == "stack"] == [(0, "gpu-a01")] * 2
+    found = strict(job.cli("report", FORMAT_1 / "run", "--json", code=1).stdout)
+    failures = [(it["first_failure"]["rank"], it["first_failure"]["message"]) for it in found["attempts"]]
+    assert failures == [(1, f"uncaught KeyError: 'shard {attempt}'") for attempt in range(2)]
+    assert [(it["ranks"], it["state"]) for it in found["positions"]] == [("1", "failed"), ("0", "terminated")]
+
+
+def test_profiles_of_format_1_keep_their_meaning(job):
+    script = "logging.getLogger('myapp.comm').debug('detail'); log.info('routine'); log.error('broken')"
+    result = job.python(
+        script, DISTLOG_PROFILE=FORMAT_1 / "every-key.yaml", DISTLOG_DIR="logs", **as_rank(5, 8)
+    )
+    assert [(it["message"], it["team"]) for it in result.records] == [
+        ("detail", "vision"),
+        ("broken", "vision"),
+    ]
+    assert strict((job.folder / "errors5.log").read_text())["message"] == "broken"
+    assert (
+        job.python(script, DISTLOG_PROFILE=FORMAT_1 / "plain.yaml", **as_rank(3)).stderr
+        == "[3] ERROR broken\n"
+    )
