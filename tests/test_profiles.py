@@ -245,6 +245,7 @@ DEEP_ALIAS = "fields:\n  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}
         ("extends: gone.yaml", 1, ["gone.yaml' does not exist"]),
         ("level: INFO\nlevel: DEBUG", 2, ["duplicate key 'level'", "site.yaml:1"]),
         ("loggers:\n\ta: INFO", 2, ["tab"]),
+        ("\nlevel:\xa0INFO\nlead: 1", 2, ["no-break space"]),
         ("level: INFOO", 1, ["'INFOO'", "did you mean 'INFO'"]),
         ("loggers: [a]", 1, ["expected a mapping, found a list"]),
         ("- level", 1, ["expected a mapping"]),

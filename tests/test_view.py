@@ -135,7 +135,7 @@ def test_log_text_cannot_steer_the_terminal(job):
         ("INFO: process shutting down", "multiprocessing", "INFO", None, "process shutting down"),
         ("[INFO/Process-2] child started", "multiprocessing", "INFO", None, "child started"),
         (" 3: ERROR:app.data:lost", "app.data", "ERROR", 3, "lost"),
-        ("WARNING: low disk", "unknown", "WARNING", None, "low disk"),
+        ("WARNING:\xa0low\xa0disk", "unknown", "WARNING", None, "low disk"),
         ("/x/a.py:3: UserWarning: old", "py.warnings", "WARNING", None, "old"),
         ("[default1]:anything else", "text", None, None, "anything else"),
         ('{"not": "a record"}', "text", None, None, '{"not": "a record"}'),
@@ -170,6 +170,29 @@ def test_interleaved_tracebacks_and_stack_dumps_are_one_record_each(tmp_path):
         (None, "CRITICAL", "Fatal Python error: Aborted"),
         (None, None, "after"),
     ]
+
+
+@pytest.mark.parametrize("outer", ["", "[default1]:", "1: "])
+def test_a_traceback_glued_to_a_progress_bar_keeps_its_rank(tmp_path, outer):
+    bar = "Epoch 1:  50%|##  | 5/10 [00:01<00:01, 5.00it/s, loss=0.2]"
+    lines = [
+        f"\r{bar}[rank1]: Traceback (most recent call last):",
+        '[rank1]:   File "a"',
+        "[rank1]: KeyError: 3",
+    ]
+    records = parsed(tmp_path, "".join(f"{outer}{it}\n" for it in lines).encode())
+    assert [(it["logger"], it["message"]) for it in records] == [
+        ("progress", bar),
+        ("traceback", "KeyError: 3"),
+    ]
+    assert records[1]["rank"] == 1
+
+
+def test_a_record_that_another_tool_has_exported_is_the_same_record(tmp_path):
+    text = line(0, 3, "x", attempt=1)
+    exported = text.replace('"rank":3', '"rank":3.0').replace('"world_size":4', '"world_size":"4"')
+    [record] = parsed(tmp_path, exported.replace("000Z", "+00:00").replace("\n", "\r\n").encode())
+    assert repr(record) == repr(strict(text))
 
 
 def test_damage_loses_none_of_the_lines_around_it(tmp_path):

@@ -108,6 +108,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: str) -> Invalid:
     line = "".join(text.splitlines()[number : number + 1])
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return Invalid(f"{path}:{number + 1}", "is indented with a tab; YAML needs spaces")
+    if "\xa0" in text:
+        number = text.count("\n", 0, text.index("\xa0"))
+        return Invalid(
+            f"{path}:{number + 1}", f"has a no-break space, which is no space to YAML ({error.problem})"
+        )
     if "nesting depth" in str(error.problem):  # libyaml looks far ahead, and meets its own limit first
         return Invalid(f"{path}:{number + 1}", _TOO_DEEP)
     hint = "; put quotes round a value that holds { } % or *" if re.search(r":.*[{%*]", line) else ""

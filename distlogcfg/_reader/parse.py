@@ -19,6 +19,7 @@ _PREFIX = re.compile(
     r"(?: *(?P<task>\d{1,9}): |\[\d+,(?P<mpi>\d{1,9})\]<std...>: ?)?"
     r"(?P<tee>\[(?!rank\d)[A-Za-z_]+(?P<local>\d{1,9})\]:)?(?:\[rank(?P<rank>\d{1,9})\]:)?"
 )
+_BAR_END = re.compile(r"\[\d+:\d\d[^\[\]]{0,40}(?:/s|s/\w+)[^\[\]]{0,300}\]")
 _SHAPE = ("level", "rank", "local_rank", "world_size", "host", "pid", "role", "worker", "logger", "caller")
 _shape_of, _time_of, _message_of = itemgetter(*_SHAPE), itemgetter("time"), itemgetter("message")
 _ALL_TIMES = re.compile(f"(?:{TIME.pattern})*", re.ASCII)
@@ -99,12 +100,7 @@ class Parser:
 
     def _take(self, line: str) -> None:
         """A line may hold a cut record, the redraws of a progress bar and whole records, in any order."""
-        line = line.removeprefix("\ufeff").rstrip("\r")
-        prefix = _PREFIX.match(line)
-        assert prefix
-        rest = line[prefix.end() :]
-        # torch's hook puts a space after the rank; its loggers do not.
-        rest = rest.removeprefix(" ") if prefix["rank"] else rest
+        prefix, rest = _split(line.removeprefix("\ufeff").rstrip("\r"))
         for part in rest.split("\0"):
             done, start = 0, 0 if part.startswith("{") else part.find(_START)
             while start >= 0:
@@ -129,30 +125,31 @@ class Parser:
         self._out.append((self._line_number, self._key, record))
 
     def _add_text(self, text: str, prefix: re.Match[str]) -> None:
-        # Each redraw of a bar is a line of its own.
-        for piece in text.split("\r"):
-            plain = _COLOUR.sub("", piece) if "\x1b" in piece else piece
-            if not plain.strip():
-                continue
-            speaker = self._last_speaker = prefix[0].strip()
-            if (known := self._blocks.get(speaker)) is not None:
-                record = None if plain.startswith(" ") else parse_line(plain, self._key)
-                # Another process's line may fall between those of a block that has no prefix.
-                if record is None or record["logger"] == "text":
-                    if known[0].take(plain):
-                        continue
-                    self._close(speaker, known[0])
-                elif known[0].is_complete:
-                    self._close(speaker, known[0])
-            if block := open_block(plain):
-                self._blocks[speaker] = (
-                    block,
-                    {**self._speaker(prefix), "key": self._key},
-                    self._line_number,
-                )
+        """Each redraw of a bar is a line of its own, and so is what another writer put behind it."""
+        plain = _COLOUR.sub("", text).replace("\xa0", " ")  # a console pasted from a web page has those
+        for piece in _BAR_END.sub("\\g<0>\r", plain).split("\r"):
+            if piece.startswith("[rank"):
+                self._add_line(*_split(prefix[0].partition("[rank")[0] + piece))
             else:
-                record = parse_line(plain, self._key)
-                self._add(record, self._speaker(prefix), self._line_number, self._key)
+                self._add_line(prefix, piece)
+
+    def _add_line(self, prefix: re.Match[str], line: str) -> None:
+        if not line.strip():
+            return
+        speaker = self._last_speaker = prefix[0].strip()
+        if (known := self._blocks.get(speaker)) is not None:
+            record = None if line.startswith(" ") else parse_line(line, self._key)
+            # Another process's line may fall between those of a block that has no prefix.
+            if record is None or record["logger"] == "text":
+                if known[0].take(line):
+                    return
+                self._close(speaker, known[0])
+            elif known[0].is_complete:
+                self._close(speaker, known[0])
+        if block := open_block(line):
+            self._blocks[speaker] = block, {**self._speaker(prefix), "key": self._key}, self._line_number
+        else:
+            self._add(parse_line(line, self._key), self._speaker(prefix), self._line_number, self._key)
 
     def _close(self, speaker: object, block: Block) -> None:
         _, who, began = self._blocks.pop(speaker)
@@ -193,6 +190,14 @@ class Parser:
         if local:
             return self._offsets[task] + int(local) if task in self._offsets else None
         return int(task) if task and self._tasks_are_ranks else None
+
+
+def _split(line: str) -> tuple[re.Match[str], str]:
+    prefix = _PREFIX.match(line)
+    assert prefix
+    rest = line[prefix.end() :]
+    # torch's hook puts a space after the rank; its loggers do not.
+    return prefix, rest[1:] if prefix["rank"] and rest[:1] in " \xa0" else rest
 
 
 def _is_sound(shape: tuple[Any, ...]) -> bool:

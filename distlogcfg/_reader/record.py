@@ -30,6 +30,7 @@ TYPES: dict[str, type] = {
 
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", re.ASCII)
 """Times of this one shape sort as text."""
+_WHOLE = re.compile(r"([0-9]{1,18})(?:\.0)?")
 
 
 def make_record(logger: str, level: str | None, message: str, **fields: Any) -> Record:
@@ -45,9 +46,11 @@ def normalise(data: Record) -> Record:
             record[key if parsed else "extra_time"] = parsed or value
         elif key not in TYPES or type(value) is TYPES[key]:
             record[key] = value
+        elif TYPES[key] is int and (whole := _WHOLE.fullmatch(str(value))):
+            record[key] = int(whole[1])  # as a table tool exports a column that has nulls
         elif value is not None:
             record[f"extra_{key}"] = value
-    return record
+    return {key: record[key] for key in (*data, *record) if key in record} if "role" in data else record
 
 
 @lru_cache(256)
