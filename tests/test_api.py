@@ -256,6 +256,13 @@ def test_labels_and_rules_follow_a_rank_that_changes_in_a_running_process(job):
     ]
 
 
+@pytest.mark.parametrize(("claim", "role"), [(1, "child"), (3, "main")])
+def test_a_child_becomes_a_rank_by_claiming_another_than_its_parents(job, claim, role):
+    script = f"os.wait() if os.fork() else (distlogcfg.apply(rank={claim}), log.error('x'))"
+    [record] = job.python(APPLY, "distlogcfg.apply()", script, **as_rank(1)).records
+    assert (record["rank"], record["role"]) == (claim, role)
+
+
 def test_the_filters_and_the_formatter_work_alone_in_a_dictconfig(job):
     script = """
         import logging.config, multiprocessing

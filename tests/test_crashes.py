@@ -145,6 +145,18 @@ def test_a_faulthandler_that_the_user_enabled_is_left_alone(job):
     assert "Fatal Python error: Aborted" in result.stderr
 
 
+def test_a_faulthandler_enabled_later_survives_a_change_of_rank(job):
+    script = (
+        "import faulthandler; faulthandler.enable(); os.environ['RANK'] = '2'; log.error('x'); os.abort()"
+    )
+    assert "Fatal Python error: Aborted" in job.python(script, code=-signal.SIGABRT, **CLUSTER).stderr
+
+
+def test_a_first_record_that_comes_as_python_shuts_down_is_shown(job):
+    script = "class Late:\n    def __del__(self, log=log): log.error('late')\nlate = Late()"
+    assert job.python(script, DISTLOG_PROFILE="cluster").messages() == ["late"]
+
+
 def test_a_worker_that_is_terminated_leaves_no_dump(job):
     job.python(
         """

@@ -229,6 +229,91 @@ def test_a_stderr_that_logs_what_it_is_given_does_not_loop(job):
     assert (result.messages(), result.messages("stderr")) == (["first", "routine", "broken"], ["native"])
 
 
+SWALLOWERS = {
+    "a hidden logger": """
+        class ToLogger:
+            def write(self, text):
+                logging.getLogger("stderr").info(text)
+            def flush(self):
+                pass
+        sys.stderr = ToLogger()
+    """,
+    "nowhere": "sys.stderr = open(os.devnull, 'w')",
+    "a tee": """
+        class Tee:
+            def __init__(self, *streams):
+                self.streams = streams
+            def write(self, text):
+                [it.write(text) for it in self.streams]
+            def flush(self):
+                [it.flush() for it in self.streams]
+        sys.stderr = Tee(open(os.devnull, "w"), sys.stderr)
+    """,
+}
+
+
+@pytest.mark.parametrize("replace", SWALLOWERS.values(), ids=SWALLOWERS)
+def test_wherever_stderr_leads_an_error_and_a_crash_show_once(job, replace):
+    result = job.python(APPLY, replace, SPEAK, "1 / 0", code=1, **as_rank(1))
+    assert [record["level"] for record in result.records] == ["ERROR", "CRITICAL"]
+
+
+@pytest.mark.parametrize("also", ["pass", "super().emit(record)"])
+def test_a_stream_handler_that_sends_alerts_still_does(job, also):
+    result = job.python(
+        APPLY,
+        f"""
+        class Alert(logging.StreamHandler):
+            def emit(self, record):
+                os.write(1, record.getMessage().encode() + b"\\n")
+                {also}
+        logging.basicConfig(level=logging.INFO, handlers=[Alert()])
+        """,
+        SPEAK,
+        **as_rank(1),
+    )
+    assert (result.stdout, result.messages()) == ("routine\nbroken\n", ["broken"])
+
+
+def test_a_later_handler_finds_what_the_consoles_formatter_left_on_the_record(job):
+    result = job.python(
+        APPLY,
+        """
+        logging.basicConfig(format="%(asctime)s %(message)s")
+        handler = logging.Handler()
+        handler.emit = lambda record: print(record.message, len(record.asctime))
+        logging.root.addHandler(handler)
+        """,
+        SPEAK,
+    )
+    assert result.stdout == "broken 23\n"
+
+
+def test_a_handler_that_is_assigned_gets_its_records(job):
+    assign = "log.handlers = [logging.FileHandler('own.log')]"
+    job.python(APPLY, "log.setLevel(20); log.info('early')", assign, "log.info('late')", **as_rank(1))
+    assert (job.folder / "own.log").read_text() == "late\n"
+
+
+def test_a_record_that_a_child_sends_back_through_a_queue_shows_once(job):
+    result = job.python(
+        """
+        import logging.handlers, multiprocessing
+        def child(line):
+            logging.root.addHandler(logging.handlers.QueueHandler(line))
+            log.error("broken")
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("spawn")
+            context.Process(target=child, args=[line := context.Queue()]).start()
+            logging.basicConfig(filename="own.log", format="%(message)s")
+            log.handle(line.get())
+        """,
+        DISTLOG_PROFILE="quiet",
+    )
+    assert [(it["role"], it["message"]) for it in result.records] == [("child", "broken")]
+    assert (job.folder / "own.log").read_text() == "broken\n"
+
+
 def test_pytests_caplog_and_capsys_are_unharmed(job):
     job.script(
         """

@@ -58,6 +58,21 @@ def test_a_printed_traceback_is_an_error_and_never_hidden(job, how):
     assert record["message"].startswith("Traceback") and record["message"].endswith("division by zero")
 
 
+@pytest.mark.parametrize(
+    "how",
+    [
+        "from rich.console import Console; Console(force_terminal=True).print_exception()",
+        "print({'error': traceback.format_exc()})",
+        "print('09:15:04 | ERROR    | main:7 - division by zero')",
+        "print('ERROR: division by zero')",
+    ],
+)
+def test_an_error_that_another_logger_prints_is_an_error_at_once(job, how):
+    script = f"import traceback\ntry: 1 / 0\nexcept Exception: {how}\nprint('no ERROR here'); os._exit(0)"
+    [record] = job.python(script, **HIDDEN).records
+    assert record["level"] == "ERROR" and "division by zero" in record["message"]
+
+
 def test_a_python_subprocess_whose_output_is_taken_gives_exactly_its_bytes(job):
     job.write("tool.py", "import sys; sys.stdout.write('a\\n\\n b')")
     result = job.python(
@@ -105,11 +120,12 @@ def test_redirect_stdout_dash_c_and_the_repl_are_left_alone(job):
 def test_stdout_keeps_its_interface(job):
     result = job.python(
         """
-        import io
+        import io, pickle
         assert sys.stdout is not sys.__stdout__ and isinstance(sys.stdout, io.TextIOWrapper)
         assert (sys.stdout.fileno(), sys.stdout.isatty()) == (1, False)
         sys.stdout.reconfigure(encoding="latin-1")
         assert sys.stdout.encoding == "latin-1"
+        assert pickle.loads(pickle.dumps(sys.stdout)) is sys.stdout
         sys.stdout.buffer.write(b"bytes\\n")
         """,
         **HIDDEN,

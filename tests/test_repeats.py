@@ -39,6 +39,21 @@ def test_extra_makes_a_warning_new_bind_does_not_and_errors_always_show(job):
     assert sorted(result.messages()) == ["broken"] * 3 + ["same"] + ["shard"] * 3
 
 
+def test_a_warning_is_the_same_whichever_way_it_is_formatted(job):
+    script = (
+        "import distlogcfg\nfor value in (1, [1]): distlogcfg.bind(v=value), log.warning('x', extra={'a': 1})"
+    )
+    assert job.python(script, DISTLOG_PROFILE="default").messages() == ["x"]
+
+
+def test_the_programs_that_a_driver_runs_do_not_silence_each_other(job):
+    job.script("log.warning('slow')", name="trial.py")
+    driver = (
+        "import subprocess; log.warning('go'); [subprocess.run([sys.executable, 'trial.py']) for _ in 'ab']"
+    )
+    assert job.python(driver, DISTLOG_PROFILE="default").messages() == ["go", "slow", "slow"]
+
+
 def test_the_next_copy_after_the_window_carries_the_count():
     repeats = Repeats(60, show=None)
     record = logging.makeLogRecord({"name": "app", "levelno": logging.WARNING})

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import NCCL, ROOT, events, free_port, needs
+from harness import NCCL, ROOT, as_rank, events, free_port, needs
 
 pytestmark = needs("torch")
 
@@ -155,6 +155,23 @@ def test_a_recompile_is_one_record_from_rank_0(job, late, variables):
         assert notices == []
 
 
+def test_logging_inside_a_compiled_function_compiles_nothing_more(job):
+    script = """
+        import torch
+        @torch.compile(backend="eager")
+        def step(x):
+            y = x + 1
+            print("printed", y), log.warning("logged", extra={"y": y})
+            return y * 2
+        [step(torch.ones(2)) for _ in range(3)]
+        open("frames", "a").write(f"{torch._dynamo.utils.counters['frames']['total']} ")
+    """
+    job.python(script)
+    result = job.python(script, DISTLOG_PROFILE="all-ranks")
+    stock, ours = map(int, (job.folder / "frames").read_text().split())
+    assert ours <= stock and [it["message"][:6] for it in result.records[1:]] == ["printe", "logged"] * 3
+
+
 def test_two_agents_are_two_nodes_that_agree_on_the_run(job):
     script, port = job.script("log.info('hello')"), free_port()
     agents = [
@@ -204,9 +221,11 @@ SPAWN = """
 """
 
 
-@pytest.mark.parametrize("method", ["spawn", "fork"])
-def test_mp_spawn_children_are_ranks_from_their_first_line(job, method):
-    result = job.python(SPAWN, args=[method, free_port()], DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs")
+@pytest.mark.parametrize(("method", "parent"), [("spawn", {}), ("fork", {}), ("fork", as_rank(0, 1))])
+def test_mp_spawn_children_are_ranks_from_their_first_line(job, method, parent):
+    result = job.python(
+        SPAWN, args=[method, free_port()], DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs", **parent
+    )
     routine = [it["message"] for it in result.of() if it["level"] == "INFO"]
     assert routine == ["first line", "index 1 in the group", "index 1 after the group"]
     early = [(it["rank"], it["world_size"], it["role"]) for it in result.of() if it["level"] == "WARNING"]

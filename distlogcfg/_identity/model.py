@@ -49,8 +49,10 @@ class Claim(NamedTuple):
     world_size: int | None
 
 
-def locate(variables: Placement, birth: Birth | None, *claims: Claim | None) -> tuple[str, Placement]:
-    """The role and place of a process. Later claims beat earlier ones, and all beat the variables."""
+def locate(
+    variables: Placement, birth: Birth | None, group: Claim | None, explicit: Claim | None
+) -> tuple[str, Placement]:
+    """The role and place of a process. The caller of `apply()` beats the group, which beats the variables."""
     role, place = "main", variables
     if birth and (birth.role in ("worker", "launcher") or variables == birth.variables):
         role, place = birth.role, birth.place
@@ -59,11 +61,22 @@ def locate(variables: Placement, birth: Birth | None, *claims: Claim | None) -> 
         place = birth.place if variables.launcher is None else _fill(variables, birth.place)
         if place.launcher == "env":
             place = place._replace(launcher=birth.place.launcher)
-    if role in ("worker", "launcher") or (role == "child" and place.final):
+    if role in ("worker", "launcher"):
         return role, place
-    for claim in filter(None, claims):
-        role, place = "main", _restate(place, claim)
+    for claim in filter(None, (None if role == "child" and has_peers(place) else group, explicit)):
+        # A child that only repeats its parent's rank, as a forked copy of its group does, stays a child.
+        if (
+            role != "child"
+            or claim.rank not in (None, place.rank)
+            or claim.world_size not in (None, place.world_size)
+        ):
+            role, place = "main", _restate(place, claim)
     return role, place
+
+
+def has_peers(place: Placement) -> bool:
+    """Whether the job's ranks are all started, so that a group among this one's children is not the job's."""
+    return place.final and place.world_size != 1
 
 
 def spawned_rank(parent: Placement, index: int, count: int | None) -> Placement:

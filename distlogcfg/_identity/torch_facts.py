@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .model import Birth, Claim, Placement, spawned_rank
+from .model import Birth, Claim, Placement, has_peers, spawned_rank
 
 C10D = "torch.distributed.distributed_c10d"
 
@@ -44,7 +44,7 @@ def is_spawned_rank(process: Any) -> bool:
 
 def birth_of(process: Any, role: str, place: Placement, variables: Placement) -> Birth:
     """The birth of a process whose parent has this role and place. `process` is None for a bare fork."""
-    if is_spawned_rank(process) and (role == "launcher" or (role != "worker" and not place.final)):
+    if is_spawned_rank(process) and (role == "launcher" or (role != "worker" and not has_peers(place))):
         index = _argument(process, "i")
         if index is not None:
             parent = Placement() if role == "launcher" else place

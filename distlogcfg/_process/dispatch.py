@@ -18,11 +18,13 @@ from typing import Any
 from .._identity.model import Identity
 from .._levels import OFF, nearest
 from .._sinks.streams import writes_to_console
-from . import torch_logging
+from . import displaced, torch_logging
 from .outputs import Output
 from .patches import Patches, without_undone
 from .stencils import Stencils, record_maker
 
+ROUTED = "_distlog_routed"
+"""Marks a record on a queue that the profile has dealt with already, perhaps in another process."""
 _MAX_ROUTES = 10_000
 
 
@@ -86,8 +88,9 @@ class Dispatch:
         patches.wrap(Logger, "getEffectiveLevel", self._effective_level)
         if _is_stock(Logger.makeRecord) and _is_stock(LogRecord.__init__):
             patches.replace(Logger, "makeRecord", record_maker(self._stencils, self._is_private, self._seam))
-        for name in ("addHandler", "removeHandler"):
-            patches.wrap(Logger, name, self._change_handlers)
+        # Making a handler counts too, since some programs go on to assign to `logger.handlers`.
+        for owner, name in ((Logger, "addHandler"), (Logger, "removeHandler"), (logging.Handler, "__init__")):
+            patches.wrap(owner, name, self._change_handlers)
         patches.wrap(logging.config, "_handle_existing_loggers", self._keep_enabled)
         clear_level_cache()
 
@@ -108,10 +111,10 @@ class Dispatch:
                 return original(logger, record)
             if self.is_stale:
                 self._refresh()
-            if ours := self.offer_to_others(logger, record):
+            if (ours := self.offer_to_others(logger, record)) and ROUTED not in record.__dict__:
                 self.deliver(ours, logger)
             if record.levelno >= logging.CRITICAL and "_absl_log_fatal" in record.__dict__:
-                _let_absl_abort(record)
+                displaced.let_absl_abort(record)
 
         return call_handlers
 
@@ -123,19 +126,23 @@ class Dispatch:
 
     def offer_to_others(self, logger: Logger, record: LogRecord) -> LogRecord | None:
         """Calls the handlers that are not consoles. Returns the record if it is bound for ours."""
-        ours, bound, found = record, False, False
+        ours, console, found = record, None, False
         current = logger
         while True:
             for handler in current.handlers:
                 found = True
                 if writes_to_console(handler):
-                    bound, ours = True, _stand_in_for(handler, ours)
-                elif record.levelno >= handler.level and self._would_exist(logger, record, handler):
+                    console, (ours, passes) = handler, displaced.filtered(handler, ours)
+                    if passes and displaced.does_more(handler) and self._would_get(logger, ours, handler):
+                        displaced.emit_muted(handler, ours)
+                elif self._would_get(logger, record, handler):
+                    if console:
+                        displaced.format_as(console, record)
                     handler.handle(record)
             if not current.propagate or current.parent is None:
                 break
             current = current.parent
-        if bound or current is logging.root or (not found and record.levelno >= logging.WARNING):
+        if console or current is logging.root or (not found and record.levelno >= logging.WARNING):
             return ours
         return ours if self.router.names(logger, current) else None
 
@@ -148,9 +155,9 @@ class Dispatch:
             current = current.parent
         return True
 
-    def _would_exist(self, logger: Logger, record: LogRecord, handler: logging.Handler) -> bool:
+    def _would_get(self, logger: Logger, record: LogRecord, handler: logging.Handler) -> bool:
         """Others' handlers get no record that only the profile's level brought into being."""
-        if type(handler) is logging.NullHandler or logger in self._disabled:
+        if record.levelno < handler.level or type(handler) is logging.NullHandler or logger in self._disabled:
             return False
         if record.levelno >= self._stock_level(logger):
             return True
@@ -189,9 +196,7 @@ class Dispatch:
         if Logger.callHandlers is not self._seam:
             return True
         while logger:
-            if any(
-                type(it) is not logging.NullHandler and not writes_to_console(it) for it in logger.handlers
-            ):
+            if displaced.listens(logger.handlers):
                 return True
             logger = logger.parent
         return False
@@ -226,25 +231,6 @@ class _Resume:
 
     def __init__(self, call_handlers: Callable[[Logger, LogRecord], None], logger: Logger) -> None:
         self.handle = partial(call_handlers, logger)
-
-
-def _stand_in_for(handler: logging.Handler, record: LogRecord) -> LogRecord:
-    """Does what a displaced console handler did besides writing."""
-    if handler.filters:
-        # A filter may redact a secret. Its verdict is ignored: the profile decides what is shown.
-        try:
-            result = handler.filter(record)
-        except Exception:
-            result = True
-        record = result if isinstance(result, LogRecord) else record
-    return record
-
-
-def _let_absl_abort(record: LogRecord) -> None:
-    """`absl.logging.fatal` ends the process from inside its console handler, and must go on doing so."""
-    for handler in logging.root.handlers:
-        if type(handler).__module__ == "absl.logging" and writes_to_console(handler):
-            handler.handle(record)
 
 
 def _is_stock(method: object) -> bool:

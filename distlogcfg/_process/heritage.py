@@ -37,7 +37,8 @@ def inherit(tracker: Tracker, own: Heritage | None) -> Heritage:
     if own:
         vars(heritage).update(vars(own))
     elif note and note.role != "launcher":
-        heritage.run, heritage.token = note.run, note.token
+        # The programs that a lone driver runs one after another must not silence each other's warnings.
+        heritage.run, heritage.token = note.run, note.token if tracker.current().launcher else None
         heritage.console = None if tracker.current().role == "main" else note.console
     if heritage.settings != settings:
         heritage.cwd, heritage.settings = working_folder(), settings

@@ -98,12 +98,12 @@ class StackPolicy:
         if self.dumps and self.dumps.path != heritage.stacks:
             self.stop()
         if heritage.stacks and not self.dumps and (who.role == "main" or os.path.exists(heritage.stacks)):
-            from .stacks import StackDumps
-
             try:
+                from .stacks import StackDumps
+
                 self.dumps = StackDumps(heritage.stacks, is_owner=who.role == "main")
-            except OSError:
-                pass  # the file handler reports a folder that cannot be written
+            except (OSError, ImportError):
+                pass  # Python is shutting down, or the folder cannot be written, which the file reports
 
     def stop(self) -> None:
         dumps, self.dumps = self.dumps, None

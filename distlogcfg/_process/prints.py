@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import builtins
 import logging
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._levels import parse_level
 from .._records.content import own_record
 from .._records.values import MAX_TEXT
 from .job_console import FileId, file_id
 from .patches import Patches
 
 _DEBUGGERS = {"bdb", "pdb", "ipdb", "pudb", "code"}
-_TRACEBACK = "Traceback (most recent call last):"
+_TRACEBACK = "Traceback (most recent call last)"
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_LEVEL = re.compile(r"(?:^|\[|\| | - )(WARNING|ERROR|CRITICAL|FATAL) *(?:[:\]|]| - )")
+"""As a logger that prints for itself writes it, such as loguru."""
 _GROUP_END = "    +------------------------------------"
 Caller = tuple[str, int]
 
@@ -46,6 +51,10 @@ class PrintLog:
     def __class__(self) -> type:
         """Programs check for a TextIOWrapper before they call `reconfigure`."""
         return type(self._distlog_stream)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        """dill and cloudpickle can pickle the real one, and datasets relies on that."""
+        return _stdout, ()
 
     def __enter__(self) -> PrintLog:
         return self
@@ -80,10 +89,11 @@ class PrintLog:
         if len(pending.line) > MAX_TEXT:
             lines, pending.line = [*lines, pending.line], ""
         for line in lines:
-            if pending.traceback or _TRACEBACK in line:
-                pending.traceback.append(line)
+            plain = _COLOUR.sub("", line) if "\x1b" in line else line
+            if pending.traceback or (_TRACEBACK in plain and "\\n" not in plain):
+                pending.traceback.append(plain)
             elif line.strip():
-                self._log(logging.INFO, line.rstrip("\r"), pending.caller)
+                self._log(_level_of(plain), line.rstrip("\r"), pending.caller)
         # A traceback ends with a line that is not indented. All that came in the same write is its too.
         last = next((line for line in reversed(pending.traceback[1:]) if line), " ")
         ends = last == _GROUP_END or not (last.startswith(" ") or _TRACEBACK in last)
@@ -153,6 +163,17 @@ class Prints:
             self._log._deliver = None
             if sys.stdout is self._log and "write" not in vars(self._log):
                 sys.stdout, self._log = self._log._distlog_stream, None
+
+
+def _level_of(line: str) -> int:
+    if _TRACEBACK in line:
+        return logging.ERROR  # a whole one, inside a repr
+    stated = _LEVEL.search(line, 0, 100)
+    return parse_level(stated[1]) if stated else logging.INFO
+
+
+def _stdout() -> object:
+    return sys.stdout
 
 
 def _in_debugger(frame: Any) -> bool:

@@ -8,20 +8,17 @@ from collections.abc import Callable
 from typing import Any
 
 from .._sinks.streams import writes_to_console
-from .dispatch import Dispatch
+from .dispatch import ROUTED, Dispatch
 from .patches import Patches
-
-_ROUTED = "_distlog_routed"
 
 
 def govern_queues(patches: Patches, dispatch: Dispatch, handlers: Any) -> None:
-    """`handlers` is `logging.handlers`. The queue may join two processes, so the record itself
-    carries word that the profile has dealt with it."""
+    """`handlers` is the module `logging.handlers`."""
 
     def prepare(original: Callable[..., Any], handler: object, record: logging.LogRecord) -> Any:
         prepared = original(handler, record)
         if isinstance(prepared, logging.LogRecord) and dispatch.takes(logging.getLogger(record.name)):
-            setattr(prepared, _ROUTED, True)
+            setattr(prepared, ROUTED, True)
         return prepared
 
     def handle(original: Callable[..., None], listener: Any, record: Any) -> None:
@@ -29,7 +26,7 @@ def govern_queues(patches: Patches, dispatch: Dispatch, handlers: Any) -> None:
         if len(others) < len(listener.handlers) and isinstance(record, logging.LogRecord):
             listener = copy.copy(listener)
             listener.handlers = others
-            if not hasattr(record, _ROUTED):
+            if not hasattr(record, ROUTED):
                 dispatch.deliver(record)
         original(listener, record)
 

@@ -20,7 +20,7 @@ from .._profile.problems import ProfileError
 from .._records import bound
 from .._records.content import clean_fields
 from .._sinks.streams import screen_of
-from . import crashes
+from . import crashes, torch_logging
 from .announcements import Announcer, masked
 from .children import follow_children
 from .dispatch import Dispatch, Router, clear_level_cache
@@ -136,6 +136,7 @@ class Session:
         capture_warnings(patches, self.dispatch)
         crashes.catch_crashes(patches, self._report_crash)
         patches.when_imported("logging.handlers", lambda it: govern_queues(patches, self.dispatch, it))
+        patches.when_imported("torch._dynamo.trace_rules", torch_logging.keep_from_compiler)
         patches.when_imported("tqdm.std", self._govern_tqdm)
         patches.when_imported("rich.progress", self._govern_rich)
         atexit.register(self._finish)

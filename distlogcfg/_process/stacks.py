@@ -7,8 +7,11 @@ dies as fast as without it. A Python handler would wait for the collective to re
 import faulthandler
 import os
 import signal
+from collections.abc import Callable
+from typing import Any
 
 from .._sinks.file import open_for_append
+from .patches import Patches
 
 
 class StackDumps:
@@ -16,13 +19,19 @@ class StackDumps:
         """Raises `OSError` if the file cannot be opened."""
         self.path, self._owner = path, is_owner and os.getpid()
         self._descriptor = open_for_append(path)
+        self._patches = Patches()
         self._on_fatal = not faulthandler.is_enabled()
         if self._on_fatal:
             faulthandler.enable(self._descriptor, all_threads=True)
+            self._patches.wrap(faulthandler, "enable", self._give_way)
         self._on_sigterm = is_owner and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
         if self._on_sigterm:
             # One thread only: walking the others' stacks while they run can crash.
             faulthandler.register(signal.SIGTERM, self._descriptor, all_threads=False, chain=True)
+
+    def _give_way(self, original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+        original(*arguments, **keywords)
+        self._on_fatal = False
 
     def stop_on_sigterm(self) -> None:
         """Workers are ended with SIGTERM as a matter of course."""
@@ -41,6 +50,7 @@ class StackDumps:
 
     def stop(self) -> None:
         self.stop_on_sigterm()
+        self._patches.undo()
         if self._on_fatal:
             faulthandler.disable()
         self.remove_if_empty()

@@ -1,11 +1,12 @@
 """torch's own logging state, reached only if the program has imported it.
 
-`torch._logging._internal` is private. Without the names used here, TORCH_LOGS takes effect only
-if it is set before the import, and its records obey the profile's levels.
+The names used here are private. Without them TORCH_LOGS takes effect only if it is set before the
+import, its records obey the profile's levels, and torch.compile warns about our code.
 """
 
 import logging
 import sys
+from typing import Any
 
 from .._levels import OFF, nearest
 
@@ -22,6 +23,14 @@ def asked_level(logger: logging.Logger) -> int:
         return int(levels.get(nearest(levels, logger.name), OFF))
     except Exception:
         return OFF
+
+
+def keep_from_compiler(trace_rules: Any) -> None:
+    """After a logging call breaks the graph, torch.compile would go on to compile our own functions."""
+    try:
+        trace_rules.add("distlogcfg")
+    except Exception:
+        pass
 
 
 def reread(variable: str) -> bool:

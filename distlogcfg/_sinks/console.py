@@ -1,5 +1,6 @@
 """The console."""
 
+import io
 import logging
 import sys
 import threading
@@ -10,6 +11,7 @@ from .._records.formatter import JsonFormatter
 from .descriptor import descriptor
 from .handler import Sink
 from .repeats import Repeats
+from .streams import leads_to_console
 
 _NUMBERS = {"stdout": 1, "stderr": 2}
 
@@ -86,7 +88,9 @@ class ConsoleHandler(Sink):
             return False
         finally:
             del self._passing[thread]
-        return stream is not self.bypass
+        # A stream that leads to a file, to nowhere or to a hidden logger must not swallow a failure.
+        is_routine = record.levelno < (logging.ERROR if isinstance(stream, io.IOBase) else logging.WARNING)
+        return stream is not self.bypass and (is_routine or leads_to_console(stream))
 
     def flush(self) -> None:
         """Writes the counts of repeats that are still held back."""

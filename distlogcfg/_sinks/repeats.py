@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import time
@@ -40,12 +41,14 @@ class Repeats:
         name = record.name
         if record.exc_info and isinstance(record.exc_info, tuple):
             name += safe_text(record.exc_info[1], repr)  # another exception is news
+        if not isinstance(fields, str):  # as the formatter's short cut writes them
+            fields = "," * bool(fields) + json.dumps(fields, separators=(",", ":"))[1:-1]
         now, shown = record.created, SHOWN_COPIES
         if level >= logging.WARNING:
             if self.shared:
                 return self.shared.claim(ascii((name, message, fields)).encode(), self._window, now)
             shown = 1
-        key = hash((name, level, message, str(fields)))
+        key = hash((name, level, message, fields))
         line = self._lines.get(key)
         if line is None:
             # Most lines never come again, so a first copy is remembered in the cheapest way.

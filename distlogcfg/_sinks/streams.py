@@ -54,6 +54,28 @@ def is_console(stream: Any) -> bool:
     return is_notebook(stream) or number_of(stream) in (1, 2)
 
 
+def leads_to_console(stream: Any, depth: int = 3) -> bool:
+    """Whether there is a sign that a replaced stream passes its text on, as a tee does."""
+    number = number_of(stream) if hasattr(type(stream), "write") else None
+    try:
+        if is_notebook(stream) or (
+            number is not None and any(os.path.sameopenfile(number, it) for it in (1, 2))
+        ):
+            return True
+        if isinstance(stream, (list, tuple)):
+            held = list(stream[:10])
+        elif hasattr(type(stream), "write") and hasattr(stream.write, "__code__"):
+            names = stream.write.__code__.co_names
+            if "__stderr__" in names or "__stdout__" in names:
+                return True
+            held = [*getattr(stream, "__dict__", {}).values(), *map(stream.write.__globals__.get, names)]
+        else:
+            return False
+    except Exception:
+        return False
+    return depth > 0 and any(leads_to_console(it, depth - 1) for it in held)
+
+
 def writes_to_console(handler: Any) -> bool:
     if isinstance(handler, logging.FileHandler):
         return handler.baseFilename in _CONSOLE_PATHS

@@ -1,0 +1,62 @@
+"""What a console handler did besides writing goes on, although the profile writes in its place."""
+
+from __future__ import annotations
+
+import io
+import logging
+from collections.abc import Iterable
+from logging import Handler, LogRecord
+from typing import Any
+
+from .._sinks.streams import writes_to_console
+
+
+def filtered(handler: Handler, record: LogRecord) -> tuple[LogRecord, bool]:
+    """The record as the handler's filters leave it, since one may redact a secret; and their verdict."""
+    try:
+        result: object = handler.filter(record)
+    except Exception:
+        result = True
+    return result if isinstance(result, LogRecord) else record, bool(result)
+
+
+def does_more(handler: Handler) -> bool:
+    """Whether it has an `emit` of its own, which may send an alert. One that prints for itself cannot
+    be muted, and is taken for a console and nothing else."""
+    emit = type(handler).emit
+    if emit is logging.StreamHandler.emit or "stream" not in vars(handler):
+        return False
+    names = getattr(getattr(emit, "__code__", None), "co_names", ())
+    return not emit.__module__.startswith(("logging", "absl")) and {"print", "tqdm"}.isdisjoint(names)
+
+
+def emit_muted(handler: Any, record: LogRecord) -> None:
+    handler.acquire()
+    stream, handler.stream = handler.stream, io.StringIO()
+    try:
+        handler.emit(record)
+    finally:
+        handler.stream = stream
+        handler.release()
+
+
+def format_as(handler: Handler, record: LogRecord) -> None:
+    """Formatting leaves `message` and `asctime` on the record, and a later handler may count on them."""
+    try:
+        handler.format(record)
+    except Exception:
+        pass
+
+
+def listens(handlers: Iterable[Handler]) -> bool:
+    """Whether any of them does something with a record that the profile does not do for it."""
+    return any(
+        does_more(it) if writes_to_console(it) else type(it) is not logging.NullHandler for it in handlers
+    )
+
+
+def let_absl_abort(record: LogRecord) -> None:
+    """`absl.logging.fatal` ends the process from inside its console handler."""
+    for handler in logging.root.handlers:
+        if type(handler).__module__ == "absl.logging" and writes_to_console(handler):
+            handler.handle(record)
