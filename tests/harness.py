@@ -102,8 +102,8 @@ class Result:
     @property
     def python_records(self):
         """For jobs in which torch's C++ side also writes to stderr."""
-        native = re.compile(r"(\[rank\d+\]:)?\[[IWE]\d{3,4} ")
-        return parse("".join(line for line in self.stderr.splitlines(True) if not native.match(line)))
+        backtrace = r"(Exception raised from .*\n(frame #.*\n|<omitting .*\n)*\n)?"
+        return parse(re.sub(rf"(?m)^(\[rank\d+\]:)?\[[IWE]\d{{3,4}} .*\n{backtrace}", "", self.stderr))
 
     def of(self, logger="app"):
         return [record for record in self.python_records if record["logger"] == logger]

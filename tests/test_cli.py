@@ -81,6 +81,45 @@ def test_check_warns_and_passes_and_neither_it_nor_explain_imports_or_creates(jo
     assert not (job.folder / "all.log").exists()
 
 
+def test_check_sees_a_bare_variable_and_an_argument_that_a_handler_does_not_take(job):
+    handler = "{class: logging.FileHandler, filename: a.log, levle: INFO}"
+    path = job.write(
+        "site.yaml", f"file: {{dir: $SCRATCH/logs}}\ndictconfig: {{handlers: {{own: {handler}}}}}"
+    )
+    warning, error = job.cli("check", path, "--import", code=2).stdout.splitlines()
+    assert "write ${SCRATCH}" in warning and "takes no 'levle'; did you mean 'level'?" in error
+
+
+def test_a_rank_keeps_the_launchers_world_size_and_what_is_missing_is_said(job):
+    arguments = ["explain", ROOT / "configs/examples/pipeline.yaml", "--rank=3", "--json"]
+    assert strict(job.cli(*arguments, **as_rank(0)).stdout)["is_lead"]
+    assert "give --world-size" in job.cli(*arguments).stderr
+
+
+def test_explain_gives_each_handler_of_a_plain_dictconfig_its_threshold(job):
+    path = job.write(
+        "ops.yaml",
+        """
+        version: 1
+        handlers:
+          out: {class: logging.StreamHandler, level: WARNING}
+          audit: {class: logging.FileHandler, filename: "/logs/{rank}.log"}
+        loggers: {audit: {level: DEBUG, handlers: [audit], propagate: no}}
+        root: {level: INFO, handlers: [out]}
+        """,
+    )
+    for logger, levels in (("app", ["WARNING", "OFF"]), ("audit.x", ["OFF", "DEBUG"])):
+        handlers = strict(job.cli("explain", path, "--logger", logger, "--json").stdout)["handlers"]
+        assert [it["level"] for it in handlers.values()] == levels
+    assert "nothing from root, to /logs/0.log" in job.cli("explain", path).stdout
+
+
+def test_explain_takes_a_starred_logger_and_mentions_torch_logs(job):
+    arguments = ["explain", job.write("site.yaml", "loggers: {torch.*: ERROR}"), "--logger=torch._dynamo"]
+    text = job.cli(*arguments, TORCH_LOGS="+dynamo").stdout
+    assert "ERROR: `loggers` names 'torch'; but all that TORCH_LOGS=+dynamo asks for is shown" in text
+
+
 def test_check_passes_every_shipped_profile(job):
     assert job.cli("check", *SHIPPED).stdout.splitlines() == [f"{path}: ok" for path in SHIPPED]
 
@@ -156,6 +195,7 @@ def test_doctor_says_what_it_found_and_from_which_variables(job):
         ({"NCCL_DEBUG": "INFO"}, "NCCL_DEBUG=INFO is exported", "DISTLOG_PROFILE=quiet"),
         ({"NCCL_DEBUG": "DEBUG"}, "not even warnings", "unset it"),
         ({"NCCL_CONF_FILE": "nccl.conf"}, "nccl.conf:2 sets NCCL_DEBUG=INFO", "remove that line"),
+        ({"TORCH_LOGS": "+all"}, "every rank prints it", "a profile"),
         ({"TORCH_LOGS": ""}, "`import torch` would fail", "unset it"),
         ({"TORCH_LOGS": "recompile"}, "did you mean 'recompiles'?", "correct TORCH_LOGS"),
         ({"DISTLOG_PROFLE": "quiet"}, "DISTLOG_PROFLE is not", "did you mean 'DISTLOG_PROFILE'?"),

@@ -39,6 +39,8 @@ def train(job, in_rank="pass", in_worker="pass", timeout=100, code=1, flags=()):
     console = job.torchrun(script, flags=flags, code=code, DISTLOG_PROFILE="cluster").stderr
     files = strict(job.cli("report", "logs", "--json", code=code).stdout)
     assert files["world_size"] == 4
+    both = strict(job.cli("report", "logs", "-", "--json", input=console, code=code).stdout)
+    assert (both["suspect_ranks"], len(both["attempts"])) == (files["suspect_ranks"], len(files["attempts"]))
     return files, strict(job.cli("report", "-", "--json", input=console, code=None).stdout)
 
 

@@ -1,6 +1,7 @@
 """`distlogcfg report`, on runs whose evidence is set by hand."""
 
 import re
+import shutil
 
 import pytest
 from harness import strict
@@ -106,3 +107,99 @@ def test_the_page_never_overwrites_a_log(job):
     path = job.write("console.log", "precious\n")
     job.cli("report", path, "--html", path, code=2)
     assert path.read_text() == "precious\n"
+
+
+def skipped(seconds, rank, kind="OSError", text="bad sample"):
+    return line(seconds, rank, text, "ERROR", exception={"type": kind, "message": text})
+
+
+def test_an_error_that_is_a_ranks_last_word_is_a_cause_only_if_nothing_else_is(job):
+    others = {rank: [skipped(9, rank, *PEER), event(9, rank, "exit")] for rank in (0, 3)}
+    last_word = {2: [skipped(2, 2), event(10, 2, "exit")]}
+    for endings, suspects in [
+        ({**others, **last_word, 1: []}, [1]),
+        ({**others, **last_word, 1: [crash(8, 1, "KeyError", "x")]}, [1]),
+        ({**others, **last_word, 1: [crash(9, 1, *PEER)]}, [2]),
+        ({rank: [skipped(2, rank), event(2, rank, "exit")] for rank in range(4)}, [0, 1, 2, 3]),
+        ({**{rank: [event(9, rank, "exit")] for rank in range(4)}, **last_word}, []),
+    ]:
+        assert report(job, endings, int(bool(suspects)))["suspect_ranks"] == suspects
+        shutil.rmtree(job.folder / "run")
+
+
+def traceback(*errors, prefix="", function="<module>"):
+    parts = [
+        f'Traceback (most recent call last):\n  File "a.py", line 1, in {function}\n{it}\n' for it in errors
+    ]
+    text = "\nThe above exception was the direct cause of the following exception:\n\n".join(parts)
+    return "".join(f"{prefix}{it}" if it.strip() else it for it in text.splitlines(True))
+
+
+def torchrun_fails(rank, code, restarts=False):
+    first = f"E1225 10:06:47.910000 7 api.py:1002] failed (exitcode: {code}) local_rank: {rank} (pid: 8)\n"
+    rule = "=" * 60
+    summary = (
+        f"ChildFailedError: \n{rule}\n  rank      : {rank} (local_rank: {rank})\n  exitcode  : {code}\n{rule}"
+    )
+    return first + ("" if restarts else traceback(summary))
+
+
+LOST = ": ".join(PEER)
+NCCL_LOST = "DistBackendError: NCCL error\nncclSystemError: call failed\nLast error:\nConnection closed by remote peer"
+TIMED_OUT = (
+    "[rank{}]:[E302 09:15:04.2 ProcessGroupNCCL.cpp:616] Watchdog caught collective operation timeout\n"
+)
+CONSOLES = {
+    "a wrapped consequence": (
+        traceback(LOST, "OSError: step 3", prefix="[rank0]: ") + torchrun_fails(1, -9),
+        [1],
+    ),
+    "a cause that ran into one": (traceback("KeyError: 3", LOST, prefix="[rank2]: "), [2]),
+    "NCCL's further lines": (traceback(NCCL_LOST, prefix="[rank2]: ") + torchrun_fails(9, -9), [9]),
+    "a bare traceback and an exit": (traceback("KeyError: 3") + torchrun_fails(1, 1), [1]),
+    "a bare traceback alone": (traceback("KeyError: 3"), []),
+    "a caught traceback": (traceback("KeyError: 3", function="load"), None),
+    "a traceback and more work": (traceback("KeyError: 3") + "step done\n" * 20, None),
+    "a restart that works": (traceback("KeyError: 3") + torchrun_fails(1, 1, restarts=True) + "done\n", None),
+    "a restart that fails": (
+        traceback("KeyError: 3", prefix="[rank1]: ")
+        + torchrun_fails(1, 1, restarts=True)
+        + torchrun_fails(2, -9),
+        [2],
+    ),
+    "a connection tried again": (
+        "[E302 09:15:04.2 socket.cpp:1] [c10d] The client socket has timed out\ndone\n",
+        None,
+    ),
+    "one node's timeouts": ("".join(map(TIMED_OUT.format, (8, 9, 11))), [10]),
+    "a watchdog's own fault": (
+        TIMED_OUT.format(0)
+        + "[rank3]:[E302 09:25:04.2 a.cpp:1] watchdog thread terminated with exception: ECC\n",
+        [3],
+    ),
+    "srun": ("srun: error: a02: task 2: Out Of Memory\nsrun: error: a01: tasks 0-1: Terminated\n", [2]),
+    "srun round torchrun": (
+        torchrun_fails(9, 1) + "srun: error: a02: task 1: Exited with exit code 1\n",
+        [9],
+    ),
+    "a time limit": (
+        "slurmstepd: error: *** STEP 4.0 ON a01 CANCELLED AT 2026-03-02T09:15:04 DUE TO TIME ***\n",
+        [],
+    ),
+    "mpirun": (
+        "mpirun noticed that process rank 1 with PID 0 on node a01 exited on signal 9 (Killed).\n",
+        [1],
+    ),
+    "DeepSpeed": (
+        "[2026-03-02 09:15:04,222] [ERROR] [launch.py:3] ['python'] exits with return code = -9\n",
+        [],
+    ),
+    "mp.spawn": (traceback("ProcessExitedException: process 1 terminated with signal SIGKILL"), [1]),
+}
+
+
+@pytest.mark.parametrize(("console", "suspects"), CONSOLES.values(), ids=CONSOLES)
+def test_the_console_of_a_job_without_us(job, console, suspects):
+    """None stands for a run that did not fail."""
+    found = strict(job.cli("report", "-", "--json", input=console, code=int(suspects is not None)).stdout)
+    assert found["suspect_ranks"] == (suspects or [])

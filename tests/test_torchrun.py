@@ -155,7 +155,7 @@ def test_a_recompile_is_one_record_from_rank_0(job, late, variables):
         assert notices == []
 
 
-def test_logging_inside_a_compiled_function_compiles_nothing_more(job):
+def test_torch_compile_does_not_trace_our_code(job):
     script = """
         import torch
         @torch.compile(backend="eager")
@@ -164,12 +164,11 @@ def test_logging_inside_a_compiled_function_compiles_nothing_more(job):
             print("printed", y), log.warning("logged", extra={"y": y})
             return y * 2
         [step(torch.ones(2)) for _ in range(3)]
-        open("frames", "a").write(f"{torch._dynamo.utils.counters['frames']['total']} ")
     """
-    job.python(script)
-    result = job.python(script, DISTLOG_PROFILE="all-ranks")
-    stock, ours = map(int, (job.folder / "frames").read_text().split())
-    assert ours <= stock and [it["message"][:6] for it in result.records[1:]] == ["printe", "logged"] * 3
+    result = job.python(script, DISTLOG_PROFILE="all-ranks", TORCH_LOGS="dynamo")
+    traced = [it["message"] for it in result.records if "start tracing" in it["message"]]
+    assert traced and [it for it in traced if "/distlogcfg/_" in it] == []
+    assert len(result.of("stdout")) == len(result.of()) == 3
 
 
 def test_two_agents_are_two_nodes_that_agree_on_the_run(job):
@@ -235,6 +234,7 @@ def test_mp_spawn_children_are_ranks_from_their_first_line(job, method, parent):
     assert (crash["rank"], crash["level"], crash["exception"]["type"]) == (0, "CRITICAL", "KeyError")
     assert len(list((job.folder / "logs").iterdir())) == 1
     assert '"suspect_ranks": [\n    0\n  ]' in job.cli("report", "logs", "--json", code=1).stdout
+    assert job.cli("report", "-", input=result.stderr, code=1).stdout.startswith("Rank 0 failed first")
 
 
 def test_torchs_variables_take_effect_after_the_import_and_reset_undoes_them(job):

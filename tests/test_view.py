@@ -92,8 +92,9 @@ def test_follow_tails_a_live_run_and_its_new_files(job):
         ({0: [line(0, 0, "first"), whole[:50]]}, "first"),
         ({1: [line(1, 1, "new file")]}, "new file"),
         ({0: [whole[50:]]}, "in two writes"),
+        ({0: [line(3, 0, "next run")]}, "next run"),
     ]:
-        write_run(job.folder / "logs/run", ranks)
+        write_run(job.folder / "logs" / ("the-next" if expected == "next run" else "run"), ranks)
         assert strict(process.stdout.readline())["message"] == expected
     process.send_signal(signal.SIGINT)
     assert job.finish(process, code=130).stderr == ""
@@ -136,6 +137,9 @@ def test_log_text_cannot_steer_the_terminal(job):
         ("[INFO/Process-2] child started", "multiprocessing", "INFO", None, "child started"),
         (" 3: ERROR:app.data:lost", "app.data", "ERROR", 3, "lost"),
         ("WARNING:\xa0low\xa0disk", "unknown", "WARNING", None, "low disk"),
+        ("[WARNING|trainer.py:9] 2026-03-02 09:15:04,221 >> old", "transformers", "WARNING", None, "old"),
+        ("03/02/2026 09:15:04 - INFO - __main__ - rank 0", "__main__", "INFO", None, "rank 0"),
+        ("srun: error: a01: task 2: Killed", "slurm", "ERROR", None, "a01: task 2: Killed"),
         ("/x/a.py:3: UserWarning: old", "py.warnings", "WARNING", None, "old"),
         ("[default1]:anything else", "text", None, None, "anything else"),
         ('{"not": "a record"}', "text", None, None, '{"not": "a record"}'),

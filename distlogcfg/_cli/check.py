@@ -3,6 +3,8 @@
 import argparse
 import logging.config
 from collections.abc import Iterator
+from inspect import signature
+from typing import Any
 
 from .._identity.model import Identity
 from .._plan.resolve import resolve
@@ -10,9 +12,20 @@ from .._process.heritage import working_folder
 from .._profile.components import origin_of, variants
 from .._profile.load import inspect
 from .._profile.model import Profile, tree
-from .._profile.problems import Problem
+from .._profile.problems import Problem, suggest
 from . import screen
 from .subject import users_environment
+
+_DICTCONFIG_KEYS = (
+    "class",
+    "level",
+    "formatter",
+    "filters",
+    ".",
+    "handlers",
+    "listener",
+    "respect_handler_level",
+)
 
 
 def check(arguments: argparse.Namespace) -> int:
@@ -50,7 +63,22 @@ def _unresolved(profile: Profile) -> Iterator[Problem]:
                     ):
                         continue
                     try:
-                        importer.resolve(value.removeprefix("ext://"))
+                        found = importer.resolve(value.removeprefix("ext://"))
                     except Exception as error:
                         reason = f"cannot import {value!r}: {error.__cause__ or error}"
                         yield Problem(origin_of(settings, part, name, key), reason)
+                        continue
+                    if part == "handlers" and key == "class":
+                        for unknown, hint in _unknown_arguments(found, component):
+                            reason = f"{value} takes no {unknown!r}; {hint}"
+                            yield Problem(origin_of(settings, part, name, unknown), reason)
+
+
+def _unknown_arguments(factory: Any, handler: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    try:
+        parameters = signature(factory).parameters
+    except (TypeError, ValueError):
+        return
+    if all(it.kind != it.VAR_KEYWORD for it in parameters.values()):
+        known = [*parameters, *_DICTCONFIG_KEYS]
+        yield from ((key, suggest(key, known)) for key in handler if key not in known)

@@ -48,7 +48,7 @@ def doctor(arguments: argparse.Namespace) -> int:
             ("launcher", who.launcher or "none detected"),
             ("rank", place + (f", from {found_in}" if found_in else "")),
             ("GPUs visible", gpus),
-            ("profile", named or "none: DISTLOG_PROFILE is not set"),
+            ("profile", named or "none: nothing is governed unless the program calls apply()"),
             (
                 "activation by variable",
                 f"{'installed' if is_installed else 'NOT installed'} for {sys.executable}",
@@ -62,7 +62,7 @@ def doctor(arguments: argparse.Namespace) -> int:
             for problem in (plan.warnings if plan and family else ())
         ),
         *_misspelt(users),
-        *_harmful(standing),
+        *_harmful(standing, is_governed=bool(decided)),
         *_nccl_conf(users, is_overruled="NCCL_DEBUG" in users or "NCCL_DEBUG" in decided),
         *_folder(plan),
     ]
@@ -97,12 +97,17 @@ def _misspelt(environ: Mapping[str, str]) -> Iterator[Finding]:
             yield f"{name} is not a variable of distlogcfg", suggest(name, OWN_VARIABLES)
 
 
-def _harmful(environ: Mapping[str, str]) -> Iterator[Finding]:
+def _harmful(environ: Mapping[str, str], is_governed: bool) -> Iterator[Finding]:
     for name, value in environ.items():
         if fault := variables.fault(name, value):
             yield fault, f"correct {name}, or unset it"
         elif name in _QUIETEST and _is_noisy(name, value):
             yield f"{name}={value} is exported, so every rank prints its details", _quiet_remedy(name)
+        elif name == "TORCH_LOGS" and not is_governed:
+            yield (
+                f"{name}={value} is exported, so every rank prints it",
+                "a profile keeps it to the lead rank",
+            )
         elif name == "NCCL_DEBUG_LEVELS" and "INFO" in value.upper():
             yield f"{name}={value} adds NCCL's details on every rank", _quiet_remedy(name)
         elif name == "TORCH_DISTRIBUTED_DEBUG" and value.upper() == "DETAIL":

@@ -8,15 +8,16 @@ from itertools import pairwise
 from typing import Any
 
 from .._identity.runs import file_stem
-from .._levels import OFF, level_name, nearest
+from .._levels import OFF, level_name, lookup, nearest, parse_level
+from .._plan.render import render
 from .._plan.resolve import Plan, Table, environment
 from .._profile.model import Profile, Setting, section, tree
 from .._profile.search import BUILT_IN
-from .._profile.selectors import Selector, format_spans, merge_spans
+from .._profile.selectors import format_spans, merge_spans
 from .._profile.variables import is_secret
 from .._records.text import speaker
 from . import screen
-from .subject import chosen_process, chosen_profile, plan_of, users_environment, warn
+from .subject import chosen_process, chosen_profile, plan_of, selectors, unknowns, users_environment, warn
 
 Facts = dict[str, Any]
 _ACTIONS = {"set": "set by the profile", "default": "the user's, or else the profile's", "keep": "the user's"}
@@ -35,18 +36,9 @@ def explain(arguments: argparse.Namespace) -> int:
         _treatments(profile, arguments) if is_grouped else {"": plan_of(profile, chosen_process(arguments))}
     )
     first = next(iter(plans.values()))
-    warn([*profile.warnings, *first.warnings])
-    by_node = any(it.local_spans for it in _selectors(profile)) or any(
-        "local_ranks" in it.match for it in profile.layers
-    )
-    if (
-        by_node
-        and arguments.local_rank is None
-        and not arguments.ranks_per_node
-        and (is_grouped or first.who.local_rank is None)
-    ):
-        warn(["the profile selects local ranks; give --local-rank or --ranks-per-node to see their effect"])
-    groups = [{"ranks": ranks, **_facts(plan, arguments.logger)} for ranks, plan in plans.items()]
+    last = chosen_process(arguments, arguments.world_size - 1) if is_grouped else first.who
+    warn([*profile.warnings, *first.warnings, *unknowns(profile, last, arguments)])
+    groups = [{"ranks": ranks, **_facts(profile, plan, arguments.logger)} for ranks, plan in plans.items()]
     if not arguments.json:
         for index, facts in enumerate(groups):
             screen.say("\n" * bool(index) + f"{profile.name}: {_title(facts)}", "bold")
@@ -59,17 +51,10 @@ def explain(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _selectors(profile: Profile) -> Iterator[Selector]:
-    for layer in profile.layers:
-        for setting in (layer.settings.get(("lead",)), layer.match.get("ranks")):
-            if setting:
-                yield setting.value
-
-
 def _treatments(profile: Profile, arguments: argparse.Namespace) -> dict[str, Plan]:
     """Ranks between two ends of the profile's ranges are treated alike, so one stands for them all."""
     size, per_node = arguments.world_size, arguments.ranks_per_node
-    ends = {end for it in _selectors(profile) for low, high in it.spans for end in (low, high + 1)}
+    ends = {end for it in selectors(profile) for low, high in it.spans for end in (low, high + 1)}
     ends = {0, 1, size - 1, size, *(end for end in ends if end < size)}
     spans: dict[str, list[tuple[int, int]]] = defaultdict(list)
     plans: dict[str, Plan] = {}
@@ -94,9 +79,8 @@ def _levels(table: Table) -> Facts:
     return {"level": _level(table[""]), "loggers": {name: _level(it) for name, it in table.items() if name}}
 
 
-def _facts(plan: Plan, logger: str | None) -> Facts:
+def _facts(profile: Profile, plan: Plan, logger: str | None) -> Facts:
     settings, users = plan.settings, users_environment()
-    is_plain = ("routes", "", "handlers") in settings
     facts: Facts = {
         "identity": {
             key: value
@@ -106,8 +90,8 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
         "is_lead": plan.is_lead,
         "lead": _fact(settings[("lead",)], str(plan.lead)),
         "console": {
-            "enabled": _fact(settings[("console",)], settings[("console",)].value or is_plain),
-            **({} if is_plain else {key: _fact(it) for key, it in section(settings, "console")}),
+            "enabled": _fact(settings[("console",)], settings[("console",)].value),
+            **{key: _fact(it) for key, it in section(settings, "console")},
             **_levels(plan.console),
         },
         "file": plan.run_dir
@@ -126,14 +110,32 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
         "fields": {
             name: _fact(_first(plan, "fields", name), it) for name, it in tree(settings, "fields").items()
         },
-        "handlers": {
-            name: _fact(_first(plan, "dictconfig", "handlers", name), it.get("class") or it.get("()"))
-            for name, it in tree(settings, "dictconfig").get("handlers", {}).items()
-        },
+        "handlers": _handlers(profile, plan, logger or ""),
     }
     if logger is not None:
         facts["logger"] = _logger(plan, logger)
+        wanted = facts["env"].get("TORCH_LOGS", {"value": users.get("TORCH_LOGS")})["value"]
+        if wanted and logger.partition(".")[0] == "torch":
+            facts["logger"]["why"] += f"; but all that TORCH_LOGS={wanted} asks for is shown"
     return facts
+
+
+def _handlers(profile: Profile, plan: Plan, logger: str) -> Facts:
+    """The profile's own, each with the lowest level that it takes from the logger."""
+    config, found = render(profile, plan, "machine"), {}
+    for name, handler in config["handlers"].items():
+        if not name.startswith("distlog_"):
+            table = config["filters"].get(f"distlog_levels_{name}", {"levels": {"": 0}})["levels"]
+            level = max(parse_level(lookup(table, logger)), parse_level(handler.get("level") or 0))
+            fact = _fact(
+                _first(plan, "dictconfig", "handlers", name), handler.get("class") or handler.get("()")
+            )
+            found[name] = {
+                **fact,
+                "level": _level(Setting(level, ""))["value"],
+                "file": handler.get("filename"),
+            }
+    return found
 
 
 def _first(plan: Plan, *prefix: str) -> Setting:
@@ -197,7 +199,11 @@ def _rows(facts: Facts) -> Iterator[tuple[str, object, str]]:
         yield from levels("shows", console)
         yield from (row(key, console[key]) for key in ("format", "stream") if key in console)
     else:
-        yield row("shows", console["enabled"], "nothing: there is no console")
+        yield row(
+            "shows",
+            console["enabled"],
+            "only through its own handlers" if facts["handlers"] else "nothing: there is no console",
+        )
     is_logged = facts["prints"]["value"] == "log"
     yield row(
         "prints", facts["prints"], "INFO records of logger stdout" if is_logged else "shown as they are"
@@ -212,5 +218,8 @@ def _rows(facts: Facts) -> Iterator[tuple[str, object, str]]:
         yield row(
             name, fact, f"{'unset' if fact['value'] is None else fact['value']} ({_ACTIONS[fact['action']]})"
         )
-    for kind in ("field", "handler"):
-        yield from (row(f"{kind} {name}", fact) for name, fact in facts[f"{kind}s"].items())
+    yield from (row(f"field {name}", fact) for name, fact in facts["fields"].items())
+    for name, fact in facts["handlers"].items():
+        takes = "nothing" if fact["level"] == "OFF" else f"{fact['level']} and above"
+        source = logger["name"] if logger else "root"
+        yield row(f"handler {name}", fact, f"{takes} from {source}, to {fact['file'] or fact['value']}")

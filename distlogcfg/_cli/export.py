@@ -11,14 +11,14 @@ from .._plan import render as rendering
 from .._plan.resolve import environment
 from .._profile.keys import PROFILE
 from .._profile.variables import KNOWN
-from .subject import chosen_process, chosen_profile, plan_of, users_environment, warn
+from .subject import chosen_process, chosen_profile, plan_of, unknowns, users_environment, warn
 
 
 def render(arguments: argparse.Namespace) -> int:
     profile, config = chosen_profile(arguments.profile), rendering.UNCHANGED
     if not profile.off:
         plan = plan_of(profile, chosen_process(arguments))
-        warn([*profile.warnings, *plan.warnings])
+        warn([*profile.warnings, *plan.warnings, *unknowns(profile, plan.who, arguments)])
         config = rendering.with_rank(
             rendering.render(profile, plan, "machine"), arguments.rank, arguments.world_size
         )
@@ -41,7 +41,7 @@ def env(arguments: argparse.Namespace) -> int:
     missing = [
         f"create {folder} before the program starts" for folder in folders if not os.path.isdir(folder)
     ]
-    warn([*profile.warnings, *plan.warnings, *missing])
+    warn([*profile.warnings, *plan.warnings, *unknowns(profile, plan.who, arguments), *missing])
     return 0
 
 

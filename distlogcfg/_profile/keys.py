@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from .. import _levels
@@ -28,7 +29,7 @@ from .kinds import (
     wrong_type,
 )
 from .model import Layer, Path, Setting, Settings
-from .problems import Invalid, suggest
+from .problems import Invalid, Problem, suggest
 from .selectors import WORDS, Selector, parse_selector
 
 
@@ -73,9 +74,21 @@ def _roles(node: Node, context: Context) -> tuple[str, ...]:
 
 def _folder(node: Node, context: Context) -> str:
     text = "" if is_false(node) else context.text(node, "a folder")
-    if "\0" in text or "{run_dir}" in text or "{rank}" in text:
+    if "\0" in text or re.search(r"\{(run_dir|rank|local_rank|host|pid)\}", text):
         raise ValueError(f"{text!r} is not a plain path; the run's folder and each rank's file go below it")
+    if bare := re.search(r"(?<!\$)\$(\w+)", str(node.value)):
+        context.problems.append(
+            Problem(node.origin, f"{bare[0]} is not expanded; write ${{{bare[1]}}}", False)
+        )
     return text and context.absolute(text)
+
+
+def _hosts(node: Node, context: Context) -> tuple[str, ...]:
+    globs = _texts(node, context)
+    for glob in globs:
+        if re.search(r"\[[^\]]*(\d\d-|-\d\d)|\[[^\]]*$", glob):
+            raise ValueError(f"{glob!r} is a host list, not a glob; write for example 'gpu-b0[1-4]'")
+    return globs
 
 
 class _Variable(Kind):
@@ -158,14 +171,18 @@ class _Rules(Kind):
             found: Settings = {}
             if item.value is not None:
                 self.rule.collect(item, (), context, found)
+            for key, value in item.value.items() if isinstance(item.value, dict) else ():
+                if key in _MATCH and value.value is None:
+                    text = f"`{key}` is empty; remove it to match every process"
+                    context.problems.append(Problem(value.origin, text))
             match = {key: found.pop((key,)) for key in _MATCH if (key,) in found}
             layers.append(Layer({key: it._replace(in_rule=True) for key, it in found.items()}, match))
         out[path] = Setting(layers, node.origin)
 
 
 def logger_key(name: str) -> str:
-    """The root logger's key in a table of levels is ''."""
-    return "" if name == "root" else name
+    """The root logger's key in a table of levels is ''. A name stands for all below it, as `name.*` would."""
+    return "" if name in ("root", "*") else name.removesuffix(".*")
 
 
 _ROLE = choice(*ROLES)
@@ -179,7 +196,7 @@ PRINTS = choice("show", "log", true="show", false="log")
 _MATCH: dict[str, tuple[Kind, str]] = {
     "ranks": (_selector(*WORDS), "Matches these ranks."),
     "local_ranks": (_selector("all"), "Matches these ranks of each node."),
-    "hosts": (_TEXTS, "Matches host names, as globs."),
+    "hosts": (Value(_hosts, _TEXTS.schema), "Matches host names, as globs."),
     "role": (Value(_roles, one_or_more(_ROLE.schema)), "Matches processes with this role."),
 }
 _CONSOLE: dict[str, tuple[Kind, str]] = {

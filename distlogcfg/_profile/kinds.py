@@ -177,7 +177,7 @@ class Names(Kind):
     def parse(self, node: Node, path: Path, context: Context, out: Settings) -> None:
         for item in items_of(node):
             for name in context.text(item, "a list of names").replace(",", " ").split():
-                out[(*path, name)] = Setting(self.value, item.origin)
+                out[(*path, name.removesuffix(".*"))] = Setting(self.value, item.origin)
 
 
 class Data(Kind):
@@ -223,7 +223,11 @@ class Keys(Kind):
         for name, item in node.value.items():
             if name not in self.keys:
                 where = f" under {'.'.join(path)}" if path else ""
-                hint = suggest(name, self.keys)
+                hint = (
+                    "put quotes round a selector with a comma"
+                    if name[:1].isdecimal()
+                    else suggest(name, self.keys)
+                )
                 context.problems.append(Problem(item.origin, f"unknown key {name!r}{where}; {hint}"))
             elif item.value is not None:
                 self.keys[name][0].collect(item, (*path, name), context, out)

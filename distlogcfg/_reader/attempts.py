@@ -2,9 +2,11 @@
 the start records decide."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
-from .lives import Life
+from .exits import exits
+from .lives import POSITION, Life
 from .record import event_of
 
 
@@ -59,7 +61,35 @@ def attempts_of(lives: list[Life]) -> list[Attempt]:
     for life in others:
         earlier = [it for it in attempts if it.first <= life.last] if life.last else attempts
         (earlier[-1] if earlier else attempts[0]).others.append(life)
-    return attempts
+    return attempts if any(life.start for life in lives) else [*attempts[:-1], *_by_restarts(attempts[-1])]
+
+
+def _by_restarts(attempt: Attempt) -> list[Attempt]:
+    """For a console with no start records."""
+    said = [(it[POSITION], exits(it)[0]) for life in attempt.others for it in life.troubles if exits(it)]
+    failures = sorted(at for at, ended in said if ended.is_torchruns_first_line())
+    summaries = sum(ended.launcher == "torchrun" and ended.rank is not None for _, ended in said)
+    end = max(
+        (max([life.routine_at, *(it[POSITION] for it in life.troubles)]) for life in attempt.lives), default=0
+    )
+    restarts = [at for at in failures[: max(len(failures) - summaries, 0)] if at < end]
+
+    def part(life: Life, after: int, until: int) -> Life:
+        troubles = [it for it in life.troubles if after < it[POSITION] <= until]
+        last_words = life.last_words if any(it is life.last_words for it in troubles) else None
+        return replace(
+            life, troubles=troubles, last_words=last_words, routine_at=life.routine_at if until == end else -1
+        )
+
+    if not restarts:
+        return [attempt]
+    return [
+        Attempt(
+            {rank: part(it, *span) for rank, it in attempt.ranks.items()},
+            [part(it, *span) for it in attempt.others],
+        )
+        for span in pairwise([-1, *restarts, end])
+    ]
 
 
 def _same_numbers(by_rank: dict[int, list[Life]]) -> bool:
@@ -89,7 +119,8 @@ def _is_parent(life: Life, launched: list[Life]) -> bool:
     """A lone process that was alive while ranks started beside it."""
     if life.start is None or life.world_size != 1 or event_of(life.start).get("launcher"):
         return False
-    return any(
-        it.host == life.host and life.first <= it.first and (it.first <= life.last or not life.end)
-        for it in launched
-    )
+    beside = [it for it in launched if it.host == life.host]
+    if not life.end:  # a console shows its start record only with its first record, which may be its last
+        run = event_of(life.start).get("run")
+        return any(life.first <= it.first or run == event_of(it.start or {}).get("run") for it in beside)
+    return any(life.first <= it.first <= life.last for it in beside)

@@ -5,6 +5,16 @@ from .record import Record, make_record
 
 _TRACEBACK = "Traceback (most recent call last):"
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+_MORE = (
+    "nccl",
+    "Last error:",
+    "CUDA kernel errors",
+    "For debugging consider",
+    "Compile with `TORCH",
+    "\t",
+    "-- Process ",
+)
+"""How the further lines of torch's own messages begin."""
 _FATAL = "Fatal Python error: "
 _THREAD = "(most recent call first):"
 _RULE = "=" * 20
@@ -12,8 +22,9 @@ _MAX_LINES = 5000
 
 
 class Traceback:
-    def __init__(self, line: str) -> None:
-        self.lines = [line]
+    def __init__(self, line: str, is_marked: bool) -> None:
+        """`is_marked`: torch's hook put the rank before each of its lines, so none can be a print."""
+        self.lines, self._is_marked = [line], is_marked
         self.is_complete = False
         self._rules_due = 0
 
@@ -30,7 +41,8 @@ class Traceback:
             if not self.lines[-1].startswith(_CHAINED):
                 return False
         elif self.is_complete:
-            return False
+            if not (self._is_marked or line.startswith(_MORE) or self.lines[-1] == "Last error:"):
+                return False
         elif line.startswith("    +-----"):
             self.is_complete = True  # the end of an exception group
         elif not line.startswith(" "):
@@ -71,7 +83,7 @@ class StackDump:
 Block = Traceback | StackDump
 
 
-def open_block(line: str) -> Block | None:
+def open_block(line: str, is_marked: bool) -> Block | None:
     if line.endswith(_TRACEBACK):
-        return Traceback(line)
+        return Traceback(line, is_marked)
     return StackDump(line) if line.startswith(_FATAL) or line.endswith(_THREAD) else None

@@ -6,8 +6,10 @@ import re
 import time
 from typing import Literal, NamedTuple
 
-from .lives import Life
-from .record import Record, event_of, level_number, seconds_of
+from .._records.content import exception_from_text
+from .exits import exits
+from .lives import POSITION, Life
+from .record import Record, detail, event_of, level_number, seconds_of
 
 _DISTRIBUTED = re.compile(r"gloo|nccl|c10d|torch[./]distributed|TCPStore|Dist\w+Error", re.IGNORECASE)
 _TIMEOUT = re.compile(r"timed out|timeout|monitoredBarrier", re.IGNORECASE)
@@ -18,10 +20,18 @@ _PEER_GONE = re.compile(
     re.IGNORECASE,
 )
 _ALWAYS_FOLLOWS = re.compile(
-    r"Connection closed by peer|Watchdog caught collective|SignalException|ChildFailedError"
-    r"|Process(Raised|Exited)Exception|killed by signal: Terminated",
+    r"Connection closed by (remote )?peer|Watchdog caught collective|killed by signal: Terminated",
     re.IGNORECASE,
 )
+_WATCHDOG = re.compile("Watchdog caught|watchdog thread terminated")
+_LAUNCHERS = re.compile(r"SignalException|ChildFailedError|ProcessRaisedException")
+_CHAINED = re.compile(
+    r"\n\s*(?:During handling of the above exception|The above exception was the direct cause)"
+)
+_OUTERMOST = ("<module>", "_run_module_as_main", "_bootstrap", "_wrap")
+"""Where the traceback of an exception that nobody caught begins."""
+_AFTERMATH = 10
+"""Lines that may follow a crash: the rest of its message, and other ranks' last words."""
 _FRAME = re.compile(r'File "([^"]*)", line (\d+),? in (\S+)')
 
 Kind = Literal["failed", "followed", "terminated", "exited", "vanished", "running", "unknown"]
@@ -32,12 +42,8 @@ class Fate(NamedTuple):
 
     kind: Kind
     evidence: Record | None = None
-
-
-def detail(record: Record) -> str:
-    """The traceback or the stack."""
-    exception = record.get("exception")
-    return str((exception.get("traceback") if isinstance(exception, dict) else record.get("stack")) or "")
+    last_error: Record | None = None
+    """An error that was its last word. It may have given up over it, or skipped a sample and gone on."""
 
 
 def _claim(record: Record) -> str:
@@ -51,9 +57,14 @@ def is_consequence(record: Record) -> bool:
     if record["logger"] == "stack":
         # NCCL's watchdog aborts from a thread that runs no Python.
         return record["message"].endswith("Aborted") and "Current thread" not in detail(record)
-    claim, files = _claim(record), " ".join(file for file, _, _ in frames(record)[:2])
-    if _ALWAYS_FOLLOWS.search(claim):
+    claim, stack = _claim(record), frames(record)
+    origin, *later = _CHAINED.split(detail(record))
+    if later:
+        # The first exception of a chain decides, whatever the program wrapped it in or ran into next.
+        claim, stack = exception_from_text(origin)["message"][:5000], _FRAME.findall(origin)[::-1]
+    if _ALWAYS_FOLLOWS.search(claim) or _LAUNCHERS.search(_claim(record)) or exits(record):
         return True
+    files = " ".join(file for file, _, _ in stack[:2])
     is_distributed = _DISTRIBUTED.search(f"{claim} {record['logger']} {record['caller']} {files}")
     return bool(is_distributed and (_PEER_GONE.search(claim) or _TIMEOUT.search(claim)))
 
@@ -85,14 +96,25 @@ def place(record: Record) -> str:
 
 def is_fatal(record: Record, life: Life) -> bool:
     """Whether this error ended the rank's own process, as far as the records tell."""
-    event, level, last = event_of(record), level_number(record["level"]), life.last_words
+    event, level = event_of(record), level_number(record["level"])
     if event.get("event") == "crash":
         return record["role"] in ("main", "launcher") and "thread" not in event
+    if exits(record):
+        return True
     if record["logger"] in ("stack", "c10"):
-        return level >= logging.CRITICAL or (level >= logging.ERROR and is_consequence(record))
-    if record["logger"] == "traceback":
-        return life.rank is None or last is None or level_number(last["level"]) >= logging.WARNING
-    return record is last and (level >= logging.CRITICAL or "exception" in record)
+        if level >= logging.CRITICAL or (level >= logging.ERROR and _WATCHDOG.search(record["message"])):
+            return True
+        # torch tries a connection again.
+        return level >= logging.ERROR and life.routine_at < record[POSITION] and is_consequence(record)
+    if not is_late_traceback(record, life):
+        return False
+    stack = frames(record)
+    return not stack or stack[-1][2] in _OUTERMOST or bool(_LAUNCHERS.search(_claim(record)))
+
+
+def is_late_traceback(record: Record, life: Life) -> bool:
+    """A printed traceback after which the program's output did not go on."""
+    return bool(record["logger"] == "traceback" and life.routine_at - record[POSITION] <= _AFTERMATH)
 
 
 def fate_of(life: Life, is_archive: bool) -> Fate:
@@ -100,12 +122,17 @@ def fate_of(life: Life, is_archive: bool) -> Fate:
     if fatal:
         # What ended it first decides: a rank may abort while it shuts down after a peer's death.
         return Fate("followed" if is_consequence(fatal[0]) else "failed", fatal[0])
+    last = life.last_words
+    error = last if last and level_number(last["level"]) >= logging.ERROR else None
+    if error and is_consequence(error):
+        return Fate("followed", error)
     if life.end:
-        return Fate("exited", life.end)
+        is_critical = error and level_number(error["level"]) >= logging.CRITICAL
+        return Fate("failed", error) if is_critical else Fate("exited", life.end, error)
     if dumps := [record for record in life.troubles if record["logger"] == "stack"]:
         return Fate("terminated", dumps[-1])
     if not (is_archive and life.start):
-        return Fate("unknown")
+        return Fate("unknown", None, error)
     return Fate("running") if _is_alive(life) else Fate("vanished", life.last_words or life.start)
 
 

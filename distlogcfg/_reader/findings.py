@@ -7,9 +7,9 @@ from typing import Any
 
 from .._profile.selectors import format_ranks
 from .attempts import Attempt
-from .fates import detail, place
+from .fates import place
 from .lives import Census, Topic
-from .record import event_of, level_number, seconds_of
+from .record import detail, event_of, level_number, seconds_of
 from .verdict import Verdict
 
 Findings = dict[str, Any]
@@ -84,17 +84,21 @@ def _summary(verdict: Verdict, is_archive: bool) -> str:
         who = f"Rank {blame.ranks[0]}" if blame.ranks else "A process of unknown rank"
         others = f" Also suspect: {format_ranks(blame.ranks[1:])}." if blame.ranks[1:] else ""
         verb = "failed first: " if blame.kind == "crashed" else ""
-        return f"{who} {verb}{blame.message.rstrip('.')}.{others}"
+        doubt = " It may have been caught: nothing here says how the job ended." * verdict.is_in_doubt
+        return f"{who} {verb}{blame.message.rstrip('.')}.{others}{doubt}"
     if verdict.has_failed:
         if verdict.ranks("followed"):
             seen = "only consequences were recorded, and no cause"
         elif verdict.vanished:
-            seen = "every rank stopped without a word, as when a whole job is killed"
+            seen = "every rank stopped without a word, as when a whole job is killed or calls os._exit"
         else:
             seen = "the job was ended from outside, and no rank stands out"
         return f"The run failed, but the evidence does not decide which rank is to blame: {seen}."
     if verdict.is_running:
         return "The run seems to be live, and nothing has failed so far."
+    if verdict.last_errors:
+        ranks = format_ranks(verdict.last_errors)
+        return f"No failure shows, but the last record of rank {ranks} is an error."
     return (
         "No rank failed."
         if is_archive
@@ -142,7 +146,7 @@ def _consequences(verdict: Verdict) -> Findings | None:
 def _positions(verdict: Verdict, suspects: set[int]) -> list[Findings]:
     """Ranks by how they ended, their last stack and their last step. The odd ones come first."""
     groups = defaultdict(list)
-    for rank, (kind, evidence) in verdict.fates.items():
+    for rank, (kind, evidence, _) in verdict.fates.items():
         where = place(evidence) if evidence and kind in ("failed", "followed", "terminated") else ""
         groups[kind, where, json.dumps(verdict.attempt.ranks[rank].step)].append(rank)
     ordered = sorted(groups.items(), key=lambda item: (suspects.isdisjoint(item[1]), len(item[1])))

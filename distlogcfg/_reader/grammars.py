@@ -83,6 +83,16 @@ def _warning(match: Match, near: str | None) -> Record:
     return make_record("py.warnings", "WARNING", match["text"], caller=caller, category=match["category"])
 
 
+def _transformers(match: Match, near: str | None) -> Record:
+    return {**_python(match, near), "logger": "transformers"}
+
+
+def _from(launcher: str) -> Callable[[Match, str | None], Record]:
+    return lambda match, near: make_record(
+        launcher, "INFO" if match["error"] is None else "ERROR", match["text"]
+    )
+
+
 def _as(logger: str) -> Callable[[Match, str | None], Record]:
     return lambda match, near: make_record(logger, "INFO", match.string.strip())
 
@@ -105,6 +115,10 @@ _GRAMMARS = [
             _glog("torch"),
         ),
         (r"\[Gloo\] ", _as("gloo")),
+        (r"(?:srun|slurmstepd[\w.-]*): (?P<error>error: )?(?P<text>.*)", _from("slurm")),
+        (r"(?P<error>)(?P<text>(?:mpirun|mpiexec|prterun)\S* noticed that .*)", _from("mpirun")),
+        (rf"\[{_LEVEL}\|\S+\] {_STAMP} >> (?P<text>.*)", _transformers),
+        (rf"\d\d/\d\d/\d{{4}} [\d:]{{8}} - {_LEVEL} - (?P<logger>[\w.]+) - +(?P<text>.*)", _python),
         (rf"\[{_LEVEL}/(?P<process>[^\]]+)\] (?P<text>.*)", _python),
         (rf"{_LEVEL}:(?P<logger>[\w.-]+):(?P<text>.*)", _python),
         (rf"{_LEVEL}: +(?P<text>.*)", _python),

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 from .activity import Activity
@@ -15,8 +16,10 @@ _MAX_TOPICS = 300
 """Distinct warnings kept for one process, and as many errors."""
 _MAX_TROUBLES = 20
 _NUMBERS = re.compile(r"0x[0-9a-fA-F]+|\d+")
-NATIVE = ("nccl", "c10", "gloo", "text", "progress", "stack", "distlogcfg")
+_NATIVE = ("nccl", "c10", "gloo", "stack", "distlogcfg", "slurm")
 """Loggers whose lines do not show that the program is getting on with its work."""
+POSITION = "_position"
+"""Added to each trouble: how many records came before it."""
 
 Topic = tuple[str, str, str]
 """A level, a logger, and a message with its numbers taken out."""
@@ -37,6 +40,8 @@ class Life:
     last: str = ""
     last_words: Record | None = None
     """The main process's last record that is not ours or a native library's."""
+    routine_at: int = -1
+    """The position of the main process's last line below WARNING, prints included."""
     step: Any = None
     troubles: list[Record] = field(default_factory=list)
     """The first few errors and the latest: crashes, tracebacks and stack dumps among them."""
@@ -58,17 +63,24 @@ class Census:
         self._of_rank: dict[int | None, list[Life]] = {}
         self._by_rank: dict[tuple[int | None, int], Life] = {}
         self._attempt = 0
-        self._is_side_file = False
+        self._is_side_file = self._has_rank_files = False
+        self._archived: dict[tuple[int | None, str | None], str] = {}
 
     def begin(self, source: Source) -> None:
         """Rank files must come before the files that refer to their processes."""
         self.is_archive |= source.is_rank_file
+        self._has_rank_files |= source.is_rank_file
         self._is_side_file = bool(source.hints) and not source.is_rank_file
         self._attempt = 0
+        if self._has_rank_files and not source.is_rank_file and not self._archived:
+            self._archived = {
+                (it.rank, it.host): it.last for it in sorted(self.lives, key=lambda it: it.last)
+            }
 
     def add(self, batch: Batch) -> None:
         """Start records cut a batch into stretches in which each process keeps its life."""
-        self.records += len(batch.records)
+        if self._archived:
+            batch = self._without_copies(batch)
         begin = 0
         for index in [i for i, record in enumerate(batch.records) if "distlog" in record]:
             record = batch.records[index]
@@ -83,6 +95,18 @@ class Census:
                 if event == "detach":
                     self._forget(life)
         self._stretch(batch, begin, len(batch.records))
+        self.records += len(batch.records)
+
+    def _without_copies(self, batch: Batch) -> Batch:
+        """The files hold all that the console showed, up to their last record."""
+
+        def is_new(record: Record) -> bool:
+            last = self._archived.get((record["rank"], record["host"])) if record["role"] else None
+            return not last or ((record["time"] or "") > last and event_of(record).get("event") != "start")
+
+        kept = list(map(is_new, batch.records))
+        records, keys = list(compress(batch.records, kept)), list(compress(batch.keys, kept))
+        return Batch(records, keys, list(compress(batch.shapes, kept)), None)
 
     def _started(self, record: Record) -> Life:
         life = self._by_process.get((record["host"], record["pid"]))
@@ -139,10 +163,11 @@ class Census:
             life.noise[record["logger"], record["level"]] += counts[shape]
             if record["logger"] != "stack":
                 self._note_time(life, batch.keys[index])
-            if record["role"] in ("main", None) and record["logger"] not in NATIVE:
-                life.last_words = record
             if level_number(record["level"]) >= logging.WARNING:
                 serious.add(shape)
+            if record["role"] in ("main", None) and record["logger"] not in _NATIVE:
+                life.last_words = life.last_words if record["logger"] in ("text", "progress") else record
+                life.routine_at = life.routine_at if shape in serious else self.records + index
         waiting = {life for shape, life in lives.items() if batch.records[latest[shape]]["role"] == "main"}
         for index in range(end - 1, begin - 1, -1):
             if not waiting:
@@ -157,6 +182,7 @@ class Census:
             )
         if serious:
             for index in [i for i, shape in enumerate(shapes, begin) if shape in serious]:
+                batch.records[index][POSITION] = self.records + index
                 self._note_trouble(lives[batch.shapes[index]], batch.records[index], batch.keys[index])
         if self._with_activity:
             for shape, key in set(zip(shapes, (key[:21] for key in batch.keys[begin:end]), strict=True)):

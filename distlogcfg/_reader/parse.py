@@ -146,7 +146,7 @@ class Parser:
                 self._close(speaker, known[0])
             elif known[0].is_complete:
                 self._close(speaker, known[0])
-        if block := open_block(line):
+        if block := open_block(line, bool(prefix["rank"])):
             self._blocks[speaker] = block, {**self._speaker(prefix), "key": self._key}, self._line_number
         else:
             self._add(parse_line(line, self._key), self._speaker(prefix), self._line_number, self._key)

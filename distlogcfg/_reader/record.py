@@ -67,6 +67,12 @@ def event_of(record: Record) -> Record:
     return event if isinstance(event, dict) else {}
 
 
+def detail(record: Record) -> str:
+    """The traceback or the stack."""
+    exception = record.get("exception")
+    return str((exception.get("traceback") if isinstance(exception, dict) else record.get("stack")) or "")
+
+
 def stamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 

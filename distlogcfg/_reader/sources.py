@@ -111,12 +111,16 @@ class Inputs:
 
     def __init__(self, arguments: Iterable[str], may_be_empty: bool = False) -> None:
         self.folders: list[str] = []
+        self._parents: dict[str, set[str]] = {}
+        """Each folder that may gain runs, and the ones that it has had."""
         self.sources: list[Source] = []
         self._seen: set[str] = set()
         for path in list(arguments) or [os.environ.get("DISTLOG_DIR") or "logs"]:
             if os.path.isdir(path):
-                self.folders.append(_run_folder(path))
-                if not self.rescan() and not may_be_empty and not _logs_in(self.folders[-1]):
+                self.folders.append(run := _run_folder(path))
+                if run != path or not _logs_in(run):
+                    self._parents[path] = _subfolders(path) if run != path else set()
+                if not self._add(_logs_in(run)) and not may_be_empty and not _logs_in(run):
                     raise ValueError(f"{path} holds no log files, and no run folder that does")
             elif path == STDIN or os.path.exists(path):
                 self._add([path])
@@ -126,9 +130,10 @@ class Inputs:
                 )
 
     def rescan(self) -> list[Source]:
-        """The files that have appeared since the last look."""
-        if not self.sources:
-            self.folders = [_run_folder(folder) for folder in self.folders]
+        """The files that have appeared since the last look, a newer run's among them."""
+        for parent, known in self._parents.items():
+            self.folders += (new := _subfolders(parent) - known)
+            known |= new
         return self._add(path for folder in self.folders for path in _logs_in(folder))
 
     def add_stack_dumps(self) -> set[int]:
@@ -159,6 +164,11 @@ def _logs_in(folder: str) -> list[str]:
     return sorted(os.path.join(folder, name) for name, wanted in zip(names, is_log, strict=True) if wanted)
 
 
+def _subfolders(folder: str) -> set[str]:
+    with os.scandir(folder) as entries:
+        return {it.path for it in entries if it.is_dir()}
+
+
 def _run_folder(folder: str) -> str:
     """The folder itself if ranks wrote to it; otherwise the run below it that was written last."""
 
@@ -170,6 +180,6 @@ def _run_folder(folder: str) -> str:
 
     if rank_files(folder):
         return folder
-    runs = {it.path: rank_files(it.path) for it in os.scandir(folder) if it.is_dir()}
+    runs = {path: rank_files(path) for path in _subfolders(folder)}
     written = {path: max(map(os.path.getmtime, files)) for path, files in runs.items() if files}
     return max(written, key=lambda path: (written[path], path), default=folder)

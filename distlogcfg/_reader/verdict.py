@@ -1,20 +1,28 @@
 """Weighs an attempt's evidence: did it fail, and which rank is to blame?"""
 
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .attempts import Attempt
-from .fates import Fate, detail, fate_of, is_consequence, is_fatal, is_in_collective, is_timeout, place
+from .exits import Exit, exits
+from .fates import (
+    Fate,
+    fate_of,
+    is_consequence,
+    is_fatal,
+    is_in_collective,
+    is_late_traceback,
+    is_timeout,
+    place,
+)
 from .record import Record, event_of, seconds_of
 
 _RECENT = 600.0
 """Seconds of silence after which a run on other hosts no longer counts as live."""
 _MAX_WORLD = 10_000_000
-_LAUNCHER_SUMMARY = re.compile(r"rank\s*: (\d{1,9}) \(local_rank: \d+\)\s+exitcode\s*: (-?\d{1,4})")
 
 
 class Blame(NamedTuple):
@@ -39,22 +47,34 @@ class Verdict:
         size = min(attempt.world_size or 0, _MAX_WORLD) if is_archive else 0
         self.never_started = [rank for rank in range(size) if rank not in self.fates and rank not in unread]
         self.vanished = self.ranks("vanished")
-        self._unranked = [it for life in attempt.others for it in life.troubles if is_fatal(it, life)]
+        self._unranked = self._fatal_without_rank()
+        self._exits = self._reported_exits()
 
-        is_broken = self.ranks("failed", "followed", "terminated", "vanished") or self._unranked
+        self.last_errors = {rank: it.last_error for rank, it in self.fates.items() if it.last_error}
+        all_gave_up = is_archive and len(self.last_errors) == len(self.fates) > 0
+        is_broken = (
+            self.ranks("failed", "followed", "terminated", "vanished") or self._unranked or all_gave_up
+        )
         self.is_running = bool(self.ranks("running"))
         self.has_failed = bool(is_broken or (self.never_started and not self.is_running))
         rules: list[Callable[[], Blame | None]] = [
             self._own_fault,
             self._launchers_word,
             self._absent,
-            self._gone,
+            self._vanished,
+            self._gave_up,
+            self._exited,
             self._helper_crash,
             self._stuck,
             self._silent,
             self._unranked_fault,
+            self._unranked_exit,
         ]
         self.blame = next(filter(None, (rule() for rule in rules)), None) if self.has_failed else None
+        only_unranked = self._unranked and not self.ranks("failed", "followed", "terminated", "vanished")
+        self.is_in_doubt = bool(only_unranked) and all(
+            it["logger"] == "traceback" and not is_consequence(it) for it in self._unranked
+        )
 
     def ranks(self, *kinds: str) -> list[int]:
         return [rank for rank, fate in self.fates.items() if fate.kind in kinds]
@@ -62,6 +82,15 @@ class Verdict:
     def consequences(self) -> list[Record]:
         found = [self.fates[rank].evidence for rank in self.ranks("followed")]
         return sorted(filter(None, found), key=lambda record: record["time"] or "")
+
+    def _fatal_without_rank(self) -> list[Record]:
+        found = [it for life in self.attempt.others for it in life.troubles if is_fatal(it, life)]
+        if any(life.start for life in self.attempt.lives):
+            # torchrun's first line on a failure may be of an earlier attempt, and the ranks say more.
+            found = [it for it in found if not any(map(Exit.is_torchruns_first_line, exits(it)))]
+        if self.fates and len(self.ranks("exited")) == len(self.fates):  # so they caught what they printed
+            found = [it for it in found if it["logger"] != "traceback" or is_consequence(it)]
+        return found
 
     def _presume_running(self) -> None:
         """Nothing has ended, and we cannot see the processes of other hosts."""
@@ -78,45 +107,69 @@ class Verdict:
         evidence = self.fates[ranks[0]].evidence if ranks else None
         return Blame("crashed", ranks, evidence["message"], evidence) if evidence else None
 
+    def _reported_exits(self) -> list[tuple[Exit, Record]]:
+        """Those that may be the cause. A launcher's "root cause" is only the first exit that it saw."""
+        lives = self.attempt.lives
+        found = [(it, record) for life in lives for record in life.troubles for it in exits(record)]
+        launchers = {it.launcher for it, _ in found} | {
+            event_of(it.start or {}).get("launcher") for it in lives
+        }
+        if launchers - {"slurm", None}:  # srun's tasks are then nodes, and not ranks
+            found = [
+                (it._replace(rank=None) if it.launcher == "slurm" else it, record) for it, record in found
+            ]
+        followed = set(self.ranks("followed"))
+        return [(it, record) for it, record in found if it.is_cause and it.rank not in followed]
+
     def _launchers_word(self) -> Blame | None:
-        """torchrun's summary, on a console. Its "root cause" is only the first exit that it saw."""
-        for record in self._unranked:
-            for rank, code in _LAUNCHER_SUMMARY.findall(detail(record))[::-1]:
-                has_followed = self.fates.get(int(rank), Fate("unknown")).kind == "followed"
-                if code != "-15" and not has_followed and not self._unranked_fault():
-                    return Blame(
-                        "exited", [int(rank)], f"ended with exit code {code}, says the launcher", record
-                    )
-        return None
+        """A rank that exited by itself may have said why, or may be the one behind a bare traceback."""
+        ended, record = next((it for it in self._exits if it[0].rank is not None), (None, None))
+        if ended is None or ended.rank is None:
+            return None
+        if not ended.is_by_signal:
+            bare = (it for life in self.attempt.others for it in life.troubles if is_late_traceback(it, life))
+            causes = [it for it in (*self._unranked, *bare) if not is_consequence(it)]
+            if error := self.last_errors.get(ended.rank) or next(iter(causes), None):
+                return Blame("crashed", [ended.rank], error["message"], error)
+        return Blame("exited", [ended.rank], f"ended with {ended.how}, says the launcher", record)
 
     def _absent(self) -> Blame | None:
         return (
             Blame("never started", self.never_started, "never started", None) if self.never_started else None
         )
 
-    def _gone(self) -> Blame | None:
+    def _left_early(self) -> list[int]:
+        """Ranks that exit after the first witness do so because they were asked to."""
+        exited, witnesses = self.ranks("exited"), self.ranks("followed", "terminated")
+        if not (witnesses and self.vanished):
+            return exited
+        noticed = min((self.fates[rank].evidence or {}).get("time") or "~" for rank in witnesses)
+        return [rank for rank in exited if self.attempt.ranks[rank].last <= noticed]
+
+    def _vanished(self) -> Blame | None:
+        is_everyone = len(self.vanished) == len(self.fates) > 1
+        if not self.vanished or is_everyone or 0 < len(self._left_early()) < len(self.vanished):
+            return None
+        ranks = sorted(self.vanished, key=lambda rank: self.attempt.ranks[rank].last)
+        message = "vanished with no exit record or error: killed (out of memory?), or its node was lost"
+        return Blame("vanished", ranks, message, self.fates[ranks[0]].evidence)
+
+    def _gave_up(self) -> Blame | None:
+        """The run has failed, and these ranks logged an error and left."""
+        ranks = sorted(self.last_errors, key=lambda rank: self.last_errors[rank]["time"] or "~")
+        error = self.last_errors[ranks[0]] if ranks else None
+        return Blame("crashed", ranks, error["message"], error) if error else None
+
+    def _exited(self) -> Blame | None:
         """Ranks that left without an error, while the others were still at work."""
-        vanished, exited, witnesses = (
-            self.vanished,
-            self.ranks("exited"),
-            self.ranks("followed", "terminated"),
+        ranks = self._by_time(self._left_early())
+        at_work = self.ranks("followed", "terminated", "vanished")
+        if not ranks or not (self.ranks("followed") or len(ranks) <= len(at_work)):
+            return None
+        life = self.attempt.ranks[ranks[0]]
+        return Blame(
+            "exited", ranks, "exited while other ranks were still at work", life.last_words or life.end
         )
-        if witnesses and exited and vanished:
-            # Those that exit after the first witness do so because they were asked to.
-            noticed = min((self.fates[rank].evidence or {}).get("time") or "~" for rank in witnesses)
-            exited = [rank for rank in exited if self.attempt.ranks[rank].last <= noticed]
-        is_everyone = len(vanished) == len(self.fates) > 1
-        if vanished and not is_everyone and not 0 < len(exited) < len(vanished):
-            ranks = sorted(vanished, key=lambda rank: self.attempt.ranks[rank].last)
-            message = "vanished with no exit record or error: killed (out of memory?), or its node was lost"
-            return Blame("vanished", ranks, message, self.fates[ranks[0]].evidence)
-        if exited and (self.ranks("followed") or len(exited) <= len(witnesses) + len(vanished)):
-            ranks = self._by_time(exited)
-            life = self.attempt.ranks[ranks[0]]
-            return Blame(
-                "exited", ranks, "exited while other ranks were still at work", life.last_words or life.end
-            )
-        return None
 
     def _helper_crash(self) -> Blame | None:
         """A dead thread or child leaves its rank running, or waiting for it."""
@@ -157,18 +210,22 @@ class Verdict:
     def _silent(self) -> Blame | None:
         """On a console, most ranks report a timeout and the one that they wait for says nothing."""
         followed, size = set(self.ranks("followed")), min(self.attempt.world_size or 0, _MAX_WORLD)
-        size = size or max(self.fates, default=-1) + 1
-        if not any(map(is_timeout, self.consequences())) or not size / 2 < len(followed) < size:
+        # With the world size unknown, this may be the console of one node.
+        world = range(size) if size else range(min(followed, default=0), max(followed, default=0) + 1)
+        if not any(map(is_timeout, self.consequences())) or not len(world) / 2 < len(followed) < len(world):
             return None
-        ranks = [rank for rank in range(size) if rank not in followed]
+        ranks = [rank for rank in world if rank not in followed]
         return Blame("stuck", ranks, "reported no timeout, unlike the other ranks", None)
 
     def _unranked_fault(self) -> Blame | None:
-        causes = [record for record in self._unranked if not is_consequence(record)]
-        if not causes:
+        cause = next((record for record in self._unranked if not is_consequence(record)), None)
+        return Blame("crashed", [], cause["message"], cause) if cause else None
+
+    def _unranked_exit(self) -> Blame | None:
+        if not self._exits or self.ranks("followed"):
             return None
-        named = [int(rank) for it in self._unranked for rank, _ in _LAUNCHER_SUMMARY.findall(detail(it))[-1:]]
-        return Blame("crashed", named[:1], causes[0]["message"], causes[0])
+        ended, record = self._exits[0]
+        return Blame("exited", [], f"ended with {ended.how}, says the launcher", record)
 
 
 def _odd_ones(values: dict[int, Any]) -> list[int]:

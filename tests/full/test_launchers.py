@@ -37,6 +37,16 @@ def test_mpi_processes_are_ranks(job, command, launcher):
     assert len(list((job.folder / "logs").iterdir())) == 1 and len(job.files()) == 3
 
 
+@needs_programs("mpirun.openmpi")
+def test_the_reader_takes_mpiruns_word_for_a_rank_that_was_killed(job):
+    script = job.script(
+        "import time; os.kill(os.getpid(), 9) if os.environ['PMIX_RANK'] == '1' else time.sleep(99)"
+    )
+    result = job.run(*OPEN_MPI, "-n", 2, sys.executable, script, code=137)
+    found = job.cli("report", "-", input=result.stdout + result.stderr, code=1).stdout
+    assert found.startswith("Rank 1 ended with signal 9")
+
+
 @needs("lightning")
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
 def test_the_lightning_example_says_nothing_twice(job, strategy):
