@@ -6,7 +6,7 @@ import sys
 import tempfile
 from statistics import median, quantiles
 
-from .measure import PROGRAMS, Rows, ratio, run
+from .measure import PROGRAMS, Rows, run
 
 
 def rows() -> Rows:
@@ -23,7 +23,6 @@ def rows() -> Rows:
                 cwd=folder,
             )
         pairs = json.loads(job.stdout.splitlines()[-1])
-        silent, logging = map(list, zip(*pairs, strict=True))
-        low, _, high = quantiles(with_record / without for without, with_record in pairs)
-        times = (f"{median(it):.2f}" for it in (silent, logging))
-        yield f"`{profile}`", *times, f"{ratio(logging, silent):.3f}", f"{low:.2f} to {high:.2f}"
+        low, middle, high = quantiles(with_record / without for without, with_record in pairs)
+        times = (f"{median(it):.2f}" for it in zip(*pairs, strict=True))
+        yield f"`{profile}`", *times, f"{middle:.2f}", f"{low:.2f} to {high:.2f}"

@@ -1,7 +1,6 @@
 """Runs fresh processes in turn, so that a slow minute of the machine falls on all alike."""
 
 import os
-import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -36,11 +35,7 @@ def run(
     return Run(seconds, usage.ru_maxrss / 1024, stdout)
 
 
-def interleaved(cases: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def best_of(rounds: int, cases: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    """Each case's lowest cost, since noise only ever adds to it."""
     results = [{name: case() for name, case in cases.items()} for _ in range(rounds)]
-    return {name: [result[name] for result in results] for name in cases}
-
-
-def ratio(values: list[float], baseline: list[float]) -> float:
-    """The median over the rounds."""
-    return statistics.median(value / base for value, base in zip(values, baseline, strict=True))
+    return {name: min(result[name] for result in results) for name in cases}

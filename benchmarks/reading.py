@@ -6,10 +6,9 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from statistics import median
 
 from .generate import culprit, generate
-from .measure import Rows, Run, ratio, run
+from .measure import Rows, Run, run
 
 RUNS = [(1024, 1_000_000, 3), (1024, 10_000_000, 1), (16_384, 1_000_000, 1)]
 """Files, records and rounds."""
@@ -25,7 +24,13 @@ def read_once(folder: Path, ranks: int, with_lnav: bool) -> dict[str, Run]:
     assert runs["`report`"].stdout.startswith(f"Rank {culprit(ranks)} failed first")
     if with_lnav:  # it holds every file open, so it gets a higher limit
         home = {"HOME": str(folder.parent)}
-        run("lnav", "-i", Path(__file__).parent.parent / "configs/lnav/distlogcfg.json", variables=home)
+        run(
+            "lnav",
+            "-i",
+            Path(__file__).parent.parent / "configs/lnav/distlogcfg.json",
+            variables=home,
+            stderr=subprocess.DEVNULL,
+        )
         lnav = ["sh", "-c", 'ulimit -n 4096; exec lnav -n "$0"', folder]
         runs["`lnav -n`"] = run(*lnav, variables=home, stdout=subprocess.DEVNULL)
     return runs
@@ -40,8 +45,8 @@ def rows() -> Rows:
             results = [
                 read_once(folder, ranks, number == 0 and bool(shutil.which("lnav"))) for _ in range(rounds)
             ]
-        seconds = {name: [result[name].seconds for result in results] for name in results[0]}
+        seconds = {name: min(result[name].seconds for result in results) for name in results[0]}
         for name, own in seconds.items():
             peak = max(result[name].peak_mb for result in results)
-            figures = f"{median(own):.1f}", f"{ratio(own, seconds['`jq -c .`']):.2f}", f"{peak:.0f}"
+            figures = f"{own:.1f}", f"{own / seconds['`jq -c .`']:.2f}", f"{peak:.0f}"
             yield f"{ranks:,}", f"{records:,}", name, *figures

@@ -4,9 +4,8 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-from statistics import median
 
-from .measure import PROGRAMS, Rows, interleaved, ratio, run
+from .measure import PROGRAMS, Rows, best_of, run
 
 WRITTEN = {
     "loguru": "loguru, serialised",
@@ -42,7 +41,7 @@ def microseconds(case: str) -> float:
 
 def rows() -> Rows:
     yield "Case", "µs", "Ratio"
-    costs = interleaved({case: partial(microseconds, case) for case in {**WRITTEN, **HIDDEN}}, rounds=9)
+    costs = best_of(15, {case: partial(microseconds, case) for case in {**WRITTEN, **HIDDEN}})
     for labels, baseline, unit in ((WRITTEN, "json_logger", ""), (HIDDEN, "disabled", " of a disabled call")):
         for case, label in labels.items():
-            yield label, f"{median(costs[case]):.3g}", f"{ratio(costs[case], costs[baseline]):.2f}{unit}"
+            yield label, f"{costs[case]:.3g}", f"{costs[case] / costs[baseline]:.2f}{unit}"

@@ -2,9 +2,8 @@
 
 import sys
 from functools import partial
-from statistics import median
 
-from .measure import PROGRAMS, Rows, interleaved, ratio, run
+from .measure import PROGRAMS, Rows, best_of, run
 
 IMPORTS = "import logging.config, yaml, pythonjsonlogger.json"
 APPLY = "import distlogcfg; distlogcfg.apply()"
@@ -17,8 +16,8 @@ def milliseconds(code: str) -> float:
 def rows() -> Rows:
     yield "Process", "ms", "Ratio"
     milliseconds(APPLY)  # writes the bytecode
-    times = interleaved({code: partial(milliseconds, code) for code in (IMPORTS, APPLY)}, rounds=101)
+    times = best_of(200, {code: partial(milliseconds, code) for code in (IMPORTS, APPLY)})
     for code in times:
-        yield f"`{code}`", f"{median(times[code]):.1f}", f"{ratio(times[code], times[IMPORTS]):.2f}"
-    hook = median(float(run(sys.executable, "-S", PROGRAMS / "idle_hook.py").stdout) for _ in range(21))
+        yield f"`{code}`", f"{times[code]:.1f}", f"{times[code] / times[IMPORTS]:.2f}"
+    hook = min(float(run(sys.executable, "-S", PROGRAMS / "idle_hook.py").stdout) for _ in range(21))
     yield "The start-up hook while `DISTLOG_PROFILE` is unset", f"{hook:.2f}", ""

@@ -145,7 +145,8 @@ def torchrun_fails(rank, code, restarts=False):
 
 
 LOST = ": ".join(PEER)
-NCCL_LOST = "DistBackendError: NCCL error\nncclSystemError: call failed\nLast error:\nConnection closed by remote peer"
+NCCL_LOST = "DistBackendError: NCCL error\nncclSystemError: failed\n"
+NCCL_LOST += "Last error:\nConnection closed by remote peer"
 TIMED_OUT = (
     "[rank{}]:[E302 09:15:04.2 ProcessGroupNCCL.cpp:616] Watchdog caught collective operation timeout\n"
 )
