@@ -11,8 +11,8 @@ demo: .venv/.dev
 test: .venv/.dev
 	$(PYTEST) tests --ignore tests/full
 
-test-all: .venv/.all tools
-	$(PYTEST) tests
+test-all: test .venv/.all tools
+	$(PYTEST) tests/full
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """Strict JSON, through orjson where it is installed.
 
-orjson reads three times as fast as the standard library, but it needs a wheel for each Python, and
+orjson is much faster than the standard library, but it needs a wheel for each Python, and
 a training job must be able to install distlogcfg before there is one.
 """
 
