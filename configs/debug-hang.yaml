@@ -13,6 +13,5 @@ env:
   TORCH_NCCL_DUMP_ON_TIMEOUT: 1
   TORCH_FR_BUFFER_SIZE: {default: 2000}
   TORCH_FR_DUMP_TEMP_FILE: "{run_dir}/flight_recorder_rank_"
-  # The same two, as older versions of torch name them.
-  TORCH_NCCL_TRACE_BUFFER_SIZE: {default: 2000}
+  # The same, as older versions of torch name it. The old name of the buffer's size draws a warning.
   TORCH_NCCL_DEBUG_INFO_TEMP_FILE: "{run_dir}/flight_recorder_rank_"

@@ -2,10 +2,12 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 from harness import strict
 from runs import crash, event, line, write_run
+from terminal import run_on_terminal
 
 PEER = ("RuntimeError", "[gloo/transport/tcp/pair.cc:547] Connection closed by peer [10.0.0.2]:4711")
 WATCHDOG = ("DistBackendError", "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)")
@@ -101,6 +103,16 @@ def test_log_text_stays_text_on_the_page_and_the_terminal(job):
     page, text = (job.folder / "page.html").read_text(), job.cli("report", "run", code=1).stdout
     assert "<script" not in page and "&lt;script&gt;" in page and not re.search("(src|href)=", page)
     assert "\x1b" not in page + text and "[red]" in text
+
+
+def test_a_long_read_shows_its_progress_on_a_terminal_and_then_clears_it(job):
+    run = write_run(
+        job.folder / "run", {0: [event(0, 0, "start", world_size=1), event(1, 0, "exit", world_size=1)]}
+    )
+    script = job.script("from distlogcfg._cli import main, meter; meter._DELAY = 0; main.main(sys.argv[1:])")
+    data, lines = run_on_terminal(job, sys.executable, script, "report", run)
+    assert b"reading" in data and lines[0] == "No rank failed."
+    assert job.run(sys.executable, script, "report", run).stderr == ""
 
 
 def test_the_page_never_overwrites_a_log(job):
