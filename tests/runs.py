@@ -1,4 +1,4 @@
-"""Writes run folders by hand, for the reader's tests."""
+"""Writes synthetic run folders, for the reader's tests."""
 
 import json
 from datetime import datetime, timedelta, timezone

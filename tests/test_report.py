@@ -1,4 +1,4 @@
-"""`distlogcfg report`, on runs whose evidence is set by hand."""
+"""`distlogcfg report`, on synthetic runs and consoles."""
 
 import re
 import shutil
