@@ -74,13 +74,12 @@ class Dispatch:
         self._stock_level = Logger.getEffectiveLevel
         self._stencils: Stencils = {}
         self._seam, self._is_undone = self._handler_caller(), False
-        self._is_innermost = _is_stock(Logger.callHandlers)
 
     def install(self, patches: Patches) -> None:
         before = list(logging.root.handlers)
         patches.on_undo(clear_level_cache)
         patches.on_undo(lambda: self._tidy(before))
-        if self._is_innermost:
+        if _is_stock(Logger.callHandlers):
             patches.replace(Logger, "callHandlers", self._seam)
             patches.on_undo(lambda: setattr(self, "_is_undone", True))
         else:

@@ -66,7 +66,9 @@ def attempts_of(lives: list[Life]) -> list[Attempt]:
 
 def _by_restarts(attempt: Attempt) -> list[Attempt]:
     """For a console with no start records."""
-    said = [(it[POSITION], exits(it)[0]) for life in attempt.others for it in life.troubles if exits(it)]
+    said = [
+        (it[POSITION], ended) for life in attempt.others for it in life.troubles for ended in exits(it)[:1]
+    ]
     failures = sorted(at for at, ended in said if ended.is_torchruns_first_line())
     summaries = sum(ended.launcher == "torchrun" and ended.rank is not None for _, ended in said)
     end = max(

@@ -4,7 +4,7 @@ from .._records.content import exception_from_text
 from .record import Record, make_record
 
 _TRACEBACK = "Traceback (most recent call last):"
-_CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _MORE = (
     "nccl",
     "Last error:",
@@ -35,10 +35,10 @@ class Traceback:
         if self._rules_due:
             self._rules_due -= line.startswith(_RULE)
             self.is_complete = not self._rules_due
-        elif line.startswith((*_CHAINED, f"Original {_TRACEBACK}")):
+        elif line.startswith((*CHAINED, f"Original {_TRACEBACK}")):
             self.is_complete = False
         elif line.endswith(_TRACEBACK) and not line.startswith("    "):
-            if not self.lines[-1].startswith(_CHAINED):
+            if not self.lines[-1].startswith(CHAINED):
                 return False
         elif self.is_complete:
             if not (self._is_marked or line.startswith(_MORE) or self.lines[-1] == "Last error:"):

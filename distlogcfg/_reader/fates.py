@@ -7,6 +7,7 @@ import time
 from typing import Literal, NamedTuple
 
 from .._records.content import exception_from_text
+from .blocks import CHAINED
 from .exits import exits
 from .lives import POSITION, Life
 from .record import Record, detail, event_of, level_number, seconds_of
@@ -25,9 +26,7 @@ _ALWAYS_FOLLOWS = re.compile(
 )
 _WATCHDOG = re.compile("Watchdog caught|watchdog thread terminated")
 _LAUNCHERS = re.compile(r"SignalException|ChildFailedError|ProcessRaisedException")
-_CHAINED = re.compile(
-    r"\n\s*(?:During handling of the above exception|The above exception was the direct cause)"
-)
+_CHAINED = re.compile(rf"\n\s*(?:{'|'.join(CHAINED)})")
 _OUTERMOST = ("<module>", "_run_module_as_main", "_bootstrap", "_wrap")
 """Where the traceback of an exception that nobody caught begins."""
 _AFTERMATH = 10

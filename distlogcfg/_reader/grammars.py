@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 
+from .._levels import level_name, parse_level
 from .record import Record, make_record, parse_time, stamp
 
 _LETTERS = {
@@ -72,7 +73,7 @@ def _python(match: Match, near: str | None) -> Record:
     found = match.groupdict()
     is_multiprocessing = found.get("process") or match["text"].startswith(_MULTIPROCESSING)
     logger = found.get("logger") or ("multiprocessing" if is_multiprocessing else "unknown")
-    level = {"WARN": "WARNING", "FATAL": "CRITICAL"}.get(match["level"], match["level"])
+    level = str(level_name(parse_level(match["level"])))
     return make_record(
         logger, level, match["text"], time=found.get("time") and parse_time(found["time"], local=True)
     )

@@ -52,9 +52,8 @@ class Verdict:
 
         self.last_errors = {rank: it.last_error for rank, it in self.fates.items() if it.last_error}
         all_gave_up = is_archive and len(self.last_errors) == len(self.fates) > 0
-        is_broken = (
-            self.ranks("failed", "followed", "terminated", "vanished") or self._unranked or all_gave_up
-        )
+        ended_badly = self.ranks("failed", "followed", "terminated", "vanished")
+        is_broken = ended_badly or self._unranked or all_gave_up
         self.is_running = bool(self.ranks("running"))
         self.has_failed = bool(is_broken or (self.never_started and not self.is_running))
         rules: list[Callable[[], Blame | None]] = [
@@ -71,8 +70,7 @@ class Verdict:
             self._unranked_exit,
         ]
         self.blame = next(filter(None, (rule() for rule in rules)), None) if self.has_failed else None
-        only_unranked = self._unranked and not self.ranks("failed", "followed", "terminated", "vanished")
-        self.is_in_doubt = bool(only_unranked) and all(
+        self.is_in_doubt = bool(self._unranked and not ended_badly) and all(
             it["logger"] == "traceback" and not is_consequence(it) for it in self._unranked
         )
 
@@ -131,7 +129,7 @@ class Verdict:
             causes = [it for it in (*self._unranked, *bare) if not is_consequence(it)]
             if error := self.last_errors.get(ended.rank) or next(iter(causes), None):
                 return Blame("crashed", [ended.rank], error["message"], error)
-        return Blame("exited", [ended.rank], f"ended with {ended.how}, says the launcher", record)
+        return _on_launchers_word(ended, record)
 
     def _absent(self) -> Blame | None:
         return (
@@ -224,8 +222,12 @@ class Verdict:
     def _unranked_exit(self) -> Blame | None:
         if not self._exits or self.ranks("followed"):
             return None
-        ended, record = self._exits[0]
-        return Blame("exited", [], f"ended with {ended.how}, says the launcher", record)
+        return _on_launchers_word(*self._exits[0])
+
+
+def _on_launchers_word(ended: Exit, record: Record | None) -> Blame:
+    ranks = [] if ended.rank is None else [ended.rank]
+    return Blame("exited", ranks, f"ended with {ended.how}, says the launcher", record)
 
 
 def _odd_ones(values: dict[int, Any]) -> list[int]:

@@ -60,9 +60,7 @@ class JsonFormatter(_Base):
         ambient = self._ambient
         if ambient[0] is not (fields := bound.fields):
             merged = {**self._static, **clean_fields(fields)} if is_plain(fields) else None
-            text = (
-                None if merged is None or self._is_customised else "," * bool(merged) + _encode(merged)[1:-1]
-            )
+            text = None if merged is None or self._is_customised else fields_text(merged)
             ambient = self._ambient = (fields, merged or {}, text)
         return (ambient[2] is not None and quick(record, ambient[1], ambient[2])) or said(
             record, self.json_default
@@ -122,6 +120,11 @@ class JsonFormatter(_Base):
             self._second = start, text
         micros = int((created - start) * 1e6 + 0.5)
         return f"{text}.{_DIGITS[micros // 1000]}{_DIGITS[micros % 1000]}Z"
+
+
+def fields_text(fields: dict[str, Any]) -> str:
+    """Clean fields as they stand in a line, and as the short cut writes them: `,"a":1,"b":2`."""
+    return f",{_encode(fields)[1:-1]}" if fields else ""
 
 
 def _source(record: logging.LogRecord, who: Identity) -> dict[str, Any]:

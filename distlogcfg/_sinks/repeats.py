@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 import time
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from .._records.content import EVENT, Said, said
+from .._records.formatter import fields_text
 from .._records.values import safe_text
 
 SHOWN_COPIES = 5
@@ -33,7 +33,7 @@ class Repeats:
         self._firsts: dict[int, float] = {}
         """When each line that has come only once did so."""
 
-    def admit(self, record: logging.LogRecord, message: str, fields: object) -> int | None:
+    def admit(self, record: logging.LogRecord, message: str, fields: str | dict[str, Any]) -> int | None:
         """None to hold the record back; otherwise how many copies were held back before it."""
         level = record.levelno
         if level >= logging.ERROR or EVENT in record.__dict__:
@@ -41,8 +41,8 @@ class Repeats:
         name = record.name
         if record.exc_info and isinstance(record.exc_info, tuple):
             name += safe_text(record.exc_info[1], repr)  # another exception is news
-        if not isinstance(fields, str):  # as the formatter's short cut writes them
-            fields = "," * bool(fields) + json.dumps(fields, separators=(",", ":"))[1:-1]
+        if not isinstance(fields, str):
+            fields = fields_text(fields)
         now, shown = record.created, SHOWN_COPIES
         if level >= logging.WARNING:
             if self.shared:
