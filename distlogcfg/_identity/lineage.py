@@ -28,6 +28,8 @@ class Note(NamedTuple):
     cwd: str
     settings: str
     """The DISTLOG_ variables whose relative paths were resolved against `cwd`."""
+    main: int | None
+    """The pid of this process or of its nearest ancestor, whichever has the role `main`."""
 
 
 def encode(note: Note) -> str:

@@ -110,11 +110,12 @@ class Announcer:
             **self._start,
         }
         record = own_record(LOGGER, logging.INFO, describe(who, gpus), **facts)
+        # Readers tell processes that ran side by side from a restart by this time.
+        record.created = min(self._started_at, before or self._started_at)
+        record.msecs = record.created % 1 * 1000
         for output in self._outputs:
             shows = isinstance(output.sink, ConsoleHandler) and output.threshold(LOGGER, who) <= logging.INFO
             if output.is_archive in due and (output.is_archive or shows):
-                record.created = self._started_at if output.is_archive or before is None else before
-                record.msecs = record.created % 1 * 1000
                 output.sink.emit(record)
         if True in due:
             self._open_in = who.pid

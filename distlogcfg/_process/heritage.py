@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from .._identity import lineage, runs
+from .._identity.model import Identity
 from .._identity.tracker import Tracker
 from .._profile.variables import is_secret
 
@@ -14,12 +15,20 @@ class Heritage:
     token: str | None = None
     console: list[int] | None = None
     stacks: str | None = None
+    main: int | None = None
+    """The pid of this process or of its nearest ancestor, whichever has the role `main`."""
+    parent: int | None = None
+    """What `main` was before this process took it."""
 
     def __init__(self, cwd: str, settings: str) -> None:
         self.cwd = cwd
         """The folder against which relative paths were first resolved."""
         self.settings = settings
         """The variables that held those paths."""
+
+    def pass_to(self, who: Identity) -> None:
+        if who.role == "main" and who.pid != self.main:
+            self.parent, self.main = self.main, who.pid
 
 
 def working_folder() -> str:
@@ -34,6 +43,7 @@ def inherit(tracker: Tracker, own: Heritage | None) -> Heritage:
     settings = "\n".join(os.environ.get(name, "") for name in ("DISTLOG_PROFILE", "DISTLOG_DIR"))
     note = tracker.inherited(os.uname().nodename)
     heritage = Heritage(note.cwd, note.settings) if note else Heritage(working_folder(), settings)
+    heritage.main = note.main if note else None
     if own:
         vars(heritage).update(vars(own))
     elif note and note.role != "launcher":
@@ -68,5 +78,6 @@ def note_for_children(tracker: Tracker, heritage: Heritage, changed: dict[str, l
         changed={name: pair for name, pair in changed.items() if not is_secret(name)},
         cwd=heritage.cwd,
         settings=heritage.settings,
+        main=heritage.main,
     )
     return lineage.encode(note)

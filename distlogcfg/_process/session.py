@@ -93,6 +93,7 @@ class Session:
         if previous and not is_forked:
             self._flush()
         self.profile, self.plan, self.outputs, self.heritage.run = profile, plan, outputs, run
+        self.heritage.pass_to(plan.who)
         notices = self.environment.export(plan)
         named = {name for name, _ in section(plan.settings, "loggers") if name}
         router = Router(outputs.all, plan.who, named, bool(os.environ.get("TORCH_LOGS")))
@@ -105,7 +106,8 @@ class Session:
         outputs.attach()
         clear_level_cache()
 
-        start = {"profile": profile.name, "run": run, "env": masked(self.environment.changed)}
+        changed = masked(self.environment.changed)
+        start = {"profile": profile.name, "run": run, "parent": self.heritage.parent, "env": changed}
         self._announcer.follow(plan, outputs.all, start, [*profile.warnings, *plan.warnings], notices)
         self.dispatch.has_news = True
         if previous and is_forked:

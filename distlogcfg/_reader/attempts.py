@@ -1,20 +1,25 @@
 """Sorts lives into attempts. Agents can disagree on the attempt's number and a run id can recur, so
-the start records decide."""
+the start records decide.
+
+The report covers the last attempt, so a restart that never happened would hide a failure. In doubt,
+lives belong to one attempt.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from .bystanders import bystanders
 from .exits import exits
+from .fates import is_consequence, is_fatal
 from .lives import POSITION, Life
-from .record import event_of
 
 
 @dataclass
 class Attempt:
     ranks: dict[int, Life]
     others: list[Life] = field(default_factory=list)
-    """Launchers, the parent of an `mp.spawn`, and lines of no known rank."""
+    """Bystanders, and processes that claimed a rank beside the one that stands for it."""
 
     @property
     def lives(self) -> list[Life]:
@@ -35,30 +40,10 @@ class Attempt:
 
 def attempts_of(lives: list[Life]) -> list[Attempt]:
     """In order. There is always at least one."""
-    by_process = defaultdict(list)
-    for life in lives:
-        by_process[life.host, life.pid].append(life)
-    launched = [life for life in lives if life.start and event_of(life.start).get("launcher")]
-    by_rank: dict[int, list[Life]] = defaultdict(list)
-    others = []
-    for life in sorted(lives, key=lambda life: (life.first, life.attempt)):
-        is_renamed = _is_detached(life) and any(
-            it.first > life.first for it in by_process[life.host, life.pid]
-        )
-        if life.rank is None or is_renamed or _is_parent(life, launched):
-            others.append(life)
-        else:
-            by_rank[life.rank].append(life)
-    if len({len(own) for own in by_rank.values()}) == 1 and _same_numbers(by_rank):
-        # Every rank started equally often, so no clock has to be trusted.
-        attempts = [
-            Attempt(dict(zip(by_rank, row, strict=True))) for row in zip(*by_rank.values(), strict=True)
-        ]
-    else:
-        attempts = _by_time(
-            sorted((it for own in by_rank.values() for it in own), key=lambda life: life.first)
-        )
-    for life in others:
+    others = bystanders(lives)
+    claimants = sorted((it for it in lives if it not in others), key=lambda it: (it.first, it.attempt))
+    attempts = [_seated(group) for group in _in_step(claimants) or _by_time(claimants)]
+    for life in filter(others.__contains__, lives):
         earlier = [it for it in attempts if it.first <= life.last] if life.last else attempts
         (earlier[-1] if earlier else attempts[0]).others.append(life)
     return attempts if any(life.start for life in lives) else [*attempts[:-1], *_by_restarts(attempts[-1])]
@@ -94,35 +79,60 @@ def _by_restarts(attempt: Attempt) -> list[Attempt]:
     ]
 
 
-def _same_numbers(by_rank: dict[int, list[Life]]) -> bool:
-    """On one host there is one agent, and it does not disagree with itself."""
-    numbers = defaultdict(set)
-    for own in by_rank.values():
-        numbers[own[-1].host].add(own[-1].attempt)
-    return all(len(found) == 1 for found in numbers.values())
+def _seated(group: list[Life]) -> Attempt:
+    """Of the processes that claim one rank, the one that ended worst stands for it."""
+
+    def gravity(life: Life) -> tuple[bool, bool, bool, str]:
+        fatal = [it for it in life.troubles if is_fatal(it, life)]
+        return bool(fatal) and not is_consequence(fatal[0]), bool(fatal), life.end is None, life.last
+
+    attempt = Attempt({})
+    for rank, claimants in _by_rank(group).items():
+        *rest, attempt.ranks[rank] = sorted(claimants, key=gravity)
+        attempt.others += rest
+    return attempt
 
 
-def _by_time(lives: list[Life]) -> list[Attempt]:
-    attempts, number, last = [Attempt({})], 0, ""
+def _by_rank(lives: list[Life]) -> dict[int, list[Life]]:
+    found = defaultdict(list)
     for life in lives:
         assert life.rank is not None
-        if life.rank in attempts[-1].ranks or (last and life.attempt > number and life.first > last):
-            attempts.append(Attempt({}))
-        attempts[-1].ranks[life.rank] = life
+        found[life.rank].append(life)
+    return found
+
+
+def _restarts(life: Life, earlier: Life) -> bool:
+    """For two lives of one rank."""
+    return life.attempt != earlier.attempt or (life.start is not None and life.first > earlier.last)
+
+
+def _in_step(lives: list[Life]) -> list[list[Life]]:
+    """If every rank started equally often, no two ranks' clocks have to be compared."""
+    histories = _by_rank(lives).values()
+    numbers = defaultdict(set)
+    for own in histories:
+        numbers[own[-1].host].add(own[-1].attempt)
+    is_in_step = (
+        len({len(own) for own in histories}) == 1
+        and all(len(found) == 1 for found in numbers.values())  # a host's one agent agrees with itself
+        and all(_restarts(life, earlier) for own in histories for earlier, life in pairwise(own))
+    )
+    return [list(row) for row in zip(*histories, strict=True)] if is_in_step else []
+
+
+def _by_time(lives: list[Life]) -> list[list[Life]]:
+    groups: list[list[Life]] = [[]]
+    holders: dict[int | None, Life] = {}  # for each rank of the latest group, its life that spoke last
+    number, last = 0, ""
+    for life in lives:
+        holder = holders.get(life.rank)
+        if (holder and _restarts(life, holder)) or (last and life.attempt > number and life.first > last):
+            groups.append([])
+            holders = {}
+        groups[-1].append(life)
+        holders[life.rank] = max(holders.get(life.rank, life), life, key=lambda it: it.last)
         number, last = max(number, life.attempt), max(last, life.last)
-    return attempts
-
-
-def _is_detached(life: Life) -> bool:
-    return life.end is not None and event_of(life.end).get("event") == "detach"
-
-
-def _is_parent(life: Life, launched: list[Life]) -> bool:
-    """A lone process that was alive while ranks started beside it."""
-    if life.start is None or life.world_size != 1 or event_of(life.start).get("launcher"):
-        return False
-    beside = [it for it in launched if it.host == life.host]
-    if not life.end:  # a console shows its start record only with its first record, which may be its last
-        run = event_of(life.start).get("run")
-        return any(life.first <= it.first or run == event_of(it.start or {}).get("run") for it in beside)
-    return any(life.first <= it.first <= life.last for it in beside)
+    for earlier, group in pairwise(groups):  # some ranks may have been started again while the rest went on
+        started, first = {it.rank for it in group}, group[0].first
+        group += [it for it in earlier if it.rank not in started and it.last > first]
+    return groups

@@ -45,7 +45,7 @@ def findings(census: Census, verdicts: list[Verdict]) -> Findings:
     suspects = sorted(verdict.blame.ranks) if verdict.blame else []
     return {
         "status": _status(verdict),
-        "summary": _summary(verdict, census.is_archive),
+        "summary": _summary(verdict, census.is_archive) + _earlier_failures(verdicts),
         "profile": start.get("profile"),
         "launcher": start.get("launcher"),
         "run": start.get("run"),
@@ -104,6 +104,12 @@ def _summary(verdict: Verdict, is_archive: bool) -> str:
         if is_archive
         else "No failure shows here, but a console does not say how ranks ended."
     )
+
+
+def _earlier_failures(verdicts: list[Verdict]) -> str:
+    """What came later may have been another program, and no remedy."""
+    count = 0 if verdicts[-1].has_failed else sum(it.has_failed for it in verdicts)
+    return f" {count} earlier attempt{'s' * (count > 1)} failed." if count else ""
 
 
 def _span(attempt: Attempt) -> Findings:

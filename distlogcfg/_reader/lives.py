@@ -34,6 +34,8 @@ class Life:
     pid: int | None
     attempt: int
     world_size: int | None
+    has_main: bool = False
+    """Whether `pid` is the rank's own. Its workers and native libraries may be heard first."""
     start: Record | None = None
     end: Record | None = None
     first: str = ""
@@ -115,13 +117,16 @@ class Census:
         if life is None or life.attempt != attempt or _is_over(life, record):
             life = self._new(record, attempt)
         life.start, life.end, life.rank, life.world_size = record, None, record["rank"], record["world_size"]
+        life.has_main = True
         self._by_process[life.host, life.pid] = self._by_rank[life.rank, attempt] = life
         return life
 
     def _forget(self, life: Life) -> None:
         """The process went on under another rank, whose file we may have read already."""
         twins = [
-            it for it in self._processes[life.host, life.pid] if it is not life and it.first >= life.first
+            it
+            for it in self._processes.get((life.host, life.pid), [])
+            if it is not life and it.first >= life.first
         ]
         if twins:
             self._by_process[life.host, life.pid] = twins[-1]
@@ -139,15 +144,19 @@ class Census:
         attempt = _attempt_of(record) if is_ours else self._attempt
         self._attempt = max(self._attempt, attempt)
         life = self._by_process.get((record["host"], record["pid"]))
-        if life and (life.attempt == attempt or not is_ours):
+        is_main = is_ours and record["role"] == "main"
+        if life and (not is_ours or (life.attempt == attempt and life.rank == record["rank"])):
             return life
         if self._is_side_file:
             alike = self._of_rank.get(record["rank"], [])
             life = max(alike, key=lambda it: (it.first <= (record["time"] or "~"), it.first), default=None)
         else:
             life = self._by_rank.get((record["rank"], attempt))
-        if life is None:
+        if life is None or (is_main and life.has_main):
             life = self._by_rank[record["rank"], attempt] = self._new(record, attempt)
+        if is_main:  # on a console, only the lead has a start record
+            life.host, life.pid, life.has_main = record["host"], record["pid"], True
+            self._by_process[life.host, life.pid] = life
         if life.rank is not None:
             life.host, life.world_size = life.host or record["host"], life.world_size or record["world_size"]
         return life
@@ -219,7 +228,7 @@ def _attempt_of(record: Record) -> int:
 def _is_over(life: Life, start: Record) -> bool:
     """Whether a start record with the life's pid is another process's, or another file's. A process
     never writes the same start twice in a row."""
-    keys = ("rank", "local_rank", "world_size", "distlog")
-    if life.start is None or life.end is not None:
-        return life.end is not None
-    return life.rank != start["rank"] or all(life.start[key] == start[key] for key in keys)
+    if life.end is not None or life.rank != start["rank"]:
+        return True
+    keys = ("local_rank", "world_size", "distlog")
+    return life.start is not None and all(life.start[key] == start[key] for key in keys)

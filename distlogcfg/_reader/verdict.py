@@ -53,7 +53,8 @@ class Verdict:
         self.last_errors = {rank: it.last_error for rank, it in self.fates.items() if it.last_error}
         all_gave_up = is_archive and len(self.last_errors) == len(self.fates) > 0
         ended_badly = self.ranks("failed", "followed", "terminated", "vanished")
-        is_broken = ended_badly or self._unranked or all_gave_up
+        self._lost = self._lost_bystanders(is_archive, bool(is_recent))
+        is_broken = ended_badly or self._unranked or all_gave_up or self._lost
         self.is_running = bool(self.ranks("running"))
         self.has_failed = bool(is_broken or (self.never_started and not self.is_running))
         rules: list[Callable[[], Blame | None]] = [
@@ -68,6 +69,7 @@ class Verdict:
             self._silent,
             self._unranked_fault,
             self._unranked_exit,
+            self._lost_bystander,
         ]
         self.blame = next(filter(None, (rule() for rule in rules)), None) if self.has_failed else None
         self.is_in_doubt = bool(self._unranked and not ended_badly) and all(
@@ -89,6 +91,16 @@ class Verdict:
         if self.fates and len(self.ranks("exited")) == len(self.fates):  # so they caught what they printed
             found = [it for it in found if it["logger"] != "traceback" or is_consequence(it)]
         return found
+
+    def _lost_bystanders(self, is_archive: bool, is_recent: bool) -> list[Fate]:
+        """A parent may have work of its own, after its ranks have ended well."""
+        if len(self.ranks("exited")) < len(self.fates):
+            return []
+        seen = [
+            it for it in self.attempt.others if it.start and (it.host == os.uname().nodename or not is_recent)
+        ]
+        fates = [fate_of(it, is_archive) for it in seen]
+        return [it for it in fates if it.kind in ("vanished", "terminated")]
 
     def _presume_running(self) -> None:
         """Nothing has ended, and we cannot see the processes of other hosts."""
@@ -223,6 +235,10 @@ class Verdict:
         if not self._exits or self.ranks("followed"):
             return None
         return _on_launchers_word(*self._exits[0])
+
+    def _lost_bystander(self) -> Blame | None:
+        message = "vanished with no exit record or error, though the ranks ended well"
+        return Blame("vanished", [], message, self._lost[0].evidence) if self._lost else None
 
 
 def _on_launchers_word(ended: Exit, record: Record | None) -> Blame:

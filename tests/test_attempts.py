@@ -1,0 +1,156 @@
+"""Several processes can claim one rank without any restart, and `report` must see a failure in each."""
+
+import sys
+
+import pytest
+from harness import as_rank, free_port, needs, strict, wait_for
+from runs import crash, event, line, write_run
+
+SPAWN = """
+    import time, torch.distributed as dist, torch.multiprocessing as mp
+    port, node, nodes, count, failing = map(int, sys.argv[1:])
+
+    def run(index):
+        log.info("starting")
+        rank = node * count + index
+        dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=nodes * count)
+        log.info("in the group")
+        dist.barrier()
+        dist.destroy_process_group()
+        if rank == failing:
+            raise KeyError("missing")
+
+    if __name__ == "__main__":
+        try:
+            mp.start_processes(run, nprocs=count, start_method="fork")
+        except mp.ProcessRaisedException:
+            pass
+        log.info("the parent's first word")
+"""
+
+
+NODES = [{"RANK": node, "WORLD_SIZE": 2} for node in range(2)]
+
+
+def reports(job, console, code):
+    """What the files tell, and what the console does."""
+    return [
+        strict(job.cli("report", "logs", "--json", code=code).stdout),
+        strict(job.cli("report", "-", "--json", input=console, code=code).stdout),
+    ]
+
+
+@needs("torch")
+@pytest.mark.parametrize(
+    ("parents", "count", "failing"),
+    [
+        ([{}], 2, 0),
+        ([as_rank(0, 1)], 1, 0),
+        ([as_rank(0, 1)], 2, 1),
+        (NODES, 2, 0),
+        (NODES, 2, None),
+        ([{}, {}], 2, 0),
+        ([{}, {}], 2, 2),
+    ],
+)
+def test_the_parents_of_spawned_ranks_are_no_attempts(job, parents, count, failing):
+    script, port = job.script(SPAWN), free_port()
+    with open(job.folder / "console", "ab") as console:
+        shared = {"stderr": console, "DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", "DISTLOG_RUN_ID": "a"}
+        arguments = len(parents), count, -1 if failing is None else failing
+        nodes = [
+            job.start(sys.executable, script, port, node, *arguments, **shared, **variables)
+            for node, variables in enumerate(parents)
+        ]
+    for node in nodes:
+        job.finish(node)
+    files, console = reports(job, (job.folder / "console").read_text(), int(failing is not None))
+    assert files["suspect_ranks"] == console["suspect_ranks"] == ([] if failing is None else [failing])
+    assert files["world_size"] == console["world_size"] == len(parents) * count
+    assert len(files["attempts"]) == 1
+
+
+@pytest.mark.parametrize("variables", [{}, as_rank(0, 1)])
+def test_a_driver_that_speaks_last_does_not_stand_for_the_ranks_that_it_ran(job, variables):
+    rank = job.script("log.info('working'); assert os.environ['RANK'] == '0'", name="rank.py")
+    driver = f"""
+        import subprocess
+        for rank in "01":
+            subprocess.run([sys.executable, {str(rank)!r}], env=dict(os.environ, RANK=rank, WORLD_SIZE="2"))
+        log.info("all done")
+    """
+    result = job.python(driver, DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs", DISTLOG_RUN_ID="a", **variables)
+    for found in reports(job, result.stderr, 1):
+        assert (found["suspect_ranks"], len(found["attempts"])) == ([1], 1)
+
+
+def test_programs_that_run_side_by_side_are_one_attempt(job):
+    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", "DISTLOG_RUN_ID": "sweep"}
+    script = job.script("open(sys.argv[1], 'w'); sys.stdin.read(); log.info('working'); 1 / int(sys.argv[1])")
+    started = []
+    for divisor in "01":
+        started.append(job.start(sys.executable, script, divisor, stdin=-1, **shared))
+        wait_for((job.folder / divisor).exists)
+    console = "".join(job.finish(it, code=None, input=b"").stderr for it in started)
+    for found in reports(job, console, 1):
+        assert found["summary"] == "Rank 0 failed first: uncaught ZeroDivisionError: division by zero."
+
+
+def test_a_lone_script_after_a_failed_job_is_no_second_attempt(job):
+    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", "DISTLOG_RUN_ID": "job"}
+    console = job.python("log.info('preparing')", **shared).stderr
+    for rank in range(2):
+        console += job.python(
+            f"log.info('working'); assert not {rank}", code=rank, **shared, **as_rank(rank, 2)
+        ).stderr
+    console += job.python("log.info('cleaning up')", **shared).stderr
+    for found in reports(job, console, 1):
+        assert (found["suspect_ranks"], found["world_size"]) == ([1], 2)
+
+
+def test_a_parent_that_is_killed_after_its_ranks_have_ended_fails_the_run(job):
+    driver = """
+        import subprocess
+        log.info("starting")
+        rank = dict(os.environ, RANK="0", WORLD_SIZE="1")
+        subprocess.run([sys.executable, "-c", "pass"], env=rank, check=True)
+        os.kill(os.getpid(), 9)
+    """
+    job.python(driver, code=-9, DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs", DISTLOG_RUN_ID="a")
+    found = strict(job.cli("report", "logs", "--json", code=1).stdout)
+    assert (found["first_failure"]["kind"], found["suspect_ranks"]) == ("vanished", [])
+
+
+def console_report(job, lines, code):
+    return strict(job.cli("report", "-", "--json", input="".join(lines), code=code).stdout)
+
+
+def test_a_console_with_two_runs_keeps_their_processes_apart(job):
+    def run(at, ending):
+        return [event(at, 0, "start", pid=at), ending(at + 1, pid=at + 2)]
+
+    def fails(at, **more):
+        return crash(at, 2, "KeyError", "x", **more)
+
+    def warns(at, **more):
+        return line(at, 2, "slow", "WARNING", **more)
+
+    found = console_report(job, run(10, warns) + run(20, fails), 1)
+    assert [it["status"] for it in found["attempts"]] == ["no failure seen", "failed"]
+    found = console_report(job, run(10, fails) + run(20, warns), 0)
+    assert [it["status"] for it in found["attempts"]] == ["failed", "no failure seen"]
+    assert found["summary"].endswith("1 earlier attempt failed.")
+
+
+def test_a_process_that_changes_its_rank_on_a_console_fails_under_the_new_one(job):
+    lines = [event(0, 0, "start", pid=7), event(1, 0, "start"), crash(2, 3, "KeyError", "x", pid=7)]
+    found = console_report(job, lines, 1)
+    assert (found["suspect_ranks"], len(found["attempts"])) == ([3], 1)
+
+
+def test_ranks_that_outlive_the_restart_of_one_belong_to_the_next_attempt_too(job):
+    ranks = {rank: [event(0, rank, "start"), event(9, rank, "exit")] for rank in range(4)}
+    ranks[2] = [event(0, 2, "start"), event(3, 2, "start", pid=7), event(9, 2, "exit", pid=7)]
+    ranks[1][1:1] = [crash(8, 1, "KeyError", "x")]
+    found = strict(job.cli("report", write_run(job.folder / "run", ranks), "--json", code=1).stdout)
+    assert (found["suspect_ranks"], found["never_started_ranks"], len(found["attempts"])) == ([1], [], 2)
