@@ -275,6 +275,34 @@ def test_a_stream_handler_that_sends_alerts_still_does(job, also):
     assert (result.stdout, result.messages()) == ("routine\nbroken\n", ["broken"])
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        "self.inner.emit(record)",
+        "self.inner.handle(record)",
+        "self.stream = sys.stderr; super().emit(record)",
+        "sys.stdout.write(self.format(record))",
+        "print(self.format(record))",
+    ],
+)
+def test_a_stream_handler_that_writes_past_its_stream_says_nothing_twice(job, write):
+    result = job.python(
+        APPLY,
+        f"""
+        class Roundabout(logging.StreamHandler):
+            def emit(self, record):
+                {write}
+        handler = Roundabout()
+        handler.inner = logging.lastResort
+        logging.basicConfig(level=logging.INFO, handlers=[handler])
+        """,
+        SPEAK,
+        "assert handler.inner is logging.lastResort and handler.stream is sys.stderr",
+        **as_rank(1),
+    )
+    assert (result.stdout, result.messages()) == ("", ["broken"])
+
+
 def test_a_later_handler_finds_what_the_consoles_formatter_left_on_the_record(job):
     result = job.python(
         APPLY,

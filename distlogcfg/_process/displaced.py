@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import logging
 from collections.abc import Iterable
@@ -9,6 +10,9 @@ from logging import Handler, LogRecord
 from typing import Any
 
 from .._sinks.streams import writes_to_console
+
+_PRINTS = {"print", "tqdm", "stdout", "stderr", "__stdout__", "__stderr__", "echo", "secho"}
+"""Names by which an `emit` reaches the console without the handler's stream."""
 
 
 def filtered(handler: Handler, record: LogRecord) -> tuple[LogRecord, bool]:
@@ -27,17 +31,27 @@ def does_more(handler: Handler) -> bool:
     if emit is logging.StreamHandler.emit or "stream" not in vars(handler):
         return False
     names = getattr(getattr(emit, "__code__", None), "co_names", ())
-    return not emit.__module__.startswith(("logging", "absl")) and {"print", "tqdm"}.isdisjoint(names)
+    return not emit.__module__.startswith(("logging", "absl")) and _PRINTS.isdisjoint(names)
 
 
-def emit_muted(handler: Any, record: LogRecord) -> None:
+def emit_muted(handler: Handler, record: LogRecord) -> None:
+    """It may write through another console handler that it holds, as Ray's does."""
+    state = vars(handler)
     handler.acquire()
-    stream, handler.stream = handler.stream, io.StringIO()
+    held = {name: it for name, it in state.items() if isinstance(it, Handler) and writes_to_console(it)}
+    own = {**held, "stream": state["stream"]}
     try:
+        state.update({name: _muted(it) for name, it in held.items()}, stream=io.StringIO())
         handler.emit(record)
     finally:
-        handler.stream = stream
+        state.update(own)
         handler.release()
+
+
+def _muted(handler: Any) -> Any:
+    twin = copy.copy(handler)
+    twin.emit = lambda record: None
+    return twin
 
 
 def format_as(handler: Handler, record: LogRecord) -> None:
