@@ -241,3 +241,12 @@ def test_the_merge_is_complete_and_in_order_however_small_its_buffers(tmp_path_f
         patch.setattr(merge, "_BUFFERED", 1)
         merged = [entry for entries in merge.merge(parsers, None) for entry in entries]
     assert [key for key, _ in merged] == sorted(it[9:36] for own in lines.values() for it in own)
+
+
+def test_a_record_in_both_a_file_and_the_console_is_shown_once(job):
+    script = "log.info('é', extra={'lr': 3e-7}); os.write(2, b'native\\nnative\\n'); log.error('broken')"
+    console = job.python(script, DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs").stderr
+    viewed = job.cli("view", "logs", job.write("console.out", console), "--json").stdout
+    start, *said, end = (strict(it)["message"] for it in viewed.splitlines())
+    assert said == ["é", "native", "native", "broken"]
+    assert start.startswith("1 process") and end == "interpreter shutting down"

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from operator import itemgetter
 
 from .._reader.codec import loads
+from .._reader.copies import Copies, may_overlap
 from .._reader.fold import Folder
 from .._reader.merge import Entry, merge, to_line
 from .._reader.parse import Parser
@@ -33,14 +34,15 @@ def view(arguments: argparse.Namespace) -> int:
     # A pipe is followed by reading it, and its end is final.
     follows = arguments.follow and (inputs.folders or not all(source.is_stream for source in inputs.sources))
     printer = _Printer(arguments.json, arguments.group)
+    copies = Copies()
     if not follows:
         gc.disable()  # records hold no cycles, and scanning the millions in flight takes a third of the time
     # A bar would garble the records on the same terminal, or a pager's screen.
     with Meter(inputs.sources, is_wanted=stat.S_ISREG(os.fstat(1).st_mode) and not follows) as meter:
         while True:
-            is_idle = True
+            is_idle, has_copies = True, may_overlap(inputs.sources)
             for entries in merge(parsers, keep, to_the_end=not follows):
-                printer.write(entries)
+                printer.write(list(filter(copies.is_new, entries)) if has_copies else entries)
                 is_idle = is_idle and not entries
                 meter.tick()
             if is_idle or not follows:
