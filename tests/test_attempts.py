@@ -154,3 +154,26 @@ def test_ranks_that_outlive_the_restart_of_one_belong_to_the_next_attempt_too(jo
     ranks[1][1:1] = [crash(8, 1, "KeyError", "x")]
     found = strict(job.cli("report", write_run(job.folder / "run", ranks), "--json", code=1).stdout)
     assert (found["suspect_ranks"], found["never_started_ranks"], len(found["attempts"])) == ([1], [], 2)
+
+
+def test_a_child_that_speaks_before_its_lone_parent_makes_no_attempt_and_joins_none(job):
+    script = """
+        if os.fork() == 0:
+            log.warning("first")
+            os._exit(0)
+        os.wait()
+        log.info("second")
+        assert sys.argv[1] == "works"
+    """
+    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", "DISTLOG_RUN_ID": "a"}
+    console = job.python(script, args=["fails"], code=1, **shared).stderr
+    console += job.python(script, args=["works"], **shared).stderr
+    for found in reports(job, console, 0):
+        assert [it["status"] == "failed" for it in found["attempts"]] == [True, False]
+
+
+def test_of_ranks_that_were_all_killed_the_one_whose_last_word_is_an_error_is_the_suspect(job):
+    ranks = {rank: [event(0, rank, "start"), line(1, rank, "step")] for rank in range(4)}
+    ranks[2].append(line(2, 2, "Error in training function", "ERROR"))
+    found = strict(job.cli("report", write_run(job.folder / "run", ranks), "--json", code=1).stdout)
+    assert found["suspect_ranks"] == [2]

@@ -144,6 +144,7 @@ def test_log_text_cannot_steer_the_terminal(job):
         ("[default1]:anything else", "text", None, None, "anything else"),
         ('{"not": "a record"}', "text", None, None, '{"not": "a record"}'),
         (f"[default1]:{line(0, 9, 'ours')}", "app", "INFO", 9, "ours"),
+        (f"\x1b[36m(RayTrainWorker pid=7)\x1b[0m {line(0, 9, 'ours')}", "app", "INFO", 9, "ours"),
     ],
 )
 def test_each_kind_of_line_becomes_a_record(tmp_path, text, logger, level, rank, message):

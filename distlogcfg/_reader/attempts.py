@@ -103,7 +103,7 @@ def _by_rank(lives: list[Life]) -> dict[int, list[Life]]:
 
 def _restarts(life: Life, earlier: Life) -> bool:
     """For two lives of one rank."""
-    return life.attempt != earlier.attempt or (life.start is not None and life.first > earlier.last)
+    return life.attempt != earlier.attempt or (life.start is not None and life.first > earlier.last_own)
 
 
 def _in_step(lives: list[Life]) -> list[list[Life]]:
@@ -130,9 +130,9 @@ def _by_time(lives: list[Life]) -> list[list[Life]]:
             groups.append([])
             holders = {}
         groups[-1].append(life)
-        holders[life.rank] = max(holders.get(life.rank, life), life, key=lambda it: it.last)
+        holders[life.rank] = max(holders.get(life.rank, life), life, key=lambda it: it.last_own)
         number, last = max(number, life.attempt), max(last, life.last)
     for earlier, group in pairwise(groups):  # some ranks may have been started again while the rest went on
         started, first = {it.rank for it in group}, group[0].first
-        group += [it for it in earlier if it.rank not in started and it.last > first]
+        group += [it for it in earlier if it.rank not in started and it.last_own > first]
     return groups

@@ -132,7 +132,7 @@ def fate_of(life: Life, is_archive: bool) -> Fate:
         return Fate("terminated", dumps[-1])
     if not (is_archive and life.start):
         return Fate("unknown", None, error)
-    return Fate("running") if _is_alive(life) else Fate("vanished", life.last_words or life.start)
+    return Fate("running") if _is_alive(life) else Fate("vanished", life.last_words or life.start, error)
 
 
 def _is_alive(life: Life) -> bool:

@@ -40,6 +40,8 @@ class Life:
     end: Record | None = None
     first: str = ""
     last: str = ""
+    last_own: str = ""
+    """When its main process was last heard. Workers can outlive it, or belong to its successor."""
     last_words: Record | None = None
     """The main process's last record that is not ours or a native library's."""
     routine_at: int = -1
@@ -91,7 +93,7 @@ class Census:
                 self._stretch(batch, begin, index)
                 begin = index + 1
                 life = self._started(record) if event == "start" else self._life_of(record)
-                self._note_time(life, batch.keys[index])
+                self._note_time(life, batch.keys[index], record)
                 if event != "start":
                     life.end, self.is_archive = record, True
                 if event == "detach":
@@ -115,10 +117,20 @@ class Census:
         attempt = self._attempt = _attempt_of(record)
         # A process that learns its rank starts again. After a restart the same pid may be another process.
         if life is None or life.attempt != attempt or _is_over(life, record):
+            life = self._of_main(record, attempt)
+        life.start, life.end, life.world_size = record, None, record["world_size"]
+        self._by_rank[life.rank, attempt] = life
+        return life
+
+    def _of_main(self, record: Record, attempt: int) -> Life:
+        """For a main process that is heard for the first time."""
+        life = self._by_rank.get((record["rank"], attempt))
+        if life is None or life.has_main or life.rank is None:
             life = self._new(record, attempt)
-        life.start, life.end, life.rank, life.world_size = record, None, record["rank"], record["world_size"]
-        life.has_main = True
-        self._by_process[life.host, life.pid] = self._by_rank[life.rank, attempt] = life
+        life.host, life.pid, life.has_main = record["host"], record["pid"], True
+        life.world_size = record["world_size"]
+        self._by_process[life.host, life.pid] = life
+        self._processes.setdefault((life.host, life.pid), []).append(life)
         return life
 
     def _forget(self, life: Life) -> None:
@@ -135,7 +147,7 @@ class Census:
         life = Life(record["rank"], record["host"], record["pid"], attempt, record["world_size"])
         life.activity = Activity() if self._with_activity else None
         self.lives.append(life)
-        self._processes.setdefault((life.host, life.pid), []).append(life)
+        self._by_rank[life.rank, attempt] = life
         self._of_rank.setdefault(life.rank, []).append(life)
         return life
 
@@ -144,19 +156,16 @@ class Census:
         attempt = _attempt_of(record) if is_ours else self._attempt
         self._attempt = max(self._attempt, attempt)
         life = self._by_process.get((record["host"], record["pid"]))
-        is_main = is_ours and record["role"] == "main"
         if life and (not is_ours or (life.attempt == attempt and life.rank == record["rank"])):
             return life
+        if is_ours and record["role"] == "main":  # on a console, only the lead has a start record
+            return self._of_main(record, attempt)
         if self._is_side_file:
             alike = self._of_rank.get(record["rank"], [])
             life = max(alike, key=lambda it: (it.first <= (record["time"] or "~"), it.first), default=None)
         else:
             life = self._by_rank.get((record["rank"], attempt))
-        if life is None or (is_main and life.has_main):
-            life = self._by_rank[record["rank"], attempt] = self._new(record, attempt)
-        if is_main:  # on a console, only the lead has a start record
-            life.host, life.pid, life.has_main = record["host"], record["pid"], True
-            self._by_process[life.host, life.pid] = life
+        life = life or self._new(record, attempt)
         if life.rank is not None:
             life.host, life.world_size = life.host or record["host"], life.world_size or record["world_size"]
         return life
@@ -170,8 +179,7 @@ class Census:
             record = batch.records[index]
             life = lives[shape] = self._life_of(record)
             life.noise[record["logger"], record["level"]] += counts[shape]
-            if record["logger"] != "stack":
-                self._note_time(life, batch.keys[index])
+            self._note_time(life, batch.keys[index], record)
             if level_number(record["level"]) >= logging.WARNING:
                 serious.add(shape)
             if record["role"] in ("main", None) and record["logger"] not in _NATIVE:
@@ -186,9 +194,7 @@ class Census:
                 lives[batch.shapes[index]].step = record["step"]
                 waiting.discard(lives[batch.shapes[index]])
         if shapes:
-            self._note_time(
-                lives[shapes[0]], batch.keys[begin] if batch.records[begin]["logger"] != "stack" else ""
-            )
+            self._note_time(lives[shapes[0]], batch.keys[begin], batch.records[begin])
         if serious:
             for index in [i for i, shape in enumerate(shapes, begin) if shape in serious]:
                 batch.records[index][POSITION] = self.records + index
@@ -199,9 +205,11 @@ class Census:
                 if key and activity and batch.records[latest[shape]]["logger"] != "stack":
                     activity.mark(f"{key}Z", shape in serious)
 
-    def _note_time(self, life: Life, key: str) -> None:
-        if key:
+    def _note_time(self, life: Life, key: str, record: Record) -> None:
+        if key and record["logger"] != "stack":
             life.first, life.last = min(life.first or key, key), max(life.last, key)
+            if record["role"] == "main":
+                life.last_own = max(life.last_own, key)
 
     def _note_trouble(self, life: Life, record: Record, key: str) -> None:
         is_error = level_number(record["level"]) >= logging.ERROR

@@ -18,6 +18,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _PREFIX = re.compile(
     r"(?: *(?P<task>\d{1,9}): |\[\d+,(?P<mpi>\d{1,9})\]<std...>: ?)?"
     r"(?P<tee>\[(?!rank\d)[A-Za-z_]+(?P<local>\d{1,9})\]:)?(?:\[rank(?P<rank>\d{1,9})\]:)?"
+    r'(?:(?:\x1b\[\d+m)*\([^()]{1,200} pid=\d+[^()]{0,60}\)(?:\x1b\[0m)? (?=\{"time":))?'  # Ray's
 )
 _BAR_END = re.compile(r"\[\d+:\d\d[^\[\]]{0,40}(?:/s|s/\w+)[^\[\]]{0,300}\]")
 _SHAPE = ("level", "rank", "local_rank", "world_size", "host", "pid", "role", "worker", "logger", "caller")
