@@ -177,3 +177,117 @@ def test_of_ranks_that_were_all_killed_the_one_whose_last_word_is_an_error_is_th
     ranks[2].append(line(2, 2, "Error in training function", "ERROR"))
     found = strict(job.cli("report", write_run(job.folder / "run", ranks), "--json", code=1).stdout)
     assert found["suspect_ranks"] == [2]
+
+
+def lived(start, rank, *middle, end=None, launcher="torchrun", parent=None, **who):
+    """One process's lines. Each of `middle` is a time, a function of `runs`, and its further arguments."""
+    facts = {"event": "start", "launcher": launcher, "parent": parent}
+    return [
+        line(start, rank, "start", logger="distlogcfg", distlog=facts, **who),
+        *(write(at, rank, *arguments, **who) for at, write, *arguments in middle),
+        *([event(end, rank, "exit", **who)] if end else []),
+    ]
+
+
+def lone(start, *middle, pid=7, **more):
+    return lived(start, 0, *middle, launcher=None, world_size=1, pid=pid, **more)
+
+
+def pair(start, *middle, **more):
+    """Two ranks, of which rank 1 says `middle`."""
+    return [
+        lived(start, rank, *middle * rank, end=start + 5, world_size=2, pid=100 * start + rank, **more)
+        for rank in range(2)
+    ]
+
+
+def lightning(start, world_size, *middle):
+    return [
+        lived(
+            start + rank,
+            rank,
+            *middle * rank,
+            end=start + 5,
+            world_size=world_size,
+            pid=1 + rank,
+            parent=1 if rank else None,
+        )
+        for rank in range(world_size)
+    ]
+
+
+def four(start, *middle, ranks=range(4), **more):
+    return [
+        lived(start, rank, *middle, pid=100 * start + rank, **{"host": f"h{rank // 2}", **more})
+        for rank in ranks
+    ]
+
+
+BROKE = (crash, "KeyError", "x")
+TIMED_OUT = (crash, "DistBackendError", "Watchdog caught collective operation timeout")
+RETRYING = (line, "ProcessRaisedException: -- Process 1 terminated with the following error", "ERROR")
+NODE_LOST = [*four(1, (20, *BROKE), ranks=(0, 1), end=21), *four(1, (600, *TIMED_OUT), ranks=(2, 3), end=601)]
+SHAPES = {
+    "a later script gives up": ([*pair(10), lone(20, (21, line, "no model", "CRITICAL"), end=22)], [True]),
+    "a later script logs an error and leaves": (
+        [*pair(10), lone(20, (21, line, "x", "ERROR"), end=22)],
+        [True],
+    ),
+    "a later script is killed": ([*pair(10), lone(20)], [True]),
+    "a monitor is killed": ([lone(1, (12, line, "50%")), *pair(10)], [False]),
+    "one of two programs gives up": (
+        [lone(1, (3, line, "x", "ERROR"), end=4), lone(2, end=9, pid=8)],
+        [True],
+    ),
+    "a parent is killed after two spawns": (
+        [lone(1), *pair(10, parent=7), *pair(20, parent=7)],
+        [False, True],
+    ),
+    "a parent tries again": (
+        [lone(1, (16, *RETRYING), end=30), *pair(10, (12, *BROKE), parent=7), *pair(20, parent=7)],
+        [True, False],
+    ),
+    "a rank runs a lone script": ([*pair(10), lone(12, end=13, parent=1000)], [False]),
+    "a rank runs a smaller job": (
+        [*pair(10), lived(12, 0, end=13, world_size=1, pid=7, parent=1000)],
+        [False],
+    ),
+    "a job shrinks while the lost node lingers": (
+        [*NODE_LOST, *four(60, ranks=(0, 1), end=900, attempt=1, world_size=2)],
+        [True, False],
+    ),
+    "a lost node is replaced while it lingers": (
+        [
+            *NODE_LOST,
+            *four(60, ranks=(0, 1), end=900, attempt=1),
+            *four(60, ranks=(2, 3), end=900, host="new"),
+        ],
+        [True, False],
+    ),
+    "a container's pid recurs in another world": (
+        [*lightning(1, 3, (4, *BROKE)), *lightning(20, 2)],
+        [True, False],
+    ),
+}
+
+
+@pytest.mark.parametrize(("processes", "failed"), SHAPES.values(), ids=SHAPES)
+def test_which_attempts_failed(job, processes, failed):
+    for text in sorted(it for process in processes for it in process):
+        record = strict(text)
+        with open(job.folder / f"rank{record['rank']:05d}.{record['host']}.jsonl", "a") as file:
+            file.write(text)
+    found = strict(job.cli("report", ".", "--json", code=int(failed[-1])).stdout)
+    assert [it["status"] == "failed" for it in found["attempts"]] == failed
+
+
+def test_containers_that_share_a_host_name_and_a_pid_keep_their_ranks(job):
+    lines = [
+        event(0, 0, "start", pid=1),
+        crash(1, 2, "KeyError", "x", pid=1),
+        line(2, 3, "slow", "WARNING", pid=1),
+    ]
+    assert console_report(job, lines, 1)["suspect_ranks"] == [2]
+    ranks = {rank: lived(rank, rank, end=None if rank == 1 else 9, pid=1) for rank in range(4)}
+    found = strict(job.cli("report", write_run(job.folder / "run", ranks), "--json", code=1).stdout)
+    assert found["vanished_ranks"] == [1]

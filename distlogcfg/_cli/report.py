@@ -28,7 +28,10 @@ def report(arguments: argparse.Namespace) -> int:
     census = _read(inputs, with_activity=bool(arguments.html))
     if not census.records:
         raise ValueError("the input holds no records")
-    verdicts = [Verdict(attempt, census.is_archive, unread) for attempt in attempts_of(census.lives)]
+    verdicts = [
+        Verdict(attempt, census.is_archive, unread)
+        for attempt in attempts_of(census.lives, census.is_archive)
+    ]
     found = findings(census, verdicts)
     if arguments.html:
         from .._reader.page import page

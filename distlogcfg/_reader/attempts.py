@@ -5,14 +5,16 @@ The report covers the last attempt, so a restart that never happened would hide 
 lives belong to one attempt.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from .bystanders import bystanders
 from .exits import exits
-from .fates import is_consequence, is_fatal
+from .fates import fate_of
 from .lives import POSITION, Life
+
+_GRAVITY = ("exited", "unknown", "running", "terminated", "vanished", "followed", "failed")
 
 
 @dataclass
@@ -38,14 +40,15 @@ class Attempt:
         return max((life.world_size for life in self.ranks.values() if life.world_size), default=None)
 
 
-def attempts_of(lives: list[Life]) -> list[Attempt]:
+def attempts_of(lives: list[Life], is_archive: bool) -> list[Attempt]:
     """In order. There is always at least one."""
     others = bystanders(lives)
     claimants = sorted((it for it in lives if it not in others), key=lambda it: (it.first, it.attempt))
-    attempts = [_seated(group) for group in _in_step(claimants) or _by_time(claimants)]
-    for life in filter(others.__contains__, lives):
-        earlier = [it for it in attempts if it.first <= life.last] if life.last else attempts
-        (earlier[-1] if earlier else attempts[0]).others.append(life)
+    attempts = [_seated(group, is_archive) for group in _in_step(claimants) or _by_time(claimants)]
+    firsts = [attempt.first for attempt in attempts]
+    for life, alive in others.items():
+        for number, part in _parts(life, alive, firsts).items():
+            attempts[number].others.append(part)
     return attempts if any(life.start for life in lives) else [*attempts[:-1], *_by_restarts(attempts[-1])]
 
 
@@ -79,16 +82,34 @@ def _by_restarts(attempt: Attempt) -> list[Attempt]:
     ]
 
 
-def _seated(group: list[Life]) -> Attempt:
+def _parts(life: Life, alive: str, firsts: list[str]) -> dict[int, Life]:
+    """A bystander by attempt. It ends in one, but a parent that tries again logs errors in several."""
+
+    def number_at(time: str | None) -> int:
+        return max((number for number, first in enumerate(firsts) if first <= (time or "~")), default=0)
+
+    final, troubles = number_at(alive), defaultdict(list)
+    for record in life.troubles:
+        troubles[min(number_at(record["time"]), final) if life.has_main else final].append(record)
+    own = troubles.pop(final, [])
+    earlier = replace(life, start=None, end=None, last="", last_words=None, topics=Counter(), noise=Counter())
+    is_stale = any(it is life.last_words for records in troubles.values() for it in records)
+    return {
+        **{number: replace(earlier, troubles=records) for number, records in troubles.items()},
+        final: replace(life, troubles=own, last_words=None if is_stale else life.last_words),
+    }
+
+
+def _seated(group: list[Life], is_archive: bool) -> Attempt:
     """Of the processes that claim one rank, the one that ended worst stands for it."""
 
-    def gravity(life: Life) -> tuple[bool, bool, bool, str]:
-        fatal = [it for it in life.troubles if is_fatal(it, life)]
-        return bool(fatal) and not is_consequence(fatal[0]), bool(fatal), life.end is None, life.last
+    def gravity(life: Life) -> tuple[int, bool, str]:
+        fate = fate_of(life, is_archive)
+        return _GRAVITY.index(fate.kind), bool(fate.last_error), life.last
 
     attempt = Attempt({})
     for rank, claimants in _by_rank(group).items():
-        *rest, attempt.ranks[rank] = sorted(claimants, key=gravity)
+        *rest, attempt.ranks[rank] = sorted(claimants, key=gravity) if claimants[1:] else claimants
         attempt.others += rest
     return attempt
 
@@ -112,12 +133,18 @@ def _in_step(lives: list[Life]) -> list[list[Life]]:
     numbers = defaultdict(set)
     for own in histories:
         numbers[own[-1].host].add(own[-1].attempt)
-    is_in_step = (
-        len({len(own) for own in histories}) == 1
-        and all(len(found) == 1 for found in numbers.values())  # a host's one agent agrees with itself
-        and all(_restarts(life, earlier) for own in histories for earlier, life in pairwise(own))
+    if len({len(own) for own in histories}) != 1 or any(len(found) > 1 for found in numbers.values()):
+        return []  # a host has one agent, which agrees with itself
+    rows = [list(row) for row in zip(*histories, strict=True)]
+    return rows if all(_is_restart(earlier, row) for earlier, row in pairwise(rows)) else []
+
+
+def _is_restart(earlier: list[Life], later: list[Life]) -> bool:
+    """One rank that surely started again is enough, since a lost node's ranks may linger."""
+    again = [(old, new) for old, new in zip(earlier, later, strict=True) if _restarts(new, old)]
+    return len(again) == len(later) or any(
+        old.attempt != new.attempt or old.host == new.host for old, new in again
     )
-    return [list(row) for row in zip(*histories, strict=True)] if is_in_step else []
 
 
 def _by_time(lives: list[Life]) -> list[list[Life]]:
@@ -133,6 +160,7 @@ def _by_time(lives: list[Life]) -> list[list[Life]]:
         holders[life.rank] = max(holders.get(life.rank, life), life, key=lambda it: it.last_own)
         number, last = max(number, life.attempt), max(last, life.last)
     for earlier, group in pairwise(groups):  # some ranks may have been started again while the rest went on
-        started, first = {it.rank for it in group}, group[0].first
-        group += [it for it in earlier if it.rank not in started and it.last_own > first]
+        started, size = {it.rank for it in group}, max(it.world_size or 0 for it in group)
+        latest = {it.rank: it for it in earlier if it.rank not in started and (it.rank or 0) < size}
+        group += [it for it in latest.values() if it.last_own > group[0].first]
     return groups

@@ -159,7 +159,9 @@ class Census:
         if life and (not is_ours or (life.attempt == attempt and life.rank == record["rank"])):
             return life
         if is_ours and record["role"] == "main":  # on a console, only the lead has a start record
-            return self._of_main(record, attempt)
+            life = self._by_rank.get((record["rank"], attempt))
+            is_known = life and life.has_main and (life.host, life.pid) == (record["host"], record["pid"])
+            return life if life and is_known else self._of_main(record, attempt)
         if self._is_side_file:
             alike = self._of_rank.get(record["rank"], [])
             life = max(alike, key=lambda it: (it.first <= (record["time"] or "~"), it.first), default=None)

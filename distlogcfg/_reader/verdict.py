@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .attempts import Attempt
+from .bystanders import said_at_start
 from .exits import Exit, exits
 from .fates import (
     Fate,
@@ -53,8 +54,8 @@ class Verdict:
         self.last_errors = {rank: it.last_error for rank, it in self.fates.items() if it.last_error}
         all_gave_up = is_archive and len(self.last_errors) == len(self.fates) > 0
         ended_badly = self.ranks("failed", "followed", "terminated", "vanished")
-        self._lost = self._lost_bystanders(is_archive, bool(is_recent))
-        is_broken = ended_badly or self._unranked or all_gave_up or self._lost
+        self._beside = self._failure_beside(is_archive, bool(is_recent))
+        is_broken = ended_badly or self._unranked or all_gave_up or self._beside
         self.is_running = bool(self.ranks("running"))
         self.has_failed = bool(is_broken or (self.never_started and not self.is_running))
         rules: list[Callable[[], Blame | None]] = [
@@ -69,7 +70,7 @@ class Verdict:
             self._silent,
             self._unranked_fault,
             self._unranked_exit,
-            self._lost_bystander,
+            lambda: self._beside,
         ]
         self.blame = next(filter(None, (rule() for rule in rules)), None) if self.has_failed else None
         self.is_in_doubt = bool(self._unranked and not ended_badly) and all(
@@ -92,15 +93,24 @@ class Verdict:
             found = [it for it in found if it["logger"] != "traceback" or is_consequence(it)]
         return found
 
-    def _lost_bystanders(self, is_archive: bool, is_recent: bool) -> list[Fate]:
-        """A parent may have work of its own, after its ranks have ended well."""
-        if len(self.ranks("exited")) < len(self.fates):
-            return []
-        seen = [
-            it for it in self.attempt.others if it.start and (it.host == os.uname().nodename or not is_recent)
-        ]
-        fates = [fate_of(it, is_archive) for it in seen]
-        return [it for it in fates if it.kind in ("vanished", "terminated")]
+    def _failure_beside(self, is_archive: bool, is_recent: bool) -> Blame | None:
+        """The ranks ended well, and their parent or a later script did not. A script that ran beside
+        them may be a monitor, which is meant to be killed."""
+        ranks = self.attempt.ranks.values()
+        if not is_archive or len(self.ranks("exited")) < len(ranks):
+            return None
+        parents = {(it.host, said_at_start(it, "parent")) for it in ranks}
+        over = max((it.last_own for it in ranks), default="")
+        for life in (it for it in self.attempt.others if it.start):
+            kind, evidence, error = fate_of(life, is_archive)
+            has_exited = event_of(life.end or {}).get("event") == "exit"
+            if has_exited and (error := evidence if kind == "failed" else error):
+                return Blame("crashed", [], error["message"], error)
+            is_needed = (life.host, life.pid) in parents or life.first > over
+            may_be_live = is_recent and life.host != os.uname().nodename
+            if is_needed and (kind == "terminated" or (kind == "vanished" and not may_be_live)):
+                return Blame("vanished", [], "was killed, though the ranks ended well", evidence)
+        return None
 
     def _presume_running(self) -> None:
         """Nothing has ended, and we cannot see the processes of other hosts."""
@@ -235,10 +245,6 @@ class Verdict:
         if not self._exits or self.ranks("followed"):
             return None
         return _on_launchers_word(*self._exits[0])
-
-    def _lost_bystander(self) -> Blame | None:
-        message = "vanished with no exit record or error, though the ranks ended well"
-        return Blame("vanished", [], message, self._lost[0].evidence) if self._lost else None
 
 
 def _on_launchers_word(ended: Exit, record: Record | None) -> Blame:
