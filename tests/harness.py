@@ -1,6 +1,7 @@
 """Runs real processes in a scrubbed environment, and parses their output strictly."""
 
 import importlib.util
+import itertools
 import json
 import os
 import re
@@ -75,10 +76,18 @@ def as_rank(rank, world_size=4, **more):
     return {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": world_size, **more}
 
 
+_ports = itertools.count(20_000 + os.getpid() % 120 * 100)
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the range from which the kernel picks, so that no other test's listener takes it meanwhile."""
+    for port in _ports:
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
 
 
 def wait_for(condition, seconds=90):

@@ -81,4 +81,6 @@ def test_a_rank_that_is_ended_inside_all_reduce_shows_where_it_stood(job):
         job, "if rank == 0: time.sleep(3), os.kill(os.getppid(), signal.SIGTERM), time.sleep(200)"
     )
     assert files["suspect_ranks"] == [0]
-    assert files["positions"][1]["ranks"] == "1-3" and files["positions"][1]["where"].startswith("all_reduce")
+    # A peer may notice that rank 0 is gone before its own signal comes.
+    peers = files["positions"][1:]
+    assert sum(it["count"] for it in peers if it["where"].startswith("all_reduce")) == 3

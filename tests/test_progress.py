@@ -80,6 +80,20 @@ def test_on_a_terminal_no_record_lands_in_the_leads_bar(job):
     assert re.fullmatch(r"outer: 100%\|\S+\| 4/4 \[.*\]", others[1])
 
 
+def test_a_finished_bar_stays_when_a_record_comes_as_it_closes(job):
+    script = job.script("""
+        import tqdm
+        class Interrupted(tqdm.tqdm):
+            def display(self, *arguments, **options):
+                super().display(*arguments, **options)
+                if self.disable:
+                    log.warning("closing")
+        list(Interrupted(range(4), desc="done"))
+    """)
+    _, (_, record, bar) = run_on_terminal(job, sys.executable, script, DISTLOG_PROFILE="default")
+    assert record.endswith("app: closing") and bar.startswith("done: 100%")
+
+
 @pytest.mark.parametrize(("variables", "is_coloured"), [({}, True), ({"NO_COLOR": 1}, False)])
 def test_a_terminal_gets_text_in_colour_unless_told_otherwise(job, variables, is_coloured):
     script = job.script("log.error('lost %s', 'shard', extra={'step': 3})")

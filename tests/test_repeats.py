@@ -87,7 +87,7 @@ def test_a_warning_that_all_ranks_and_every_epochs_workers_share_shows_once(job)
         for epoch in range(2):
             list(torch.utils.data.DataLoader(Data(), num_workers=2))
         [path] = ledgers()
-        print(path, oct(os.stat(path).st_mode), flush=True)
+        os.write(1, f"{path} {oct(os.stat(path).st_mode)}\\n".encode())
         """,
         ranks=2,
         DISTLOG_PROFILE="default",

@@ -201,7 +201,7 @@ SPAWN = """
 
     def run(index, port):
         log.info("first line")
-        print("printed by", index)
+        print("printed by", index, flush=True)
         # The group gives each process the other's rank, and has the last word.
         dist.init_process_group("gloo", init_method=f"tcp://127.0.0.1:{port}", rank=1 - index, world_size=2)
         log.info("index %d in the group", index)

@@ -160,7 +160,10 @@ def govern_tqdm(
     def close(original: Callable[[Any], None], bar: Any) -> None:
         stream = None if getattr(bar, "disable", True) else _stream_of(bar)
         try:
-            original(bar)
+            if isinstance(stream, Drawn):  # a record before the last newline would erase the bar for good
+                stream.display(bar, lambda: original(bar))
+            else:
+                original(bar)
         finally:
             if stream is not None:
                 stream.closed_bar(bar)
