@@ -1,11 +1,9 @@
 """Finds the lives that carry a rank's number and yet are not one of the job's ranks."""
 
 from collections import defaultdict
-from typing import Any
 
 from .fates import is_fatal
 from .lives import Life
-from .record import event_of
 
 
 def bystanders(lives: list[Life]) -> dict[Life, str]:
@@ -23,10 +21,6 @@ def bystanders(lives: list[Life]) -> dict[Life, str]:
     return {life: alive[life] for life in lives if life in found}
 
 
-def said_at_start(life: Life, key: str) -> Any:
-    return event_of(life.start or {}).get(key)
-
-
 def _by_process(lives: list[Life]) -> dict[tuple[str | None, int | None], list[Life]]:
     found = defaultdict(list)
     for life in sorted(lives, key=lambda it: it.first):
@@ -41,7 +35,7 @@ def _renamed(lives: list[Life]) -> set[Life]:
 
     def went_on(life: Life, later: Life) -> bool:
         if life.end:
-            return event_of(life.end).get("event") == "detach" and later.first > life.first
+            return life.ending == "detach" and later.first > life.first
         is_silent = later.first > life.last_own and not any(is_fatal(it, life) for it in life.troubles)
         return is_silent and later.rank != life.rank and not (life.start and later.start)
 
@@ -57,7 +51,7 @@ def _parents(lives: list[Life]) -> dict[Life, Life]:
     """For each life, the one that started it. A pid can recur."""
     processes, found = _by_process(lives), {}
     for life in lives:
-        pid = said_at_start(life, "parent")
+        pid = life.said_at_start("parent")
         if type(pid) is int and (named := processes.get((life.host, pid))):
             found[life] = next((it for it in reversed(named) if it.first <= life.first), named[0])
     return found
@@ -65,6 +59,6 @@ def _parents(lives: list[Life]) -> dict[Life, Life]:
 
 def _loners(lives: list[Life]) -> set[Life]:
     """Lone scripts that ran beside a launched job or after it, such as the next line of a batch script."""
-    launch = min((life.first for life in lives if said_at_start(life, "launcher")), default="~")
-    lone = [it for it in lives if it.start and it.world_size == 1 and not said_at_start(it, "launcher")]
+    launch = min((life.first for life in lives if life.said_at_start("launcher")), default="~")
+    lone = [it for it in lives if it.start and it.world_size == 1 and not it.said_at_start("launcher")]
     return {life for life in lone if max([life.last, *(it["time"] or "" for it in life.troubles)]) >= launch}

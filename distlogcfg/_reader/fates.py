@@ -137,7 +137,7 @@ def fate_of(life: Life, is_archive: bool) -> Fate:
 
 def _is_alive(life: Life) -> bool:
     """On this host only. A process with the pid that started after the rank did is another."""
-    if life.host != os.uname().nodename or not life.first:
+    if not life.is_on_this_host or not life.first:
         return False
     try:
         with open(f"/proc/{life.pid}/stat") as file:

@@ -1,6 +1,7 @@
 """Sums up each rank's process, from its start record to its end, in bounded memory."""
 
 import logging
+import os
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -52,6 +53,18 @@ class Life:
     topics: Counter[Topic] = field(default_factory=Counter)
     noise: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     activity: Activity | None = None
+
+    @property
+    def ending(self) -> str | None:
+        """`exit` or `detach`, if it has an end record."""
+        return event_of(self.end or {}).get("event")
+
+    @property
+    def is_on_this_host(self) -> bool:
+        return self.host == os.uname().nodename
+
+    def said_at_start(self, key: str) -> Any:
+        return event_of(self.start or {}).get(key)
 
 
 class Census:

@@ -1,13 +1,11 @@
 """Weighs an attempt's evidence: did it fail, and which rank is to blame?"""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .attempts import Attempt
-from .bystanders import said_at_start
 from .exits import Exit, exits
 from .fates import (
     Fate,
@@ -99,15 +97,15 @@ class Verdict:
         ranks = self.attempt.ranks.values()
         if not is_archive or len(self.ranks("exited")) < len(ranks):
             return None
-        parents = {(it.host, said_at_start(it, "parent")) for it in ranks}
+        parents = {(it.host, it.said_at_start("parent")) for it in ranks}
         over = max((it.last_own for it in ranks), default="")
         for life in (it for it in self.attempt.others if it.start):
-            kind, evidence, error = fate_of(life, is_archive)
-            has_exited = event_of(life.end or {}).get("event") == "exit"
-            if has_exited and (error := evidence if kind == "failed" else error):
+            kind, evidence, last_error = fate_of(life, is_archive)
+            error = evidence if kind == "failed" else last_error
+            if error and life.ending == "exit":
                 return Blame("crashed", [], error["message"], error)
             is_needed = (life.host, life.pid) in parents or life.first > over
-            may_be_live = is_recent and life.host != os.uname().nodename
+            may_be_live = is_recent and not life.is_on_this_host
             if is_needed and (kind == "terminated" or (kind == "vanished" and not may_be_live)):
                 return Blame("vanished", [], "was killed, though the ranks ended well", evidence)
         return None
@@ -115,7 +113,7 @@ class Verdict:
     def _presume_running(self) -> None:
         """Nothing has ended, and we cannot see the processes of other hosts."""
         for rank in self.ranks("vanished"):
-            if self.attempt.ranks[rank].host != os.uname().nodename:
+            if not self.attempt.ranks[rank].is_on_this_host:
                 self.fates[rank] = Fate("running")
 
     def _by_time(self, ranks: list[int]) -> list[int]:
@@ -131,9 +129,7 @@ class Verdict:
         """Those that may be the cause. A launcher's "root cause" is only the first exit that it saw."""
         lives = self.attempt.lives
         found = [(it, record) for life in lives for record in life.troubles for it in exits(record)]
-        launchers = {it.launcher for it, _ in found} | {
-            event_of(it.start or {}).get("launcher") for it in lives
-        }
+        launchers = {it.launcher for it, _ in found} | {it.said_at_start("launcher") for it in lives}
         if launchers - {"slurm", None}:  # srun's tasks are then nodes, and not ranks
             found = [
                 (it._replace(rank=None) if it.launcher == "slurm" else it, record) for it, record in found
