@@ -193,6 +193,10 @@ class Job:
     def cli(self, *arguments, **options):
         return self.run("distlogcfg", *arguments, **options)
 
+    def report(self, *arguments, **options):
+        """The findings of `report --json`."""
+        return strict(self.cli("report", *arguments, "--json", **options).stdout)
+
     def files(self, pattern="logs/*/rank*.jsonl"):
         """The records of each rank's file."""
         return {

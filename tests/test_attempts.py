@@ -34,10 +34,7 @@ NODES = [{"RANK": node, "WORLD_SIZE": 2} for node in range(2)]
 
 def reports(job, console, code):
     """What the files tell, and what the console does."""
-    return [
-        strict(job.cli("report", "logs", "--json", code=code).stdout),
-        strict(job.cli("report", "-", "--json", input=console, code=code).stdout),
-    ]
+    return [job.report("logs", code=code), job.report("-", input=console, code=code)]
 
 
 @needs("torch")
@@ -117,12 +114,8 @@ def test_a_parent_that_is_killed_after_its_ranks_have_ended_fails_the_run(job):
         os.kill(os.getpid(), 9)
     """
     job.python(driver, code=-9, DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs", DISTLOG_RUN_ID="a")
-    found = strict(job.cli("report", "logs", "--json", code=1).stdout)
+    found = job.report("logs", code=1)
     assert (found["first_failure"]["kind"], found["suspect_ranks"]) == ("vanished", [])
-
-
-def console_report(job, lines, code):
-    return strict(job.cli("report", "-", "--json", input="".join(lines), code=code).stdout)
 
 
 def test_a_console_with_two_runs_keeps_their_processes_apart(job):
@@ -135,16 +128,16 @@ def test_a_console_with_two_runs_keeps_their_processes_apart(job):
     def warns(at, **more):
         return line(at, 2, "slow", "WARNING", **more)
 
-    found = console_report(job, run(10, warns) + run(20, fails), 1)
+    found = job.report("-", input="".join(run(10, warns) + run(20, fails)), code=1)
     assert [it["status"] for it in found["attempts"]] == ["no failure seen", "failed"]
-    found = console_report(job, run(10, fails) + run(20, warns), 0)
+    found = job.report("-", input="".join(run(10, fails) + run(20, warns)), code=0)
     assert [it["status"] for it in found["attempts"]] == ["failed", "no failure seen"]
     assert found["summary"].endswith("1 earlier attempt failed.")
 
 
 def test_a_process_that_changes_its_rank_on_a_console_fails_under_the_new_one(job):
     lines = [event(0, 0, "start", pid=7), event(1, 0, "start"), crash(2, 3, "KeyError", "x", pid=7)]
-    found = console_report(job, lines, 1)
+    found = job.report("-", input="".join(lines), code=1)
     assert (found["suspect_ranks"], len(found["attempts"])) == ([3], 1)
 
 
@@ -152,7 +145,7 @@ def test_ranks_that_outlive_the_restart_of_one_belong_to_the_next_attempt_too(jo
     ranks = {rank: [event(0, rank, "start"), event(9, rank, "exit")] for rank in range(4)}
     ranks[2] = [event(0, 2, "start"), event(3, 2, "start", pid=7), event(9, 2, "exit", pid=7)]
     ranks[1][1:1] = [crash(8, 1, "KeyError", "x")]
-    found = strict(job.cli("report", write_run(job.folder / "run", ranks), "--json", code=1).stdout)
+    found = job.report(write_run(job.folder / "run", ranks), code=1)
     assert (found["suspect_ranks"], found["never_started_ranks"], len(found["attempts"])) == ([1], [], 2)
 
 
@@ -175,7 +168,7 @@ def test_a_child_that_speaks_before_its_lone_parent_makes_no_attempt_and_joins_n
 def test_of_ranks_that_were_all_killed_the_one_whose_last_word_is_an_error_is_the_suspect(job):
     ranks = {rank: [event(0, rank, "start"), line(1, rank, "step")] for rank in range(4)}
     ranks[2].append(line(2, 2, "Error in training function", "ERROR"))
-    found = strict(job.cli("report", write_run(job.folder / "run", ranks), "--json", code=1).stdout)
+    found = job.report(write_run(job.folder / "run", ranks), code=1)
     assert found["suspect_ranks"] == [2]
 
 
@@ -277,7 +270,7 @@ def test_which_attempts_failed(job, processes, failed):
         record = strict(text)
         with open(job.folder / f"rank{record['rank']:05d}.{record['host']}.jsonl", "a") as file:
             file.write(text)
-    found = strict(job.cli("report", ".", "--json", code=int(failed[-1])).stdout)
+    found = job.report(".", code=int(failed[-1]))
     assert [it["status"] == "failed" for it in found["attempts"]] == failed
 
 
@@ -287,7 +280,7 @@ def test_containers_that_share_a_host_name_and_a_pid_keep_their_ranks(job):
         crash(1, 2, "KeyError", "x", pid=1),
         line(2, 3, "slow", "WARNING", pid=1),
     ]
-    assert console_report(job, lines, 1)["suspect_ranks"] == [2]
+    assert job.report("-", input="".join(lines), code=1)["suspect_ranks"] == [2]
     ranks = {rank: lived(rank, rank, end=None if rank == 1 else 9, pid=1) for rank in range(4)}
-    found = strict(job.cli("report", write_run(job.folder / "run", ranks), "--json", code=1).stdout)
+    found = job.report(write_run(job.folder / "run", ranks), code=1)
     assert found["vanished_ranks"] == [1]

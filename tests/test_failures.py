@@ -1,7 +1,7 @@
 """`report` names the right rank after real failures of four-rank torchrun jobs."""
 
 import pytest
-from harness import needs, strict
+from harness import needs
 
 pytestmark = needs("torch")
 
@@ -37,11 +37,11 @@ def train(job, in_rank="pass", in_worker="pass", timeout=100, code=1, flags=()):
         in_rank=in_rank, in_worker=in_worker, timeout=timeout, workers=int(in_worker != "pass")
     )
     console = job.torchrun(script, flags=flags, code=code, DISTLOG_PROFILE="cluster").stderr
-    files = strict(job.cli("report", "logs", "--json", code=code).stdout)
+    files = job.report("logs", code=code)
     assert files["world_size"] == 4
-    both = strict(job.cli("report", "logs", "-", "--json", input=console, code=code).stdout)
+    both = job.report("logs", "-", input=console, code=code)
     assert (both["suspect_ranks"], len(both["attempts"])) == (files["suspect_ranks"], len(files["attempts"]))
-    return files, strict(job.cli("report", "-", "--json", input=console, code=None).stdout)
+    return files, job.report("-", input=console, code=None)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ def test_a_run_folder_of_format_1_is_read_whole(job):
     viewed = [strict(it) for it in job.cli("view", FORMAT_1 / "run", "--json").stdout.splitlines()]
     assert [it for it in viewed if it["logger"] != "stack"] == sorted(written, key=lambda it: it["time"])
     assert [(it["rank"], it["host"]) for it in viewed if it["logger"] == "stack"] == [(0, "gpu-a01")] * 2
-    found = strict(job.cli("report", FORMAT_1 / "run", "--json", code=1).stdout)
+    found = job.report(FORMAT_1 / "run", code=1)
     failures = [(it["first_failure"]["rank"], it["first_failure"]["message"]) for it in found["attempts"]]
     assert failures == [(1, f"uncaught KeyError: 'shard {attempt}'") for attempt in range(2)]
     assert [(it["ranks"], it["state"]) for it in found["positions"]] == [("1", "failed"), ("0", "terminated")]

@@ -5,7 +5,6 @@ import shutil
 import sys
 
 import pytest
-from harness import strict
 from runs import crash, event, line, write_run
 from terminal import run_on_terminal
 
@@ -18,9 +17,7 @@ def report(job, endings, code=1, *arguments):
     ranks = {
         rank: [event(0, rank, "start"), line(1, rank, "step", step=1), *it] for rank, it in endings.items()
     }
-    return strict(
-        job.cli("report", write_run(job.folder / "run", ranks), "--json", *arguments, code=code).stdout
-    )
+    return job.report(write_run(job.folder / "run", ranks), *arguments, code=code)
 
 
 def test_a_cause_outranks_consequences_that_a_skewed_clock_puts_earlier(job):
@@ -214,5 +211,5 @@ CONSOLES = {
 @pytest.mark.parametrize(("console", "suspects"), CONSOLES.values(), ids=CONSOLES)
 def test_the_console_of_a_job_without_us(job, console, suspects):
     """None stands for a run that did not fail."""
-    found = strict(job.cli("report", "-", "--json", input=console, code=int(suspects is not None)).stdout)
+    found = job.report("-", input=console, code=int(suspects is not None))
     assert found["suspect_ranks"] == (suspects or [])
