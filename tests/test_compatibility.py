@@ -36,6 +36,27 @@ def test_a_run_folder_of_the_second_release_is_read_whole(report_on, capsys, nam
     assert ("load_batch (hang.py:11)" if name == "live" else "KeyError: 'shard 12'") in found["summary"]
 
 
+@pytest.mark.parametrize(
+    ("name", "status", "suspects", "words"),
+    [
+        ("live-crash", "failed", [2], "ValueError: shard 12 is corrupt"),
+        ("live-slow", "finished", [], "Rank 2 holds the job back"),
+        ("live-hang", "failed", [1], "load_batch (flaky.py:24)"),
+        ("all-json-crash", "failed", [1], "ValueError: shard 12 is corrupt"),
+        ("all-json-abort", "failed", [1], "Aborted"),
+    ],
+)
+def test_a_run_folder_of_the_third_release_is_read_whole(report_on, capsys, name, status, suspects, words):
+    run = ROOT / "tests/data/release-3" / name / "run"
+    written = [strict(line) for path in run.glob("*.jsonl") for line in path.read_text().splitlines()]
+    assert main(["view", str(run), "--json"]) == 0
+    viewed = [strict(line) for line in capsys.readouterr().out.splitlines()]
+    assert [record for record in written if record not in viewed] == []
+    found = report_on(run)
+    assert (found["status"], found["suspect_ranks"]) == (status, suspects)
+    assert words in found["summary"]
+
+
 def test_profiles_of_format_1_keep_their_meaning(job):
     script = "logging.getLogger('myapp.comm').debug('detail'); log.info('routine'); log.error('broken')"
     result = job.python(
