@@ -177,5 +177,19 @@ def loudness(name: str, value: str | None) -> int:
 
 
 def is_secret(name: str) -> bool:
-    words = ("TOKEN", "KEY", "SECRET", "PASS", "PWD", "CRED", "AUTH", "DSN", "COOKIE")
-    return any(word in name.upper() for word in words)
+    """Says whether a variable holds a secret, by the words of its name: `HF_TOKEN`, but not `MAX_TOKENS`."""
+    words = "_".join(re.findall("[A-Z]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", name).upper()))
+    about_a_secret = r"_(PATH|FILE|DIR|SOCK|LEN|LENGTH|LIMIT|COUNT|SIZE|BUDGET|TIMEOUT|TYPE|ENABLED)$"
+    other_meanings = (
+        r"^(OLD_?)?PWD$|(MON|HOT|TUR)KEY"
+        r"|(?<![A-Z])(BOS|EOS|PAD|UNK|SEP|CLS|MASK|STOP|PER|MAX|MIN|NUM|IMPLICIT)_TOKEN"
+        r"|(?<![A-Z])(SORT|CACHE|METRIC|PRIMARY|PUBLIC)_KEY"
+        r"|(?<![A-Z])(BY_?|COM|FORWARD_|BACKWARD_|FIRST_|SECOND_|SINGLE_|MULTI_)PASS(?![A-Z])"
+    )
+    secret_word = (
+        r"(TOKEN|(API|AUTH|ACCESS)_?TOKENS|KEYS?|SECRETS?|PASS|PASS(WORD|WD|PHRASE|CODE)S?|PWD"
+        r"|CREDS?|CREDENTIALS?|AUTH|AUTHORIZATION|DSN|COOKIES?|JWT|CONNECTION_?STRING)(?![A-Z])"
+    )
+    if re.search(about_a_secret, words):
+        return False
+    return bool(re.search(secret_word, re.sub(other_meanings, "", words)))

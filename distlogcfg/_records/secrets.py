@@ -1,100 +1,101 @@
-"""What a secret looks like. Each pattern runs from a fixed word to a delimiter, and so takes linear time."""
+"""Finds and masks the built-in kinds of secret, which `secret_kinds` lists."""
 
 from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable, Iterable
 
-_SERVICES = "hf|github|gitlab|wandb|mlflow|comet|neptune|slack|openai|anthropic|aws"
-_NAME = (
-    r"(?i:(?:pass(?:word|wd|phrase)|secret|(?:api|access|secret|private|account)[_-]?key)s?|(?<![a-z])jwt"
-    rf"|(?:access|auth|api|refresh|session|security|bearer|hub|tracking|bot|{_SERVICES})[_-]?token"
-    rf"|(?:{_SERVICES})[_-]key)(?:\x1b\[[0-9;]{{0,20}}m)?"
-)
-"""How a secret's name ends. `token` alone is a piece of text in this field."""
-_NEW_WORD = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[\d\[]m))"
-"""Also after an escape or a colour."""
-_STATES = "none|null|true|false|yes|no|not|missing|unset|set|empty|required|provided|found|invalid|expired|ok"
-_A_VALUE = (
-    rf"""(?!(?:(?i:{_STATES})|\d{{1,3}}|[a-z_]{{1,20}}/[a-z_]{{1,20}}|-?\d+\.\d+(?:e-?\d+)?)\.?(?![^\s"'\\,;&)\]}}])"""
-    r"|\$?[A-Z]+(?:_[A-Z]+){1,9}\b|[\s,()\[{<]|\$\{)"
-)
-"""As opposed to nothing, a state, a flag, a metric, a placeholder, or the name of a variable."""
-_NO_CODE = (
-    r"(?!(?:self|args|cfg|config)\.|[A-Za-z_][\w.]{0,80}[(\[]|[a-z_]{0,40}(?:key|token|password|pw)[,)])"
-)
-"""A traceback shows source lines, such as `api_key=os.environ["KEY"]`."""
-_BARE = r"""([^\s"',;&)\]}]+)"""
-_RANDOM = (
-    r"(?![\d.]{0,40}\d\.\d)(?=[A-Za-z_.=+-]{0,40}\d)(?=[\d_.=+-]{0,40}[A-Za-z])(?=[\w.=+-]{0,40}?[A-Za-z0-9]{12})"
-    r"([\w.=+-]{20,})"
-)
-"""Long, with letters and digits, and neither a number nor words."""
-_BY_HINT = {
-    r"hf_|api_org_|gh[pousr]_|github_pat_|wandb_v1_|xox[abprs]-|akia|asia|sk-|eyj": (
-        r"((?:hf_oauth|hf_jwt|wandb_v1|ghs)_[\w.-]{19,}[\w-]|github_pat_\w{20,}|xox[abprs]-\d[A-Za-z0-9-]{9,})",
-        r"(?P<or_name>(?:hf|api_org|gh[pour])_(?![0-9a-f]{40})[A-Za-z0-9]{30,})",
-        rf"{_NEW_WORD}(A[KS]IA[A-Z0-9]{{16}})(?![A-Za-z0-9])",
-        rf"{_NEW_WORD}(?P<or_other_name>sk-(?!learn)[\w-]{{0,80}}?[A-Za-z0-9]{{16}}[\w-]*)",
-        rf"{_NEW_WORD}(eyJ[\w-]{{10,500}}\.eyJ[\w.-]*[\w-])",
-    ),
-    r"://|sig(?:nature)?=": (
-        r"""://[^\s/:"'<>]*:(?!\d+[?#,;])([^\s/"<>]+)@(?!sha256:)""",
-        r"https?://((?=[A-Za-z_-]{0,40}\d)[\w-]{12,}|[\w-]{24,})@(?!sha256:)",
-        rf"(?i:[?&;]sig|[?&;]signature|x-(?:amz|goog)-signature)={_BARE}",
-    ),
-    r"authoriz|bearer": (
-        r"""(?i:authorization\\?["']?[=:,] *b?\\?["']?(?:bearer|basic|token|apikey) )([\w.~+/=-]+)""",
-        r"(?i:\bbearer )(?=[\w.~+/-]{8})(?![A-Za-z][a-z-]{0,18}(?![\w~+/-]|\.\w))([\w.~+/=-]+)",
-    ),
-    r"private key": (
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----([\w\s+/=:,\\]+(?:-\w[\w\s+/=:,\\]*){0,9})",
-    ),
-    r"passw|passp|secret|key|token\W|jwt|wandb login": (
-        *(rf"""{_NAME}\\?["']? ?[=:] ?\[?b?\\?{it}{_A_VALUE}([^{it}\n]{{1,4096}}?)\\?{it}""" for it in "\"'"),
-        rf"""{_NAME}(?:=|(?= {{0,40}}[=:]) *[=:] {{0,40}}(?=[^\s\d]{{0,40}}\d)(?=\S{{10}})"""
-        rf"""| = (?=\S{{32}})|["']: ?(?=\d)"""
-        rf"| \.{{2,80}} ){_A_VALUE}{_NO_CODE}{_BARE}",
-        rf"""--(?:[\w.-]{{0,40}}?{_NAME}|token)(?: |["'], ["'])(?![-$])(?=[^\s\d]{{0,40}}\d|\S{{14}})"""
-        rf"{_A_VALUE}{_BARE}",
-        rf"""(?:{_NAME}|(?i:api key|wandb login))["',|: ]{{1,40}}{_NO_CODE}{_RANDOM}""",
-        rf"""(?i:token)["']? ?[=:] ?["']?{_NO_CODE}{_RANDOM}""",
-        rf"(?m:^)[ \t-]{{0,40}}(?:[\w.-]{{0,60}}[_.-])?{_NAME}: {_A_VALUE}([^\s:]+)(?= +#|\r|(?m:$))",
-    ),
-}
-"""The group that takes part in a match is the secret. A text that lacks the hint, in lower case, is not
-searched, since the hints are far faster. The last pattern is a line of YAML."""
-_ENDS_IN_NAME = rf"^(?!num_|n_|has_|is_).*(?:{_NAME}|(?i:authorization|x-amz-signature))\Z"
-_WORDS = r"[A-Z][a-z]{2,}"
-_TOKEN_LENGTH = len("hf_") + 34
+from .secret_kinds import BY_CONTEXT, PREFIXED_TOKENS, Kind
+from .secret_parts import NAME
 
 MASK = "***"
+
+_SECRETS_FIELD = rf"^(?!num_|n_|has_|is_).*(?:{NAME}|(?i:authorization|x-amz-signature))\Z"
+_COMMON_FIRST = " 0123456789.=:,'\"_etsaorinlpcdmu/hg-fbvywk"
+"""Characters by how often a training log has them. Those that are missing are rarer still."""
+_WORDS_TO_X = bytes(
+    ord("x") if chr(byte).isalnum() or chr(byte) in "_.~+-" else ord(" ") for byte in range(256)
+)
+"""A table for `bytes.translate` that turns each character that a token can have into `x`."""
+_SHORTEST_TOKEN = 20
+_LONG_WORD = b"x" * _SHORTEST_TOKEN
+
 _compiled = functools.cache(re.compile)
-"""At the first use, since most processes never need the long ones."""
-has_hint = re.compile("|".join(_BY_HINT)).search
+"""Compiles a pattern at its first use, since most processes need few of them."""
+
+
+def _rarity(char: str) -> int:
+    return _COMMON_FIRST.index(char) if char in _COMMON_FIRST else len(_COMMON_FIRST)
+
+
+def _hint_finder(kinds: Iterable[Kind]) -> Callable[[str], re.Match[str] | None]:
+    """Builds a search for any hint of these kinds, which is faster than one for `a|b|c`.
+
+    `re` skips quickly over characters that no branch starts with. So each branch starts at its hint's rarest
+    character and then looks back: `token` becomes `ken(?<=token)`.
+    """
+    branches: dict[str, list[str]] = {}
+    for hint in sorted({hint for kind in kinds for hint in kind.hints}):
+        rarest = max(hint, key=_rarity)
+        before, _, after = hint.partition(rarest)
+        look_back = f"(?<={re.escape(hint)})" if before else ""
+        branches.setdefault(rarest, []).append(re.escape(after) + look_back)
+    choices = (f"{re.escape(char)}(?:{'|'.join(branches[char])})" for char in sorted(branches, key=_rarity))
+    return re.compile("|".join(choices)).search
+
+
+_find_context = _hint_finder(BY_CONTEXT)
+_find_prefix = _hint_finder(PREFIXED_TOKENS)
+
+
+def has_hint(lower: str) -> bool:
+    """Says whether a text in lower case could hold a secret. It runs on every message, and rules out most."""
+    if _find_context(lower):
+        return True
+    return len(lower) >= _SHORTEST_TOKEN and _has_prefix(lower)
+
+
+def _has_prefix(lower: str) -> bool:
+    """Says whether a token's prefix stands among the words that are long enough to be a token."""
+    words = lower.encode("ascii", "replace").translate(_WORDS_TO_X)
+    first = words.find(_LONG_WORD)
+    if first < 0:
+        return False
+    start = lower.rfind(" ", 0, first) + 1  # a `/` or a `=` may part a prefix from its long word
+    return bool(_find_prefix(lower[start : words.rfind(_LONG_WORD) + _SHORTEST_TOKEN]))
 
 
 @functools.lru_cache(4096)
 def is_secret_name(name: str) -> bool:
-    return bool(has_hint(f"{name.lower()}=") and _compiled(_ENDS_IN_NAME).search(name))
+    """Says whether a field of this name holds a secret, whatever its value."""
+    return has_hint(f"{name.lower()}=") and bool(_compiled(_SECRETS_FIELD).search(name))
 
 
 def masked(text: str) -> str:
-    if has_hint(lower := text.lower()):
-        for hint, patterns in _BY_HINT.items():
-            if _compiled(hint).search(lower):
-                text = _compiled("|".join(patterns)).sub(_mask_group, text)
+    """Returns the text with `MASK` in place of each secret."""
+    if not has_hint(lower := text.lower()):
+        return text
+    if _has_prefix(lower):
+        text = _mask_kinds(PREFIXED_TOKENS, text, lower)
+    if _find_context(lower):
+        text = _mask_kinds(BY_CONTEXT, text, lower)
     return text
 
 
-def _mask_group(match: re.Match[str]) -> str:
-    start, end = match.span(match.lastindex or 0)
-    if match.lastgroup and _is_a_name(match.string[start:end]):
+def _mask_kinds(kinds: Iterable[Kind], text: str, lower: str) -> str:
+    """Masks each of the kinds of which `lower` has a hint."""
+    for kind in kinds:
+        for hint in kind.hints:
+            if hint in lower:
+                text = _compiled(kind.pattern).sub(functools.partial(_mask_match, kind), text)
+                break
+    return text
+
+
+def _mask_match(kind: Kind, match: re.Match[str]) -> str:
+    """Returns the matched text with `MASK` in place of its group `secret`."""
+    if kind.unless and kind.unless(match):
         return match[0]
+    start, end = match.span("secret")
     return f"{match.string[match.start() : start]}{MASK}{match.string[end : match.end()]}"
-
-
-def _is_a_name(text: str) -> bool:
-    """Whether it is made of words, as a run's name is. Nothing of a Hugging Face token's length counts."""
-    words = _compiled(_WORDS).findall(text[:200])
-    return len(text) != _TOKEN_LENGTH and len(words) > 2 and sum(map(len, words)) >= 0.65 * len(text)
