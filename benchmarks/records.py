@@ -27,6 +27,10 @@ BOTH = {
     "both_rank0": "**The same under `rank0`**",
     "both_cluster": "**The same under `cluster`, which writes a third line**",
 }
+COLOUR = {
+    "colour_stock": "A console handler with a colour formatter, no profile",
+    "colour_rank0": "**The same under `rank0`**",
+}
 HIDDEN = {
     "disabled": "A disabled stdlib call",
     "rank_filter": "Hidden by a hand-made rank filter",
@@ -47,10 +51,13 @@ def microseconds(case: str) -> float:
 
 def rows() -> Rows:
     yield "Case", "µs", "Ratio"
-    costs = best_of(15, {case: partial(microseconds, case) for case in {**WRITTEN, **BOTH, **HIDDEN}})
+    costs = best_of(
+        15, {case: partial(microseconds, case) for case in {**WRITTEN, **BOTH, **COLOUR, **HIDDEN}}
+    )
     groups = (
         (WRITTEN, "json_logger", ""),
         (BOTH, "both_stock", " of no profile"),
+        (COLOUR, "colour_stock", " of no profile"),
         (HIDDEN, "disabled", " of a disabled call"),
     )
     for labels, baseline, unit in groups:

@@ -2,6 +2,7 @@ description: Like live, with DEBUG, NCCL's collectives and flight recorder dumps
 extends: live
 
 file: {level: DEBUG}
+libraries: DEBUG
 
 env:
   NCCL_DEBUG: INFO

@@ -7,6 +7,7 @@ rules:
   - {ranks: 0, role: main, level: INFO, prints: show, progress: show}
   - ranks: lead
     level: DEBUG  # set in a rule, so it reaches the lead's workers too
+    libraries: DEBUG
     loggers: {all_ranks: null}
     prints: show
     env:

@@ -11,9 +11,12 @@ progress: hide
 collapse: 60          # seconds
 console: {format: auto, stream: stderr}
 
-# Held to WARNING. Name one under `loggers` to hear more from it.
+# Below this, the profile switches on nothing that an installed package has left off. Some log keys at INFO.
+libraries: WARNING
+
+# Held to WARNING even where the program has them on. Name one under `loggers` to hear more from it.
 noisy: [aiobotocore, asyncio, azure, boto3, botocore, charset_normalizer, filelock, fsspec, git,
-        google.auth, h5py, httpcore, httpcore2, httpx, httpx2, ignite.engine.engine.Engine, matplotlib,
+        google.auth, h5py, httpcore, httpcore2, httpx, httpx2, matplotlib,
         multiprocess, multiprocessing, numba, numexpr, PIL, s3fs, s3transfer, torch, urllib3]
 
 # A printed line with one of these is a WARNING, so it shows from every rank. A metric or a setting

@@ -6,6 +6,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from ._capture.libraries import package_of_file
 from ._capture.stock import logging_lock
 from ._identity import launchers, parent_state, torch_state
 from ._identity.model import Birth, Claim
@@ -35,11 +36,15 @@ def apply(profile: Source | None = None, *, rank: int | None = None, world_size:
     A second call replaces the first one's profile. On a bad profile it raises `ProfileError`
     and changes nothing.
     """
-    start(profile, _claim(rank, world_size), is_asked_for=True)
+    caller = package_of_file(sys._getframe(1).f_code.co_filename)
+    start(profile, _claim(rank, world_size), is_asked_for=True, caller=caller)
 
 
-def start(profile: Source | None, claim: Claim | None, is_asked_for: bool) -> None:
-    """`is_asked_for` by the program, and not only by its environment."""
+def start(profile: Source | None, claim: Claim | None, is_asked_for: bool, caller: str | None = None) -> None:
+    """Applies a profile that the program `is_asked_for`, or else only its environment.
+
+    `caller` is the installed package that asked, if one did.
+    """
     global active
     if active and tracker.birth and torch_state.is_reimporting_main():
         return  # a spawned child is running its parent's call again, and has the result already
@@ -58,6 +63,8 @@ def start(profile: Source | None, claim: Claim | None, is_asked_for: bool) -> No
 
     with logging_lock:
         state, before = _state(), tracker.explicit
+        if caller and caller not in state.packages:
+            state = state._replace(packages=[*state.packages, caller])
         session = active or Session(state)
         tracker.claim(claim)
         try:

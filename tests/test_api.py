@@ -156,7 +156,7 @@ def test_reset_undoes_everything(job):
         log.warning("plain again")
     """
     result = job.python(APPLY, script, NCCL_DEBUG="VERSION")
-    assert result.stderr.splitlines()[1:] == ["WARNING:app:plain again"]
+    assert result.stderr.splitlines()[1:] == ["plain again"]
     assert job.files()["rank00001"][-1]["distlog"] == {"event": "detach"}
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 Call = Callable[[int], None]
 FIELDS = "%(asctime)s %(levelname)s %(name)s %(filename)s %(lineno)d %(message)s"
+USUAL_FORMAT = "%(asctime)s %(levelname)s %(name)s %(message)s"
 CONSTANT = {"rank": 0, "host": os.uname().nodename}
 log = logging.getLogger("train")
 
@@ -118,18 +119,32 @@ def hidden(path: str, rank: int = 0) -> Call:
     return standard_call
 
 
-def both_handlers(path: str, profile: str = "off") -> Call:
-    """The commonest set-up, on the lead of a launched job."""
+def as_lead(path: str, profile: str) -> None:
     import distlogcfg._api
 
     os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="2", DISTLOG_PROFILE=profile)
     os.chdir(os.path.dirname(path))
     distlogcfg._api.start(None, None, is_asked_for=False)  # as the variable does
+
+
+def both_handlers(path: str, profile: str = "off") -> Call:
+    """The commonest set-up, on the lead of a launched job."""
+    as_lead(path, profile)
     handlers = [logging.FileHandler(path), logging.StreamHandler()]
-    logging.basicConfig(
-        level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s", handlers=handlers
-    )
+    logging.basicConfig(level=logging.INFO, format=USUAL_FORMAT, handlers=handlers)
     return standard_call
+
+
+class Colours(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        colour = 32 if record.levelno < logging.WARNING else 31
+        return f"\x1b[{colour}m{super().format(record)}\x1b[0m"
+
+
+def coloured(path: str, profile: str = "off") -> Call:
+    """A console handler with a formatter of the program's own, which must run and be watched."""
+    as_lead(path, profile)
+    return on_root(logging.StreamHandler(), Colours(USUAL_FORMAT))
 
 
 def rank_filter(path: str) -> Call:
@@ -155,6 +170,8 @@ CASES: dict[str, Callable[[str], Call]] = {
     "both_stock": both_handlers,
     "both_rank0": lambda path: both_handlers(path, "rank0"),
     "both_cluster": lambda path: both_handlers(path, "cluster"),
+    "colour_stock": coloured,
+    "colour_rank0": lambda path: coloured(path, "rank0"),
     "disabled": lambda path: standard_call,
     "hidden_rank": lambda path: hidden(path, rank=1),
     "hidden_worker": hidden,

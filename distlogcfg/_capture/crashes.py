@@ -17,9 +17,10 @@ from .._identity import torch_state
 from .._records.content import own_record
 from .._records.values import safe_text
 from .._sinks.emit import Emitter
-from .._sinks.job_console import job_console, observed_by
-from .other_hooks import masked_like, run_hook
+from .._sinks.job_console import Tap, job_console, observed_by, observer
+from .other_hooks import HookRun, crash_as_shown
 from .stock import Function, without_undone
+from .wrappers import is_stderr_wrapped
 
 NEEDED = ("ast", "tokenize", "unicodedata", "encodings.unicode_escape", "encodings.utf_8_sig")
 """What formatting a traceback imports on demand, in one version of Python or another."""
@@ -38,15 +39,16 @@ class Crashes:
         """The exit code, once it is known."""
         self._asked: tuple[object, FrameType] | None = None
         """The argument of the latest `sys.exit`, and the program's outermost frame."""
+        self._later_hook: HookRun | None = None
 
     def in_main(self, original: Function, kind: Any, error: Any, frames: Any) -> None:
         if hasattr(sys, "ps1") or isinstance(error, KeyboardInterrupt):
             original(kind, error, frames)
+        elif isinstance(sys.stderr, io.StringIO) and getattr(sys, "last_value", None) is error:
+            self._await_later_hook(self._record(error, frames))
+            original(kind, error, frames)
         else:
-            # torch's hook swaps in a buffer, to put `[rank1]:` before the lines.
-            stream = sys.__stderr__ if isinstance(sys.stderr, io.StringIO) else sys.stderr
-            record = self._record(error, frames)
-            self._pass_on(record, stream, original, sys.__excepthook__, kind, error, frames)
+            self._pass_on(self._record(error, frames), original, sys.__excepthook__, kind, error, frames)
         if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):  # Python itself called
             self.exit = {"code": 130 if isinstance(error, KeyboardInterrupt) else 1}
 
@@ -54,13 +56,13 @@ class Crashes:
         if isinstance(crash.exc_value, SystemExit):
             return original(crash)  # type: ignore[no-any-return]
         record = self._record(crash.exc_value, crash.exc_traceback, getattr(crash.thread, "name", "?"))
-        self._pass_on(record, sys.stderr, original, threading.__excepthook__, crash)
+        self._pass_on(record, original, threading.__excepthook__, crash)
 
     def in_finalizer(self, original: Function, ignored: Any) -> None:
         place = safe_text(ignored.object, repr) if ignored.object is not None else ignored.err_msg
         words = f"ignored {{}} in {place}"
         record = _record("py.unraisable", logging.WARNING, words, ignored.exc_value, ignored.exc_traceback)
-        self._pass_on(record, sys.stderr, original, sys.__unraisablehook__, ignored)
+        self._pass_on(record, original, sys.__unraisablehook__, ignored)
 
     def sys_exit(self, original: Function, *arguments: Any, **keywords: Any) -> None:
         """`atexit` is not told the code."""
@@ -89,12 +91,12 @@ class Crashes:
                 )
                 cause = leaving.__context__
                 if is_rank and isinstance(cause, Exception) and last.f_code.co_name == "_wrap":
-                    self._report(self._record(cause, cause.__traceback__))
+                    self._report_in_child(cause, cause.__traceback__)
                 self._exits_with(leaving.code)
                 raise
             except Exception as error:
                 below_ours = error.__traceback__ and error.__traceback__.tb_next
-                is_shown = self._report(self._record(error, below_ours))
+                is_shown = self._report_in_child(error, below_ours)
                 self.exit = {"code": 1}
                 if not (is_shown and job_console.leads_here(sys.stderr)):
                     raise
@@ -106,11 +108,13 @@ class Crashes:
         error, frames = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
         top = frames and (frames.tb_frame.f_globals.get("__name__"), frames.tb_frame.f_code.co_name)
         is_uncaught = top in (("__main__", "<module>"), ("runpy", "_run_module_as_main"))
+        if self._later_hook:
+            self._later_hook.finish()
         if self.exit is not None or hasattr(sys, "ps1"):
             return
         if is_uncaught and isinstance(error, Exception):
             # A hook that came later, such as rich's, has shown it and not passed it on.
-            self._report(masked_like(self._record(error, frames), "".join(self._emitter.epilogue)), False)
+            self._report(crash_as_shown(self._record(error, frames), "".join(self._emitter.epilogue)), False)
             self.exit = {"code": 1}
         elif self._asked:
             # The program may have caught the exit and gone on. Then its outermost frame ended by returning.
@@ -122,6 +126,8 @@ class Crashes:
         """As Python takes the argument of `sys.exit`."""
         if code is None or isinstance(code, int):
             self.exit = {"code": (code or 0) & 0xFF}
+        elif is_stderr_wrapped():  # Python prints the reason through the wrapper, which may mask it
+            self.exit = {"code": 1}
         else:
             self.exit = {"code": 1, "reason": safe_text(code)[:2000]}
         if self.exit["code"]:
@@ -132,14 +138,41 @@ class Crashes:
         where = {} if thread is None else {"thread": thread}
         return _record("distlogcfg", logging.CRITICAL, words, error, frames, event="crash", **where)
 
-    def _pass_on(
-        self, record: logging.LogRecord, stream: Any, hook: Function, stock: Function, *arguments: Any
-    ) -> None:
-        """The stock hook runs only where our record does not take its place. Any other always does."""
-        if without_undone(hook) is not stock:
-            run_hook(record, self._report, self._emitter.epilogue, hook, *arguments)
-        elif not (self._report(record) and job_console.leads_here(stream)):
+    def _pass_on(self, record: logging.LogRecord, hook: Function, stock: Function, *arguments: Any) -> None:
+        """Reports a crash, and runs the hook that was there before ours.
+
+        Python's own hook need not run where nothing could mask its text, and our record takes its place.
+        """
+        if without_undone(hook) is not stock or is_stderr_wrapped():
+            HookRun(record, self._report, self._emitter.epilogue).run(hook, *arguments)
+        elif not (self._report(record) and job_console.leads_here(sys.stderr)):
             observed_by(lambda tap, text: False, hook, *arguments)  # what it prints is not filed again
+
+    def _await_later_hook(self, record: logging.LogRecord) -> None:
+        """Reports a crash when the hook that called ours prints it.
+
+        That hook has put a buffer in the place of stderr, as torch's does to prefix the lines.
+        """
+        run = self._later_hook = HookRun(record, self._report, self._emitter.epilogue)
+
+        def receive(tap: Tap, text: str) -> bool:
+            is_taken = run.receive(tap, text)
+            if text.endswith("\n"):
+                observer.set(None)
+                run.finish()
+            return is_taken
+
+        observer.set(receive)
+
+    def _report_in_child(self, error: Exception, frames: Any) -> bool:
+        """Reports the crash of a child of multiprocessing. Returns whether the console has shown it."""
+        record = self._record(error, frames)
+        if not is_stderr_wrapped():
+            return self._report(record)
+        HookRun(record, self._report, self._emitter.epilogue).run(
+            traceback.print_exception, type(error), error, frames
+        )
+        return True
 
     def _report(self, record: logging.LogRecord, on_console: bool = True) -> bool:
         """Returns whether a console showed the record."""

@@ -10,17 +10,17 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable
-from logging import Logger, LogRecord
-from typing import Any
+from logging import Handler, Logger, LogRecord
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from .._levels import OFF, lookup, nearest
 from .._sinks.emit import Emitter
-from .._sinks.job_console import job_console
-from .._sinks.shared_fd import forget_descriptor
 from . import torch_logs
-from .program_handlers import handlers_of, is_idle, paths, writes_to_console
-from .stock import is_stock, logging_lock, stock_level
+from .libraries import LOGGING_PACKAGES, package_of_file, package_of_logger
+from .program_handlers import can_show_more, handlers_of, is_console
+from .short_cut import is_heard
+from .stock import logging_lock, stock_level
 
 _LOGGING_CALLS = frozenset(
     id(code)
@@ -28,9 +28,22 @@ _LOGGING_CALLS = frozenset(
     for owner in (Logger, logging.LoggerAdapter)
     if (code := getattr(getattr(owner, name), "__code__", None))
 )
-_DEBUG, _INFO = (getattr(it, "__code__", None) for it in (Logger.debug, Logger.info))
+"""The code of the methods that ask `isEnabledFor` in order to make a record."""
+_DEBUG, _INFO = (getattr(method, "__code__", None) for method in (Logger.debug, Logger.info))
+"""The two likeliest of those."""
 _ADAPTER_ASKS = getattr(logging.LoggerAdapter.isEnabledFor, "__code__", None)
 IsEnabledFor = Callable[[Any, int], bool]
+
+
+class _Answers(NamedTuple):
+    """About one level of one logger."""
+
+    for_program: bool
+    """What `isEnabledFor` tells the program, on every rank alike."""
+    is_wanted: bool
+    """The profile shows, writes or keeps such records in this process."""
+    is_theirs: bool
+    """They are enabled without a profile."""
 
 
 class Levels:
@@ -40,6 +53,8 @@ class Levels:
         """Whether TORCH_LOGS is in force here. All that it asks for is shown."""
         self.jobs_torch_logs = ""
         """All that it asks for anywhere in the job."""
+        self.own_packages: frozenset[str] = frozenset()
+        """The installed packages that are the program, and no library."""
         self.by_config: WeakSet[Logger] = WeakSet()
         """The loggers that someone's dictConfig disabled, which would hide their errors from the profile."""
         self._answered: WeakSet[Logger] = WeakSet()
@@ -56,50 +71,98 @@ class Levels:
         plan, name = self._emitter.current(), str(logger.name or "")
         thresholds = (threshold for threshold, _ in self._emitter.route(logger.name))
         level = min(*thresholds, lookup(plan.last_words, name), self._emitter.fallback_level(name))
-        return max(1, min(_with_own_level(logger, level, plan.named), self._asked(logger)))
+        return max(1, min(self._as_held(logger, level, plan.named, plan.libraries), self._asked(logger)))
 
-    def is_bound(self, logger: Logger, level: int) -> bool:
+    def _as_held(self, logger: Logger, level: int, named: frozenset[str], libraries: int) -> int:
+        """Raises a profile's level for a logger that is a library's, or that the program has made quieter.
+
+        Neither applies to a logger that the profile names.
+        """
+        entry = nearest(named, logger.name)
+        if not entry and self._is_library(package_of_logger(str(logger.name))):
+            level = max(level, min(libraries, stock_level(logger)))
+        owner: Logger | None = logger
+        while owner and not owner.level:
+            owner = owner.parent
+        if owner and owner is not logging.root and len(owner.name) > len(entry):
+            return max(level, owner.level)
+        return level
+
+    def _is_library(self, package: str | None) -> bool:
+        return package is not None and package not in self.own_packages and package not in LOGGING_PACKAGES
+
+    def is_held_library_call(self, logger: Logger, level: int, path: str) -> bool:
+        """Whether `libraries` keeps off a call from this file, whatever its logger is called."""
+        plan = self._emitter.plan
+        return (
+            level < plan.libraries
+            and self._is_library(package_of_file(path))
+            and level < min(stock_level(logger), self._asked(logger))
+            and not nearest(plan.named, logger.name)
+        )
+
+    def may_enable(self, logger: Logger, level: int, path: str) -> bool:
+        """Whether the profile may make a record for a call from this file that the program has left off."""
+        if self.is_held_library_call(logger, level, path):
+            return False
+        handlers = self._emitter.outputs.without_twins(handlers_of(logger)[0])
+        return level >= logging.ERROR or can_show_more(handlers, bool(logger.filters))
+
+    def is_bound(self, logger: Logger, handlers: list[Handler], top: Logger, level: int) -> bool:
         """Whether a record is the profile's: it reaches root or a console, or the profile names its logger.
 
-        What is left is a logger that keeps its records to handlers of its own, as wandb's does.
+        What is left is a logger that keeps its records to handlers of its own, as wandb's does. `handlers`
+        and `top` are from `handlers_of`.
         """
-        handlers, top = handlers_of(logger)
         if top is logging.root or (not handlers and level >= logging.WARNING):
             return True
         named = nearest(self._emitter.plan.named, logger.name)
         if (named and len(named) >= len(top.name)) or any(map(self._emitter.outputs.has_twin_of, handlers)):
             return True
-        return any(writes_to_console(path[-1]) is not False for path in paths(handlers))
+        return any(map(is_console, handlers))
 
     def emit(self, record: LogRecord, logger: Logger | None) -> None:
-        """With a handler on root, as a profile's stand for, `basicConfig` would have done nothing."""
+        """Gives the profile a record of this logger, or one that a handler got directly."""
+        if logger is None:
+            self._emitter.emit(record)
+        else:
+            self._emitter.emit(record, self._asked(logger), self._has_own_console(logger))
+
+    def _has_own_console(self, logger: Logger) -> bool:
+        """Whether the console is owed this logger's warnings, even if a logging file has no handler for them.
+
+        Root's console handlers do not count. Had the file been loaded, `basicConfig` would have added none.
+        """
         outputs = self._emitter.outputs
-        own = (it for it in handlers_of(logger)[0] if it not in logging.root.handlers) if logger else ()
-        is_owed = bool(outputs.fallback) and any(
-            writes_to_console(it) and not outputs.has_twin_of(it) for it in own
-        )
-        self._emitter.emit(record, self._asked(logger) if logger else OFF, is_owed or logger is None)
+        if not outputs.fallback:
+            return False
+        handlers = outputs.without_twins(handlers_of(logger)[0])
+        return any(is_console(handler) for handler in handlers if handler not in logging.root.handlers)
 
     def _asked(self, logger: Logger) -> int:
         return torch_logs.asked_level(logger) if self.has_torch_logs else OFF
 
     def is_enabled_for(self, original: IsEnabledFor) -> IsEnabledFor:
-        caller = sys._getframe
+        """The stand-in for `Logger.isEnabledFor`, which tells the two questions apart by who is asking."""
+        frame_above = sys._getframe
 
-        def is_enabled_for(logger: Any, level: int) -> bool:
+        def is_enabled_for(logger: Any, level: int) -> Any:
             if logger.disabled:
-                return logger in self.by_config and self._is_only_for_profile(logger, level, caller(1))
+                return logger in self.by_config and self._is_only_for_profile(logger, level, frame_above(1))
             try:
                 # `_cache` is private, and `setLevel` clears it. Negative keys keep ours apart from logging's.
-                for_program, makes_record, usual_caller = logger._cache[-1 - level]
+                for_program, is_wanted, is_theirs = logger._cache[-1 - level]
             except (KeyError, AttributeError, TypeError):
-                for_program, makes_record, usual_caller = self._decide(original, logger, level)
-            if for_program is makes_record or caller(1).f_code is usual_caller:
-                return makes_record  # type: ignore[no-any-return]
-            code = caller(1).f_code
-            if code is _ADAPTER_ASKS:
-                code = caller(2).f_code
-            return makes_record if id(code) in _LOGGING_CALLS else for_program  # type: ignore[no-any-return]
+                for_program, is_wanted, is_theirs = self._decide(original, logger, level)
+            if for_program is is_wanted:
+                return is_wanted
+            asker = frame_above(1).f_code
+            if asker is not _INFO and asker is not _DEBUG:
+                if asker is _ADAPTER_ASKS:
+                    asker = frame_above(2).f_code
+                if id(asker) not in _LOGGING_CALLS:
+                    return for_program
+            return is_wanted or (is_theirs and is_heard(logger, level))
 
         return is_enabled_for
 
@@ -107,68 +170,37 @@ class Levels:
         code = frame.f_back.f_code if frame.f_code is _ADAPTER_ASKS and frame.f_back else frame.f_code
         return id(code) in _LOGGING_CALLS and logger.manager.disable < level >= self.level(logger)
 
-    def _decide(self, original: IsEnabledFor, logger: Logger, level: int) -> Any:
-        """The answer for the program, the one for logging's own calls, and the likeliest of those calls."""
+    def _decide(self, original: IsEnabledFor, logger: Logger, level: int) -> tuple[bool, bool, bool]:
         with logging_lock:
             cache = vars(logger).get("_cache")
             if cache is None or not self._emitter.is_open:
-                return (stock := original(logger, level)), stock, None
-            is_wanted = level >= self.level(logger) or (level >= stock_level(logger) and _is_heard(logger))
+                stock = original(logger, level)
+                return stock, stock, stock
+            is_allowed = level > logger.manager.disable
+            is_wanted = is_allowed and level >= self.level(logger)
             cache.pop(level, None)
-            answer = bool(original(logger, level)), is_wanted and level > logger.manager.disable
-            cache[-1 - level] = answer = *answer, _DEBUG if level == logging.DEBUG else _INFO  # type: ignore[assignment]
+            answers = _Answers(
+                bool(original(logger, level)), is_wanted, is_allowed and level >= stock_level(logger)
+            )
+            cache[-1 - level] = tuple(answers)  # a plain tuple is faster to unpack
             self._answered.add(logger)
-            return answer
+            return answers
 
     def effective_level(self, original: Callable[[Logger], int], logger: Logger) -> int:
-        """With the lowest level of this logger that any process shows or writes. Every rank gets the same."""
-        name, everyone = str(logger.name or ""), self._emitter.plan.job_levels
-        levels = (_with_own_level(logger, lookup(it.lowest, name), it.named) for it in everyone)
-        return min(
-            original(logger), max(1, min(*levels, torch_logs.level_under(self.jobs_torch_logs, logger)))
-        )
-
-    def change_handlers(self, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        result = original(*arguments, **keywords)
-        self.forget()
-        return result
-
-    def move_descriptor(self, original: Callable[..., int], *arguments: Any, **keywords: Any) -> int:
-        number = original(*arguments, **keywords)
-        if number in (1, 2):
-            forget_descriptor(number)
-            job_console.look_again()
-            self.forget()
-        return number
+        """The lowest level that the program or any process of the job has on. Every rank gets the same."""
+        name = str(logger.name or "")
+        levels = [
+            self._as_held(logger, lookup(kind.lowest, name), kind.named, kind.libraries)
+            for kind in self._emitter.plan.job_levels
+        ]
+        levels.append(torch_logs.level_under(self.jobs_torch_logs, logger))
+        return min(original(logger), max(1, min(levels)))
 
     def disable_existing(self, original: Callable[..., None], existing: list[str], *arguments: Any) -> None:
-        loggers = [it for name in existing if isinstance(it := Logger.manager.loggerDict.get(name), Logger)]
-        by_program = {it for it in loggers if it.disabled and it not in self.by_config}
+        """Notes which loggers a dictConfig disables, as opposed to those that the program did."""
+        named = (Logger.manager.loggerDict.get(name) for name in existing)
+        loggers = [logger for logger in named if isinstance(logger, Logger)]
+        by_program = {logger for logger in loggers if logger.disabled and logger not in self.by_config}
         original(existing, *arguments)
         self._emitter.outputs.name_handlers()  # dictConfig has cleared all names
-        self.by_config = WeakSet(it for it in loggers if it.disabled and it not in by_program)
-
-
-def _with_own_level(logger: Logger, level: int, named: frozenset[str]) -> int:
-    """Root and the loggers that the profile names have its level. Any other may be quieter."""
-    owner: Logger | None = logger
-    while owner and not owner.level:
-        owner = owner.parent
-    if owner and owner is not logging.root and len(owner.name) > len(nearest(named, logger.name)):
-        return max(level, owner.level)
-    return level
-
-
-def _is_heard(logger: Logger) -> bool:
-    """Whether any of the program's code would see this logger's records, beyond a line on the console.
-
-    `propagate` is ignored, since nothing tells us when it changes.
-    """
-    if logger.filters or not (
-        is_stock(logger.handle) and is_stock(logger.callHandlers) and job_console.holds(2)
-    ):
-        return True
-    current: Logger | None = logger
-    while current and all(map(is_idle, current.handlers)):
-        current = current.parent
-    return current is not None
+        self.by_config = WeakSet(logger for logger in loggers if logger.disabled and logger not in by_program)

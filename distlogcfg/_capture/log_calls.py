@@ -1,8 +1,4 @@
-"""Takes the place of `Logger._log` and `Logger.handle`, which every logging call passes.
-
-Handlers count frames to find the caller, as the usual bridge to loguru does. So these two do the few steps
-of the stock methods themselves, and add no frame. A method that someone else has wrapped is called instead.
-"""
+"""What the stand-ins for logging's methods do with a call that needs no observation, or has gone wrong."""
 
 from __future__ import annotations
 
@@ -10,147 +6,179 @@ import logging
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
-from contextvars import ContextVar
 from logging import Handler, Logger, LogRecord
 from typing import Any
 
 from .._records.content import STANDARD, copy_of, own_record
 from .._signals import unless_from_signal
-from .._sinks.console import Offer
 from .._sinks.emit import Emitter
-from .._sinks.job_console import observer
+from .._sinks.job_console import job_console, observed_by, observer
 from . import foreign
 from .levels import Levels
-from .observation import FILTERS_REPLACE, QUEUED, identity_of, observation_of
-from .short_cut import file_handlers
-from .stock import Function, as_logging_frame, is_clock_replaced, is_stock, stock_level
+from .libraries import package_of_file
+from .lines import Line, holds_all, version_of
+from .observation import Observation, observation_of
+from .program_handlers import format_of
+from .queues import TICKET
+from .short_cut import Route, makes_stock_records, route_of
+from .stock import Function, is_clock_replaced, stock_level
+from .wrappers import text_written_by
 
 _LOGGING = logging.addLevelName.__code__.co_filename
-_only_ours: ContextVar[object] = ContextVar("distlogcfg_only_ours", default=None)
-"""The identity of a record that exists only because of the profile. The program's handlers get none."""
+Call = tuple[str, int, str, int, Any, Any, Any, str]
+"""The first arguments of `makeRecord`: name, level, path, line, message, arguments, exception, function."""
 
 
 class LogCalls:
     def __init__(self, emitter: Emitter, levels: Levels) -> None:
-        self._emitter, self._levels = emitter, levels
+        self.emitter, self.levels = emitter, levels
+        self._implicit_handlers: list[Handler] = []
 
-    def log(self, original: Function) -> Function:
-        """A call that only the profile enabled must not raise: `extra={"name": ...}` does, once INFO is
-        on."""
-        emitter, is_wrapped, short_cut = self._emitter, not is_stock(original), self._short_cut
-
-        def _log(
-            logger: Logger,
-            level: int,
-            msg: object,
-            args: Any,
-            exc_info: Any = None,
-            extra: Any = None,
-            stack_info: bool = False,
-            stacklevel: int = 1,
-            **unknown: Any,
-        ) -> Any:
-            is_usual = not (exc_info or stack_info or unknown or is_wrapped) and stacklevel == 1
-            if is_usual and short_cut(logger, level, msg, args, extra):
-                return None
-            is_theirs = not emitter.is_open or (level >= stock_level(logger) and not logger.disabled)
-            if is_theirs and (is_wrapped or unknown):
-                return original(logger, level, msg, args, exc_info, extra, stack_info, stacklevel, **unknown)
-            try:
-                path, line, function, stack = logger.findCaller(stack_info, stacklevel)
-                extra, raised = extra if is_theirs else _fields(extra, unknown), _raised(exc_info)
-                make = logger.makeRecord if is_theirs or not is_clock_replaced() else _without_clock
-                record = make(logger.name, level, path, line, msg, args, raised, function, extra, stack)
-                if not is_theirs:
-                    _only_ours.set(identity_of(record))
-                logger.handle(record)
-            except unless_from_signal(Exception):
-                if is_theirs:
-                    raise
-
-        return as_logging_frame(_log, original)  # type: ignore[no-any-return]
-
-    def _short_cut(self, logger: Logger, level: int, message: Any, arguments: Any, extra: Any) -> bool:
-        """Returns whether the call has been dealt with."""
-        frame: Any = sys._getframe(2)
-        function = None
-        while frame and frame.f_code.co_filename == _LOGGING:
-            frame = function = frame.f_back
-        if not function or logger.disabled or self._levels.has_torch_logs or observer.get() is not None:
+    def take_short_cut(self, logger: Logger, level: int, message: Any, arguments: Any, extra: Any) -> bool:
+        """Writes the usual call without making a record for it. Returns whether it has dealt with it."""
+        route = route_of(logger)
+        if not route.takes_short_cut or not makes_stock_records(logger):
             return False
-        place = frame.f_code.co_filename, frame.f_lineno
+        frame: Any = sys._getframe(2)
+        if frame.f_code.co_filename != _LOGGING:
+            return False  # a subclass or a wrapper called `_log`
+        while frame and frame.f_code.co_filename == _LOGGING:
+            frame = frame.f_back
+        if not frame or logger.disabled or self.levels.has_torch_logs or observer.get() is not None:
+            return False
+        name, path, line = logger.name, frame.f_code.co_filename, frame.f_lineno
+        if name == "stdout" or "importlib" in path:
+            return False
+        if package_of_file(path) and self.levels.is_held_library_call(logger, level, path):
+            return True
+        if route.formatting:
+            call = name, level, path, line, message, arguments, None, frame.f_code.co_name
+            return self._format_and_write(logger, route, call, extra)
         try:
-            files = file_handlers(logger, level)
-            if files is None or logger.name == "stdout" or "importlib" in place[0]:
-                return False
-            if not self._emitter.emit_call(logger.name, level, message, arguments, extra, place):
+            if not self.emitter.emit_call(name, level, message, arguments, extra, (path, line)):
                 return False
         except unless_from_signal(Exception):
             return False  # the plain way decides whether the program hears of it
-        if files and level >= stock_level(logger):
-            call = logger.name, level, *place, message, arguments, None, frame.f_code.co_name, extra
-            self._file(files, logger.makeRecord(*call))
+        if route.files and level >= stock_level(logger):
+            call = name, level, path, line, message, arguments, None, frame.f_code.co_name
+            self._file(route.files, logger.makeRecord(*call, extra))
+        return True
+
+    def _format_and_write(self, logger: Logger, route: Route, call: Call, extra: Any) -> bool:
+        """The short cut beside a console formatter of the program's own. What that returns is its line."""
+        name, level, path, line, template = call[:5]
+        if type(template) is not str or name == "py.warnings" or level >= logging.ERROR:
+            return False
+        if self.emitter.outputs.has_twin_of(route.formatting):
+            return False
+        try:
+            record = logger.makeRecord(*call, extra)
+            message = record.getMessage()
+        except unless_from_signal(Exception):
+            return False
+        text, is_theirs = None, level >= stock_level(logger)
+        for handler in route.running:
+            if handler is route.formatting:
+                text = _line_of(handler, record, is_theirs and level >= handler.level)
+            elif is_theirs:
+                self._file([handler], record)
+        layout = format_of(route.formatting)
+        if text and holds_all(text, message, extra or (), layout):
+            is_written = self.emitter.emit_call(name, level, message, (), extra, (path, line))
+        else:
+            is_written = False
+        if text and not is_written:
+            made = logger.makeRecord(*call, extra)  # the formatter may have changed the first
+            self.levels.emit(version_of(made, Line(text, made, layout)).record, logger)
+        return True
+
+    def take_short_cut_with(self, logger: Logger, record: LogRecord, is_theirs: bool) -> bool:
+        """The same for a call that needs a record, such as an error or one for a text console."""
+        route = route_of(logger)
+        if not route.takes_short_cut or route.formatting:
+            return False
+        if foreign.is_packed(record) or TICKET in record.__dict__ or is_clock_replaced():
+            return False
+        self.levels.emit(copy_of(record) if route.files else record, logger)
+        if is_theirs:
+            self._file(route.files, record)
         return True
 
     def _file(self, handlers: list[Handler], record: LogRecord) -> None:
+        """Does what `Handler.handle` would, for handlers that have no filters."""
         for handler in handlers:
-            if not self._emitter.outputs.has_twin_of(handler):
-                with handler.lock or nullcontext():  # all that `handle` does without filters
+            if record.levelno >= handler.level and not self.emitter.outputs.has_twin_of(handler):
+                with handler.lock or nullcontext():
                     handler.emit(record)
 
-    def handle(self, original: Function) -> Function:
-        emitter, levels, is_wrapped = self._emitter, self._levels, not is_stock(original)
+    def profiles_record(
+        self, logger: Logger, call: Call, extra: Any, unknown: dict[str, Any], stack: str | None
+    ) -> LogRecord:
+        """Makes a record that only the profile enabled. Such a call has never run, and so may be wrong.
 
-        def handle(logger: Logger, record: LogRecord) -> Any:
-            is_theirs, outer = _only_ours.get() is not identity_of(record), observer.get()
-            if not emitter.is_open or (logger.disabled and is_theirs):
-                return original(logger, record)
-            if isinstance(outer, Offer):
-                return None  # a stream that logs what it is given would loop
-            if not (is_wrapped and is_theirs):
-                if not (passed := logger.filter(record)):
-                    return None
-                record = passed if FILTERS_REPLACE and isinstance(passed, LogRecord) else record
-            if outer is None and self._handle_unwatched(logger, record, is_theirs):
-                return None
-            observation = observation_of(record, emitter, levels)
-            try:
-                observer.set(observation)
-                observation.enter(logger)
-                if is_theirs:
-                    original(logger, record) if is_wrapped else logger.callHandlers(record)
-            finally:
-                observer.set(outer)
-                if observation is not outer:
-                    observation.close()
+        A name that records have already gets a prefix, and an unknown argument such as `end=""` is a field.
+        """
+        if not isinstance(extra, Mapping):
+            extra = {} if extra is None else {"extra": extra}
+        fields = {
+            f"extra_{key}" if key in STANDARD else key: value for key, value in {**extra, **unknown}.items()
+        }
+        if not is_clock_replaced():
+            return logger.makeRecord(*call, fields, stack)
+        name, level, path, line, message, arguments, raised, function = call
+        if len(arguments) == 1 and isinstance(arguments[0], Mapping) and arguments[0]:
+            arguments = arguments[0]
+        fields.update(args=arguments, funcName=function, stack_info=stack)
+        return own_record(name, level, message, (path, line), fields, raised)
 
-        return as_logging_frame(handle, original)  # type: ignore[no-any-return]
+    def listener_handle(self, original: Function, listener: Any, record: LogRecord) -> None:
+        """Observes all the handlers of a `QueueListener` together, as those of a logger are."""
+        if not isinstance(record, LogRecord):
+            original(listener, record)
+            return
+        observation = observation_of(record, self.emitter, self.levels)
+        observation.expect(listener.handlers)
+        try:
+            observed_by(observation, original, listener, record)
+        finally:
+            observation.close()
 
-    def _handle_unwatched(self, logger: Logger, record: LogRecord, is_theirs: bool) -> bool:
-        files = file_handlers(logger, record.levelno)
-        if files is None or foreign.is_packed(record) or QUEUED in record.__dict__:
-            return False
-        self._levels.emit(copy_of(record) if files else record, logger)
-        self._file(files if is_theirs else [], record)
-        return True
+    def handle_error(self, original: Function, handler: Handler, record: LogRecord) -> None:
+        """Makes one record of what logging prints about a handler that failed."""
+        observation = observer.get()
+        if isinstance(observation, Observation) and observation.is_offering:
+            return  # the program did not ask for this call
+        if not job_console.leads_here(sys.stderr):
+            observed_by(None, original, handler, record)
+        elif report := text_written_by(original, handler, record).strip("\n"):
+            place = record.pathname, record.lineno
+            observed_by(None, self.emitter.emit, own_record("stderr", logging.ERROR, report, place))
+
+    def basic_config(self, original: Function, **options: Any) -> None:
+        """Notes the handler that `logging.info()` and its like put on root, so that `reset()` removes it."""
+        before = list(logging.root.handlers)
+        original(**options)
+        if sys._getframe(2).f_code.co_filename == _LOGGING:
+            self._implicit_handlers += [handler for handler in logging.root.handlers if handler not in before]
+
+    def remove_implicit_handlers(self) -> None:
+        while self._implicit_handlers:
+            logging.root.removeHandler(self._implicit_handlers.pop())
 
 
-def _raised(exc_info: Any) -> Any:
+def _line_of(handler: Handler, record: LogRecord, is_asked_for: bool) -> str | None:
+    """Does what a stock `emit` would, short of writing. It reports a failure if the call `is_asked_for`."""
+    with handler.lock or nullcontext():
+        try:
+            return str(handler.format(record))
+        except unless_from_signal(Exception):
+            if is_asked_for:
+                handler.handleError(record)
+            return None
+
+
+def exception_info(exc_info: Any) -> Any:
+    """The `exc_info` argument of a logging call, as a record holds it."""
     if isinstance(exc_info, BaseException):
         return type(exc_info), exc_info, exc_info.__traceback__
-    return sys.exc_info() if exc_info and not isinstance(exc_info, tuple) else exc_info
-
-
-def _fields(extra: Any, unknown: dict[str, Any]) -> Any:
-    """Names that a record has already get a prefix. An unknown argument, such as `end=""`, is a field too."""
-    if not isinstance(extra, Mapping):
-        extra = {} if extra is None else {"extra": extra}
-    return {f"extra_{key}" if key in STANDARD else key: value for key, value in {**extra, **unknown}.items()}
-
-
-def _without_clock(name: str, level: int, path: str, line: int, msg: Any, args: Any, *rest: Any) -> LogRecord:
-    """Like `makeRecord`."""
-    exc_info, function, extra, stack = rest
-    is_mapping = len(args) == 1 and isinstance(args[0], Mapping) and args[0]
-    fields = {**extra, "args": args[0] if is_mapping else args, "funcName": function, "stack_info": stack}
-    return own_record(name, level, msg, (path, line), fields, exc_info)
+    return exc_info if isinstance(exc_info, tuple) else sys.exc_info()

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from .._records.content import WRITTEN
-from .._records.text import readable
 from .._sinks.emit import Emitter
 from .._sinks.job_console import Tap, job_console
-from . import foreign, program_masks
+from . import foreign
+from .lines import Line, version_of
 
 
 class Loguru:
@@ -22,7 +22,7 @@ class Loguru:
             return False
         if entry is not self._latest:  # it may have a sink on each stream
             self._latest, record = entry, foreign.from_loguru(entry)
-            program_masks.apply(record, record, (), {None: readable(text)})
+            record = version_of(record, Line(str(text), record)).record
             record.__dict__[WRITTEN] = True
             self._emitter.emit(record)
         return True

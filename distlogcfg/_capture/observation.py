@@ -1,61 +1,48 @@
-"""One record's way through the program's handlers, and the record that the profile gets as a result.
+"""Follows one record through the program's handlers, and then gives the profile its version of it.
 
-The handlers run as they would without us. What they write to the job's console is collected instead of
-written, and it decides whether the profile writes the record, and with which masks.
+The handlers run as they would without a profile. What they write to the job's console is taken, and the
+profile writes the record once, saying no more than they did (see `lines`).
 """
 
 from __future__ import annotations
 
-import io
 import logging
 import sys
-from itertools import filterfalse
+from collections.abc import Iterable
 from logging import Handler, Logger, LogRecord
 from time import time
-from typing import Any
 
-from .._records.content import WRITTEN, copy_of, own_record, stamped
-from .._records.text import has_words, readable, strip_escapes
-from .._signals import unless_from_signal
+from .._records.content import SENDER, WRITTEN, copy_of, own_record, stamped
+from .._records.text import readable, strip_escapes
+from .._signals import quietly, unless_from_signal
 from .._sinks.emit import Emitter
 from .._sinks.job_console import Tap, job_console, observed_by, observer
-from . import foreign, program_masks
+from .._sinks.outputs import stream_of
+from . import foreign, queues, wrappers
 from .levels import Levels
+from .lines import Line, Version, holds_record, message_text, says_all_of, version_of, with_message
 from .print_levels import level_of
 from .program_handlers import (
-    Path,
-    handlers_behind,
     handlers_of,
-    is_queue_handler,
-    paths,
-    seen_writing,
-    writes_to_console,
+    has_own_formatter,
+    has_stock_emit,
+    is_console,
+    is_queue,
+    may_format,
+    may_mask,
+    only_writes,
+    seen_on_console,
 )
-from .program_masks import resembles, text_of
-from .stock import is_clock_replaced, is_stock
+from .stock import is_clock_replaced
+from .turn import Turn
 
-FILTERS_REPLACE = sys.version_info >= (3, 12)
-"""Whether a filter may return another record."""
-QUEUED = "_distlog_routed"
-"""Marks the copy of a record that goes on a queue after the profile has dealt with it. The queue may lead to
-another process, where no object is the same."""
-_dealt_with: dict[int, object] = {}
-"""The identities of the latest records. A buffer or a thread may give them to a console handler later."""
-
-
-def identity_of(record: LogRecord) -> object:
-    """An object that a record shares with its copies, and with no other. It is not compared by value.
-
-    An attribute of our own would be written out by many formatters.
-    """
-    own = getattr(record, "relativeCreated", None)
-    return own if type(own) is float else record
+WITHHELD = "[not shown: the program's own handler may mask this error, and did not write it]"
 
 
 def observation_of(record: LogRecord, emitter: Emitter, levels: Levels) -> Observation:
     """The one under way, if a handler is passing its record or a copy on. Otherwise a new one."""
     outer = observer.get()
-    if isinstance(outer, Observation) and outer.is_open and outer.identity is identity_of(record):
+    if type(outer) is Observation and outer.is_open and outer.identity is queues.identity_of(record):
         return outer
     job_console.cover(sys.stdout)  # some scripts replace them
     job_console.cover(sys.stderr)
@@ -65,207 +52,225 @@ def observation_of(record: LogRecord, emitter: Emitter, levels: Levels) -> Obser
 class Observation:
     def __init__(self, record: LogRecord, emitter: Emitter, levels: Levels) -> None:
         self._emitter, self._levels = emitter, levels
-        self.identity, self.is_open = identity_of(record), True
-        self._is_settled = record.__dict__.pop(QUEUED, False) or id(self.identity) in _dealt_with
-        self._original, self._record = record, copy_of(record)
-        """The second is ours. Formatters leave things on the first, and some put colours in it."""
-        foreign.unpack(stamped(self._record, time()) if is_clock_replaced() else self._record)
-        self._loggers: list[Logger] = []
-        self._running: list[Handler] = []
-        self._verdicts: dict[Handler, bool] = {}
-        self._writes: list[tuple[Tap | None, str]] = []
-        self._lines: dict[Handler | None, str] = {}
-        """What each handler wrote of the record."""
-        self._is_on_console = self._is_shown = False
-        self._spied: list[Any] = []
+        self.identity, self.is_open, self.is_offering = queues.identity_of(record), True, False
+        self._ticket = queues.take_ticket(record, self.identity)
+        self._theirs, self._made = record, copy_of(record)
+        """The second is our copy. Formatters leave things on the first, and some put colours in it."""
+        self._is_settled = self._is_bound = False
+        if self._ticket:
+            self._is_settled, self._is_bound = self._ticket.is_settled, self._ticket.is_bound
+            self._made = queues.restore(self._made, self._ticket)
+        if is_clock_replaced():
+            stamped(self._made, time())
+        foreign.unpack(self._made)
+        self._logger: Logger | None = None
+        self._handlers: list[Handler] = []
+        self._running = [Turn(None, self._made)]
+        self._turns = self._running[:]
 
-    def enter(self, logger: Logger) -> None:
-        self._loggers.append(logger)
-        if self._levels.is_bound(logger, self._record.levelno):
-            self._remember()
+    # What the stand-ins for logging's methods report.
 
-    def begin_handler(self, handler: Handler, record: LogRecord) -> LogRecord:
-        """Returns the record that the handler should get."""
-        self._sort_writes()
-        self._running.append(handler)
-        if not is_queue_handler(handler) or id(self.identity) not in _dealt_with:
-            return record
-        for behind in handlers_behind(handler):
-            self._passes(behind)  # now, before the listener's thread changes what its filters know
-        return copy_of(record, **{QUEUED: True})
+    def enter_logger(self, logger: Logger) -> None:
+        handlers, top = handlers_of(logger)
+        self._logger = self._logger or logger
+        self._is_bound = self._is_bound or self._levels.is_bound(logger, handlers, top, self._made.levelno)
+        self.expect(handlers)
 
-    def end_handler(self, has_run: bool) -> None:
-        self._sort_writes()
-        handler = self._running.pop()
-        if has_run:
-            seen_writing.setdefault(handler, False)
+    def expect(self, handlers: Iterable[Handler]) -> None:
+        """These handlers are on the record's way, whether or not its level lets them have it."""
+        self._handlers += self._emitter.outputs.without_twins(handlers)
+        if self._is_bound:
+            queues.remember(self.identity, queues.SETTLED)
 
-    def run_filters(self, handler: Any, record: LogRecord, filters: Any = None) -> Any:
-        """Returns the filters' result. What they change in the record, they change in ours."""
-        before = dict(record.__dict__)
-        result = (filters or handler).filter(record)
-        self._verdicts[handler] = bool(result)
-        if handler.filters or not is_stock(handler.filter):
-            after = vars(result if isinstance(result, LogRecord) else record)
-            changes = {key: it for key, it in after.items() if before.get(key, before) is not it}
-            changes.pop("levelname", None)
-            self._record.__dict__.update(changes)
-            for key in before.keys() - after.keys():
-                self._record.__dict__.pop(key, None)
-        return result
+    def is_bystander(self, handler: Handler) -> bool:
+        """Whether a wrapper of logging's has brought the record to this handler, as Sentry's does."""
+        is_expected = self._logger is None or len(self._running) > 1 or handler in self._handlers
+        return not (is_expected or stream_of(handler))
 
-    def spy_on(self, handler: Handler) -> None:
-        """A handler's own `emit` may mask what it writes to a file."""
-        stream = getattr(handler, "stream", None)
-        is_file = isinstance(stream, (io.TextIOWrapper, io.StringIO)) and "write" not in vars(stream)
-        self._spied.append(stream if is_file and not is_stock(handler.emit) else None)
-        if stream := self._spied[-1]:
-            write = stream.write
-            stream.write = lambda text: self._note(None, text) or write(text)
+    def begin_turn(self, handler: Handler) -> Turn:
+        turn = Turn(handler, self._turns[-1].given)
+        self._turns.append(turn)
+        self._running.append(turn)
+        return turn
 
-    def _note(self, tap: Tap | None, text: str) -> bool:
-        self._writes.append((tap, text))
-        return False
+    def end_turn(self) -> None:
+        self._running.pop()
 
-    def stop_spying(self) -> None:
-        if self._spied and (stream := self._spied.pop()):
-            vars(stream).pop("write", None)
+    def hand_over(self, handler: Handler, record: LogRecord) -> LogRecord:
+        """Returns the record to put into a queue or a buffer.
+
+        The profile gets it when it comes out, unless a console handler speaks for it on this side.
+        """
+        has_console = any(map(is_console, self._handlers)) or any(turn.console_writes for turn in self._turns)
+        ticket = queues.SETTLED
+        if not (self._is_settled or has_console):
+            is_masked = not says_all_of(self._turns[-1].given, self._made)
+            ticket = queues.Ticket(is_settled=False, is_bound=self._is_bound, is_masked=is_masked)
+            if is_queue(handler):
+                ticket = queues.queue_ticket(self._emitter, handler, record, ticket)
+            self._is_settled = True
+        if is_queue(handler):
+            return queues.with_ticket(record, ticket)
+        queues.remember(self.identity, ticket)
+        return record
 
     def __call__(self, tap: Tap, text: str) -> bool:
-        """Takes what is written to the console."""
+        """Sees what is written to stdout or stderr meanwhile. Returns whether it took the text."""
         if not self.is_open:
             return False  # a task that a handler started has inherited the context
-        if not job_console.holds(tap.number):
-            self._is_shown |= tap.number == 1 and job_console.shares_stderr() and self._has_message(text)
-            return self._note(None, text)
-        if entry := foreign.loguru_entry(text):
-            self._record.__dict__.update({**foreign.loguru_fields(entry), **self._record.__dict__})
-        self._writes.append((tap, text))
-        if self._record.levelno >= logging.ERROR and text.endswith("\n") and not self._is_settled:
-            # The handler may be about to end the process, as absl's does after a fatal record.
-            line = self._split()[0]
-            if line and line.strip().count("\n") >= text_of(self._record).strip().count("\n"):
-                self._note_line(line)
-                self._emit()
+        turn = self._running[-1]
+        if not (tap.is_bare or job_console.holds(tap.number)):
+            turn.other_writes.append(text)
+            turn.is_on_stdout = tap.number == 1
+            return False
+        if type(text) is not str and (entry := foreign.loguru_entry(text)):
+            turn.given = copy_of(turn.given, **{**foreign.loguru_fields(entry), **vars(turn.given)})
+        turn.console_writes.append((tap, text))
+        if self._made.levelno >= logging.ERROR and text.endswith("\n") and self._has_written_all(turn):
+            self._settle()  # the handler may be about to end the process, as absl's does
         return True
 
     def close(self) -> None:
-        self.is_open = False
+        """All handlers have had their turn."""
         try:
-            self._sort_writes()
-            is_wanted = self._is_on_console or (
-                id(self.identity) in _dealt_with and not self._is_filtered_out()
-            )
-            if is_wanted and not self._is_settled:
-                self._emit()
+            if self._is_bound and not self._is_settled:
+                self._offer()
+            self.is_open = False
+            self._settle()
+            self._pass_on_other_text()
         except unless_from_signal(Exception):  # a handler or a record of a kind that we did not foresee
-            self._emitter.emit(self._record)
+            self._emitter.emit(with_message(self._made, WITHHELD))
+        finally:
+            self.is_open = False
 
-    def _has_message(self, text: str) -> bool:
-        return has_words(readable(text), text_of(self._record))
+    # What follows from it.
 
-    def _split(self) -> tuple[str, str]:
-        """Divides a handler's writes into its line for this record, and anything else that it printed."""
-        text, record = "".join(it for _, it in self._writes), self._record
-        if not text.strip():
-            return "", ""
-        if self._running and is_stock(self._running[-1].emit):
-            return readable(text), ""
-        if type(record.msg) is str and not (record.exc_info or record.stack_info):
-            chunks = _chunks(it for _, it in self._writes)
-            if own := next(filter(self._has_message, chunks), None):
-                return readable(own), "".join(it for it in chunks if it is not own)
-        line = readable(text)
-        formatted = program_masks.formatted(self._running[-1], self._original) if self._running else ""
-        is_line = has_words(line, text_of(record)) or resembles(line, text_of(record))
-        return (line, "") if is_line or (formatted and has_words(line, formatted)) else ("", text)
+    def _has_written_all(self, turn: Turn) -> bool:
+        line = turn.console_line()
+        if line is None or self._is_settled:
+            return False
+        is_fatal = self._made.levelno >= logging.CRITICAL and stream_of(turn.handler) is not None
+        return is_fatal or version_of(self._made, line).is_whole
 
-    def _note_line(self, line: str) -> None:
-        self._lines[self._running[-1] if self._running else None] = line
-        if any(tap for tap, _ in self._writes):
-            self._is_on_console = True
-            seen_writing.update(dict.fromkeys(self._running, True))
+    def _offer(self) -> None:
+        """If levels kept the record from every console handler, gives it to those with the lowest level.
 
-    def _sort_writes(self) -> None:
-        if not self._writes:
+        What they write is taken, so this changes no output of the program's, and their masks hold.
+        """
+        if any(turn.console_writes or (turn.handler and is_console(turn.handler)) for turn in self._turns):
             return
-        line, other = self._split()
-        if line:
-            self._note_line(line)
-        tap, self._writes = next((tap for tap, it in self._writes if it.strip() and it in other), None), []
-        if tap is None or not any(map(str.isalnum, strip_escapes(other))):
-            return  # it went elsewhere, or is a rule or a blank line round the record
-        if tap.number == 1:
-            observed_by(None, tap.write, other)  # it is a print like any other
-        else:
-            level, record = max(level_of(other, ()), logging.WARNING), self._record
-            self._emitter.emit(
-                own_record("stderr", level, other.strip("\n"), (record.pathname, record.lineno))
-            )
+        consoles = [handler for handler in self._handlers if is_console(handler) and only_writes(handler)]
+        if not consoles or not self._is_wanted():
+            return
+        level = max(self._made.levelno, min(handler.level for handler in consoles))
+        self.is_offering = True
+        for handler in consoles:
+            if handler.level <= level:
+                with quietly(Exception):  # the program did not ask for this call
+                    observed_by(self, handler.handle, self._theirs)
 
-    def _paths(self) -> list[Path]:
-        handlers = dict.fromkeys(it for logger in self._loggers for it in handlers_of(logger)[0])
-        found = list(paths(filterfalse(self._emitter.outputs.has_twin_of, handlers)))
-        return found + [(it,) for it in self._verdicts if not any(it in path for path in found)]
+    def _is_wanted(self) -> bool:
+        if SENDER in self._made.__dict__:
+            return bool(self._ticket and self._ticket.outputs)
+        return self._made.levelno >= self._levels.level(self._own_logger())
 
-    def _is_filtered_out(self) -> bool:
-        """For a record that no handler wrote to the console: a filter dropped it, or it is below the
-        program's levels, or it waits in a queue. The console handlers that are nearest to taking it
-        decide."""
-        level, found = self._record.levelno, self._paths()
-        consoles = [path for path in found if writes_to_console(path[-1])]
-        if consoles:
-            nearest = max(level, min(map(_level, consoles)))
-            deciding = [path for path in consoles if _level(path) <= nearest]
-        else:  # a handler that has never run may be a console
-            deciding = [
-                path for path in found if writes_to_console(path[-1]) is None and _level(path) <= level
-            ]
-        is_droppable = level < (logging.ERROR if consoles else logging.WARNING)
-        return bool(deciding) and is_droppable and not any(all(map(self._passes, it)) for it in deciding)
+    def _own_logger(self) -> Logger:
+        named = self._logger or Logger.manager.loggerDict.get(self._made.name)
+        return named if isinstance(named, Logger) else logging.root
 
-    def _passes(self, handler: Handler) -> bool:
-        if handler not in self._verdicts:
-            try:
-                self.run_filters(handler, self._as_made(), program_masks.stand_in(handler))
-            except unless_from_signal(Exception):
-                return True
-        return self._verdicts[handler]
-
-    def _as_made(self) -> LogRecord:
-        """A copy for the program's filters and formatters. structlog's formatter needs its own form."""
-        return copy_of(self._original if "_logger" in self._original.__dict__ else self._record)
-
-    def _emit(self) -> None:
+    def _settle(self) -> None:
+        """Gives the profile the record, once."""
+        on_console, elsewhere = [], []
+        for turn in self._turns:
+            if line := turn.console_line():
+                on_console.append(line)
+                if turn.handler:
+                    seen_on_console.add(turn.handler)
+            elif line := turn.other_line():
+                elsewhere.append(line)
+        if self._is_settled or not (on_console or self._is_bound):
+            return
         self._is_settled = True
-        self._remember()
-        handlers = list(dict.fromkeys(it for path in self._paths() for it in path))
-        for handler in handlers:
-            self._passes(handler)  # its filters may mask
-        program_masks.apply(self._record, self._as_made(), handlers, self._lines)
-        if self._is_on_console:
-            self._record.__dict__[WRITTEN] = True
-        if self._is_shown and not self._is_on_console:
-            self._emitter.file(self._record)
+        queues.remember(self.identity, queues.SETTLED)
+        if on_console:
+            version = self._fullest(on_console)
+            if self.is_offering and elsewhere and version.is_whole:  # only these ran without the profile
+                other = self._fullest(elsewhere)
+                version = version if other.is_whole else other
+            version.record.__dict__[WRITTEN] = True
+            self._emit(version.record)
+        elif record := self._without_console(elsewhere):
+            if any(map(self._is_read_on_stdout, self._turns)):
+                self._emitter.file(record)
+            else:
+                self._emit(wrappers.through_stderr(self._emitter, record) if self._is_wanted() else record)
+
+    def _fullest(self, lines: list[Line]) -> Version:
+        """What one of the program's outputs shows whole is no secret."""
+        first = version_of(self._made, lines[0])
+        others = (version_of(self._made, line) for line in lines[1:])
+        return first if first.is_whole else next((version for version in others if version.is_whole), first)
+
+    def _without_console(self, lines: list[Line]) -> LogRecord | None:
+        """The profile's version of a record that no handler wrote to the console. None if it stays out."""
+        is_error = self._made.levelno >= logging.ERROR
+        silent = [turn.handler for turn in self._turns if turn.handler and turn.has_declined()]
+        if consoles := [handler for handler in silent if is_console(handler)]:
+            return self._past_filters(consoles[0]) if is_error else None
+        if lines:
+            return self._fullest(lines).record
+        have_run = [turn.handler for turn in self._turns if turn.handler]
+        could_mask = any(may_mask(handler) for handler in self._handlers if handler not in have_run)
+        if not is_error and (silent or could_mask):
+            return None
+        if could_mask or any(map(may_format, silent)):
+            return with_message(self._made, WITHHELD)
+        return version_of(self._made, Line(None, self._turns[-1].given)).record
+
+    def _past_filters(self, console: Handler) -> LogRecord:
+        """An error shows although the console's filter dropped it. The console's formatter still masks it."""
+        text = console.format(self._theirs) if has_own_formatter(console) else None
+        return version_of(self._made, Line(text, self._turns[-1].given)).record
+
+    def _is_read_on_stdout(self, turn: Turn) -> bool:
+        """Whether a lone program's handler wrote the record to a stdout that we leave alone, as in a pod."""
+        if not turn.is_on_stdout or self._emitter.plan.who.world_size != 1:
+            return False
+        return stream_of(turn.handler) is not None or holds_record("".join(turn.other_writes), self._made)
+
+    def _emit(self, record: LogRecord) -> None:
+        if self._ticket and SENDER in record.__dict__:
+            self._emitter.emit_to(self._ticket.outputs, record)
         else:
-            self._levels.emit(self._record, self._loggers[0] if self._loggers else None)
+            self._levels.emit(record, self._logger or (self._own_logger() if self._is_bound else None))
 
-    def _remember(self) -> None:
-        _dealt_with[id(self.identity)] = self.identity
-        if len(_dealt_with) > 8192:
-            for old in list(_dealt_with)[:4096]:
-                _dealt_with.pop(old, None)
+    def _pass_on_other_text(self) -> None:
+        """A handler with an `emit` of its own may print more than the record, such as "paged the team"."""
+        printers = [turn for turn in self._turns if turn.console_writes]
+        if all(turn.handler and has_stock_emit(turn.handler) for turn in printers):
+            return
+        lines = {turn: line for turn in printers if (line := turn.console_line())}
+        whole = [turn for turn, line in lines.items() if version_of(self._made, line).is_whole]
+        for turn in lines if whole else list(lines)[1:]:  # the first one's text has become the message
+            if turn.handler and only_writes(turn.handler):
+                continue
+            for tap, text in turn.prints():
+                if not (turn in whole and self._is_part_of_record(text)):
+                    self._pass_on(tap, text)
 
+    def _is_part_of_record(self, text: str) -> bool:
+        record = self._made
+        if type(record.msg) is not str or record.exc_info or record.exc_text or record.stack_info:
+            return True
+        message = message_text(record)
+        return "\n" in message or holds_record(readable(text), record)
 
-def _level(path: Path) -> int:
-    return max(handler.level for handler in path)
-
-
-def _chunks(writes: Any) -> list[str]:
-    """Joins writes up to each that ends a line, so that one `print` is one chunk."""
-    chunks = [""]
-    for text in writes:
-        chunks[-1] += text
-        if text.endswith("\n"):
-            chunks.append("")
-    return chunks
+    def _pass_on(self, tap: Tap, text: str) -> None:
+        plain = strip_escapes(text).strip("\n")
+        if not any(map(str.isalnum, plain)):
+            return  # a rule or a blank line round the record
+        if tap.number == 1:
+            observed_by(None, tap.write, text)  # it is a print like any other
+        else:
+            level, place = max(level_of(plain, ()), logging.WARNING), (self._made.pathname, self._made.lineno)
+            self._emitter.emit(own_record("stderr", level, plain, place))

@@ -60,7 +60,9 @@ class Prints:
 
     def follow(self, plan: Plan) -> None:
         self._is_spooled = plan.logs_native and is_spool(self._number)
-        self._takes = self._is_spooled or (plan.logs_prints and self._number == 1)
+        # What the workers of a lone program print to a file may be its result, whatever else goes there.
+        may_be_result = plan.who.launcher is None and plan.who.role != "main" and not os.isatty(1)
+        self._takes = self._is_spooled or (plan.logs_prints and self._number == 1 and not may_be_result)
         self._copies = bool(plan.run_dir) and plan.who.role != "launcher"
         self._levels = PrintLevels(plan.trouble)
         self._redactor = None if plan.redact is None else Redactor(plan.redact)

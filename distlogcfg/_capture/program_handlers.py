@@ -1,27 +1,26 @@
-"""What is known about the program's handlers, from their streams and from what they were seen to write."""
+"""Answers questions about one of the program's handlers, without running any of its code."""
 
 from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable
 from logging import FileHandler, Handler, Logger, StreamHandler
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakSet
 
 from .._sinks.job_console import job_console
 from .._sinks.outputs import DEVICES, stream_of
-from .stock import is_stock
+from .stock import is_stock, module_of
 
-Path = tuple[Handler, ...]
-"""A way that a record takes: a handler, or a buffer or a queue and then a handler behind it."""
+seen_on_console: WeakSet[Handler] = WeakSet()
+"""The handlers that have written a record to the console. One that prints has no stream to tell it by."""
 
-seen_writing: WeakKeyDictionary[Handler, bool] = WeakKeyDictionary()
-"""For each handler that has run: whether it has ever written a record to the console."""
-_listeners: WeakSet[Any] = WeakSet()
-_HANDLER_STEPS = {"handle", "filter", "emit", "format"}
-_FORMATTER_STEPS = {"format", "formatMessage", "formatException", "formatStack"}
+_FORMATTER_STEPS = ("format", "formatMessage", "formatException", "formatStack")
+_STOCK_EMITS = frozenset({"logging", "logging.handlers"})
+_RICH = "rich.logging"
+_WRITING_EMITS = _STOCK_EMITS | {_RICH, "absl.logging", "torch._logging._internal", "tqdm.contrib.logging"}
+"""The modules whose console handlers do nothing with a record but write its line."""
 
 
 def handlers_of(logger: Logger) -> tuple[list[Handler], Logger]:
@@ -34,79 +33,85 @@ def handlers_of(logger: Logger) -> tuple[list[Handler], Logger]:
     return found, logger
 
 
-def is_known(handler: Any) -> bool:
-    """Whether all that it does is to write a stock line to its stream. Then it needs no watching."""
-    if (
-        not _is_stock_writer(handler.__class__)
-        or handler.filters
-        or not handler.__dict__.keys().isdisjoint(_HANDLER_STEPS)
-    ):
-        return False
-    formatter = handler.formatter
-    return formatter is None or (
-        type(formatter) is logging.Formatter and formatter.__dict__.keys().isdisjoint(_FORMATTER_STEPS)
-    )
-
-
-@lru_cache(64)
-def _is_stock_writer(kind: Any) -> bool:
-    return kind.__module__ in ("logging", "logging.handlers") and issubclass(kind, StreamHandler)
-
-
-def is_idle(handler: Any) -> bool:
-    """Whether it does nothing at all with a record that the console does not show."""
-    if type(handler) is StreamHandler:
-        return not handler.filters and is_stock(handler.emit) and job_console.is_bare(handler.stream)
-    return type(handler) is logging.NullHandler
-
-
-def has_own_format(handler: Handler) -> bool:
-    """Whether the program's code formats for it, and so may mask something."""
-    steps = [getattr(handler.formatter, name, None) for name in _FORMATTER_STEPS] if handler.formatter else []
-    return not all(map(is_stock, [handler.format, *steps]))
-
-
-def writes_to_console(handler: Any) -> bool | None:
-    """None for a handler that has no stream and has not run yet."""
+def is_console(handler: Any) -> bool:
+    """Whether the handler writes to the job's console."""
     if isinstance(handler, FileHandler):
         return handler.baseFilename in DEVICES and job_console.holds(DEVICES[handler.baseFilename])
     if not isinstance(handler, Handler):
         return False
-    seen, stream = seen_writing.get(handler), stream_of(handler)
-    if stream is not None:
-        return seen or job_console.leads_here(stream)
-    return False if type(handler).__module__.startswith("logging") else seen
+    return handler in seen_on_console or job_console.leads_here(stream_of(handler))
 
 
-def paths(handlers: Iterable[Any], depth: int = 3) -> Iterator[Path]:
-    for handler in handlers:
-        if depth and (behind := handlers_behind(handler)):
-            yield from ((handler, *rest) for rest in paths(behind, depth - 1))
-        elif isinstance(handler, Handler):
-            yield (handler,)
+def is_rich(handler: Handler) -> bool:
+    return module_of(handler.emit) == _RICH
 
 
-def handlers_behind(handler: Any) -> list[Handler]:
-    if is_queue_handler(handler):
-        return [
-            it for listener in list(_listeners) if listener.queue is handler.queue for it in listener.handlers
-        ]
-    target = getattr(handler, "target", None)
-    return [target] if isinstance(target, Handler) else []
+def has_own_formatter(handler: Handler) -> bool:
+    """Whether the program's code makes the handler's line, and so may mask something."""
+    if not is_stock(handler.format):
+        return True
+    formatter = handler.formatter
+    return formatter is not None and not all(
+        is_stock(getattr(formatter, step, None)) for step in _FORMATTER_STEPS
+    )
 
 
-def is_queue_handler(handler: object) -> bool:
+def format_of(handler: Handler | None) -> str:
+    """The format string of the handler's formatter, from the private `_fmt`. Empty if there is none."""
+    template = getattr(getattr(handler, "formatter", None), "_fmt", None)
+    return template if type(template) is str else ""
+
+
+def has_own_filter(handler: Handler) -> bool:
+    return bool(handler.filters) or not is_stock(handler.filter)
+
+
+def has_stock_emit(handler: Handler) -> bool:
+    """Whether it is a stream or file handler that writes its formatter's line in logging's own way."""
+    return isinstance(handler, StreamHandler) and module_of(handler.emit) in _STOCK_EMITS
+
+
+def writes_records_whole(handler: Handler) -> bool:
+    """Whether no code of the program's comes between a record that passed the filters and its line."""
+    is_known = has_stock_emit(handler) or (is_rich(handler) and not getattr(handler, "markup", False))
+    return is_known and not has_own_formatter(handler)
+
+
+def only_writes(handler: Handler) -> bool:
+    """Whether a console handler can be given one more record with no effect but a line that we take.
+
+    An `emit` of the program's own may also page someone.
+    """
+    return module_of(handler.emit) in _WRITING_EMITS
+
+
+def is_queue(handler: object) -> bool:
     return isinstance(handler, getattr(sys.modules.get("logging.handlers"), "QueueHandler", ()))
 
 
-def note_listener(original: Callable[..., None], listener: Any, *arguments: Any, **keywords: Any) -> None:
-    """Nothing else leads from a queue to the handlers behind it."""
-    original(listener, *arguments, **keywords)
-    _listeners.add(listener)
+def is_buffer(handler: object) -> bool:
+    return isinstance(handler, getattr(sys.modules.get("logging.handlers"), "MemoryHandler", ()))
 
 
-def note_running_listeners(threads: Iterable[Any]) -> None:
-    """Those from before the profile, by the private `Thread._target`."""
-    kind = getattr(sys.modules.get("logging.handlers"), "QueueListener", ())
-    owners = (getattr(getattr(it, "_target", None), "__self__", None) for it in threads)
-    _listeners.update(it for it in owners if isinstance(it, kind))
+def may_format(handler: Handler) -> bool:
+    """Whether a formatter of the program's might get the record. What is behind a queue cannot be seen."""
+    return is_queue(handler) or is_buffer(handler) or has_own_formatter(handler)
+
+
+def may_mask(handler: Handler) -> bool:
+    """Whether any code of the program's might hide a part of the record."""
+    return (
+        may_format(handler) or has_own_filter(handler) or (is_console(handler) and not only_writes(handler))
+    )
+
+
+def can_show_more(handlers: Iterable[Any], has_logger_filters: bool = False) -> bool:
+    """Whether a profile may show a record that none of these handlers would get without it.
+
+    Either a console handler can take it, and so mask it, or nothing of the program's would mask it.
+    """
+    real = [handler for handler in handlers if isinstance(handler, Handler)]
+    real = [handler for handler in real if not isinstance(handler, logging.NullHandler)]
+    if any(is_console(handler) and only_writes(handler) for handler in real):
+        return True
+    return not any(has_logger_filters or may_mask(handler) for handler in real)

@@ -1,65 +1,185 @@
-"""Says when nobody but stock code would see a logging call, so that it needs no watching, or no record.
-
-That is asked anew at each call, since a program can change any of it without telling us.
-"""
+"""Says when only stock code would see a logging call. Such a call needs no watching, and often no record."""
 
 from __future__ import annotations
 
 import logging
 import sys
 import time
-from logging import FileHandler, Handler, Logger
-from operator import attrgetter
+from logging import WARNING, FileHandler, Formatter, Handler, Logger, LogRecord, StreamHandler, root
 from typing import Any
 
 from .._sinks.job_console import job_console
-from .._sinks.outputs import DEVICES
-from .program_handlers import is_known
+from .._sinks.outputs import DEVICES, stream_of
+from .program_handlers import has_own_filter, has_stock_emit, is_rich, writes_records_whole
 from .stock import is_clock_replaced, is_stock
 
-_STEPS = {"findCaller", "makeRecord", "handle", "filter", "callHandlers"}
-"""What a logger does with a call."""
-_of_logger = attrgetter(*_STEPS)
-_of_logging = attrgetter(
-    *("LogRecord.__init__", "LogRecord.getMessage", "Handler.handle", "Handler.format", "StreamHandler.emit"),
-    *("Formatter.format", "_logRecordFactory", "_srcfile"),
-)
-_found_stock: object = None
-"""The functions that were last found to be logging's own."""
+_CACHE_KEY = "distlogcfg.route"
+_KNOWN_MODULES = ("logging", "logging.handlers", "rich.logging")
+_STOCK_LOGGERS = Logger, logging.RootLogger
+_STOCK_CALL_HANDLERS = Logger.callHandlers if is_stock(Logger.callHandlers) else None
 
 
-def file_handlers(logger: Logger, level: int) -> list[Handler] | None:
-    """The stock file handlers that take the call. Its other handlers would only write a stock line to the
-    job's console, and need not run. None if there is more to it than that, or the record may not be
-    the profile's."""
-    global _found_stock
-    functions = _of_logger(type(logger)), _of_logging(logging), time.time, time.time_ns
-    if functions != _found_stock:
-        if not _are_stock(*functions[0], *functions[1]):
-            return None
-        _found_stock = functions
-    if logger.filters or not logger.__dict__.keys().isdisjoint(_STEPS):
-        return None
-    files: list[Handler] = []
-    has_any = is_bound = False
-    while True:
-        for handler in logger.handlers:
-            has_any = True
-            if not is_known(handler):
-                if type(handler) is not logging.NullHandler:
-                    return None
-            elif isinstance(handler, FileHandler) and handler.baseFilename not in DEVICES:
-                if level >= handler.level:
-                    files.append(handler)
-            elif not (is_bound := job_console.is_bare(handler.stream)):  # type: ignore[attr-defined]
-                return None
-        if not (logger.propagate and logger.parent):
-            break
-        logger = logger.parent
-    needs_last_resort = not has_any and level >= logging.WARNING and not job_console.is_bare(sys.stderr)
-    return files if (is_bound or logger is logging.root) and not needs_last_resort else None
+class Route:
+    """Where the records of one logger go.
+
+    A program can change that without calling anything, as by `log.handlers = [...]`. So a route keeps a copy
+    of every attribute that it was worked out from, and `route_of` compares those at each call.
+    """
+
+    def __init__(self, logger: Logger) -> None:
+        self.files: list[Handler] = []
+        """The stock handlers that write to files. They must still get their records."""
+        self.formatting: Handler | None = None
+        """A stock console handler with the program's own formatter, such as one for colours."""
+        self.running: list[Handler] = []
+        """Those two kinds together, in the order in which a record meets them."""
+        self.has_console = self.has_handlers = self.reaches_root = False
+        self.attributes: list[dict[str, Any]] = []
+        self.attributes_then: list[dict[str, Any]] = []
+        self.surroundings = _surroundings(type(logger))
+        self.is_stock = self._follow(logger)
+        """Whether all other handlers would only write a stock line to the job's console."""
+        if not self.has_console and id(sys.stderr) in job_console.taps:
+            self._depends_on(sys.stderr)
+        self.takes_short_cut = self.is_stock and (
+            self.has_console or (self.reaches_root and _is_stderr_unwrapped())
+        )
+        """Whether the logger's records are the profile's, and none of the program's code need be watched."""
+
+    def _follow(self, logger: Logger) -> bool:
+        self._depends_on(logger)
+        steps = logger.handle, logger.filter, logger.callHandlers
+        if logger.filters or not all(map(is_stock, steps)):
+            return False
+        while all(map(self._add, logger.handlers)):
+            if not (logger.propagate and logger.parent):
+                self.reaches_root = logger is logging.root
+                return True
+            logger = logger.parent
+            self._depends_on(logger)
+        return False
+
+    def _add(self, handler: Any) -> bool:
+        """Notes one handler. Returns whether its whole effect is known."""
+        self.has_handlers = True
+        if not isinstance(handler, Handler) or type(handler).__module__ not in _KNOWN_MODULES:
+            return False
+        self._depends_on(handler)
+        if type(handler) is logging.NullHandler:
+            return is_stock(handler.handle)
+        if has_own_filter(handler) or not is_stock(handler.handle):
+            return False
+        is_whole = writes_records_whole(handler)
+        if is_whole:
+            self._depends_on(handler.formatter)
+        if isinstance(handler, FileHandler) and handler.baseFilename not in DEVICES:
+            self.files.append(handler)
+            self.running.append(handler)
+            return is_whole
+        if self.formatting or (not is_whole and (self.has_console or not has_stock_emit(handler))):
+            return False
+        if not is_whole:
+            self.formatting = handler
+            self.running.append(handler)
+        if is_rich(handler):
+            console = vars(handler)["console"]
+            self._depends_on(console)
+            if console.record:  # the program can export what it printed
+                return False
+        stream = stream_of(handler)
+        if not job_console.is_bare(stream):
+            return False
+        self._depends_on(stream)
+        self.has_console = True
+        return True
+
+    def _depends_on(self, owner: object) -> None:
+        if attributes := getattr(owner, "__dict__", None):
+            self.attributes.append(attributes)
+            self.attributes_then.append(
+                {name: value.copy() if type(value) is list else value for name, value in attributes.items()}
+            )
+
+    def is_heard(self, level: int) -> bool:
+        """Whether a record that the program enabled would do more than put a line on the console."""
+        if not self.is_stock or self.formatting:
+            return True
+        for handler in self.files:
+            if level >= handler.level:
+                return True
+        return not self.has_handlers and level >= WARNING and not job_console.is_bare(sys.stderr)
 
 
-def _are_stock(*functions: Any) -> bool:
-    *methods, factory, source = functions
-    return all(map(is_stock, methods)) and factory is logging.LogRecord and source and not is_clock_replaced()
+def route_of(logger: Any) -> Route:
+    """The logger's route as it is now. It is kept in logging's private `_cache`, if there is one."""
+    try:
+        route: Route = logger._cache[_CACHE_KEY]
+        if route.attributes == route.attributes_then and route.surroundings == _surroundings(type(logger)):
+            return route
+    except (KeyError, AttributeError, TypeError, ValueError):  # the last is from comparing arrays
+        pass
+    route = Route(logger)
+    vars(logger).get("_cache", {})[_CACHE_KEY] = route
+    return route
+
+
+def is_heard(logger: Any, level: int) -> bool:
+    """Like `Route.is_heard`. Every hidden call asks, so what `basicConfig` sets up is looked at directly."""
+    above = logger
+    while above is not root and above is not None and not above.handlers:
+        above = above.parent
+    if above is root and not logger.filters and Logger.callHandlers is _STOCK_CALL_HANDLERS:
+        for handler in root.handlers:
+            if not (
+                type(handler) is StreamHandler
+                and type(handler.formatter) is Formatter
+                and not handler.filters
+                and "emit" not in handler.__dict__
+                and getattr(handler.stream, "write", None) in job_console.bare_writes
+            ):
+                break
+        else:
+            if level < WARNING and type(logger) in _STOCK_LOGGERS:
+                return False
+    return route_of(logger).is_heard(level)
+
+
+def _surroundings(kind: type[Logger]) -> tuple[object, ...]:
+    """What else a route rests on: the methods that libraries wrap, and where the streams lead."""
+    return (
+        kind.handle,
+        kind.callHandlers,
+        Handler.handle,
+        Handler.format,
+        StreamHandler.emit,
+        Formatter.format,
+        sys.stdout,
+        sys.stderr,
+        job_console.bare_writes,
+    )
+
+
+def _is_stderr_unwrapped() -> bool:
+    """Whether no code of the program's stands between `sys.stderr` and its descriptor."""
+    tap = job_console.taps.get(id(sys.stderr))
+    return tap is not None and tap.is_on_top
+
+
+_stock_makers: object = None
+"""The functions that `makes_stock_records` last found to be logging's own."""
+
+
+def makes_stock_records(logger: Logger) -> bool:
+    """Whether no code of the program's takes part in making this logger's records."""
+    global _stock_makers
+    kind, attributes = type(logger), logger.__dict__
+    methods = kind.findCaller, kind.makeRecord, LogRecord.__init__, LogRecord.getMessage
+    source_file = logging._srcfile  # a program sets it to None to spare the search for the caller
+    makers = methods, logging.getLogRecordFactory(), source_file, time.time, time.time_ns
+    if makers != _stock_makers:
+        if makers[1] is not LogRecord or not source_file or is_clock_replaced():
+            return False
+        if not all(map(is_stock, methods)):
+            return False
+        _stock_makers = makers
+    return "findCaller" not in attributes and "makeRecord" not in attributes

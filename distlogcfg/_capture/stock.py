@@ -1,12 +1,12 @@
-"""What tells logging's own code from the program's, and from ours in its place."""
+"""Tells logging's own code from the program's."""
 
 from __future__ import annotations
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
-from operator import attrgetter
 from types import FunctionType
 from typing import Any
 
@@ -16,14 +16,18 @@ logging_lock: Any = getattr(logging, "_lock", None) or threading.RLock()
 
 Function = Callable[..., Any]
 
-_LOGGING = vars(logging)
-_clocks = attrgetter("time", "time_ns")
-_REAL_CLOCKS = _clocks(time)
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_REAL_CLOCKS = time.time, time.time_ns
 
 
 def is_clock_replaced() -> bool:
-    """A test's mock may hold a list of values, of which we must take none."""
-    return bool(_clocks(time) != _REAL_CLOCKS)
+    """Whether a test has mocked the clock. Its mock may hold a list of values, of which we must take none."""
+    return (time.time, time.time_ns) != _REAL_CLOCKS
+
+
+def is_ours(path: str) -> bool:
+    """Whether a source file is part of distlogcfg."""
+    return path.startswith(_OUR_FOLDER)
 
 
 def without_undone(function: Any) -> Any:
@@ -33,25 +37,23 @@ def without_undone(function: Any) -> Any:
     return function
 
 
+def module_of(method: object) -> str:
+    """The module whose code a method runs, looking through what we have put in its place."""
+    function = getattr(method, "__func__", method)
+    while isinstance(function, FunctionType) and is_ours(function.__code__.co_filename):
+        if "__wrapped__" not in vars(function):
+            return "distlogcfg"
+        function = vars(function)["__wrapped__"]
+    return str(getattr(function, "__globals__", {}).get("__name__"))
+
+
 def is_stock(method: object) -> bool:
     """Whether it is one of the logging module's own functions, or ours in the place of one."""
-    function = without_undone(getattr(method, "__func__", method))
-    if isinstance(function, FunctionType) and function.__code__.co_filename == logging.__file__:
-        function = getattr(function, "__wrapped__", function)
-    return getattr(function, "__globals__", None) is _LOGGING
-
-
-def as_logging_frame(function: Any, stock: Any) -> Any:
-    """The function, with frames that look like those of the stock method whose place it takes. Code that
-    looks for the caller of a logging call skips frames by logging's file name or by its module name."""
-    first = getattr(getattr(stock, "__code__", None), "co_firstlineno", 1)
-    code = function.__code__.replace(co_filename=logging.__file__, co_firstlineno=first)
-    names = {**function.__globals__, "__name__": logging.__name__}
-    return FunctionType(code, names, None, function.__defaults__, function.__closure__)
+    return module_of(method) == "logging"
 
 
 def stock_level(logger: logging.Logger | None) -> int:
-    """The effective level without us."""
+    """The logger's effective level without a profile."""
     while logger and not logger.level:
         logger = logger.parent
     return logger.level if logger else logging.NOTSET

@@ -11,13 +11,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from .._records.content import own_record
+from .._records.content import WRITTEN, own_record
 from .._records.values import safe_text
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
-from . import program_masks
 from .levels import Levels
-from .stock import without_undone
+from .lines import Line, version_of, with_message
+from .stock import module_of
+from .wrappers import is_stderr_wrapped, text_written_by
 
 _STOCK = ("warnings", "_py_warnings")
 
@@ -33,14 +34,23 @@ def show(
     file: Any = None,
     line: str | None = None,
 ) -> None:
-    is_stock = file is None and getattr(without_undone(original), "__globals__", {}).get("__name__") in _STOCK
-    is_on_console = is_stock and job_console.leads_here(sys.stderr)
-    if not is_on_console:
-        original(message, category, filename, lineno, file, line)
+    """Stands in for `warnings.showwarning`."""
+    arguments = message, category, filename, lineno, file, line
+    if file is not None or module_of(original) not in _STOCK:
+        original(*arguments)
+        return
     logger, fields = logging.getLogger("py.warnings"), {"category": category.__name__}
     record = own_record(logger.name, logging.WARNING, safe_text(message), (filename, lineno), fields)
-    if is_stock and levels.level(logger) <= logging.WARNING and logger.filter(record):
-        if getattr(warnings.formatwarning, "__module__", None) not in _STOCK:  # the program's own may mask
-            text = warnings.formatwarning(message, category, filename, lineno, line)
-            program_masks.apply(record, record, (), {None: text})
+    has_own_format = module_of(warnings.formatwarning) not in _STOCK
+    is_on_console = job_console.leads_here(sys.stderr)
+    if not is_on_console:
+        original(*arguments)
+        if has_own_format:  # its text went to the program's capture, where we cannot see what it masks
+            record = with_message(record, category.__name__)
+    elif (has_own_format or is_stderr_wrapped()) and (text := text_written_by(original, *arguments)):
+        record = version_of(record, Line(text, record)).record
+        record.__dict__[WRITTEN] = True
+    elif has_own_format and not is_stderr_wrapped():
+        return  # the program's format has made nothing of it
+    if levels.level(logger) <= logging.WARNING and logger.filter(record):
         (emitter.emit if is_on_console else emitter.file)(record)

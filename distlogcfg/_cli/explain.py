@@ -102,6 +102,7 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
             **{key: _fact(it) for key, it in section(settings, "file") if key in Parts._fields},
             **_levels(plan.file),
         },
+        "libraries": _level(settings[("libraries",)]),
         **{key: _fact(settings[(key,)]) for key in ("prints", "native", "progress")},
         # Only our console holds repeats back.
         "collapse": _fact(settings[("collapse",)])
@@ -266,6 +267,8 @@ def _console_rows(facts: Facts) -> Iterator[Row]:
 
 
 def _capture_rows(facts: Facts) -> Iterator[Row]:
+    if (libraries := facts["libraries"])["value"] != "NOTSET":
+        yield _row("libraries", libraries, f"below {libraries['value']}, only what is on without a profile")
     is_logged = facts["prints"]["value"] == "log"
     yield _row(
         "prints", facts["prints"], "INFO records of logger stdout" if is_logged else "shown as they are"

@@ -3,7 +3,6 @@
 import argparse
 import gc
 import os
-import re
 import stat
 import sys
 import time
@@ -18,13 +17,12 @@ from .._logs.merge import Entry, merge, to_line
 from .._logs.query import selection
 from .._logs.read import Parser
 from .._logs.record import Record, event_of
-from .._records.text import escape_controls, render_text, speaker
+from .._records.text import escape_controls, escape_in_json, render_text, speaker
 from .._sinks.streams import screen_of
 from .folder import default_folder
 from .meter import Meter
 
 _POLL = 0.25
-_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
 def view(arguments: argparse.Namespace) -> int:
@@ -92,6 +90,6 @@ class _Printer:
     def _lines(self, lines: list[bytes]) -> None:
         data = b"\n".join([*lines, b""])
         if self._as_json and (not data.isascii() or b"\x7f" in data):
-            data = _CONTROLS.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), data)
+            data = escape_in_json(data.decode()).encode()
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()

@@ -53,13 +53,15 @@ def main() -> None:
     os._exit(0)
 
 
-def _as_the_rank(plan: Plan, place: Placement, token: str, since: float) -> tuple[Emitter, SharedTables]:
+def _as_the_rank(
+    plan: Plan, place: Placement, token: str, since: float, audience: str
+) -> tuple[Emitter, SharedTables]:
     tracker.known, tracker.place = plan.who, place
     job_console.claim(None, True, lambda tap, text: False)
     emitter, tables = Emitter(lambda: None, lambda *_: None), SharedTables()
     emitter.follow(plan, Outputs(plan, None, opens_files=False))
     emitter.has_begun, tables.since = True, since
-    tables.follow(plan._replace(who=plan.who._replace(role="child")), token, emitter)
+    tables.follow(plan._replace(who=plan.who._replace(role="child")), token, audience, emitter)
     return emitter, tables
 
 

@@ -59,12 +59,12 @@ def _from_launcher(variables: Placement, python_parent: int | None) -> FileId | 
     if os.isatty(1):
         return ours
     if variables.launcher is None or not os.path.isdir("/proc/self/fd"):
-        return None  # what a lone program writes to a pipe or a file is its result
+        return ours if ours == file_id(2) else None  # apart from stderr, it is a lone program's result
     pid = os.getppid()
     while pid > 1 and pid != python_parent and _is_wrapper(pid, variables):
         if file_id(f"/proc/{pid}/fd/1") != ours:
             return None
-        pid = int(_read(pid, "stat").rpartition(")")[2].split()[1])
+        pid = int(read_proc(pid, "stat").rpartition(")")[2].split()[1])
     if file_id(f"/proc/{pid}/fd/1") == ours:
         return ours
     if pid == python_parent:
@@ -92,9 +92,9 @@ def _is_wrapper(pid: int, variables: Placement) -> bool:
 
 
 def _environ(pid: int) -> Mapping[str, str]:
-    return dict(entry.partition("=")[::2] for entry in _read(pid, "environ").split("\0"))
+    return dict(entry.partition("=")[::2] for entry in read_proc(pid, "environ").split("\0"))
 
 
-def _read(pid: int, name: str) -> str:
+def read_proc(pid: int, name: str) -> str:
     with open(f"/proc/{pid}/{name}", "rb") as file:
         return os.fsdecode(file.read())

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .console import Console
@@ -43,6 +43,10 @@ class ProcessState(NamedTuple):
     """The pid of this process or of its nearest ancestor, whichever has the role `main`."""
     parent: int | None = None
     """What `main` was before this process took it."""
+    audience: str = ""
+    """Shared by the processes whose consoles are read together."""
+    packages: Sequence[str] = ()
+    """The installed packages that called `apply()`. They are the program, and no library."""
 
 
 def encode(state: ProcessState) -> str:

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
 
 def own_batch(data: bytes) -> Batch | None:
     """None unless all lines are our records. Every step is one call into C."""
-    if not data.startswith(b'{"time":"') or not data.isascii() or b"\r" in data:
+    if not data.startswith(b'{"time":"') or b"\r" in data:
         return None
     lines = data.splitlines()
     try:

@@ -25,6 +25,7 @@ class Levels(NamedTuple):
     lowest: dict[str, int]
     """The lowest level that any output takes, for each logger and all below it."""
     named: frozenset[str]
+    libraries: int
 
 
 class Live(NamedTuple):
@@ -67,6 +68,8 @@ class Plan(NamedTuple):
 
     named: frozenset[str]
     """The loggers that the profile names."""
+    libraries: int
+    """Below this level, the profile enables no record of an installed package."""
     logs_prints: bool
     logs_native: bool
     trouble: tuple[str, ...]

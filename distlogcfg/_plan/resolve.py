@@ -104,6 +104,7 @@ def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
         file=_file_levels(settings, console),
         file_parts=parts("file"),
         named=_named(settings),
+        libraries=value("libraries"),
         logs_prints=value("prints") == "log",
         logs_native=value("native") == "log" and value("console"),
         trouble=names("trouble"),
@@ -165,7 +166,7 @@ def _named(settings: Settings) -> frozenset[str]:
 
 
 def _bears_on_levels(path: tuple[str, ...]) -> bool:
-    return path[0] in ("level", "loggers", "console", "file", "dictconfig")
+    return path[0] in ("level", "loggers", "libraries", "console", "file", "dictconfig")
 
 
 def _levels_of_lead(settings: Settings) -> Levels:
@@ -177,7 +178,7 @@ def _levels_of_lead(settings: Settings) -> Levels:
     if has_files or any(("feeds", name) not in settings for name in handlers):
         tables.append(_file_levels(settings, console))
     lowest = {name: min((lookup(it, name).value for it in tables), default=OFF) for name in console}
-    return Levels(lowest, _named(settings))
+    return Levels(lowest, _named(settings), settings[("libraries",)].value)
 
 
 def fill(template: str, plan: Plan, escape_percent: bool = False) -> str | None:

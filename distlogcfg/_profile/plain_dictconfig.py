@@ -86,6 +86,7 @@ def parse_plain(node: Node, context: Context, out: Settings, routes: Routes) -> 
         Node(entries, node.origin), (), context, found
     )
     out[("level",)], out[("console",)] = Setting(30, node.origin), Setting(False, node.origin)
+    out[("libraries",)] = Setting(0, node.origin)  # in stock logging, root's level holds for them too
     routes.setdefault("", {})["handlers"] = []
     for path, setting in (it for it in found.items() if len(it[0]) > 1 and it[1].value is not None):
         logger, key = path[1] if path[0] == "loggers" else "", path[-1]

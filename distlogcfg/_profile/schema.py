@@ -255,6 +255,7 @@ _DICTCONFIG: dict[str, tuple[Kind, str]] = {
 _SETTABLE: dict[str, tuple[Kind, str]] = {
     "level": (LEVEL, "The console's threshold."),
     "loggers": (Table(LEVEL, logger_key), "Replaces `level` for a logger and all below it."),
+    "libraries": (LEVEL, "Below this, the profile does not switch on the records of an installed package."),
     "noisy": (
         Names(_levels.NAMES["WARNING"]),
         "Loggers held to WARNING or above, unless `loggers` names them.",
@@ -304,6 +305,7 @@ DEFAULTS: Settings = {
         ("other_ranks",): 30,
         ("workers",): 30,
         ("level",): 20,
+        ("libraries",): 0,
         ("prints",): "show",
         ("native",): "show",
         ("progress",): "show",

@@ -30,6 +30,8 @@ RESERVED = frozenset(
 # out an attribute whose name starts with an underscore.
 EVENT = "_distlog_event"
 REPEATED = "_distlog_repeated"
+SENDER = "_distlog_sender"
+"""The identity of the process that made a record, if it came through a queue from another."""
 SHARED_COPY = "_distlog_copy"
 WRITTEN = "_distlog_written"
 """One of the program's handlers wrote this record to the console, where we took it."""
@@ -56,7 +58,7 @@ def content_of(record: logging.LogRecord, default: Callable[[Any], Any] | None =
         if key not in STANDARD and not (type(key) is str and key[:1] == "_")
     }
     if fields.keys() >= _LABELS:  # `LabelFilter` has been here, for another handler's format
-        labels = tracker.current()._asdict()
+        labels = writer_of(record)._asdict()
         fields = {key: it for key, it in fields.items() if key not in labels or not _same(it, labels[key])}
     if isinstance(record.msg, dict) and not record.args:
         fields = {**record.msg, **fields}
@@ -133,6 +135,10 @@ def exception_of(record: logging.LogRecord) -> dict[str, Any] | None:
     }
 
 
+def writer_of(record: logging.LogRecord) -> Identity:
+    return record.__dict__.get(SENDER) or tracker.current()
+
+
 def site_of(record: logging.LogRecord) -> Site:
     return record.levelname, record.name, record.filename, record.lineno
 
@@ -186,8 +192,10 @@ def copy_of(record: logging.LogRecord, **changes: Any) -> logging.LogRecord:
 def public_copy(record: logging.LogRecord, keeps_event: bool = False) -> logging.LogRecord:
     """For other people's code. Many formatters write out every attribute that they do not know."""
     twin = copy_of(record)
-    for name in (WRITTEN, REPEATED, SHARED_COPY, *[EVENT] * (not keeps_event)):
+    for name in (WRITTEN, REPEATED, SHARED_COPY):
         twin.__dict__.pop(name, None)
+    if not keeps_event:
+        twin.__dict__.pop(EVENT, None)
     if REPEATED in record.__dict__:
         twin.__dict__.setdefault("repeated", record.__dict__[REPEATED])
     return twin

@@ -9,7 +9,7 @@ from .._identity.tracker import tracker
 from .._levels import lookup, parse_level
 from .._profile.problems import suggest
 from .._profile.selectors import parse_selector
-from .content import content_of, is_vital, message_of
+from .content import content_of, is_vital, message_of, writer_of
 from .redact import Redact, Redactor
 
 Level = int | str
@@ -111,6 +111,6 @@ class LabelFilter(logging.Filter):
     """Gives records the attributes that a format such as `%(rank)s` needs. Rendered files name it."""
 
     def filter(self, record: logging.LogRecord) -> bool:
-        for name, value in tracker.current()._asdict().items():
+        for name, value in writer_of(record)._asdict().items():
             record.__dict__.setdefault(name, value)
         return True

@@ -13,15 +13,24 @@ from pythonjsonlogger.json import JsonFormatter as _Base
 from .._identity.model import Identity
 from .._identity.tracker import tracker
 from . import context
-from .content import RESERVED, Site, body_of, clean_fields, site_of, source_of
+from .content import RESERVED, Site, body_of, clean_fields, site_of, source_of, writer_of
 from .fast_path import Text, fast_content
 from .layouts import LAYOUTS
 from .redact import Redact, Redactor
+from .text import escape_in_json
 from .values import Cleaner, is_plain
 
 _MAX_SITES = 4096
 _DIGITS = [str(number)[1:] for number in range(1000, 2000)]
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_to_json = json.JSONEncoder(
+    separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False
+).encode
+
+
+def _encode(data: dict[str, Any]) -> str:
+    """Compact JSON. Other scripts stay as they are, so that `grep` finds them."""
+    text = _to_json(data)
+    return text if text.isascii() and "\x7f" not in text else escape_in_json(text)
 
 
 class JsonFormatter(_Base):
@@ -84,7 +93,7 @@ class JsonFormatter(_Base):
         self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]
     ) -> None:
         """Fills `log_data` with the whole record. `message_dict` holds the message and the fields."""
-        log_data.update(time=self._time(record.created), **source_of(site_of(record), tracker.current()))
+        log_data.update(time=self._time(record.created), **source_of(site_of(record), writer_of(record)))
         log_data.update(message_dict)
 
     def _format_in_full(self, record: logging.LogRecord) -> str:

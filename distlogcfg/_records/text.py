@@ -9,17 +9,23 @@ from typing import Any
 
 from .content import RESERVED, without_colours
 
-# Control characters but for tab and newline, and those that break or reorder a line.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+"""Control characters but for tab and newline, those that break or reorder a line, and lone surrogates."""
 _ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\]8;[^\x1b\x07]*(?:\x1b\\|\x07))")
-WORD = re.compile(r"\w+")
 _COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
 _GUTTER = "\n    | "
 """Marks a record's further lines, so that none can pass for a record of its own."""
 
 
 def escape_controls(text: str) -> str:
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def escape_in_json(json_text: str) -> str:
+    """Escapes what JSON allows in a string, and what could still break or reorder a line."""
+    return UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json_text)
 
 
 def strip_escapes(text: str) -> str:
@@ -27,18 +33,15 @@ def strip_escapes(text: str) -> str:
     return _ESCAPES.sub("", text) if "\x1b" in text else text
 
 
-def has_words(line: str, part: str) -> bool:
-    """Whether the line has all the words of `part`, in order. It may be wrapped, coloured or prefixed."""
-    if part in line:
+def holds(text: str, part: str) -> bool:
+    """Whether the text has every line of `part`. It may have prefixed, indented or wrapped them."""
+    if part in text:
         return True
-    pieces = iter(WORD.findall(line))
-    for word in WORD.findall(part):
-        rest = word
-        for piece in pieces:
-            if piece in (word, rest):
-                break
-            rest = rest.removeprefix(piece)  # rich folds a long word over several lines
-        else:
+    squeezed = "".join(text.split())
+    position = 0
+    for line in part.splitlines():
+        position = squeezed.find("".join(line.split()), position)
+        if position < 0:
             return False
     return True
 

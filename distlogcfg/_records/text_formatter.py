@@ -8,8 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._identity.tracker import tracker
-from .content import EVENT, body_of, clean_fields, exception_of, message_of, site_of, source_of
+from .content import EVENT, body_of, clean_fields, exception_of, message_of, site_of, source_of, writer_of
 from .redact import Redact, Redactor
 from .text import render_text
 
@@ -37,7 +36,7 @@ class TextFormatter(logging.Formatter):
         is_bare = self._static_once and record.__dict__.get(EVENT, {}).get("event") != "start"
         body = body_of(record, {} if is_bare else self._static)
         data = {
-            **source_of(site_of(record), tracker.current()),
+            **source_of(site_of(record), writer_of(record)),
             **(self._redactor.body(body) if self._redactor else body),
         }
         return render_text(data, clock, self._colour)

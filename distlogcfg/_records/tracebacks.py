@@ -17,6 +17,11 @@ EXCEPTION_LINE = re.compile(
 _GROUP_END = "    +-----------------------------------"
 
 
+def without_rank_prefix(text: str) -> str:
+    """Removes the `[rank1]: ` that torch's exception hook writes before each line."""
+    return re.sub(r"(?m)^\[rank\d+\]: ?", "", text)
+
+
 def is_last_line(line: str) -> bool:
     """Whether a traceback can end with this line: the exception's own, which is not indented."""
     return line.startswith(_GROUP_END) or not (line.startswith(" ") or HEADER in line)

@@ -33,7 +33,7 @@ _HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _PATIENCE = 60.0
 """Seconds that the follower gets to start."""
 _NAMES = {1: "stdout", 2: "stderr"}
-Job = tuple[Placement, str, float]
+Job = tuple[Placement, str, float, str]
 """What the follower needs to join the job's tables of repeats."""
 
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from .._capture import handlers, loguru, program_handlers, progress, rich_progress, warnings
-from .._capture.log_calls import LogCalls
+from .._capture import loguru, progress, rich_progress, stand_ins, warnings
 from .._identity.torch_state import C10D
+from .._sinks.job_console import move_descriptor
 from . import children, rank_changes, torch_settings
 from .patching import Replacement
 from .session import Session
@@ -21,21 +21,19 @@ _WORKERS = "torch.utils.data._utils.signal_handling"
 def replacements(session: Session) -> dict[str, Replacement]:
     """By target, as `module:attribute`."""
     emitter, levels, crashes = session.emitter, session.levels, session.crashes
-    around = session.patches.around
-    calls = LogCalls(emitter, levels)
+    around, calls = session.patches.around, session.log_calls
     return {
-        "logging:Logger._log": calls.log,
-        "logging:Logger.handle": calls.handle,
-        "logging:Handler.handle": partial(handlers.handle, emitter, levels),
-        "logging:Handler.handleError": around(handlers.handle_error, emitter),
+        "logging:Logger._log": partial(stand_ins.logger_log, calls),
+        "logging:Logger.handle": partial(stand_ins.logger_handle, calls),
+        "logging:Handler.handle": partial(stand_ins.handler_handle, calls),
+        "logging:Handler.handleError": around(calls.handle_error),
         "logging:Logger.isEnabledFor": levels.is_enabled_for,
         "logging:Logger.getEffectiveLevel": around(levels.effective_level),
-        "logging:Logger.addHandler": around(levels.change_handlers),
-        "logging:Handler.__init__": around(levels.change_handlers),
-        "logging:StreamHandler.setStream": around(levels.change_handlers),
-        "os:dup2": around(levels.move_descriptor),
+        "logging:basicConfig": around(calls.basic_config),
+        "os:dup2": around(move_descriptor),
         "logging.config:_handle_existing_loggers": around(levels.disable_existing),
-        "logging.handlers:QueueListener.__init__": around(program_handlers.note_listener),
+        "logging.handlers:QueueListener.handle": around(calls.listener_handle),
+        "loguru._logger:get_frame": around(stand_ins.loguru_frame),
         "loguru._handler:Handler.emit": around(loguru.emit_at_once),
         "warnings:showwarning": around(warnings.show, emitter, levels),
         "sys:__stdout__.flush": around(session.prints[1].flush_stream),

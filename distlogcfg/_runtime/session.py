@@ -6,16 +6,16 @@ import atexit
 import importlib
 import os
 import sys
-import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._capture import crashes
 from .._capture.levels import Levels
+from .._capture.libraries import packages_of_main
+from .._capture.log_calls import LogCalls
 from .._capture.loguru import Loguru
 from .._capture.print_masks import PrintMasks
 from .._capture.prints import Prints
-from .._capture.program_handlers import note_running_listeners
 from .._capture.stock import logging_lock
 from .._identity import parent_state, run_id
 from .._identity.console import Console
@@ -28,7 +28,7 @@ from .._profile.model import LevelChange, Profile, without_components
 from .._profile.problems import ProfileError
 from .._records.redact import Redactor
 from .._sinks.emit import Emitter
-from .._sinks.job_console import Tap, job_console
+from .._sinks.job_console import Tap, job_console, observer
 from .._sinks.outputs import Outputs, builder_for
 from .announcer import Announcer
 from .environment import Environment
@@ -52,13 +52,13 @@ class Session:
         self.emitter = emitter = Emitter(self.refresh, self._begin)
         self.levels, self.prints = Levels(emitter), {number: Prints(emitter, number) for number in (1, 2)}
         self.crashes, self._loguru = crashes.Crashes(emitter, self._before_failure), Loguru(emitter)
+        self.log_calls = LogCalls(emitter, self.levels)
         self._announcer = Announcer(emitter, self._begin)
         self.tables, self.dumps = SharedTables(), StackDumps()
         self._watcher: Watcher | None = None
         self._native: Native | None = None
         self._native_for: object = None
         self._inherited: list[Outputs] = []
-        note_running_listeners(threading.enumerate())
 
     @property
     def plan(self) -> Plan:
@@ -105,12 +105,13 @@ class Session:
             bool(os.environ.get("TORCH_LOGS")) or "TORCH_LOGS" in self.environment.left_to_program
         )
         levels.jobs_torch_logs = ",".join([users, *plan.job_torch_logs]).strip(",")
+        levels.own_packages = frozenset([*state.packages, *packages_of_main()])
         levels.forget()
         tracker.watch(True)
         if state.job_token is None or (who.role == "main" and not tracker.birth):
             state = state._replace(job_token=run_id.job_token(os.environ, tracker.place, state.job_token))
         self.remember(job_token=state.job_token)
-        self.tables.follow(plan, state.job_token or "", self.emitter)
+        self.tables.follow(plan, state.job_token or "", state.audience, self.emitter)
         notices += self._follow_native(plan)
         self._print_masks = PrintMasks(None if plan.redact is None else Redactor(plan.redact))
         job_console.claim(self.state.console, state.is_asked_for, self._receive)
@@ -129,7 +130,7 @@ class Session:
             self._native_for = wanted
             if wanted:
                 self._native = self._native or sys.modules[_NATIVE].Native()
-                job = tracker.place, self.state.job_token or "", self.tables.since
+                job = tracker.place, self.state.job_token or "", self.tables.since, self.state.audience
                 console, notices = self._native.take(
                     for_follower(self.profile, plan.who, plan.run), console, job
                 )
@@ -169,7 +170,7 @@ class Session:
         self.dumps.follow(None if who.role == "launcher" else self.state.stack_file, who.role == "main")
 
     def _receive(self, tap: Tap, text: str) -> bool:
-        if "last_value" in sys.__dict__:
+        if "last_value" in sys.__dict__ and observer.get() is None:
             self.emitter.epilogue.append(text[:100_000])
         if type(text) is not str and self._loguru.receive(tap, text):
             return True
@@ -273,6 +274,7 @@ class Session:
             self._announcer.end("detach")
             self.emitter.is_open = False
             self.patches.undo()
+            self.log_calls.remove_implicit_handlers()
             job_console.release()
             if self._native:
                 self._native.give_back(Console())

@@ -20,7 +20,7 @@ class SharedTables:
     since = 0.0
     """What the job's table says of the time before this is from an earlier run."""
 
-    def follow(self, plan: Plan, token: str, emitter: Emitter) -> None:
+    def follow(self, plan: Plan, token: str, audience: str, emitter: Emitter) -> None:
         who, repeats = plan.who, emitter.outputs.console and emitter.outputs.console.repeats
         if not (repeats or plan.live) or who.role == "launcher":
             return
@@ -34,7 +34,7 @@ class SharedTables:
             self._host.join()
         has_other_hosts = (who.world_size or 1) > (local_size or 1) and launchers.node_count(os.environ) != 1
         self._follow_folder(plan, plan.run_dir and has_other_hosts and f"{plan.run_dir}/.shown")
-        emitter.claims = Claims(self._host, self._job, self.since)
+        emitter.claims = Claims(self._host, self._job, self.since, audience)
         if repeats:
             repeats.claims = emitter.claims
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 
 from .._identity import run_id
+from .._identity.audience import audience
 from .._identity.console import file_id, own_console
 from .._identity.model import Identity, Placement
 from .._identity.parent_state import ProcessState, working_folder
@@ -65,7 +66,9 @@ def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:
         is_shared |= parent.console.stdout == file_id(1)  # a job of one process gets no rank's variables
     own = own_console(tracker.variables, python_parent, is_shared)
     # A test may have moved the descriptors since, and then set a rank's variables.
-    return state._replace(console=own if not state.console or own.stdout else state.console)
+    if state.console and not own.stdout:
+        return state
+    return state._replace(console=own, audience=audience())
 
 
 def with_identity(state: ProcessState, who: Identity, run: str | None) -> ProcessState:

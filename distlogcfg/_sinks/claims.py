@@ -18,30 +18,37 @@ class Claim(NamedTuple):
 class Claims:
     """The host's table is asked first, and the job's only for what the host would show."""
 
-    def __init__(self, host: MemoryTable, job: MemoryTable | None = None, since: float = 0) -> None:
-        """What the job's table says of the time before `since` is from an earlier run."""
-        self._host, self._job, self._since = host, job, since
+    def __init__(
+        self, host: MemoryTable, job: MemoryTable | None = None, since: float = 0, audience: str = ""
+    ) -> None:
+        """What the job's table says of the time before `since` is from an earlier run.
+
+        Only processes with the same `audience` hold each other's lines back.
+        """
+        self._host, self._job, self._since, self._audience = host, job, since, audience.encode()
 
     def on_host(self, key: bytes, window: float, now: float, copies: int = 1, held: int = 0) -> Claim:
         """Grants `copies` in a window. `held` were held back by this process since it last asked."""
-        return _claim(self._host, key, window, now, copies, held, 0)
+        return _claim(self._host, self._audience + key, window, now, copies, held, 0)
 
     def in_job(self, key: bytes, window: float, now: float, held: int = 0) -> Claim:
         if self._job is None:
             return Claim(True, now + window, held)
-        return _claim(self._job, key, window, now, 1, held, self._since)
+        return _claim(self._job, self._audience + key, window, now, 1, held, self._since)
 
     def is_first(self, key: bytes, window: float, now: float) -> bool:
         return self.on_host(key, window, now).is_granted and self.in_job(key, window, now).is_granted
 
     def release(self, key: bytes) -> None:
         for table in filter(None, (self._job, self._host)):
-            table.update(key, lambda _: Entry())
+            table.update(self._audience + key, lambda _: Entry())
 
     def hold(self, key: bytes) -> None:
         """This process has begun to count copies. It must `settle` them."""
         for table in filter(None, (self._host, self._job)):
-            result = table.update(key, lambda it: it._replace(holders=it.holders + 1))
+            result = table.update(
+                self._audience + key, lambda entry: entry._replace(holders=entry.holders + 1)
+            )
             if not result or result[0].holders:
                 break
 
@@ -52,7 +59,7 @@ class Claims:
             return it._replace(holders=max(it.holders - 1, 0), held=(it.held + held) * (it.holders > 1))
 
         for table in filter(None, (self._host, self._job)):
-            if result := table.update(key, change):
+            if result := table.update(self._audience + key, change):
                 if result[1].holders:
                     return 0
                 held += result[0].held

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from .._records.content import REPEATED, WRITTEN, copy_of
-from .._records.text import has_words
+from .._records.text import holds, strip_escapes
 from .._records.text_formatter import StockFormatter
 from .._signals import unless_from_signal
 from .handler import Sink
@@ -90,9 +90,12 @@ class ConsoleHandler(Sink):
         if stream is None and original is None:
             return  # the process started without it, so the number may now be someone's file
         tap = job_console.taps.get(id(stream))
-        is_tee = not tap.is_on_top if tap else stream is not original and not is_capture(stream)
-        if is_tee and is_for_tee and not (is_writing.get() or isinstance(observer.get(), Offer)):
-            line = _through(stream, line, number)
+        if is_for_tee and is_wrapper(stream, number):
+            arrived = offer_to(stream, line, number)
+            if not job_console.taps:
+                return  # with no profile applied, nothing has stopped it on its way
+            if arrived and not holds(strip_escapes(arrived), strip_escapes(line)):
+                line = arrived  # the wrapper has masked something
         end = tap or job_console.taps.get(id(original))
         if end and not end.is_direct:
             end.beneath(line)
@@ -108,17 +111,25 @@ class ConsoleHandler(Sink):
             self.repeats.flush()
 
 
-def _through(tee: Any, line: str, number: int) -> str:
-    """What the console should show after the tee has had the line: the tee's version if it masked
-    something."""
+def is_wrapper(stream: Any, number: int) -> bool:
+    """Whether the program's own code, such as a tee, stands in the place of stdout (1) or stderr (2)."""
+    if tap := job_console.taps.get(id(stream)):
+        return not tap.is_on_top
+    return (
+        stream is not None and stream is not getattr(sys, f"__{_NAMES[number]}__") and not is_capture(stream)
+    )
+
+
+def offer_to(wrapper: Any, line: str, number: int) -> str:
+    """Writes a line to a wrapper, and takes what it passes on to the console. Empty if that is nothing."""
+    if is_writing.get() or isinstance(observer.get(), Offer):
+        return ""  # the wrapper is running already, and may hold a lock
     offer = Offer()
     try:
         if descriptor(number).is_terminal:
             descriptor(number).write(b"")  # erases a progress bar, if one is up
-        observed_by(offer, tee.write, line)
-        observed_by(offer, tee.flush)
+        observed_by(offer, wrapper.write, line)
+        observed_by(offer, wrapper.flush)
     except unless_from_signal(Exception):
-        return line
-    if not job_console.taps:
-        return ""  # with no profile applied nothing has stopped it on its way
-    return line if not offer.arrived or has_words(offer.arrived, line) else offer.arrived
+        return ""
+    return offer.arrived

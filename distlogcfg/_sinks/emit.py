@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from logging import LogRecord
 from time import time
@@ -102,6 +102,13 @@ class Emitter:
         if not shown and (name == "stdout" or level >= lookup(plan.last_words, str(name))):
             self.last_words.keep_record(record)
         return shown
+
+    def emit_to(self, names: Collection[str], record: LogRecord) -> None:
+        """Gives another process's record to the outputs that its own levels chose."""
+        for output in self.outputs.all:
+            if self.is_open and output.name in names:
+                self.begin(record.created)
+                output.sink.take(record)
 
     def _keep_for_later(self, record: LogRecord) -> None:
         if self.plan.who.role == "launcher" and not self.plan.run_dir:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 
 from .._records.content import EVENT, RESERVED, STANDARD, copy_of, exception_of, is_vital, message_of
-from .._records.text import has_words, readable
+from .._records.text import holds, readable
 from .._records.tracebacks import HEADER
 from .._signals import unless_from_signal
 from .fd_writer import Writer
@@ -68,11 +68,11 @@ class RankFileHandler(Sink):
         line, twin = self._theirs(bare), copy_of(record)
         if exception := exception_of(record):
             shown = self._theirs(copy_of(bare, msg=exception["traceback"], args=()))
-            if not has_words(readable(shown), exception["traceback"]) and HEADER in shown:
+            if not holds(readable(shown), exception["traceback"]) and HEADER in shown:
                 twin.exc_info, twin.exc_text = None, (it := readable(shown))[it.index(HEADER) :]
         data = json.loads(line) if line.startswith("{") and line != readable(line) else {}
         twin.__dict__.update({key: it for key, it in data.items() if key not in STANDARD | RESERVED})
-        is_masked = not has_words(readable(line), message_of(record))
+        is_masked = not holds(readable(line), message_of(record))
         if not isinstance(record.msg, dict) and (is_masked or not (data or EVENT in record.__dict__)):
             twin.msg, twin.args = data.get("message") or data.get("msg") or line, ()
         return base.format(twin)

@@ -8,16 +8,20 @@ from .._signals import quietly, unless_from_signal
 from .handler import Sink
 from .job_console import Tap, job_console, observed_by
 
+_FROM_STDERR = frozenset({"py.warnings", "py.unraisable", "stderr", "progress", "distlogcfg"})
+"""The loggers of what Python would write to stderr: warnings, crashes and bars."""
+
 
 class Watch:
     """Sends what a profile's own handler writes to stdout or stderr to the job's console, or nowhere."""
 
-    def __init__(self, is_silenced: bool) -> None:
-        self._is_silenced, self.has_written = is_silenced, False
+    def __init__(self, is_silenced: bool, is_logged: bool = True) -> None:
+        """A record that `is_logged` may go to a stdout that is also the program's result."""
+        self._is_silenced, self._is_logged, self.has_written = is_silenced, is_logged, False
 
     def __call__(self, tap: Tap, text: str) -> bool:
         taps = (tap, job_console.taps.get(id(sys.__stderr__)))
-        end = next((it for it in taps if it and job_console.holds(it.number, True)), None)
+        end = next((end for end in taps if end and job_console.holds(end.number, self._is_logged)), None)
         if end and not self._is_silenced:
             self.has_written = True
             end.beneath(text)
@@ -43,7 +47,8 @@ class Guarded(Sink):
     def take(self, record: logging.LogRecord) -> bool:
         if record.levelno < self._handler.level and EVENT not in record.__dict__:
             return False  # the program has found the handler by its name, and raised its level
-        passed, watch, copy = False, Watch(self.is_silenced), public_copy(record, self._keeps_events)
+        watch = Watch(self.is_silenced, is_logged=record.name not in _FROM_STDERR)
+        passed, copy = False, public_copy(record, self._keeps_events)
         if not self._keeps_events:
             # As in stock logging, what one handler's filter masks stays so for the next.
             copy = record.__dict__.setdefault(SHARED_COPY, copy)

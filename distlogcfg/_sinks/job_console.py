@@ -13,7 +13,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from .._identity.console import Console, file_id
-from .._signals import quietly
+from .line_buffering import LineBuffering
+from .shared_fd import forget_descriptor
 from .streams import is_capture, is_notebook, number_of
 
 Receiver = Callable[["Tap", str], bool]
@@ -74,7 +75,9 @@ def _nobody(tap: Tap, text: str) -> bool:
 class JobConsole:
     def __init__(self) -> None:
         self.taps: dict[int, Tap] = {}
-        self._has_set_buffering = False
+        self.bare_writes: tuple[Callable[[str], Any], ...] = ()
+        """The `write` of each stream that `is_bare`."""
+        self._line_buffering = LineBuffering()
         self.release()
 
     def claim(self, files: Console | None, is_asked_for: bool, receiver: Receiver) -> None:
@@ -86,15 +89,7 @@ class JobConsole:
                 self.cover(stream, number if is_asked_for and is_notebook(stream) else None)
         self.look_again()
         if self.holds(1) or self.shares_stderr():
-            self._buffer_lines(True)
-
-    def _buffer_lines(self, is_wanted: bool) -> None:
-        """A print that waits in Python's buffer is late in a batch log, and lost in a SIGKILL."""
-        stream: Any = sys.__stdout__
-        with quietly(AttributeError, OSError, ValueError, RuntimeError):
-            if stream.line_buffering != is_wanted and self._has_set_buffering != is_wanted:
-                self._has_set_buffering = is_wanted
-                stream.reconfigure(line_buffering=is_wanted)
+            self._line_buffering.turn_on()
 
     def holds(self, number: int, for_records: bool = False) -> bool:
         """Whether descriptor 1 or 2 is the job's console. Anything else is somebody's data, and stays as it
@@ -125,13 +120,13 @@ class JobConsole:
     def is_bare(self, stream: Any) -> bool:
         """Whether it is the job's console, and nobody but us sees what is written to it. Every logging call
         asks, so it makes no system call."""
-        tap = self.taps.get(id(stream))
-        return tap is not None and tap.is_bare and stream.__dict__.get("write") is tap.own_write
+        return id(stream) in self.taps and stream.write in self.bare_writes
 
     def look_again(self) -> None:
         """A descriptor may have moved."""
         for tap in list(self.taps.values()):
             tap.is_bare = tap.is_direct and self.holds(tap.number)
+        self.bare_writes = tuple(tap.own_write for tap in reversed(list(self.taps.values())) if tap.is_bare)
 
     def cover(self, stream: Any, number: int | None = None) -> None:
         """Taps a stream that writes to descriptor 1 or 2. A tee needs no tap: its text arrives at one."""
@@ -139,13 +134,24 @@ class JobConsole:
             number = number or number_of(stream)
             if number in (1, 2) and self.receiver is not _nobody:
                 self.taps[id(stream)] = Tap(stream, number or 0)
+                self.look_again()
 
     def release(self) -> None:
         """With no profile applied, our handlers are in a dictConfig of the program's own."""
         self._files, self._is_asked_for, self.receiver = Console(), True, _nobody
-        self._buffer_lines(False)
+        self._line_buffering.turn_off()
         while self.taps:
             self.taps.popitem()[1].remove()
+        self.bare_writes = ()
 
 
 job_console = JobConsole()
+
+
+def move_descriptor(original: Callable[..., int], *arguments: Any, **keywords: Any) -> int:
+    """Stands in for `os.dup2`, after which stdout or stderr may no longer be the job's console."""
+    number = original(*arguments, **keywords)
+    if number in (1, 2):
+        forget_descriptor(number)
+        job_console.look_again()
+    return number

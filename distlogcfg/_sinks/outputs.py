@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .._identity.model import Identity
@@ -114,6 +114,9 @@ class Outputs:
         """Whether the program made this handler from the same file as the profile."""
         return bool(self._twins) and _likeness(getattr(handler, "name", None), handler) in self._twins
 
+    def without_twins(self, handlers: Iterable[logging.Handler]) -> Iterable[logging.Handler]:
+        return [handler for handler in handlers if not self.has_twin_of(handler)] if self._twins else handlers
+
     def follow_levels(self, plan: Plan) -> None:
         """For a plan that differs only in its levels. No handler is touched."""
         config = render(plan, "machine")
@@ -159,9 +162,13 @@ def _is_level_filter(name: object) -> bool:
     return str(name).startswith("distlog_") and name not in (LABELS, MUTE, REDACT)
 
 
-def stream_of(handler: logging.Handler) -> Any:
-    """rich's handler keeps it in `console.file`."""
-    return getattr(handler, "stream", None) or getattr(getattr(handler, "console", None), "file", None)
+def stream_of(handler: logging.Handler | None) -> Any:
+    """The stream that a handler writes to. rich keeps it in `console.file`, and absl in an inner handler."""
+    return (
+        getattr(handler, "stream", None)
+        or getattr(getattr(handler, "console", None), "file", None)
+        or getattr(getattr(handler, "python_handler", None), "stream", None)
+    )
 
 
 def cover_stream_of(handler: Any) -> None:

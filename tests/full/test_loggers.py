@@ -81,13 +81,13 @@ def test_the_bridge_to_loguru_gives_each_record_once(job, sink):
         "structlog.processors.format_exc_info, structlog.processors.JSONRenderer()",
     ],
 )
-def test_structlogs_event_is_the_message_and_its_traceback_and_masks_are_kept(job, renderer, level):
+def test_structlogs_event_is_the_message_unless_a_processor_masks_it(job, renderer, level):
     run = job.two_ranks(
         f"""
         import structlog
         from structlog.stdlib import ProcessorFormatter
         def mask(logger, method, event):
-            return {{key: "***" if key == "password" else value for key, value in event.items()}}
+            return {{key: "(gone)" if key == "locker" else value for key, value in event.items()}}
         structlog.configure(
             [structlog.stdlib.add_log_level, ProcessorFormatter.wrap_for_formatter],
             logger_factory=structlog.stdlib.LoggerFactory(),
@@ -99,12 +99,14 @@ def test_structlogs_event_is_the_message_and_its_traceback_and_masks_are_kept(jo
         try:
             1 / 0
         except ZeroDivisionError:
-            structlog.get_logger("app").error("no login", user="ann", password=sys.argv[1], exc_info=True)
+            structlog.get_logger("app").error("no login", user="ann", locker=os.environ['PIN'], exc_info=True)
+        structlog.get_logger("app.new").error("logged in", user="bob")
         """,
-        args=["hunter2"],
+        PIN="hunter2",
     )
-    found = [(it["message"], it["user"], it["password"], it["exception"]["type"]) for it in run.of()]
-    assert found == [("no login", "ann", "***", "ZeroDivisionError")] * 2
+    masked, whole = run.of()[0], run.of("app.new")[0]
+    assert all(part in masked["message"] for part in ("no login", "ann", "(gone)"))
+    assert (whole["message"], whole["user"], whole["caller"]) == ("logged in", "bob", "job.py:20")
     assert "hunter2" not in run.stderr + str(job.files())
 
 

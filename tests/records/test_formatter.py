@@ -18,6 +18,7 @@ from distlogcfg import JsonFormatter, RankFilter, WorkerFilter
 from distlogcfg._identity.model import Identity
 from distlogcfg._records.content import RESERVED
 from distlogcfg._records.fast_path import fast_content
+from distlogcfg._records.text import UNSAFE
 from distlogcfg._records.text_formatter import TextFormatter
 
 
@@ -29,7 +30,7 @@ def record(message="hello", *arguments, exc_info=None, **extra):
 
 def formatted(*arguments, **extra):
     line = JsonFormatter().format(record(*arguments, **extra))
-    assert line.isascii() and line.isprintable()
+    assert len(line.splitlines()) == 1 and not UNSAFE.search(line)
     return strict(line)
 
 
@@ -259,3 +260,10 @@ def test_the_short_cut_equals_the_plain_way(message, arguments, extra, bound, st
 
 def test_the_usual_record_takes_the_short_cut():
     assert fast_content(record("step %d", 1, loss=0.25), {"step"}) == ("step 1", ',"loss":0.25')
+
+
+def test_other_scripts_are_utf_8_and_what_could_break_or_reorder_a_line_is_escaped():
+    message = "训练 café\x7f\x85\u2028\u200f\u202e\u2066"
+    line = JsonFormatter().format(logging.makeLogRecord({"msg": message, "名": "é"}))
+    assert r'"message":"训练 café\u007f\u0085\u2028\u200f\u202e\u2066","名":"é"' in line
+    assert strict(line)["message"] == message

@@ -184,8 +184,8 @@ def test_an_earlier_hook_keeps_its_own_lines_and_loses_the_stock_traceback(job):
         """,
         code=1,
     )
-    record, *rest = result.stderr.splitlines()
-    assert '"event":"crash"' in record and rest == ["saved a crash report"]
+    own, record = result.stderr.splitlines()
+    assert '"event":"crash"' in record and own == "saved a crash report"
 
 
 def test_a_crash_that_a_later_hook_keeps_to_itself_is_in_the_file(job):

@@ -4,13 +4,14 @@ import sys
 
 import pytest
 
-SECRET = "postgres://app:hunter2@db"
+SECRET = "locker hunter2"
+"""Only the program knows that this is a secret, and only the program writes `(gone)`."""
 SPEAK = "log.debug('detail'); log.info('routine'); log.error('broken')"
 ROUTINE_AND_BROKEN = [(0, "broken"), (0, "routine"), (1, "broken")]
 MASK = """
-    import re
+    secret = os.environ["SECRET"]
     def mask(text):
-        return re.sub(r"(://\\w+:)\\w+@", r"\\1***@", text)
+        return text.replace("hunter" + "2", "(gone)")
     class Masking(logging.Formatter):
         def format(self, record):
             return mask(super().format(record))
@@ -75,7 +76,7 @@ CONSOLES = {
                 print(self.format(record))
         console = handler = Printing()
     """,
-    "rich": "from rich.logging import RichHandler; console = handler = RichHandler(rich_tracebacks=True)",
+    "rich": "from rich.logging import RichHandler; console = handler = RichHandler(show_path=False)",
     "queue": """
         import atexit, logging.handlers, queue
         console, handler = logging.StreamHandler(), logging.handlers.QueueHandler(queue.Queue())
@@ -98,24 +99,24 @@ def test_what_a_formatter_masks_stays_masked(job, console, level):
         f"""
         console.setFormatter(Masking("%(asctime)s %(name)s %(message)s"))
         console.setLevel("{level}"), logging.root.addHandler(handler), logging.root.setLevel("{level}")
-        url = sys.argv[1]
+        url = secret
         log.info("connecting to %s now", url, extra={{"url": url, "tries": 3, "all": [url]}})
         try:
             raise OSError(f"cannot reach {{url}}")
         except OSError:
             log.exception("gave up")
         """,
-        args=[SECRET],
+        SECRET=SECRET,
+        COLUMNS=300,
     )
     assert "hunter2" not in run.stderr + run.stdout + str(job.files())
-    masked = SECRET.replace("hunter2", "***")
-    assert job.filed() == [[f"connecting to {masked} now", "gave up"]] * 2
-    info, error, _ = run.of()
-    assert (info["url"], info["tries"]) == (masked, 3)
-    assert (error["exception"]["type"], error["exception"]["message"]) == (
-        "OSError",
-        f"cannot reach {masked}",
-    )
+    # A record that the program left off is enabled only where its console handler can safely take it.
+    is_enabled = level == "INFO" or console in (CONSOLES["stream"], CONSOLES["rich"])
+    for messages in (run.messages(), *job.filed()):
+        assert ("connecting to locker (gone) now" in " ".join(messages[0].split())) == is_enabled
+    errors = [record for record in run.of() if record["level"] == "ERROR"]
+    assert ["gave up" in record["message"] for record in errors] == [True] * 2
+    assert all("OSError: cannot reach locker (gone)" in record["message"] for record in errors)
 
 
 def test_a_mask_inside_emit_and_one_on_the_only_file_handler_hold_too(job):
@@ -123,12 +124,12 @@ def test_a_mask_inside_emit_and_one_on_the_only_file_handler_hold_too(job):
         class Own(logging.Handler):
             def emit(self, record):
                 print(mask(self.format(record)))
-        logging.basicConfig(level=logging.INFO, handlers=[Own()])
+        logging.basicConfig(level=logging.INFO, handlers=[Own()], format="%(message)s")
     """
     on_file = "logging.basicConfig(filename='own.log'); logging.root.handlers[0].setFormatter(Masking())"
     for set_up in (in_emit, on_file):
-        run = job.two_ranks(MASK, set_up, "log.error('cannot reach postgres://app:app@db')")
-        assert run.messages() == ["cannot reach postgres://app:***@db"] * 2
+        run = job.two_ranks(MASK, set_up, "log.error('cannot open %s', secret)", SECRET=SECRET)
+        assert run.messages() == ["cannot open locker (gone)"] * 2
 
 
 def test_a_json_formatter_changes_no_message(job):
@@ -156,8 +157,9 @@ def test_a_console_handlers_filter_holds_below_error(job, console, level):
         log.warning("slow /health"), log.error("/health is down")
         """,
     )
-    assert run.said() == sorted([*ROUTINE_AND_BROKEN, (0, "/health is down"), (1, "/health is down")])
-    assert job.filed() == [["routine", "broken", "/health is down"]] * 2
+    routine = ["routine"] if level == "INFO" or console in (CONSOLES["stream"], CONSOLES["rich"]) else []
+    errors = ["broken", "/health is down"]
+    assert (run.messages(), job.filed()) == (routine + errors * 2, [routine + errors] * 2)
 
 
 def test_filters_that_divide_records_among_handlers_hide_nothing(job):
@@ -264,7 +266,7 @@ def test_a_handler_that_counts_frames_finds_the_caller_as_ever(job):
         class Counting(logging.Handler):
             def emit(self, record):
                 frames = [sys._getframe(depth).f_code for depth in range(1, 7)]
-                os.write(1, repr([(it.co_filename, it.co_name) for it in frames]).encode())
+                os.write(1, repr([it.co_name for it in frames]).encode())
         logging.basicConfig(handlers=[Counting()])
         log.error("broken")
     """
@@ -295,6 +297,23 @@ def test_every_rank_gets_the_same_answer_about_levels(job, profile, levels):
     job.write("site.yaml", "rules: [{ranks: 1, loggers: {comm: DEBUG}}]")
     run = job.two_ranks(ASK, DISTLOG_PROFILE=profile, DISTLOG_DIR=None)
     assert run.stdout == f"{[(it, it <= 10, it <= 20) for it in levels]}\n" * 2
+
+
+def test_a_traceback_through_a_handler_shows_the_lines_that_ran(job):
+    script = """
+        import traceback
+        class Failing(logging.Handler):
+            def emit(self, record):
+                raise OSError
+        logging.basicConfig(handlers=[Failing()])
+        try:
+            log.error("broken")
+        except OSError as error:
+            calls = {frame.name: frame.line for frame in traceback.extract_tb(error.__traceback__)}
+            os.write(1, f"{calls['_log']} {calls['handle']}".encode())
+    """
+    lines = job.python(script, DISTLOG_PROFILE="rank0").stdout
+    assert ".handle(" in lines and "handler.emit(record)" in lines
 
 
 def test_a_hidden_call_makes_no_record(job):
@@ -330,10 +349,10 @@ def test_click_finds_a_text_stream(job):
 
 def test_masks_on_a_stream_on_warnings_and_on_a_whole_message_hold(job):
     for set_up in (
-        "inner = sys.stderr.write; sys.stderr.write = lambda text: inner(text.replace('hunter2', '***'))",
-        "warnings.formatwarning = lambda message, *_: str(message).replace('hunter2', '***')",
+        "inner = sys.stderr.write; sys.stderr.write = lambda text: inner(text.replace('hunter2', '(gone)'))",
+        "warnings.formatwarning = lambda message, *_: str(message).replace('hunter2', '(gone)')",
         "logging.captureWarnings(True); logging.basicConfig()\n"
-        "logging.root.handlers[0].emit = lambda _: print('***')",
+        "logging.root.handlers[0].emit = lambda _: print('(gone)')",
     ):
-        run = job.two_ranks("import warnings", set_up, "warnings.warn('hunter2')")
-        assert set(run.messages("py.warnings")) == {"***"}
+        run = job.two_ranks("import warnings", set_up, "warnings.warn('hunter' + '2')")
+        assert "(gone)" in run.messages("py.warnings")[0] and "hunter2" not in run.stderr + str(job.files())

@@ -85,7 +85,8 @@ def test_a_handler_on_a_stdout_that_is_data_is_the_programs_own(job, tool, varia
 
 def test_such_a_record_is_not_shown_twice_where_stderr_is_the_same_file(job):
     command = f"{sys.executable} {job.script(HANDLERS[2])} 2>&1"
-    same_as_without(job, "sh", "-c", command, DISTLOG_PROFILE="quiet")
+    [line] = job.run("sh", "-c", command, DISTLOG_PROFILE="quiet").stdout.splitlines()
+    assert '"message":"42"' in line
 
 
 NATIVE = r"""

@@ -212,3 +212,16 @@ def test_a_warning_of_every_host_shows_once_if_they_share_the_folder_and_again_i
 def test_the_count_at_exit_is_one_line_for_all_hosts(job):
     records = side_by_side(job, "for _ in range(100): log.warning('slow')", 2, 2, DISTLOG_DIR="shared")
     assert sorted(it.get("repeated", 0) for it in records) == [0, 399]
+
+
+@needs("torch")
+@pytest.mark.parametrize("flags", [["--tee", "3"], ["--tee=3", "--local-ranks-filter", "0"]])
+def test_a_rank_that_nobody_sees_does_not_use_up_a_warning(job, flags):
+    script = """
+        import time
+        while os.environ["RANK"] == "0" and not os.path.exists("warned"):
+            time.sleep(0.01)
+        log.warning("the disk is slow"), open("warned", "w")
+    """
+    result = job.torchrun(script, ranks=2, flags=[*flags, "--log-dir=tee"], DISTLOG_PROFILE="rank0")
+    assert (result.stdout + result.stderr).count("the disk is slow") == 1
