@@ -7,6 +7,7 @@ code. A SIGALRM handler raises TimeoutError there, and torch's SIGCHLD handler r
 import _signal  # type: ignore[import-not-found]
 import sys
 from contextlib import suppress
+from types import FrameType
 from typing import Any
 
 Kinds = tuple[type[Exception], ...]
@@ -35,6 +36,16 @@ class quietly(suppress):
 
     def __exit__(self, kind: Any, *rest: Any) -> bool:
         return bool(kind and unless_from_signal(kind) and super().__exit__(kind, *rest))
+
+
+def is_in_handler(frame: FrameType | None, up_to: str) -> bool:
+    """Whether a signal handler is running, between this frame and the first one of the module `up_to`."""
+    handlers = [number for number in range(1, _signal.NSIG) if callable(_signal.getsignal(number))]
+    while frame and frame.f_globals.get("__name__") != up_to:
+        if any(_runs(number, frame.f_code) for number in handlers):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _runs(number: int, code: object) -> bool:

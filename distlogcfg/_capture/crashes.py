@@ -19,13 +19,15 @@ from .._records.values import safe_text
 from .._sinks.emit import Emitter
 from .._sinks.job_console import Tap, job_console, observed_by, observer
 from .other_hooks import HookRun, crash_as_shown
-from .stock import Function, without_undone
+from .stock import Function, is_ours, without_undone
 from .wrappers import is_stderr_wrapped
 
 NEEDED = ("ast", "tokenize", "unicodedata", "encodings.unicode_escape", "encodings.utf_8_sig")
 """What formatting a traceback imports on demand, in one version of Python or another."""
 if sys.version_info >= (3, 13):
     NEEDED += ("_suggestions", "_colorize")
+_TOP_LEVELS = ("__main__", "<module>"), ("runpy", "_run_module_as_main")
+"""The module and the function of a program's outermost frame."""
 
 
 class Crashes:
@@ -37,8 +39,11 @@ class Crashes:
     def forget(self) -> None:
         self.exit: dict[str, Any] | None = None
         """The exit code, once it is known."""
-        self._asked: tuple[object, FrameType] | None = None
-        """The argument of the latest `sys.exit`, and the program's outermost frame."""
+        self.exit_place: tuple[str, int] | None = None
+        """Where the program called `sys.exit`, if that has ended it."""
+        self._asked: tuple[object, tuple[str, int]] | None = None
+        """The argument and the place of the latest `sys.exit`."""
+        self._main_frame: FrameType | None = None
         self._later_hook: HookRun | None = None
 
     def in_main(self, original: Function, kind: Any, error: Any, frames: Any) -> None:
@@ -70,9 +75,16 @@ class Crashes:
             original(*arguments, **keywords)
         except SystemExit as leaving:
             if threading.get_ident() == threading.main_thread().ident:
-                *_, (outermost, _) = traceback.walk_stack(sys._getframe())
-                self._asked = leaving.code, outermost
+                self.note_main_frame()
+                self._asked = leaving.code, _place_of_call()
             raise
+
+    def note_main_frame(self) -> None:
+        """Keeps the program's outermost frame. At exit it shows whether the program ran to its end."""
+        if self._main_frame is None and threading.get_ident() == threading.main_thread().ident:
+            *_, (outermost, _) = traceback.walk_stack(sys._getframe())
+            if (outermost.f_globals.get("__name__"), outermost.f_code.co_name) in _TOP_LEVELS:
+                self._main_frame = outermost
 
     def guard_child(self, process: Any) -> None:
         """multiprocessing prints a child's exception itself, and `mp.spawn` hides it behind `sys.exit(1)`."""
@@ -92,6 +104,7 @@ class Crashes:
                 cause = leaving.__context__
                 if is_rank and isinstance(cause, Exception) and last.f_code.co_name == "_wrap":
                     self._report_in_child(cause, cause.__traceback__)
+                self.exit_place = self._asked[1] if self._asked else None
                 self._exits_with(leaving.code)
                 raise
             except Exception as error:
@@ -107,7 +120,7 @@ class Crashes:
     def at_exit(self) -> None:
         error, frames = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
         top = frames and (frames.tb_frame.f_globals.get("__name__"), frames.tb_frame.f_code.co_name)
-        is_uncaught = top in (("__main__", "<module>"), ("runpy", "_run_module_as_main"))
+        is_uncaught = top in _TOP_LEVELS
         if self._later_hook:
             self._later_hook.finish()
         if self.exit is not None or hasattr(sys, "ps1"):
@@ -116,11 +129,17 @@ class Crashes:
             # A hook that came later, such as rich's, has shown it and not passed it on.
             self._report(crash_as_shown(self._record(error, frames), "".join(self._emitter.epilogue)), False)
             self.exit = {"code": 1}
+        elif self._has_run_to_its_end():
+            return  # if it called `sys.exit`, it caught that and went on
         elif self._asked:
-            # The program may have caught the exit and gone on. Then its outermost frame ended by returning.
-            code, frame = self._asked
-            if not opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_"):
-                self._exits_with(code)
+            code, self.exit_place = self._asked
+            self._exits_with(code)
+        else:
+            self.exit = {"code_unknown": True}  # as after `raise SystemExit(main())`
+
+    def _has_run_to_its_end(self) -> bool:
+        frame = self._main_frame
+        return frame is not None and opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_")
 
     def _exits_with(self, code: object) -> None:
         """As Python takes the argument of `sys.exit`."""
@@ -193,3 +212,11 @@ def _record(logger: str, level: int, words: str, error: Any, frames: Any, **even
     summary = f"{type(error).__name__}: {safe_text(error)}".partition("\n")[0].removesuffix(": ")
     message, raised = words.replace("{}", summary, 1), (type(error), error, frames)
     return own_record(logger, level, message, places[-1], None, raised, **event)
+
+
+def _place_of_call() -> tuple[str, int]:
+    """The innermost line outside distlogcfg and argparse, which exits on the program's behalf."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if not is_ours(frame.f_code.co_filename) and frame.f_globals.get("__name__") != "argparse":
+            return frame.f_code.co_filename, line
+    return "distlogcfg", 0

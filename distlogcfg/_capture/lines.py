@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from logging import LogRecord
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from .._records.content import STANDARD, copy_of, exception_of, message_of
@@ -90,6 +91,13 @@ def message_text(record: LogRecord) -> str:
         return strip_escapes(record.getMessage())
     except (TypeError, ValueError, KeyError):  # the arguments do not fit, which `message_of` notes
         return message_of(record)
+
+
+def as_plain_text(record: LogRecord) -> str:
+    """The message, the fields and the traceback, with nothing escaped."""
+    fields = [f"{name}={safe_text(value)}" for name, value in sorted(_fields(record), key=itemgetter(0))]
+    text, exception = " ".join([message_text(record), *fields]), exception_of(record)
+    return f"{text}\n{exception['traceback']}" if exception else text
 
 
 def with_message(record: LogRecord, text: str) -> LogRecord:

@@ -67,7 +67,12 @@ class LogCalls:
     def _format_and_write(self, logger: Logger, route: Route, call: Call, extra: Any) -> bool:
         """The short cut beside a console formatter of the program's own. What that returns is its line."""
         name, level, path, line, template = call[:5]
-        if type(template) is not str or name == "py.warnings" or level >= logging.ERROR:
+        if (
+            not route.formatting
+            or type(template) is not str
+            or name == "py.warnings"
+            or level >= logging.ERROR
+        ):
             return False
         if self.emitter.outputs.has_twin_of(route.formatting):
             return False
@@ -77,11 +82,14 @@ class LogCalls:
         except unless_from_signal(Exception):
             return False
         text, is_theirs = None, level >= stock_level(logger)
-        for handler in route.running:
-            if handler is route.formatting:
-                text = _line_of(handler, record, is_theirs and level >= handler.level)
-            elif is_theirs:
+        is_asked_for = is_theirs and level >= route.formatting.level
+        for handler in route.running if is_theirs else ():
+            if handler is not route.formatting:
                 self._file([handler], record)
+            elif is_asked_for:
+                text = _line_of(handler, record, is_asked_for)
+        if not is_asked_for:  # it comes last, as it may change the record
+            text = _line_of(route.formatting, record, is_asked_for)
         layout = format_of(route.formatting)
         if text and holds_all(text, message, extra or (), layout):
             is_written = self.emitter.emit_call(name, level, message, (), extra, (path, line))

@@ -14,7 +14,7 @@ from time import time
 
 from .._records.content import SENDER, WRITTEN, copy_of, own_record, stamped
 from .._records.text import readable, strip_escapes
-from .._signals import quietly, unless_from_signal
+from .._signals import is_in_handler, quietly, unless_from_signal
 from .._sinks.emit import Emitter
 from .._sinks.job_console import Tap, job_console, observed_by, observer
 from .._sinks.outputs import stream_of
@@ -33,7 +33,7 @@ from .program_handlers import (
     only_writes,
     seen_on_console,
 )
-from .stock import is_clock_replaced
+from .stock import STAND_INS, is_clock_replaced
 from .turn import Turn
 
 WITHHELD = "[not shown: the program's own handler may mask this error, and did not write it]"
@@ -118,7 +118,9 @@ class Observation:
         """Sees what is written to stdout or stderr meanwhile. Returns whether it took the text."""
         if not self.is_open:
             return False  # a task that a handler started has inherited the context
-        turn = self._running[-1]
+        turn, writer = self._running[-1], sys._getframe(2)
+        if writer.f_globals is not vars(logging) and is_in_handler(writer, up_to=STAND_INS):
+            return False  # it has only interrupted the record
         if not (tap.is_bare or job_console.holds(tap.number)):
             turn.other_writes.append(text)
             turn.is_on_stdout = tap.number == 1
@@ -149,8 +151,12 @@ class Observation:
         line = turn.console_line()
         if line is None or self._is_settled:
             return False
-        is_fatal = self._made.levelno >= logging.CRITICAL and stream_of(turn.handler) is not None
-        return is_fatal or version_of(self._made, line).is_whole
+        if turn.handler and stream_of(turn.handler) is not None:
+            have_run = [other.handler for other in self._turns]
+            is_last = not any(is_console(other) for other in self._handlers if other not in have_run)
+            if self._made.levelno >= logging.CRITICAL or (is_last and turn.has_written_its_line()):
+                return True
+        return version_of(self._made, line).is_whole
 
     def _offer(self) -> None:
         """If levels kept the record from every console handler, gives it to those with the lowest level.
@@ -160,7 +166,7 @@ class Observation:
         if any(turn.console_writes or (turn.handler and is_console(turn.handler)) for turn in self._turns):
             return
         consoles = [handler for handler in self._handlers if is_console(handler) and only_writes(handler)]
-        if not consoles or not self._is_wanted():
+        if not consoles or not self._is_wanted() or self._may_be_kept_back(consoles):
             return
         level = max(self._made.levelno, min(handler.level for handler in consoles))
         self.is_offering = True
@@ -168,6 +174,14 @@ class Observation:
             if handler.level <= level:
                 with quietly(Exception):  # the program did not ask for this call
                     observed_by(self, handler.handle, self._theirs)
+
+    def _may_be_kept_back(self, consoles: list[Handler]) -> bool:
+        """Whether another handler hides or may hide what these consoles, with no mask, would show."""
+        if any(map(may_mask, consoles)):
+            return False
+        have_run = [turn.handler for turn in self._turns]
+        could_mask = any(may_mask(handler) for handler in self._handlers if handler not in have_run)
+        return could_mask or not all(turn.has_passed for turn in self._turns)
 
     def _is_wanted(self) -> bool:
         if SENDER in self._made.__dict__:

@@ -100,9 +100,8 @@ def may_format(handler: Handler) -> bool:
 
 def may_mask(handler: Handler) -> bool:
     """Whether any code of the program's might hide a part of the record."""
-    return (
-        may_format(handler) or has_own_filter(handler) or (is_console(handler) and not only_writes(handler))
-    )
+    has_own_emit = (is_console(handler) or isinstance(handler, FileHandler)) and not only_writes(handler)
+    return may_format(handler) or has_own_filter(handler) or has_own_emit
 
 
 def can_show_more(handlers: Iterable[Any], has_logger_filters: bool = False) -> bool:

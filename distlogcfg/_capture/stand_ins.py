@@ -22,11 +22,11 @@ from .log_calls import LogCalls, exception_info
 from .observation import observation_of
 from .program_handlers import has_own_filter, is_buffer, is_queue
 from .queues import identity_of
-from .stock import Function, is_stock, stock_level
+from .stock import STAND_INS, Function, is_stock, stock_level
 from .turn import Turn
 
 # structlog finds the caller by skipping the frames of modules whose names begin with "logging".
-__name__ = "logging.distlogcfg"
+__name__ = STAND_INS
 
 _FILTERS_REPLACE = sys.version_info >= (3, 12)
 """Whether a filter may return another record."""

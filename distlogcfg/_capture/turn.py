@@ -8,7 +8,7 @@ from logging import Handler, LogRecord
 from typing import Any
 
 from .._records.content import copy_of
-from .._sinks.job_console import Tap, job_console
+from .._sinks.job_console import Tap, job_console, observed_by
 from .._sinks.outputs import stream_of
 from .lines import Line
 from .program_handlers import format_of, has_own_formatter, has_stock_emit, is_rich, writes_records_whole
@@ -34,7 +34,7 @@ class Turn:
     def run_filters(self, handler: Handler, record: LogRecord) -> Any:
         """Returns what `handler.filter` does. What the filters change in the record, they change in ours."""
         before = dict(vars(record))
-        result = handler.filter(record)
+        result = observed_by(None, handler.filter, record)  # what a filter prints is not the record's line
         self.has_passed = bool(result)
         after = vars(result if isinstance(result, LogRecord) else record)
         changes = {name: value for name, value in after.items() if before.get(name, _ABSENT) is not value}
@@ -86,6 +86,12 @@ class Turn:
     def console_line(self) -> Line | None:
         text = "".join([text for _, text in self.console_writes])
         return self._line(text) if text and not text.isspace() else None
+
+    def has_written_its_line(self) -> bool:
+        """Whether all that its formatter gave it has arrived on the console."""
+        if self.formatted is None:
+            return self.handler is not None and has_stock_emit(self.handler)
+        return self.formatted in "".join(text for _, text in self.console_writes)
 
     def other_line(self) -> Line | None:
         """What it wrote elsewhere. If that could not be seen, it is what its formatter gave it."""

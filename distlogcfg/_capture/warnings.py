@@ -47,10 +47,10 @@ def show(
         original(*arguments)
         if has_own_format:  # its text went to the program's capture, where we cannot see what it masks
             record = with_message(record, category.__name__)
-    elif (has_own_format or is_stderr_wrapped()) and (text := text_written_by(original, *arguments)):
+    elif has_own_format or is_stderr_wrapped():
+        if not (text := text_written_by(original, *arguments)):
+            return  # the program's format has made nothing of it, or its wrapper has logged or dropped it
         record = version_of(record, Line(text, record)).record
         record.__dict__[WRITTEN] = True
-    elif has_own_format and not is_stderr_wrapped():
-        return  # the program's format has made nothing of it
     if levels.level(logger) <= logging.WARNING and logger.filter(record):
         (emitter.emit if is_on_console else emitter.file)(record)

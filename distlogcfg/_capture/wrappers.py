@@ -9,10 +9,11 @@ from typing import Any
 
 from .._records.content import WRITTEN, copy_of
 from .._records.text import holds, strip_escapes
-from .._sinks.console import Offer, is_wrapper, offer_to
+from .._signals import quietly
+from .._sinks.console import is_wrapper, offer_to
 from .._sinks.emit import Emitter
-from .._sinks.job_console import job_console, observed_by
-from .lines import with_message
+from .._sinks.job_console import Tap, job_console, observed_by
+from .lines import Line, as_plain_text, message_text, version_of, with_message
 from .stock import Function
 
 _TRACEBACK_KEYS = ("stack_trace", "error.stack_trace")
@@ -26,9 +27,17 @@ def is_stderr_wrapped() -> bool:
 
 def text_written_by(function: Function, *arguments: Any) -> str:
     """Calls the function, and takes what it writes to the console."""
-    offer = Offer()
-    observed_by(offer, function, *arguments)
-    return offer.arrived
+    written: list[str] = []
+
+    def take(tap: Tap, text: str) -> bool:
+        written.append(text)
+        return True
+
+    observed_by(take, function, *arguments)
+    if is_stderr_wrapped():
+        with quietly(Exception):  # a wrapper may keep its text until then
+            observed_by(take, sys.stderr.flush)
+    return "".join(written)
 
 
 def through_stderr(emitter: Emitter, record: LogRecord) -> LogRecord:
@@ -38,8 +47,12 @@ def through_stderr(emitter: Emitter, record: LogRecord) -> LogRecord:
         return record
     emitter.begin(record.created)
     line = (console or emitter.outputs.json_formatter).format(record) + "\n"
-    arrived = offer_to(sys.stderr, line, 2)
-    if arrived and not holds(strip_escapes(arrived), strip_escapes(line)):
+    if not holds(strip_escapes(line), message_text(record)):  # a mask cannot match what JSON has escaped
+        if arrived := offer_to(sys.stderr, as_plain_text(record) + "\n", 2):
+            record = version_of(record, Line(arrived, record)).record
+    elif (arrived := offer_to(sys.stderr, line, 2)) and not holds(
+        strip_escapes(arrived), strip_escapes(line)
+    ):
         record = _from_our_line(record, strip_escapes(arrived).strip())
     return copy_of(record, **{WRITTEN: True})
 

@@ -1,6 +1,9 @@
-"""Where the commands look for runs when they are given no path."""
+"""Where the commands look for runs when they are given no path, or a run's id."""
 
+import glob
 import os
+
+from .._identity.run_id import safe_name
 
 
 def default_folder() -> str:
@@ -17,3 +20,17 @@ def default_folder() -> str:
         except ValueError as error:
             warn([f"looking in ./logs, since the profile cannot be read: {error}"])
     return os.path.relpath(folder) if folder == os.path.abspath("logs") else folder or "logs"
+
+
+def located(names: list[str]) -> list[str]:
+    """The paths that a command's inputs stand for. One that is no path may be a run's id."""
+    return [_of_run_id(name) or name for name in names] or [default_folder()]
+
+
+def _of_run_id(name: str) -> str | None:
+    """A scheduler's job id also stands for the latest of its steps."""
+    if name == "-" or os.path.exists(name):
+        return None
+    folder = f"{default_folder()}/{safe_name(name)}"
+    steps = [path for path in glob.glob(f"{glob.escape(folder)}.*") if os.path.isdir(path)]
+    return folder if os.path.isdir(folder) else max(steps, key=os.path.getmtime, default=None)

@@ -15,7 +15,7 @@ from .._logs import codec
 from .._logs.discover import Inputs, run_folders
 from .._logs.record import Record, event_of, normalise
 from .._records.text import escape_controls
-from .folder import default_folder
+from .folder import located
 
 _ENDS = 64_000
 """How much of each end of a rank's file is searched for its state."""
@@ -60,7 +60,7 @@ class LiveRun:
     def __init__(self, name: str | None, may_guess: bool = True) -> None:
         if name and os.path.isfile(name):
             raise ValueError(f"{name} is a file; name the run's folder")
-        inputs = _choose(name or default_folder(), may_guess)
+        inputs = _choose(located([name] if name else [])[0], may_guess)
         for choice in inputs.choices:
             print(f"distlogcfg: {escape_controls(choice)}", file=sys.stderr)
         found = list(_ranks_in(inputs))

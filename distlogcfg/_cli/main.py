@@ -12,7 +12,7 @@ from .._levels import parse_level
 from .._profile.selectors import parse_selector
 from .._records.text import escape_controls
 
-_INPUTS = "a run folder, a DISTLOG_DIR (its newest job), log files, or - for standard input"
+_INPUTS = "a run folder, a run id, a DISTLOG_DIR (its newest job), log files, or - for standard input"
 
 
 class _Version(argparse.Action):
@@ -120,6 +120,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--since", metavar="TIME", help="ISO 8601 (UTC unless it says), or an age such as 10m"
     )
     command.add_argument("--until", metavar="TIME")
+    command.add_argument("--attempt", type=_at_least(0), metavar="N", help="only this attempt, from 0")
     command.add_argument("--follow", "-f", action="store_true", help="wait for new records and new files")
     command.add_argument("--group", action="store_true", help="fold what many ranks said together")
     command.add_argument("--json", action="store_true", help="write JSON lines")
@@ -128,7 +129,18 @@ def build_parser() -> argparse.ArgumentParser:
     command = add("report", "say why a job failed, with the proof and a next step", example)
     command.add_argument("inputs", nargs="*", metavar="INPUT", help=_INPUTS)
     command.add_argument("--json", action="store_true")
+    command.add_argument("--attempt", type=_at_least(0), metavar="N", help="from 0 (default: the last)")
     command.add_argument("--html", metavar="FILE", help="also write one self-contained page")
+
+    example = "distlogcfg run -- srun python train.py"
+    command = add(
+        "run", "run a job under a profile, and end its console with the verdict if it fails", example
+    )
+    command.add_argument("--profile", metavar="P", help="default: DISTLOG_PROFILE, or live")
+    command.add_argument(
+        "--verdict-file", metavar="PATH", help="also write the verdict there, in at most 4 KB"
+    )
+    command.add_argument("arguments", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
     command = add("runs", "list the runs in a folder, newest first", "distlogcfg runs logs")
     command.add_argument("folder", nargs="?", metavar="DIR", help="a DISTLOG_DIR")
@@ -136,7 +148,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     def add_live(name: str, about: str, example: str) -> argparse.ArgumentParser:
         command = add(name, about, example)
-        command.add_argument("run", nargs="?", metavar="RUN", help="a run folder or a DISTLOG_DIR")
+        command.add_argument("run", nargs="?", metavar="RUN", help="a run folder, a run id or a DISTLOG_DIR")
         command.add_argument("--ranks", type=ranks, help="such as 17, 0-3,8, last or local:0 (default: all)")
         return command
 

@@ -13,7 +13,7 @@ from .._logs.discover import Inputs
 from .._logs.read import Parser
 from .._report.data import Report, report_data
 from .._report.text import headline, sections
-from .folder import default_folder
+from .folder import located
 from .meter import Meter
 
 _PIECE = 256_000
@@ -21,7 +21,7 @@ _NOT_LOGS = re.compile(r"\.(py|sh|sbatch|slurm|ipynb|ya?ml|toml|cfg|ini|md|rst|h
 
 
 def report(arguments: argparse.Namespace) -> int:
-    inputs = Inputs(arguments.inputs or [default_folder()])
+    inputs = Inputs(located(arguments.inputs))
     unread = inputs.add_stack_dumps()
     if arguments.html and os.path.exists(arguments.html):
         for source in inputs.sources:
@@ -31,7 +31,11 @@ def report(arguments: argparse.Namespace) -> int:
     if not run.records:
         raise ValueError("the input holds no records")
     verdicts = diagnose(run, unread)
+    count = len(verdicts)
+    verdicts = verdicts[: checked_attempt(arguments.attempt, count) + 1]
     found = report_data(run, verdicts)
+    if len(verdicts) < count:
+        inputs.choices.append(f"This is attempt {len(verdicts) - 1}. The last is attempt {count - 1}.")
     found.update(inputs=inputs.folders or [it.path for it in inputs.sources], notes=inputs.choices)
     if arguments.html:
         from .._report.html import page
@@ -46,6 +50,14 @@ def report(arguments: argparse.Namespace) -> int:
     else:
         _show(found)
     return 1 if verdicts[-1].failure else 0
+
+
+def checked_attempt(asked: int | None, count: int) -> int:
+    """The number of the attempt that `--attempt` names, or of the last."""
+    if asked is not None and asked >= count:
+        known = "only attempt 0" if count == 1 else f"attempts 0 to {count - 1}"
+        raise ValueError(f"there is no attempt {asked}; the run has {known}")
+    return count - 1 if asked is None else asked
 
 
 def read_run(inputs: Inputs, with_activity: bool = False, has_meter: bool = True) -> RunIndex:

@@ -8,8 +8,8 @@ from typing import Any
 
 from .._diagnosis.verdict import diagnose
 from .._logs.discover import Inputs, run_folders
+from .._report.cutting import cut
 from .._report.data import overview
-from .._report.text import cut
 from . import screen
 from .folder import default_folder
 from .report import read_run
@@ -43,7 +43,7 @@ def _row(folder: str) -> dict[str, Any]:
         run = read_run(inputs, has_meter=False)
         if not any(it.first for it in run.processes):
             raise ValueError("it holds no records of a job")
-        found = overview(diagnose(run, set()))
+        found = overview(run, diagnose(run, set()))
     except Exception as error:  # one broken run must not hide the others
         found = {"status": "unreadable", "summary": f"It cannot be read: {error}."}
     return {**{key: found.get(key) for key in row}, "run": os.path.basename(os.path.abspath(folder))}

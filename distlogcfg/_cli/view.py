@@ -13,13 +13,13 @@ from .._logs.codec import loads
 from .._logs.discover import Inputs
 from .._logs.duplicates import Copies, may_overlap
 from .._logs.group import Grouper
-from .._logs.merge import Entry, merge, to_line
+from .._logs.merge import Entry, Keep, merge, to_line
 from .._logs.query import selection
 from .._logs.read import Parser
 from .._logs.record import Record, event_of
 from .._records.text import escape_controls, escape_in_json, render_text, speaker
 from .._sinks.streams import screen_of
-from .folder import default_folder
+from .folder import located
 from .meter import Meter
 
 _POLL = 0.25
@@ -28,7 +28,10 @@ _POLL = 0.25
 def view(arguments: argparse.Namespace) -> int:
     filters = ("ranks", "level", "logger", "role", "grep", "since", "until")
     keep = selection(*(getattr(arguments, name) for name in filters))
-    inputs = Inputs(arguments.inputs or [default_folder()], may_be_empty=arguments.follow)
+    paths = located(arguments.inputs)
+    if arguments.attempt is not None:
+        keep = _within_attempt(paths, arguments.attempt, keep)
+    inputs = Inputs(paths, may_be_empty=arguments.follow)
     for choice in inputs.choices:
         print(f"distlogcfg: {escape_controls(choice)}", file=sys.stderr)
     parsers = [Parser(source) for source in inputs.sources]
@@ -56,6 +59,35 @@ def view(arguments: argparse.Namespace) -> int:
                 printer.flush()
                 raise
             parsers += map(Parser, inputs.rescan())
+
+
+def _within_attempt(paths: list[str], number: int, keep: Keep | None) -> Keep:
+    """Narrows a selection to the records of one attempt. It reads the inputs once to find the attempts."""
+    from .._diagnosis.attempts import attempts_of
+    from .._diagnosis.liveness import is_alive
+    from .report import checked_attempt, read_run
+
+    inputs = Inputs(paths)
+    if any(source.is_stream for source in inputs.sources):
+        raise ValueError("--attempt reads its input twice, so it needs files and not a pipe")
+    run = read_run(inputs)
+    attempts = attempts_of(run.processes, run.has_files, is_alive)
+    checked_attempt(number, len(attempts))
+    if len({attempt.first for attempt in attempts}) < len(attempts):
+        raise ValueError("--attempt needs a run folder: this console's lines do not say which they belong to")
+
+    def start_of(later: int, rank: int | None) -> str:
+        """A rank's own start counts, since hosts' clocks differ."""
+        if not 0 < later < len(attempts):
+            return "~" if later else ""
+        process = attempts[later].ranks.get(-1 if rank is None else rank)
+        return process.first if process else firsts[later]
+
+    firsts = [attempt.first for attempt in attempts]
+    return lambda record, key: (
+        start_of(number, record["rank"]) <= key < start_of(number + 1, record["rank"])
+        and (keep is None or keep(record, key))
+    )
 
 
 class _Printer:

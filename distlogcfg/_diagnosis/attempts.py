@@ -6,6 +6,7 @@ processes belong to one attempt.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -14,6 +15,7 @@ from .non_ranks import non_ranks
 from .outcomes import IsAlive, outcome_of
 from .process_log import ProcessLog
 from .restarts import restart_positions
+from .told import CommandEnd
 
 _GRAVITY = ("exited", "unknown", "running", "terminated", "vanished", "followed", "failed")
 
@@ -23,6 +25,8 @@ class Attempt:
     ranks: dict[int, ProcessLog]
     others: list[ProcessLog] = field(default_factory=list)
     """Processes that are not ranks, and those that claimed a rank beside the one that stands for it."""
+    commands: list[CommandEnd] = field(default_factory=list)
+    """How each `distlogcfg run` around it ended."""
 
     @property
     def processes(self) -> list[ProcessLog]:
@@ -43,7 +47,9 @@ class Attempt:
         )
 
 
-def attempts_of(processes: list[ProcessLog], has_files: bool, is_alive: IsAlive) -> list[Attempt]:
+def attempts_of(
+    processes: list[ProcessLog], has_files: bool, is_alive: IsAlive, commands: Sequence[CommandEnd] = ()
+) -> list[Attempt]:
     """In order. There is always at least one."""
     others = non_ranks(processes)
     claimants = sorted((it for it in processes if it not in others), key=lambda it: (it.first, it.attempt))
@@ -52,6 +58,9 @@ def attempts_of(processes: list[ProcessLog], has_files: bool, is_alive: IsAlive)
     for process, alive in others.items():
         for number, part in _parts(process, alive, firsts).items():
             attempts[number].others.append(part)
+    for end in commands:
+        if begun := [attempt for attempt in attempts if attempt.first <= end.record["time"]]:
+            begun[-1].commands.append(end)
     return (
         attempts
         if any(process.start for process in processes)
@@ -91,7 +100,7 @@ def _parts(process: ProcessLog, alive: str, firsts: list[str]) -> dict[int, Proc
     for clue in process.clues:
         clues[min(number_at(clue.record["time"]), final) if process.has_main else final].append(clue)
     own = _with_clues(process, clues.pop(final, []))
-    earlier = replace(process, start=None, end=None, last="", last_words=None, topics=Counter())
+    earlier = replace(process, start=None, end=None, told=None, last="", last_words=None, topics=Counter())
     return {**{number: replace(earlier, clues=it) for number, it in clues.items()}, final: own}
 
 

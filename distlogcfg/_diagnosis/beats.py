@@ -10,6 +10,7 @@ from .._logs.times import seconds_of
 
 RECENT = 24
 _HISTORY = 96
+_FULL = 0.9
 
 
 class Stay(NamedTuple):
@@ -54,6 +55,15 @@ class Beats:
     @property
     def all(self) -> list[Beat]:
         return [*self._earlier, *self.recent]
+
+    @property
+    def had_run_out_of_memory(self) -> bool:
+        """Whether the host or the cgroup was nearly full, or would have been by the next beat."""
+        beats = [beat for beat in self.recent if beat.memory]
+        if not (beats and (used := beats[-1].used) and (limit := beats[-1].limit)):
+            return False
+        growth = used - (beats[-2:][0].used or used)
+        return used >= _FULL * limit or used + growth >= limit
 
 
 def _beat_of(record: Record) -> Beat:

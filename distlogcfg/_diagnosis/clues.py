@@ -60,6 +60,8 @@ class Clue:
     """Whether the input shows that the job lived through it."""
     was_survived: bool = False
     """Whether the job had gone on working after the same message before."""
+    is_result: bool = False
+    """Whether it came of a signal that was sent to end the job."""
     before: list[Record] = field(default_factory=list)
     """For a launcher's line: what the program wrote just before."""
 
@@ -74,6 +76,10 @@ class Clue:
     @property
     def cause(self) -> str:
         return self.signature.cause if self.signature else ""
+
+    @property
+    def proves_hardware(self) -> bool:
+        return self.signature is not None and self.signature.proves_hardware
 
     @property
     def time(self) -> str | None:
@@ -213,7 +219,7 @@ def exception_lines(record: Record) -> list[str]:
 
 def is_fatal(clue: Clue) -> bool:
     """Whether it shows that its process ended badly, as far as the record and what follows it tell."""
-    if clue.was_outlived:
+    if clue.was_outlived or clue.is_result:
         return False
     if clue.kind is Kind.CRASH:
         return clue.record["role"] in ("main", "launcher") and "thread" not in event_of(clue.record)

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from .clues import Clue
+from .process_log import ASKED_FOR
 from .signatures import Role
-
-_ASKED = frozenset({-1, -2, -15, 129, 130, 143})
-"""SIGHUP, SIGINT and SIGTERM, as Python and as a shell give them."""
 
 
 def own_exits(clues: Sequence[Clue], waiting: Collection[int]) -> list[Clue]:
@@ -21,7 +19,7 @@ def own_exits(clues: Sequence[Clue], waiting: Collection[int]) -> list[Clue]:
     for clue in clues:
         if clue.role is Role.OUTSIDE and clue.cause != "host-oom":
             ending.add(clue.source)
-        if clue.role is not Role.EXIT or clue.code in _ASKED or clue.rank in waiting:
+        if clue.role is not Role.EXIT or clue.code in ASKED_FOR or clue.rank in waiting:
             continue
         is_after_waiting = first_symptom is not None and not clue.precedes(first_symptom)
         if clue.code == -9 and (clue.source in ending or (clue.rank is None and is_after_waiting)):
@@ -32,7 +30,3 @@ def own_exits(clues: Sequence[Clue], waiting: Collection[int]) -> list[Clue]:
             ending.add(clue.source)
         found.append(clue)
     return found
-
-
-def is_asked_for(code: int | None) -> bool:
-    return code in _ASKED

@@ -52,6 +52,7 @@ def explain(
         record=clue.record,
         host=clue.record["host"] or best.record["host"] or (exited.found.get("host") if exited else None),
         time=clue.time,
+        is_bug=signature.is_bug,
         proves_failure=proves_failure,
     )
 

@@ -59,6 +59,8 @@ class Finding:
     time: str | None = None
     kind: str = "crashed"
     exit_code: int | None = None
+    is_bug: bool = False
+    """It is the program's own mistake, though its cause is not always one."""
     proves_failure: bool = True
     """If not, it only explains a failure that something else shows."""
     waits: list[dict[str, Any]] = field(default_factory=list)

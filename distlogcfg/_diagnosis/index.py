@@ -13,10 +13,12 @@ from .._logs.templates import SAME_DIGITS
 from .aftermath import Totals, note_aftermath
 from .clues import clues_in, may_be_clue
 from .noise_counts import NoiseCounts
+from .non_finite import Sighting, is_followed_field
 from .process_log import ProcessLog, Topic
 from .roster import Roster
 from .signatures import Role
-from .traits import Traits, filters_ranks, fold, has_non_finite_loss, stated_world_size, step_of, traits_of
+from .told import CommandEnd, command_end, note_endings
+from .traits import Traits, filters_ranks, fold, stated_world_size, step_of, traits_of
 
 _MAX_TOPICS = 300
 """Distinct warnings kept for one process, and as many errors."""
@@ -40,6 +42,12 @@ class RunIndex:
         """As some line states it."""
         self.is_filtered = False
         """Whether torchrun was told to show only some ranks."""
+        self.has_gaps = False
+        """Whether the middle of some file was passed over."""
+        self.commands: list[CommandEnd] = []
+        self._endings: list[Record] = []
+        self._empty_stack_files: set[tuple[str, int]] = set()
+        """The host and the pid of each."""
         self._work: list[float] = []
         """For each source, how many of its lines showed work being done."""
         self._last_logged: list[int] = []
@@ -55,6 +63,9 @@ class RunIndex:
         self._roster.begin(source)
         self.has_files |= source.is_rank_file
         self._has_rank_files |= source.is_rank_file
+        self.has_gaps |= source.has_gap
+        if source.path.endswith(".stack") and "pid" in source.hints and not source.size():
+            self._empty_stack_files.add((source.hints["host"], source.hints["pid"]))
         self._work.append(0)
         self._last_logged.append(-1)
         self._recent.clear()
@@ -65,6 +76,10 @@ class RunIndex:
 
     def finish(self) -> None:
         note_aftermath(self.processes, list(map(Totals, self._work, self._last_logged)))
+        note_endings(self._endings, self.processes)
+        self.commands = list(filter(None, map(command_end, self._endings)))
+        for process in self.processes:
+            process.has_empty_stack_file = (process.host, process.pid) in self._empty_stack_files
 
     def add(self, batch: Batch) -> None:
         """Start records cut a batch into stretches in which each pid stays one process."""
@@ -85,6 +100,11 @@ class RunIndex:
                     process.end, self.has_files = record, True
                 if event == "detach":
                     self._roster.forget(process)
+            elif event in ("ended", "verdict"):  # a verdict quotes errors, and is none itself
+                self._stretch(batch, begin, index)
+                begin = index + 1
+                if event == "ended" and record["time"]:
+                    self._endings.append(record)
             elif event == "heartbeat" and record["time"]:
                 self._roster.process_of(record).beats.add(record)
             elif event == "reconfigure":
@@ -132,8 +152,15 @@ class RunIndex:
         traits = {at: self._note_routine(records, at, texts[at], counts[lines[at]], begin) for at in ends}
         unusual = {lines[at] for at in ends if traits[at].needs_reading}
         to_read = [at for at, line in enumerate(lines) if line in unusual] if unusual else []
-        if bad := _with_bad_loss(records, ends):
-            to_read = sorted({*to_read, *bad})
+        if (
+            any(own.may_be_non_finite for own in traits.values())
+            or any(process.non_finite.lasting for process in processes.values())
+            or _may_have_non_finite_field(records, ends)
+        ):
+            for at, shape in enumerate(shapes):
+                self._note_values(
+                    processes[shape], records, at, batch.keys[begin + at], self.records + begin + at
+                )
         work = [self._work[-1] + len(records)]
         if to_read or batch.lines is None:
             worth = {lines[at]: it.work for at, it in traits.items()}
@@ -208,15 +235,21 @@ class RunIndex:
             self.is_filtered |= filters_ranks(record)
             if size := stated_world_size(record):
                 self.world_size = max(size, self.world_size or 0) if kind is Kind.NCCL else size
-        if kind in _PROGRAMS and process.non_finite is None and has_non_finite_loss(record):
-            process.non_finite = {"rank": record["rank"], "step": self._step_at(process, records, at)}
-            process.non_finite.update(time=record["time"] or key or None, at=position)
         if may_be_clue(record, kind):
             self._note_clues(process, records, at, key, position, work)
         level = level_number(record["level"])
         has_words = any(map(str.isalnum, record["message"]))
         if has_words and (level >= logging.ERROR or (level >= logging.WARNING and kind is not Kind.STACK)):
             self._note_topic(process, record, level >= logging.ERROR)
+
+    def _note_values(
+        self, process: ProcessLog, records: list[Record], at: int, key: str, position: int
+    ) -> None:
+        record = records[at]
+        if kind_of(record) in _PROGRAMS:
+            for name, value in process.non_finite.note(record):
+                step, time = self._step_at(process, records, at), record["time"] or key or None
+                process.non_finite.add(Sighting(name, value, record["rank"], step, time, position))
 
     def _note_clues(
         self, process: ProcessLog, records: list[Record], at: int, key: str, position: int, work: float
@@ -262,14 +295,12 @@ def _without_digits(records: list[Record]) -> list[bytes]:
     return [it["message"].encode("ascii", "replace").translate(SAME_DIGITS) for it in records]
 
 
-def _with_bad_loss(records: list[Record], samples: list[int]) -> list[int]:
+def _may_have_non_finite_field(records: list[Record], samples: list[int]) -> bool:
     """JSON has no NaN, so such a field is text. The samples, and one record of each length, show which fields
     there are."""
     some = [*map(records.__getitem__, samples), *dict(zip(map(len, records), records, strict=True)).values()]
-    for key in {key for keys in set(map(tuple, some)) for key in keys if "loss" in key.lower()}:
-        if str in set(map(type, map(dict.get, records, repeat(key)))):
-            return [at for at, it in enumerate(records) if "distlog" not in it and has_non_finite_loss(it)]
-    return []
+    keys = {key for keys in set(map(tuple, some)) for key in keys if is_followed_field(key)}
+    return any(str in set(map(type, map(dict.get, records, repeat(key)))) for key in keys)
 
 
 def _mark_activity(

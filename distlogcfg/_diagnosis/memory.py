@@ -9,7 +9,6 @@ from .beats import Beat
 from .findings import Finding
 from .run_state import RunState
 
-_FULL = 0.9
 _ADVICE = (
     "Look for what grows from step to step, or ask for more host memory. dmesg or sacct can confirm the kill."
 )
@@ -24,27 +23,21 @@ def with_memory(finding: Finding, state: RunState) -> Finding:
     known = {it: own for it in ranks if (own := [b for b in state.attempt.ranks[it].beats.all if b.memory])}
     if not known:
         return finding
-    rank = max(known, key=lambda it: (_ran_out(known[it]), known[it][-1].memory))
+    rank = max(
+        known, key=lambda it: (state.attempt.ranks[it].beats.had_run_out_of_memory, known[it][-1].memory)
+    )
     whose = "its" if finding.ranks else f"rank {rank}'s"
     figures = f"{whose} memory {_trend(known[rank])}"
     finding = replace(finding, evidence=[*finding.evidence, figures])
     if finding.cause == "host-oom":
         return replace(finding, summary=f"{finding.summary.rstrip('.')}: {figures}.")
-    if not _ran_out(known[rank]):
+    if not state.attempt.ranks[rank].beats.had_run_out_of_memory:
         return finding
     what = f"Rank {rank} was killed" if finding.ranks else "The job was killed"
     what = f"A DataLoader worker of rank {rank} was killed" if finding.cause == "worker-died" else what
     return replace(
         finding, cause="host-oom", advice=_ADVICE, summary=f"{what}, probably out of memory: {figures}."
     )
-
-
-def _ran_out(beats: Sequence[Beat]) -> bool:
-    """Whether the host or the cgroup was nearly full, or would have been by the next beat."""
-    last, before = beats[-1], beats[-2:][0]
-    if not (last.used and last.limit):
-        return False
-    return last.used >= _FULL * last.limit or 2 * last.used - (before.used or last.used) >= last.limit
 
 
 def _trend(beats: Sequence[Beat]) -> str:

@@ -2,16 +2,31 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._logs.record import Record, event_of
 from .activity import Activity
 from .beats import Beats
 from .clues import Clue
+from .non_finite import NonFinite
 
 Topic = tuple[str, str, str]
 """A level, a logger, and a message with its numbers taken out."""
+INTERRUPTED = frozenset({-2, 130})
+"""The exit codes after SIGINT, as Python and as a shell give them."""
+ASKED_FOR = INTERRUPTED | {-1, 129, -15, 143}
+"""Those, and the codes after SIGHUP and SIGTERM."""
 _KEPT = 10
+
+
+class Told(NamedTuple):
+    """What a process's parent recorded of its end."""
+
+    code: int | None
+    """Negative for a signal. None if not even SIGKILL ended it."""
+    asked_at: str
+    """When it was asked to end. Empty if it ended by itself."""
+    record: Record
 
 
 @dataclass(eq=False)
@@ -44,8 +59,9 @@ class ProcessLog:
     """When it moved again after that stall or answer."""
     step: Any = None
     is_step_bound: bool = False
-    non_finite: Record | None = None
-    """The rank, step and time of its first loss that was NaN or infinite."""
+    non_finite: NonFinite = field(default_factory=NonFinite)
+    told: Told | None = None
+    has_empty_stack_file: bool = False
     clues: list[Clue] = field(default_factory=list)
     topics: Counter[Topic] = field(default_factory=Counter)
     activity: Activity | None = None
@@ -60,6 +76,34 @@ class ProcessLog:
     def ending(self) -> str | None:
         """`exit` or `detach`, if it has an end record."""
         return event_of(self.end or {}).get("event")
+
+    @property
+    def records_endings(self) -> bool:
+        """Whether its release says so when it does not know an exit code. That came with `command`."""
+        return self.start_fact("command") is not None
+
+    @property
+    def exit_code(self) -> int | None:
+        """None if nobody recorded it. A server that cleaned up and then raised SIGTERM again counts as 0."""
+        end, told = event_of(self.end or {}), self.told
+        if end.get("stopped"):
+            return 0
+        own: int | None = end["code"] if type(end.get("code")) is int else None
+        if own is None and self.ending == "exit" and self.records_endings and not end.get("code_unknown"):
+            own = 0
+        if told is None or (self.end and told.asked_at and (told.code or 0) < 0):
+            return own  # a signal may come while it is already shutting down
+        return told.code
+
+    @property
+    def record_of_end(self) -> Record | None:
+        """Its own, or else its parent's."""
+        return self.end or (self.told.record if self.told else None)
+
+    @property
+    def left_when_asked(self) -> bool:
+        asked_at = self.told.asked_at if self.told else ""
+        return bool(asked_at) and (self.end is None or asked_at < self.end["time"])
 
     def start_fact(self, key: str) -> Any:
         return event_of(self.start or {}).get(key)

@@ -1,34 +1,21 @@
-"""One attempt as the detectors see it. The clock and what is alive come in from outside."""
+"""One attempt as the detectors see it. `assembly.py` builds it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
-from .._logs.record import Kind, Record, event_of
+from .._logs.record import Record, event_of
 from .._logs.times import seconds_of
-from .._waits.calls import MAX_WORLD
 from .attempts import Attempt
 from .clues import Clue, is_fatal
 from .exits import own_exits
 from .hangs.graph import LONG_WAIT
-from .liveness import RECENT, patience_for, period_of
-from .outcomes import IsAlive, Outcome, outcome_of
+from .outcomes import Outcome
 from .process_log import ProcessLog
 from .signatures import Role
 
 _SILENT = 300.0
 """Seconds of silence after which a job whose pace is not known had been hanging."""
-
-
-class Machine(NamedTuple):
-    """What the reader's own machine knows."""
-
-    host: str
-    now: float
-    is_alive: IsAlive
-    silence_of: Callable[[ProcessLog, float], float]
 
 
 @dataclass
@@ -76,6 +63,24 @@ class RunState:
         """A console does not show that ranks are alive, but only that nothing has ended."""
         is_over = self.ranks("failed", "followed", "terminated") or self.fatal
         return bool(self.ranks("running", "unknown")) and not is_over
+
+    @property
+    def unknown_codes(self) -> list[int]:
+        """The ranks that shut down, and say that they do not know with which exit code."""
+        exited = (rank for rank in sorted(self.ranks("exited")) if self.outcomes[rank].code is None)
+        return [rank for rank in exited if self.attempt.ranks[rank].records_endings]
+
+    @property
+    def has_every_ending(self) -> bool:
+        return len(self.outcomes) >= (self.world_size or 0) and not self.ranks("running", "unknown")
+
+    @property
+    def has_stopped_cleanly(self) -> bool:
+        """Whether a signal asked the job to end, no more is known of why, and every rank then exited well."""
+        ranks, causes = self.attempt.ranks.values(), {clue.cause for clue in self.with_role(Role.OUTSIDE)}
+        was_asked = causes or any(event_of(process.end or {}).get("stopped") for process in ranks)
+        are_well = all((own.state, own.code) == ("exited", 0) for own in self.outcomes.values())
+        return bool(ranks and was_asked) and are_well and causes <= {"signal"} and not self.never_started
 
     def stalls(self) -> dict[int, Record]:
         """For each rank, the stall from which it did not recover. Crashing is no recovery."""
@@ -137,73 +142,3 @@ def _still(snapshot: Record) -> float:
 def began(snapshot: Record) -> float:
     """When its rank last made progress."""
     return seconds_of(snapshot["time"]) - _still(snapshot)
-
-
-def run_state(attempt: Attempt, has_files: bool, unread: set[int], machine: Machine) -> RunState:
-    """`unread` are the ranks whose files exist but were not given."""
-    outcomes = {
-        rank: outcome_of(it, has_files, machine.is_alive) for rank, it in sorted(attempt.ranks.items())
-    }
-    others = {it: outcome_of(it, has_files, machine.is_alive) for it in attempt.others if it.start}
-    state = RunState(attempt, has_files, outcomes, others, machine.now, attempt.world_size)
-    _judge_other_hosts(state, machine)
-    state.clues = sorted((clue for it in attempt.processes for clue in it.clues), key=lambda it: it.position)
-    if has_files and not any(it.start_fact("some_ranks") for it in attempt.ranks.values()):
-        size = min(attempt.world_size or 0, MAX_WORLD)
-        state.never_started = [rank for rank in range(size) if rank not in outcomes and rank not in unread]
-    _name_tasks(state)
-    if any(it.start for it in attempt.processes):
-        # torchrun says this of every failure, so it may be of an earlier attempt. The ranks say more.
-        state.clues = [it for it in state.clues if it.name != "torchrun"]
-    return state
-
-
-def _judge_other_hosts(state: RunState, machine: Machine) -> None:
-    """A process on another host has no end record while it runs, and none after it was killed."""
-    attempt, outcomes, running = state.attempt, state.outcomes, Outcome("running")
-    unseen = {
-        rank: it
-        for rank, it in attempt.ranks.items()
-        if it.host != machine.host and outcomes[rank].state == "vanished"
-    }
-    beating = {rank: it for rank, it in unseen.items() if period_of(it.live)}
-    silences = {rank: machine.silence_of(it, machine.now) for rank, it in beating.items()}
-    state.late = {rank: it for rank, it in silences.items() if it > patience_for(beating[rank].live)}
-    states = {it.state for it in outcomes.values()}
-    if beating:
-        # While others live, a rank with a late beat may be stopped, or hold the GIL.
-        is_live = len(state.late) < len(beating) or "running" in states
-        is_unharmed = states <= {"vanished", "running", "exited"}
-    else:
-        is_recent = bool(attempt.last) and machine.now - seconds_of(attempt.last) < RECENT
-        is_live = is_recent or any(it.stall and not it.resumed for it in attempt.ranks.values())
-        is_unharmed = states <= {"vanished", "running"}
-    if is_live:
-        state.others.update(
-            {
-                it: running
-                for it, own in state.others.items()
-                if own.state == "vanished" and it.host != machine.host
-            }
-        )
-        outcomes.update(dict.fromkeys(unseen if is_unharmed else (), running))
-
-
-def _name_tasks(state: RunState) -> None:
-    """srun's tasks are ranks, unless each of them is a launcher for its node."""
-    tasks = [it for it in state.clues if "task" in it.found]
-    inner = {it.name for it in state.clues if it.role is Role.EXIT} - {"srun", "shell", "failed step"}
-    has_torchrun = any(
-        it.kind is Kind.LAUNCHER and it.record["logger"].startswith("torch") for it in state.clues
-    )
-    hosts = {int(it.found["task"]): it.found.get("host") for it in tasks}
-    is_one_for_each_host = hosts.get(0, "") != hosts.get(1, "") and {0, 1} <= hosts.keys()
-    if (
-        inner
-        or has_torchrun
-        or (is_one_for_each_host and max(state.outcomes, default=0) >= 2 * max(hosts) + 1)
-    ):
-        return
-    if {it.start_fact("launcher") for it in state.attempt.processes} <= {"slurm", None}:
-        for clue in tasks:
-            clue.rank = int(clue.found["task"])

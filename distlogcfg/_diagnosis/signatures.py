@@ -39,6 +39,12 @@ class Signature(NamedTuple):
     """A line close by that fits an earlier entry says more."""
     says_little: bool = False
     """Then that line, and not this one, opens the report."""
+    is_bug: bool = False
+    """It is the program's own mistake, though its cause is not always one."""
+    proves_hardware: bool = False
+    """It proves a fault in the hardware of the host that wrote it."""
+    is_also_recorded: bool = False
+    """A launcher prints it of an exit that it also records. The record takes its place."""
     strength: Strength = Strength.ENDED
     """For an ending from outside: how much it explains."""
     sentence: str = "The job was ended from outside."
@@ -63,10 +69,18 @@ SIGNATURES = (
     # A process's own faults, the specific ones first.
     Signature(
         "hardware", CAUSE, "hardware", ANYWHERE,
-        r"uncorrectable (?:ECC|NVLink)|ECC error|fallen off the bus|\bXid\b.*: \d+|GPU is lost|HW Exception"
-        r"|Invalid access of peer GPU memory over nvlink",
+        r"[Uu]ncorrect(?:able|ed) (?:ECC|NVLink)|double.bit ECC|fallen off the bus|GPU is lost"
+        r"|\bXid\b.{0,40}: (?:48|63|64|74|79|92|94|95|119|120)\b",
         "The GPU or its link is faulty. Exclude that node, and tell its administrators.",
         "RuntimeError: CUDA error: uncorrectable ECC error encountered",
+        proves_hardware=True,
+    ),
+    Signature(
+        "hardware or a kernel", CAUSE, "hardware", ANYWHERE,
+        r"ECC error|\bXid\b.*: \d+|HW Exception|Invalid access of peer GPU memory over nvlink",
+        "The GPU may be faulty, or a kernel may have misused it. Have the node checked if it happens there "
+        "again.",
+        "RuntimeError: CUDA error: Invalid access of peer GPU memory over nvlink or a hardware error",
     ),
     # What NCCL really met, which its generic error hides.
     Signature(
@@ -76,6 +90,7 @@ SIGNATURES = (
         "GPU.",
         "a01:7:9 [0] init.cc:1 NCCL WARN Duplicate GPU detected : rank 0 and rank 1 both on CUDA device "
         "3b000",
+        is_bug=True,
     ),
     Signature(
         "driver mismatch", CAUSE, "gpu-error", ANYWHERE,
@@ -145,6 +160,7 @@ SIGNATURES = (
         "A kernel's check failed, mostly on an index or a label that is out of range. "
         "CUDA_LAUNCH_BLOCKING=1 shows the line.",
         "RuntimeError: CUDA error: device-side assert triggered",
+        is_bug=True,
     ),
     Signature(
         "gpu error", CAUSE, "gpu-error", ERRORS,
@@ -414,7 +430,7 @@ SIGNATURES = (
         f"{_CANCELLED} ***",
         sentence="{scheduler} cancelled {job}.",
     ),
-    Signature(
+    CTRL_C := Signature(
         "ctrl-c", OUTSIDE, "interrupted", RAISED | LAUNCHER | {Kind.LOG, Kind.TEXT},
         r"(?m:^)KeyboardInterrupt\b|Received (?:Signals\.SIGINT|2) death signal|got signal: 2\b|^\^C"
         r"|Main process received SIGINT",
@@ -422,7 +438,7 @@ SIGNATURES = (
         "KeyboardInterrupt",
         sentence="The job was interrupted by Ctrl-C or SIGINT.",
     ),
-    Signature(
+    HANG_UP := Signature(
         "hang-up", OUTSIDE, "signal", RAISED | LAUNCHER,
         r"Received (?:Signals\.SIGHUP|1) death signal|got signal: 1\b",
         "The terminal or the ssh connection closed (SIGHUP). Use tmux or a scheduler: nohup does not protect "
@@ -430,7 +446,7 @@ SIGNATURES = (
         "W0203 12:00:03.1 700 torch/distributed/elastic/agent/server/api.py:704] Received 1 death signal",
         sentence="The job was ended from outside, by SIGHUP.",
     ),
-    Signature(
+    OTHER_SIGNAL := Signature(
         "signal", OUTSIDE, "signal", RAISED | LAUNCHER,
         r"Received (?:Signals\.)?(?P<signal>\w+) death signal"
         r"|SignalException: Process \d+ got signal: (?P<signal_>\d+)"
@@ -455,12 +471,14 @@ SIGNATURES = (
         _LOOK_ABOVE,
         "E0203 12:00:04.1 700 torch/distributed/elastic/multiprocessing/api.py:986] failed (exitcode: -6) "
         "local_rank: 1",
+        is_also_recorded=True,
     ),
     Signature(
         "torchrun's table", EXIT, "exit", RAISED | LAUNCHER,
         r"ChildFailedError|its table of failed ranks",
         _LOOK_ABOVE,
         "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: ",
+        is_also_recorded=True,
     ),
     Signature(
         "mp.spawn", EXIT, "exit", RAISED,
@@ -563,6 +581,8 @@ EXCEPTION = Signature(
     "Start from the last frame of the traceback that is in your code.", "",
 )  # fmt: skip
 """For an error that fits no entry."""
+RECORDED_EXIT = Signature("recorded exit", EXIT, "exit", LAUNCHER, "", _LOOK_ABOVE, "")
+"""For an exit that the process's parent recorded."""
 FATAL_SIGNAL = EXCEPTION._replace(
     name="fatal signal",
     cause="signal",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from .._logs.record import Kind, Record
 from .clues import may_be_clue
+from .non_finite import may_be_in_text
 
 _NUMBERS = re.compile(r"0x[0-9a-fA-F]+|(?<![A-Za-z])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|\d+")
 _WORK = re.compile(
@@ -15,10 +16,6 @@ _STEP = re.compile(
     r"""(?i)(?<![a-z_])(?:global_)?(?:step|iter|iteration)["']?[\s:=\[(#]*(\d{1,12})\b(?!\.\d)"""
 )
 _BAR = re.compile(r"(?:\| *|: |^)(\d{1,12})/\d")
-_NON_FINITE = re.compile(
-    r"""(?i)(?<!best.)(?<!min.)loss\w*["']?(?: is| was|\s*[:=])?\s*(?:tensor\()?["']?[-+]?"""
-    r"""(?:nan|inf|infinity)\b|\b(?:nan|non-finite) loss"""
-)
 _WORLD = re.compile(
     r"""(?i)(?<!local.)(?<!group.)(?<!parallel.)(?<![*/x] )(?<![*/])"""
     r"""world[ _]size["']?\s*[:=.]*\s*["']?(\d{1,8})\b"""
@@ -35,6 +32,7 @@ class Traits(NamedTuple):
     """1 for a line about training, and a little for any other routine record."""
     has_step: bool
     needs_reading: bool
+    may_be_non_finite: bool
 
 
 def fold(message: str) -> str:
@@ -60,17 +58,17 @@ def traits_of(record: Record, kind: Kind, is_routine: bool) -> Traits:
         else 0
     )
     needs_reading = states_fact or not is_routine or is_clue
-    return Traits(folded, work, is_own and (has_step or kind is Kind.PROGRESS), needs_reading)
+    return Traits(
+        folded, work, is_own and (has_step or kind is Kind.PROGRESS), needs_reading, may_be_in_text(message)
+    )
 
 
 @lru_cache(4096)
 def _read(message: str) -> tuple[str, bool, bool, bool]:
     lower = message.lower()
     states_fact = (
-        (("nan" in lower or "inf" in lower or "finite" in lower) and _NON_FINITE.search(message))
-        or (("world" in lower or "nranks" in lower or "processes" in lower) and _WORLD.search(message))
-        or _FILTER.search(message)
-    )
+        ("world" in lower or "nranks" in lower or "processes" in lower) and _WORLD.search(message)
+    ) or _FILTER.search(message)
     has_step = ("step" in lower or "iter" in lower) and _STEP.search(message)
     return fold(message), bool(_WORK.search(message)), bool(has_step), bool(states_fact)
 
@@ -91,13 +89,3 @@ def stated_world_size(record: Record) -> int | None:
 
 def filters_ranks(record: Record) -> bool:
     return bool(_FILTER.search(record["message"]))
-
-
-def has_non_finite_loss(record: Record) -> bool:
-    in_field = any(
-        "loss" in key.lower()
-        and "best" not in key.lower()
-        and str(value).lower().lstrip("-") in ("nan", "inf", "infinity")
-        for key, value in record.items()
-    )
-    return in_field or bool(_NON_FINITE.search(record["message"][:2000]))

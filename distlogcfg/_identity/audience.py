@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 import stat
 
 from .._signals import unless_from_signal
 from .console import file_id, read_proc
+from .torchrun_options import option
 
 EVERYONE = ""
 
@@ -32,15 +32,8 @@ def _is_copied_by_torchrun() -> bool:
     folder = os.path.dirname(os.environ.get("TORCHELASTIC_ERROR_FILE", ""))
     if not folder or file_id(2) != file_id(f"{folder}/stderr.log"):
         return False
-    command, local_rank = read_proc(os.getppid(), "cmdline"), os.path.basename(folder)
-    tee, chosen = _option(command, "tee", "-t"), _option(command, "local_ranks_filter")
+    command, local_rank = read_proc(os.getppid(), "cmdline").split("\0"), os.path.basename(folder)
+    tee = option(command, os.environ, "tee", "-t").split(",")
+    chosen = option(command, os.environ, "local_ranks_filter").replace(" ", "")
     is_teed = any(item in ("2", "3", f"{local_rank}:2", f"{local_rank}:3") for item in tee)
-    return is_teed and (not chosen or local_rank in chosen)
-
-
-def _option(command: str, name: str, *short: str) -> list[str]:
-    """The comma-separated values of one of torchrun's options, which a `PET_` variable may also give."""
-    spellings = "|".join(["--" + name.replace("_", "[-_]"), *short])
-    given = re.search(f"\0(?:{spellings})[=\0]([^\0]*)", command)
-    text = given[1] if given else os.environ.get(f"PET_{name.upper()}", "")
-    return [item.strip() for item in text.split(",") if item.strip()]
+    return is_teed and (not chosen or local_rank in chosen.split(","))

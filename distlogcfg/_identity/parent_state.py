@@ -43,6 +43,10 @@ class ProcessState(NamedTuple):
     """The pid of this process or of its nearest ancestor, whichever has the role `main`."""
     parent: int | None = None
     """What `main` was before this process took it."""
+    command: Sequence[str] = ()
+    """The command line of this process, or of the one whose multiprocessing started it."""
+    applied: str | None = None
+    """Under `distlogcfg run`, the file to which a process writes to say that it has applied the profile."""
     audience: str = ""
     """Shared by the processes whose consoles are read together."""
     packages: Sequence[str] = ()

@@ -44,7 +44,7 @@ class Inputs:
                 self._add([path])
             else:
                 raise ValueError(
-                    f"{path} does not exist; name a run folder, log files, or - for standard input"
+                    f"{path} does not exist; name a run folder or its id, log files, or - for standard input"
                 )
 
     def rescan(self) -> list[Source]:

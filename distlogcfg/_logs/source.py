@@ -70,6 +70,10 @@ class Source:
         return self._raw.offset
 
     @property
+    def has_gap(self) -> bool:
+        return self._raw.gap != (0, 0)
+
+    @property
     def is_stream(self) -> bool:
         return self.path == STDIN or not os.path.isfile(self.path)
 

@@ -7,6 +7,7 @@ from typing import Any
 from .._identity.model import Identity
 from .._identity.run_id import safe_name
 from .._levels import OFF, lookup
+from .._profile.dictconfig import inner_handlers, is_on_console
 from .._profile.env_vars import all_names, for_installed
 from .._profile.installed import torch_version
 from .._profile.model import (
@@ -132,13 +133,31 @@ def _settings_for(profile: Profile, who: Identity, lead: Selector) -> tuple[Sett
     is_lead = who.role != "launcher" and lead.matches(who.rank, who.local_rank, who.world_size)
     settings = merged(it for it in profile.layers if _matches(it.match, who, is_lead))
     if who.role == "launcher":
-        settings = {
-            path: it for path, it in settings.items() if path[0] != "env" and not names_component(path)
-        }
-        own = {("prints",): "show", ("native",): "show", ("file", "level"): WARNING, ("console",): True}
-        for path, value in own.items():
-            settings[path] = Setting(value, "the launcher's role")
+        settings = _for_launcher(settings)
     return settings, is_lead
+
+
+def _for_launcher(settings: Settings) -> Settings:
+    """A launcher changes no variable, and has our console. Of the profile's own handlers it keeps those that
+    forward records, as to syslog, so that the end of a rank that was killed reaches them."""
+    handlers = tree(settings, "dictconfig").get("handlers", {})
+    forwarding = {
+        name
+        for name, handler in handlers.items()
+        if not ("filename" in handler or is_on_console(handler) or inner_handlers(handler))
+        and ("feeds", name) not in settings
+    }
+
+    def is_kept(path: tuple[str, ...]) -> bool:
+        if path[0] == "dictconfig" and forwarding:
+            return path[1:2] != ("handlers",) or path[2:3] == () or path[2] in forwarding
+        return path[0] != "env" and not names_component(path)
+
+    own = {("prints",): "show", ("native",): "show", ("file", "level"): WARNING, ("console",): True}
+    return {
+        **{path: setting for path, setting in settings.items() if is_kept(path)},
+        **{path: Setting(value, "the launcher's role") for path, value in own.items()},
+    }
 
 
 def _turns_files(rule: Layer) -> bool:

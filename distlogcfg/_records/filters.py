@@ -9,7 +9,7 @@ from .._identity.tracker import tracker
 from .._levels import lookup, parse_level
 from .._profile.problems import suggest
 from .._profile.selectors import parse_selector
-from .content import content_of, is_vital, message_of, writer_of
+from .content import EVENT, content_of, is_vital, message_of, writer_of
 from .redact import Redact, Redactor
 
 Level = int | str
@@ -22,19 +22,29 @@ class LevelFilter(logging.Filter):
     """Passes records at or above a level that depends on the logger.
 
     With `labels`, it also gives records the attributes that a format such as `%(rank)s` needs. With `mute`,
-    it drops those below ERROR whose message matches. With `redact`, it masks the secrets in them.
+    it drops those below ERROR whose message matches. With `redact`, it masks the secrets in them. With
+    `events`, it passes only distlogcfg's events of those names.
     """
 
     def __init__(
-        self, *, levels: Levels, labels: bool = False, mute: Iterable[str] = (), redact: Redact = False
+        self,
+        *,
+        levels: Levels,
+        labels: bool = False,
+        mute: Iterable[str] = (),
+        redact: Redact = False,
+        events: Iterable[str] = (),
     ) -> None:
         super().__init__()
         self._labels, self._redactor = LabelFilter() if labels else None, Redactor.of(redact)
         self._mute = [re.compile(it) for it in ([mute] if isinstance(mute, str) else mute)]
+        self._events = frozenset([events] if isinstance(events, str) else events)
         table = levels if isinstance(levels, Mapping) else {"": levels}
         self._levels = {"": logging.WARNING, **{name: parse_level(level) for name, level in table.items()}}
 
     def filter(self, record: logging.LogRecord) -> bool:
+        if self._events and record.__dict__.get(EVENT, {}).get("event") not in self._events:
+            return False
         if self._mute and self._is_muted(record):
             return False
         if self._redactor:

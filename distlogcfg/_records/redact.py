@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .content import STANDARD, exception_of, message_of
 from .secrets import MASK, has_hint, is_secret_name, masked
-from .values import Cleaner, safe_text
+from .values import Cleaner, clean_text, safe_text
 
 Redact = bool | Iterable[str]
 """False for no masks, true for the built-in patterns, or regular expressions to add to those."""
+_LONGEST_COMMAND = 4000
 
 
 def _mask_all(match: re.Match[str]) -> str:
@@ -33,6 +35,11 @@ class Redactor:
         for pattern in self.patterns:
             text = pattern.sub(_mask_all, text)
         return masked(text)
+
+    def command(self, arguments: Sequence[str]) -> str:
+        """A command line as a shell would take it, with each secret masked, and cut if it is very long."""
+        masked_words = [self.text(word) for word in arguments]
+        return clean_text(self.text(shlex.join(masked_words)), _LONGEST_COMMAND)
 
     def continued(self, before: str, text: str) -> str:
         """Masks the next piece of a line, whose secret's name may stand in what came before."""

@@ -15,6 +15,8 @@ UNSAFE = re.compile(
 """Control characters but for tab and newline, those that break or reorder a line, and lone surrogates."""
 _ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\]8;[^\x1b\x07]*(?:\x1b\\|\x07))")
 _COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
+LOGS = "Logs: "
+"""Begins the last line of a verdict."""
 _GUTTER = "\n    | "
 """Marks a record's further lines, so that none can pass for a record of its own."""
 
@@ -81,7 +83,9 @@ def render_text(record: Mapping[str, Any], clock: str, colour: bool, who: str | 
     message = str(record.get("message", "")).rstrip("\n")
     if record.get("logger") == "py.warnings" and record.get("caller"):
         message = f"{record['caller']}: {message}"
-    if isinstance(event, dict) and event.get("folder"):
+    if isinstance(event, dict) and event.get("event") == "verdict":
+        message = verdict_text(message, event)
+    elif isinstance(event, dict) and event.get("folder"):
         message += f"; logs in {event['folder']}"
     body = "  ".join(filter(None, [message, " ".join(fields)]))
     exception = record.get("exception")
@@ -92,6 +96,19 @@ def render_text(record: Mapping[str, Any], clock: str, colour: bool, who: str | 
         if detail:
             body += f"\n{detail}"
     return f"{clock} {label} {source} " + escape_controls(without_colours(body)).replace("\n", _GUTTER)
+
+
+def verdict_text(headline: str, event: Mapping[str, Any], most_bytes: int | None = None) -> str:
+    """A verdict as a short block. To fit a size it loses evidence, from the end."""
+    evidence = event.get("evidence")
+    quoted = [f"  {line}" for line in evidence] if isinstance(evidence, list) else []
+    ending = [f"Next: {event['advice']}"] if event.get("advice") else []
+    ending.append(f"{LOGS}{event.get('folder')}")
+    while True:
+        data = "\n".join([headline, *quoted, *ending]).encode("utf-8", "backslashreplace")
+        if most_bytes is None or len(data) <= most_bytes or not quoted:
+            return data[:most_bytes].decode(errors="ignore")
+        quoted.pop()
 
 
 def _one_line(text: str) -> str:

@@ -9,15 +9,19 @@ from .._diagnosis.attempts import Attempt
 from .._diagnosis.findings import Finding
 from .._diagnosis.frames import frames
 from .._diagnosis.index import RunIndex
+from .._diagnosis.next_step import next_step
+from .._diagnosis.non_finite import earliest
 from .._diagnosis.process_log import Topic
 from .._diagnosis.run_state import RunState
 from .._diagnosis.signatures import Role
 from .._diagnosis.verdict import Verdict
 from .._logs.record import detail, event_of, level_number
-from .._logs.times import duration, seconds_of
+from .._logs.times import seconds_of
 from .._profile.selectors import format_ranks
 from .._waits.frames import place
+from .cutting import shorten
 from .noise import noise
+from .summary import main_sentence, remarks, silent_for
 
 Report = dict[str, Any]
 
@@ -42,16 +46,18 @@ def report_data(run: RunIndex, verdicts: list[Verdict]) -> Report:
     suspects = sorted(failure.ranks) if failure else []
     hosts = {it.host for it in attempt.processes if it.rank is not None or not start}
     hosts |= {it.found.get("host") for it in state.clues if not start}
-    non_finite = [it.non_finite for it in attempt.processes if it.non_finite]
-    first = min(non_finite, key=lambda it: (it["time"] or "", it["at"]), default=None)
+    first = earliest(process.non_finite.first for process in attempt.processes)
+    command = next((end.command for end in attempt.commands), None)
     return {
-        **overview(verdicts),
+        **overview(run, verdicts),
         "profile": start.get("profile"),
         "launcher": start.get("launcher"),
         "run": start.get("run"),
+        "command": start.get("command") or command,
+        **{key: start.get(key) for key in ("cwd", "user", "job_id")},
         "hosts": sorted(filter(None, hosts)),
         "records": run.records,
-        "silent_for": _silent_for(state),
+        "silent_for": silent_for(state),
         "attempts": [
             {
                 "attempt": number,
@@ -67,7 +73,8 @@ def report_data(run: RunIndex, verdicts: list[Verdict]) -> Report:
         "slow_ranks": verdict.pace.slow_ranks,
         "pace": verdict.pace.sentence or None,
         "first_failure": _first_failure(verdict),
-        "first_non_finite": first and {key: first[key] for key in ("rank", "step", "time")},
+        "first_non_finite": first and {"rank": first.rank, "step": first.step, "time": first.time},
+        "next": next_step(verdicts)._asdict(),
         "consequences": _consequences(state),
         "waits": verdict.waits,
         "positions": _positions(state, set(suspects)),
@@ -76,11 +83,12 @@ def report_data(run: RunIndex, verdicts: list[Verdict]) -> Report:
     }
 
 
-def overview(verdicts: list[Verdict]) -> Report:
-    verdict = verdicts[-1]
+def overview(run: RunIndex, verdicts: list[Verdict]) -> Report:
+    verdict, more = verdicts[-1], remarks(verdicts, run.has_gaps)
     return {
         "status": _status(verdict),
-        "summary": _summary(verdict) + _earlier_failures(verdicts),
+        "summary": " ".join([main_sentence(verdict), *more]),
+        "remarks": more,
         "world_size": verdict.state.world_size,
         **_span(verdict.state.attempt),
     }
@@ -89,63 +97,10 @@ def overview(verdicts: list[Verdict]) -> Report:
 def _status(verdict: Verdict) -> str:
     if verdict.failure:
         return "stalled" if verdict.is_stalled else "failed"
-    return (
-        "running"
-        if verdict.state.ranks("running")
-        else "finished"
-        if verdict.state.ranks("exited")
-        else "no failure seen"
-    )
-
-
-def _summary(verdict: Verdict) -> str:
-    state, failure = verdict.state, verdict.failure
-    if failure:
-        others = [] if failure.is_alike else failure.ranks[1:]
-        return failure.summary + (f" Also suspect: {format_ranks(others)}." if others else "")
-    if state.ranks("running") and state.late:
-        silence = duration(min(state.late.values()))
-        return (
-            f"The run is live, but rank {format_ranks(state.late)} has had no heartbeat for {silence}. "
-            "It may be dead, stopped, or in a call that holds the GIL."
-        )
-    if verdict.pace.sentence:
-        return f"{verdict.pace.sentence} " + (
-            "The run is live." if state.ranks("running") else "No rank failed."
-        )
+    state = verdict.state
     if state.ranks("running"):
-        return _live_summary(state)
-    if ranks := [
-        rank for rank, it in state.outcomes.items() if it.last_error and it.last_error.record["role"]
-    ]:
-        return f"No failure shows, but the last record of rank {format_ranks(ranks)} is an error."
-    return (
-        "No rank failed."
-        if state.has_files
-        else "No failure shows here, but a console does not say how ranks ended."
-    )
-
-
-def _silent_for(state: RunState) -> float | None:
-    last = max((it.last_said or it.first for it in state.attempt.ranks.values()), default="")
-    return round(max(state.now - seconds_of(last), 0), 1) if last and state.ranks("running") else None
-
-
-def _live_summary(state: RunState) -> str:
-    is_asked = any(it.start_fact("live") for it in state.attempt.ranks.values())
-    step = (
-        "`distlogcfg stacks` shows where they stand."
-        if is_asked
-        else "If it hangs, end it with SIGTERM and run `report` again."
-    )
-    silence = f"The ranks have been silent for {duration(_silent_for(state) or 0)}."
-    return f"The run seems to be live, and nothing has failed so far. {silence} {step}"
-
-
-def _earlier_failures(verdicts: list[Verdict]) -> str:
-    """What came later may have been another program, and no remedy."""
-    count = 0 if verdicts[-1].failure else sum(it.failure is not None for it in verdicts)
-    return f" {count} earlier attempt{'s' * (count > 1)} failed." if count else ""
+        return "running"
+    return "finished" if state.ranks("exited") and not state.unknown_codes else "no failure seen"
 
 
 def _span(attempt: Attempt) -> Report:
@@ -163,7 +118,7 @@ def _first_failure(verdict: Verdict) -> Report | None:
         return None
     rank, record = failure.ranks[0] if failure.ranks else None, failure.record
     process, exited = state.attempt.ranks.get(-1 if rank is None else rank), state.exit_of(rank)
-    codes = failure.exit_code, exited and exited.code, process and event_of(process.end or {}).get("code")
+    codes = failure.exit_code, exited and exited.code, process and process.exit_code
     hosts = process and process.start and process.host, failure.host, exited and exited.found.get("host")
     has_last_record = record and process and failure.kind in ("vanished", "exited")
     return {
@@ -199,12 +154,6 @@ def _evidence(failure: Finding, state: RunState) -> list[str]:
     if symptoms and not set(symptoms) & set(lines):
         lines.append(f"also: {symptoms[0]}")
     return [shorten(it, _LONGEST_EVIDENCE) for it in lines]
-
-
-def shorten(line: str, limit: int) -> str:
-    """It cuts the middle, since a launcher puts the exit code after the whole command line."""
-    tail = limit // 4
-    return line if len(line) <= limit else f"{line[: limit - tail - 5]} ... {line[-tail:]}"
 
 
 def _consequences(state: RunState) -> Report | None:

@@ -1,6 +1,5 @@
 """Puts the findings into words once, for the terminal and the page alike."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from itertools import compress
@@ -9,10 +8,14 @@ from typing import NamedTuple
 from .._diagnosis.hangs.words import ranks_text
 from .._profile.selectors import format_ranks
 from .._records.text import escape_controls
-from .data import Report, shorten
+from .cutting import cut, shorten
+from .data import Report
 
 _LONGEST_HEADLINE = 200
+_SHORT_REMARKS = 50
 _SOURCES = {"text": "print", "unknown": "a logger"}
+_ORIGIN = {"user": "by", "cwd": "in", "job_id": "as job"}
+_RETRY = {True: "Run it again.", False: "Do not run it again as it is."}
 _TITLES = {"stalled": "Where it stands", "stuck": "Where it stood", "followed": "What the ranks reported"}
 
 
@@ -22,11 +25,6 @@ class Section(NamedTuple):
     rows: Sequence[Sequence[object]]
     quote: str = ""
     note: str = ""
-
-
-def cut(text: object, limit: int) -> str:
-    line = " ".join(str(text).split())
-    return line if len(line) <= limit else f"{line[: limit - 3]}..."
 
 
 def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iterator[Section]:
@@ -45,8 +43,8 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
     if failure := found["first_failure"]:
         proof = "\n".join(shorten(line, width * 2) for line in failure["evidence"])
         yield Section("Evidence", (), [], proof)
-        if failure["advice"]:
-            yield Section("What to do", ("",), [(failure["advice"],)])
+        if steps := list(filter(None, [failure["advice"], _next_step(found["next"])])):
+            yield Section("What to do", ("",), [(step,) for step in steps])
 
     yield Section("What ran", ("", ""), [(key, short(value)) for key, value in _facts(found, most_rows)])
 
@@ -109,6 +107,13 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
     )
 
 
+def _next_step(step: Report) -> str:
+    if step["retry"] is None:
+        return ""
+    hosts = f" Exclude {', '.join(step['exclude_hosts'])}." if step["exclude_hosts"] else ""
+    return f"{_RETRY[step['retry']]} {step['why']}{hosts}"
+
+
 def _wait_row(wait: Report) -> tuple[str, ...]:
     call = f"{wait['operation'] or 'collective'} {wait['number'] or ''}".strip()
     group = "default" if wait["group"] == "0" else wait["group"] or "unknown"
@@ -117,18 +122,24 @@ def _wait_row(wait: Report) -> tuple[str, ...]:
 
 
 def headline(found: Report) -> str:
-    """The summary, with the host and the time."""
+    """The summary in one line, with the host and the time. The time gives way to a summary's remarks."""
     failure = found["first_failure"] or {}
-    host, time = not failure.get("alike") and failure.get("host"), failure.get("time")
-    where = [
-        *([f"on {cut(host, 40)}"] if host else []),
-        *([f"at {time[:19].replace('T', ' ')} UTC"] if time else []),
-    ]
-    ending = f" ({', '.join(where)})" if where else ""
-    summary, room = " ".join(escape_controls(found["summary"]).split()), _LONGEST_HEADLINE - len(ending)
-    if len(summary) > room and (others := re.search(r" Also suspect: \S{1,30}$", summary)):
-        return cut(summary, room - len(others[0])) + others[0] + ending
-    return cut(summary, room) + ending
+    summary, remarks = _one_line(found["summary"]), _one_line(" ".join(found["remarks"]))
+    where = []
+    if failure.get("host") and not failure["alike"]:
+        where.append(f"on {cut(failure['host'], 40)}")
+    if failure.get("time") and not (
+        len(remarks) > _SHORT_REMARKS and len(summary) > _LONGEST_HEADLINE * 3 / 4
+    ):
+        where.append(f"at {failure['time'][:19].replace('T', ' ')} UTC")
+    place = f"({', '.join(where)})" if where else ""
+    main, remarks = summary.removesuffix(remarks).rstrip(), cut(remarks, _LONGEST_HEADLINE // 2)
+    ending = "".join(f" {part}" for part in (remarks, place) if part)
+    return shorten(main, _LONGEST_HEADLINE - len(ending)) + ending
+
+
+def _one_line(text: str) -> str:
+    return " ".join(escape_controls(text).split())
 
 
 def _is_noisy(found: Report) -> bool:
@@ -148,6 +159,10 @@ def _facts(found: Report, most_rows: int) -> Iterator[tuple[str, str]]:
     ]
     if parts:
         yield "job", ", ".join(parts)
+    if found["command"]:
+        yield "command", found["command"]
+    if origin := [f"{words} {found[key]}" for key, words in _ORIGIN.items() if found[key]]:
+        yield "started", ", ".join(origin)
     if hosts:
         yield "hosts", f"{len(hosts)}: {', '.join(hosts[:4])}{', ...' * (len(hosts) > 4)}"
     if round(found["duration"] or 0):

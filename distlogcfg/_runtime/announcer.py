@@ -10,19 +10,21 @@ from functools import partial
 from time import time
 from typing import Any
 
-from .._identity import argv
+from .._identity import argv, origin
 from .._identity.gpus import visible_gpus
 from .._identity.model import Identity
-from .._identity.parent_state import Changed, ProcessState
+from .._identity.parent_state import Changed, ProcessState, working_folder
 from .._plan.model import Plan
 from .._profile.env_vars import is_secret
-from .._records.content import FORMAT_VERSION, own_record, stamped
+from .._records.content import EVENT, FORMAT_VERSION, copy_of, own_record, stamped
+from .._records.redact import Redactor
 from .._records.text_formatter import TextFormatter
 from .._signals import quietly
 from .._sinks.console import ConsoleHandler
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Output
+from .state import is_run_itself
 
 LOGGER = "distlogcfg"
 _LIGHTNING = frozenset(("lightning.fabric", "lightning_fabric"))
@@ -71,7 +73,7 @@ class Announcer:
         outdated = set(map(str, previous.warnings)) if previous else set()
         self._queue_notices([*map(str, plan.warnings), *notices] if speaks else None, outdated)
         # A process that no launcher started opens nothing before its first record.
-        if who.launcher or has_started:
+        if who.launcher or has_started or is_run_itself(state):
             self._start(self._started_at, self._console_needs_start and self._is_read_as_text())
         if who.launcher:
             self._give_notices()
@@ -93,13 +95,14 @@ class Announcer:
         if on_console:
             self._give_notices()
 
-    def at_exit(self, facts: dict[str, Any]) -> None:
+    def at_exit(self, facts: dict[str, Any], place: tuple[str, int] | None) -> None:
+        """`place` is where the program called `sys.exit`."""
         self._give_notices()
         if "reason" in facts:
             self._start(self._started_at, on_console=False)  # it may be a lone script's only word
-        self.end("exit", **facts)
+        self.end("exit", place, **facts)
 
-    def end(self, event: str, **facts: Any) -> None:
+    def end(self, event: str, place: tuple[str, int] | None = None, **facts: Any) -> None:
         """`exit`: the interpreter shuts down. `detach`: the process goes on, but not in this file."""
         for output in self._outputs:
             if output.sink.outage.dropped:
@@ -107,9 +110,10 @@ class Announcer:
         if self._started_in == os.getpid():
             self._started_in = None
             message = "interpreter shutting down" if event == "exit" else "no longer logging here"
+            record = own_record(LOGGER, logging.INFO, message, place or (LOGGER, 0), event=event, **facts)
             for output in self._outputs:
                 if output.is_like_file:
-                    output.sink.take(own_record(LOGGER, logging.INFO, message, event=event, **facts))
+                    output.sink.take(record)
 
     def _give_notices(self) -> None:
         due, self._notices = self._notices, dict.fromkeys(self._notices, True)
@@ -129,10 +133,13 @@ class Announcer:
         if not (in_files or on_console):
             return
         record = stamped(self._start_record(), created)
+        filed = copy_of(record, **{EVENT: {**record.__dict__[EVENT], **self._origin()}})
         on_console = on_console and (who.launcher is not None or _LIGHTNING.isdisjoint(sys.modules))
         for output in self._outputs:
             shows = isinstance(output.sink, ConsoleHandler) and output.threshold(LOGGER, who) <= logging.INFO
-            if (in_files and output.is_like_file) or (on_console and shows):
+            if in_files and output.is_like_file:
+                output.sink.take(filed)
+            elif on_console and shows:
                 output.sink.take(record)
         if in_files:
             self._started_in = who.pid
@@ -149,6 +156,12 @@ class Announcer:
         more["reopened"], self._is_reopened = self._is_reopened, False
         facts.update({key: it for key, it in more.items() if it})
         return own_record(LOGGER, logging.INFO, describe(plan.who, gpus), **{"event": "start", **facts})
+
+    def _origin(self) -> dict[str, Any]:
+        """What only the files' start record has. The command line is masked even under `redact: false`."""
+        command = Redactor(self._emitter.plan.redact or ()).command(self._state.command)
+        facts = {"command": command, "cwd": working_folder(), "user": origin.user(os.environ)}
+        return {**facts, "job_id": origin.scheduler_job(os.environ)}
 
     def _report_outage(self, failing: Output, state: str, error: Exception | None, dropped: int) -> None:
         """Told to every output that works, whatever its level: lost records are never hidden."""

@@ -15,6 +15,7 @@ class ImportHook:
     def __init__(self) -> None:
         self._actions: dict[str, list[Action]] = {}
         self._finding: set[str] = set()
+        self.on_any_import: Callable[[], object] = lambda: None
 
     def when_imported(self, module: str, action: Action) -> None:
         if sys.modules.get(module) is not None:
@@ -29,6 +30,7 @@ class ImportHook:
         sys.meta_path = [it for it in sys.meta_path if it is not self]
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        self.on_any_import()
         if name not in self._actions or name in self._finding:
             return None
         self._finding.add(name)  # another hook like this one may ask all the finders again

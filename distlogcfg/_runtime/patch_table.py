@@ -44,6 +44,8 @@ def replacements(session: Session) -> dict[str, Replacement]:
         "sys:unraisablehook": around(crashes.in_finalizer),
         "sys:exit": around(crashes.sys_exit),
         "_sitebuiltins:Quitter.__call__": around(crashes.sys_exit),
+        "signal:raise_signal": around(session.raise_signal),
+        "torch.distributed.elastic.multiprocessing.api:PContext.close": around(session.agent.close_ranks),
         "os:_Environ.__setitem__": around(rank_changes.write_variable, session),
         "os:_Environ.__delitem__": around(rank_changes.write_variable, session),
         "subprocess:Popen.__init__": around(rank_changes.start_program, session),
@@ -69,3 +71,4 @@ def install(session: Session) -> None:
         session.patches.install(target, replacement)
     torch_settings.keep_compiler_away(session)
     children.follow_forks(session)
+    session.patches.imports.on_any_import = session.crashes.note_main_frame

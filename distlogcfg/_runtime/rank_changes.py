@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from .._capture.stock import Function
@@ -44,4 +45,11 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
     if theirs and tracker.starts_program(theirs):
         own = run_id.run_name(environ, theirs, session.state.lone_run, os.getpid())
         session.launches(joined_run(own, environ, theirs, session.state, session.plan.log_dir))
+        if theirs.launcher == "torchrun" and session.plan.who.role == "launcher":
+
+            def start(own: Mapping[str, str]) -> None:
+                original(*arguments, **{**keywords, "env": own})
+
+            session.agent.start_rank(start, arguments[0], theirs, environ)
+            return
     original(*arguments, **keywords)

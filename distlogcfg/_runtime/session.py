@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import importlib
 import os
+import signal
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -16,17 +17,20 @@ from .._capture.log_calls import LogCalls
 from .._capture.loguru import Loguru
 from .._capture.print_masks import PrintMasks
 from .._capture.prints import Prints
-from .._capture.stock import logging_lock
+from .._capture.stock import Function, logging_lock
 from .._identity import parent_state, run_id
 from .._identity.console import Console
 from .._identity.parent_state import ProcessState
 from .._identity.tracker import tracker
+from .._parent.agent import Agent
 from .._plan.model import Plan
 from .._plan.resolve import for_follower, resolve
 from .._profile.env_vars import is_secret
 from .._profile.model import LevelChange, Profile, without_components
 from .._profile.problems import ProfileError
 from .._records.redact import Redactor
+from .._signals import quietly
+from .._sinks import shared_words
 from .._sinks.emit import Emitter
 from .._sinks.job_console import Tap, job_console, observer
 from .._sinks.outputs import Outputs, builder_for
@@ -35,7 +39,7 @@ from .environment import Environment
 from .patching import Patches
 from .shared_tables import SharedTables
 from .stack_dumps import StackDumps
-from .state import joined_run, own_run, with_console, with_identity
+from .state import is_run_itself, joined_run, own_run, with_console, with_identity
 
 if TYPE_CHECKING:
     from .._live.watcher import Watcher
@@ -54,6 +58,7 @@ class Session:
         self.crashes, self._loguru = crashes.Crashes(emitter, self._before_failure), Loguru(emitter)
         self.log_calls = LogCalls(emitter, self.levels)
         self._announcer = Announcer(emitter, self._begin)
+        self.agent = Agent(emitter)
         self.tables, self.dumps = SharedTables(), StackDumps()
         self._watcher: Watcher | None = None
         self._native: Native | None = None
@@ -71,7 +76,13 @@ class Session:
             emitter, plan, state = self.emitter, self._plan_of(profile, state), with_console(state, tracker)
             _import_all(plan)
             previous = emitter.outputs if emitter.is_open else None
-            outputs = Outputs(plan, previous, opens_files=bool(plan.who.launcher or state.is_asked_for))
+            try:
+                outputs = Outputs(plan, previous, opens_files=_opens_files(plan, state))
+            except ProfileError:
+                if plan.who.role != "launcher":
+                    raise
+                plan = self._plan_of(without_components(profile), state)  # it cannot see the script's folder
+                outputs = Outputs(plan, previous, opens_files=False)
             is_forked = previous is not None and self.plan.who.pid != plan.who.pid
             if previous:
                 previous.detach()
@@ -119,8 +130,19 @@ class Session:
             prints.follow(plan)
         self._announcer.follow(plan, state, notices + self._start_live(plan))
         # A process that no launcher started opens nothing before its first record.
-        if who.launcher or who.role != "main" or self.dumps.path:
+        if who.launcher or who.role != "main" or self.dumps.path or is_run_itself(state):
             self._open_dumps()
+        self._greet_parent(plan)
+
+    def _greet_parent(self, plan: Plan) -> None:
+        """Tells `distlogcfg run` that the profile is applied, and gives torchrun's agent the last words."""
+        applied, words = self.state.applied, os.environ.get(shared_words.VARIABLE)
+        with quietly(OSError, ValueError):
+            if applied and os.readlink(applied).startswith("/memfd:distlogcfg-applied"):
+                os.truncate(applied, 1)
+        with quietly(OSError, ValueError):
+            if words and plan.who.role == "main" and not (tracker.birth or self.emitter.last_words.ring):
+                self.emitter.last_words.ring = shared_words.Ring(words)
 
     def _follow_native(self, plan: Plan) -> list[str]:
         """Returns what the user should be told. A rank's children keep the descriptors that they inherit."""
@@ -179,6 +201,7 @@ class Session:
     def _begin(self, created: float, on_console: bool = True) -> None:
         """The plan's first record, made at this time, is about to be written."""
         with logging_lock:
+            self.crashes.note_main_frame()
             self.emitter.has_begun |= on_console
             self.emitter.has_begun_files = True
             if self.emitter.is_open:
@@ -244,7 +267,7 @@ class Session:
         self.crashes.forget()
         if self._native:
             self._native.after_fork()
-        self.emitter.last_words.lines.clear()
+        self.emitter.last_words.forget()
         self.tables.leave(sweep=False)
         self.dumps.leave_sigterm()  # workers are ended with it as a matter of course
 
@@ -264,8 +287,20 @@ class Session:
             self.crashes.at_exit()
             self._check_native()
             self.tables.leave(sweep=self.plan.who.role != "worker")
-            self._announcer.at_exit(self.crashes.exit or {})
+            self._announcer.at_exit(self.crashes.exit or {}, self.crashes.exit_place)
             self.dumps.at_exit()
+            if self.plan.who.role == "launcher" and (self.crashes.exit or {}).get("code"):
+                self.agent.give_verdict()
+
+    def raise_signal(self, original: Function, number: int) -> None:
+        """Stands in for `signal.raise_signal`, with which a server such as uvicorn ends after its shutdown.
+
+        The program's handler has taken faulthandler's place, so the process would leave no trace.
+        """
+        if number == signal.SIGTERM and self.dumps.was_sigterm_reset():
+            self.flush()
+            self._announcer.end("exit", code=-signal.SIGTERM, stopped=True)
+        original(number)
 
     def close(self) -> None:
         with logging_lock:
@@ -286,6 +321,11 @@ class Session:
             self.emitter.outputs.detach()
             self.emitter.outputs.close()
             self.environment.restore()
+
+
+def _opens_files(plan: Plan, state: ProcessState) -> bool:
+    """Whether the profile's file handlers open at once. The variable reaches programs that never log too."""
+    return plan.who.role != "launcher" and bool(plan.who.launcher or state.is_asked_for)
 
 
 _LIVE, _NATIVE = "distlogcfg._live.watcher", "distlogcfg._runtime.native"

@@ -79,6 +79,10 @@ class StackDumps:
             os.close(self._descriptor)
         self.path, self._descriptor = None, 0
 
+    def was_sigterm_reset(self) -> bool:
+        """Whether the program had a handler for SIGTERM, and has given it the default action again."""
+        return self._owner == os.getpid() and not self._native.handler_of(signal.SIGTERM)
+
     def leave_sigterm(self) -> None:
         ours, self._on_sigterm = self._on_sigterm, {}
         if ours:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping
 
 from .._identity import run_id
@@ -15,10 +16,15 @@ from .._identity.tracker import Tracker, tracker
 
 def starting_state(own: ProcessState | None) -> ProcessState:
     """For a call of `apply()`. `own` is from the call before, if there was one."""
-    settings = "\n".join(os.environ.get(name, "") for name in ("DISTLOG_PROFILE", "DISTLOG_DIR"))
-    state = own or _inherited(settings)
+    settings = path_settings(os.environ)
+    state = own or _inherited(settings)._replace(command=sys.orig_argv)
     # Relative paths keep their first meaning, here and in children, while the variables stay the same.
     return state if state.settings == settings else state._replace(cwd=working_folder(), settings=settings)
+
+
+def path_settings(environ: Mapping[str, str]) -> str:
+    """The values of the variables that may hold relative paths."""
+    return "\n".join(environ.get(name, "") for name in ("DISTLOG_PROFILE", "DISTLOG_DIR"))
 
 
 def _inherited(settings: str) -> ProcessState:
@@ -35,6 +41,11 @@ def _inherited(settings: str) -> ProcessState:
         launched_run=None,
         stack_file=None,
     )
+
+
+def is_run_itself(state: ProcessState) -> bool:
+    """Whether this process is the very command that `distlogcfg run` started."""
+    return (state.applied or "").startswith(f"/proc/{os.getppid()}/")
 
 
 def own_run(tracker: Tracker, state: ProcessState) -> str | None:

@@ -17,6 +17,7 @@ from .._plan.model import Plan
 from .._records.content import own_record
 from .._records.fast_path import content_of_call
 from .._records.text_formatter import StockFormatter
+from .._records.tracebacks import HEADER
 from .claims import Claims
 from .console import ConsoleHandler
 from .file import RankFileHandler
@@ -43,7 +44,7 @@ class Emitter:
         """Set by each record, and cleared by whoever watches for progress."""
         self.claims = Claims(MemoryTable())
         """Says which of the job's processes shows a line that many have."""
-        self.last_words = LastWords(0)
+        self.last_words = LastWords()
         self.epilogue: deque[str] = deque(maxlen=500)
         """What the program has said since it crashed, which shows how its own exception hook masks."""
         self._held: deque[LogRecord] = deque(maxlen=100)
@@ -51,7 +52,7 @@ class Emitter:
 
     def follow(self, plan: Plan, outputs: Outputs) -> None:
         self.plan, self.outputs, self.is_open, self.is_stale = plan, outputs, True, False
-        self.last_words = LastWords(plan.last_lines, self.last_words.lines.copy())
+        self.last_words.resize(plan.last_lines)
         self._routes: dict[str, list[tuple[int, Output]]] = {}
         self._direct_route = lru_cache(_MAX_ROUTES)(self._find_direct_route)
         while self._held and outputs.file:
@@ -113,8 +114,10 @@ class Emitter:
     def _keep_for_later(self, record: LogRecord) -> None:
         if self.plan.who.role == "launcher" and not self.plan.run_dir:
             self._held.append(record)
-        if record.levelno >= logging.ERROR and (observer.get() or hasattr(sys, "last_value")):
-            self.epilogue.append(StockFormatter().format(record) + "\n")
+        if observer.get() or hasattr(sys, "last_value"):
+            text = StockFormatter().format(record)
+            if record.levelno >= logging.ERROR or HEADER in text:
+                self.epilogue.append(text + "\n")
 
     def emit_call(
         self, name: str, level: int, message: Any, arguments: Any, extra: Any, place: tuple[str, int]

@@ -48,7 +48,8 @@ class _Unbuffered:
         self._write = os.write  # it is still called while Python clears its modules
 
     def __call__(self, data: Any, /) -> int:
-        whole = memoryview(data).cast("B")
+        view = memoryview(data)
+        whole = view.cast("B") if view.nbytes else b""
         number, done = self._buffer.fileno(), 0
         while done < len(whole):
             done += self._write(number, whole[done:])

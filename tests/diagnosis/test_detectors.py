@@ -7,11 +7,12 @@ from runs import EPOCH, crash, event, line, write_run
 
 from distlogcfg._cli.report import read_run
 from distlogcfg._diagnosis import liveness
+from distlogcfg._diagnosis.assembly import run_state
 from distlogcfg._diagnosis.attempts import attempts_of
 from distlogcfg._diagnosis.detectors import detect
 from distlogcfg._diagnosis.findings import Finding, Strength, best
 from distlogcfg._diagnosis.liveness import silence_of
-from distlogcfg._diagnosis.run_state import Machine, run_state
+from distlogcfg._diagnosis.silence import Machine
 from distlogcfg._logs.discover import Inputs
 
 COLLECTIVE = '  File "/lib/site-packages/torch/distributed/distributed_c10d.py", line 9 in all_reduce\n'

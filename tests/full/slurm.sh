@@ -14,7 +14,7 @@ mkdir "$home/controller" "$home/a" "$home/b"
 (umask 077 && head -c 128 /dev/urandom >"$home/munge.key")
 printf '%s\n' >"$home/slurm.conf" \
   ClusterName=distlogcfg 'SlurmctldHost=localhost(127.0.0.1)' SlurmUser=root \
-  "AuthInfo=socket=$home/munge" "StateSaveLocation=$home/controller" "SlurmdSpoolDir=$home/%n" \
+  "AuthInfo=socket=$home/munge,cred_expire=5" "StateSaveLocation=$home/controller" "SlurmdSpoolDir=$home/%n" \
   "SlurmctldPidFile=$home/controller.pid" "SlurmdPidFile=$home/%n.pid" \
   ProctrackType=proctrack/linuxproc SelectType=select/cons_tres SlurmdParameters=config_overrides \
   SchedulerParameters=batch_sched_delay=0 \

@@ -1,6 +1,7 @@
 """A real Slurm cluster of two nodes, on this host."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,7 +10,17 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import NATIVE_DEATH, NCCL, check_native_death, free_port, needs, needs_programs, parse
+from harness import (
+    NATIVE_DEATH,
+    NCCL,
+    ROOT,
+    check_native_death,
+    free_port,
+    needs,
+    needs_programs,
+    parse,
+    wait_for,
+)
 
 pytestmark = needs_programs("srun", "slurmd", "slurmctld", "munged", "ip", "unshare", "nsenter")
 WHO = """
@@ -133,3 +144,35 @@ def test_one_srun_of_torchrun_for_each_node_leaves_one_folder(job, cluster):
     steps = (f"srun -N1 -n1 -w {'ab'[it]} {torchrun} --node-rank={it} {job.script(WHO)} &" for it in range(2))
     found = run_on_two_nodes(job, cluster, "\n".join(steps))
     assert (found["launcher"], found["world_size"], found["never_started_ranks"]) == ("torchrun", 2, [])
+
+
+@needs_programs("jq")
+def test_the_recipe_requeues_a_later_step_without_the_faulty_node(job, cluster):
+    recipe = re.search(r"(?s)#!/bin/bash\n#SBATCH.*?(?=```)", (ROOT / "docs/ops.md").read_text())[0]
+    recipe = recipe.replace("--nodes=16 --ntasks-per-node=8", "--nodes=1 --ntasks-per-node=2")
+    recipe = recipe.replace("distlogcfg run", "srun true\ndistlogcfg run").replace(
+        " python ", " sh on-node.sh "
+    )
+    job.write("on-node.sh", 'exec unshare --uts sh -c "hostname $SLURMD_NODENAME; exec python $1"')
+    source = """
+        log.info("step 1")
+        if "SLURM_RESTART_COUNT" not in os.environ:
+            raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
+    """
+    job.script(source, name="train.py")
+    number = job.run(
+        *cluster, "sbatch", "--parsable", job.write("batch.sh", recipe), SCRATCH=job.folder
+    ).stdout.strip()
+
+    def shown():
+        return job.run(*cluster, "scontrol", "show", "job", number).stdout
+
+    wait_for(lambda: re.search("JobState=(COMPLETED|FAILED)", shown()), seconds=180)
+    first = job.report(number, "--attempt", "0", code=1)
+    [faulty] = first["next"]["exclude_hosts"]
+    assert f"ExcNodeList={faulty}" in shown() and "JobState=COMPLETED" in shown()
+    assert (job.report(number)["status"], job.report(number)["hosts"]) == (
+        "finished",
+        sorted({"a", "b"} - {faulty}),
+    )
+    assert '"event":"verdict"' in job.read(f"slurm-{number}.out")

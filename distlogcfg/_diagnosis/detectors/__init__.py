@@ -16,9 +16,11 @@ DETECTORS: tuple[Callable[[RunState], Iterator[Finding]], ...] = (
     absences.never_started,
     absences.vanished,
     absences.left_early,
+    endings.lone_signal,
     hangs.hangs,
     hangs.symptoms,
     absences.undecided,
+    endings.failed_command,
 )
 
 

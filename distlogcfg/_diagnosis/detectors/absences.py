@@ -4,18 +4,20 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from ..._logs.record import event_of
-from ..._logs.times import duration
+from ..._logs.record import Record, event_of
+from ..._logs.times import duration, seconds_of
 from ..._profile.selectors import format_ranks
+from ..._records.endings import how
 from ..._waits.frames import is_in_collective
-from ..exits import is_asked_for
 from ..findings import Finding, Strength, who
 from ..frames import frames
+from ..process_log import ASKED_FOR, ProcessLog
 from ..run_state import RunState
 from ..signatures import Role
-from .endings import how
 
 UNDECIDED = "The evidence does not decide which rank is to blame."
+_JUST_BEFORE = 1.0
+"""Seconds before an exit within which a rank's last line may be the reason for it."""
 _JOINED = re.compile(
     r"world_size=(?P<size>\d{1,7}), worker_count=(?P<came>\d+)"
     r"|(?P<came_>\d+)/(?P<size_>\d{1,7}) clients joined"
@@ -56,7 +58,8 @@ def _never_joined(state: RunState) -> tuple[list[int], str]:
 
 def _left_before_the_end(state: RunState) -> list[int]:
     """Ranks that exit after the first witness do so because they were asked to."""
-    exited, witnesses = state.ranks("exited"), state.ranks("followed", "terminated")
+    exited = [rank for rank in state.ranks("exited") if not state.attempt.ranks[rank].left_when_asked]
+    witnesses = state.ranks("followed", "terminated")
     if not (witnesses and state.ranks("vanished")):
         return exited
     return [rank for rank in exited if state.attempt.ranks[rank].last <= state.outcomes[witnesses[0]].time]
@@ -108,28 +111,49 @@ def _are_missed(state: RunState, are_few: bool) -> bool:
 def _left(state: RunState, ranks: list[int], code: int | None, has_left_others: bool) -> Finding:
     process = state.attempt.ranks[ranks[0]]
     reason = event_of(process.end or {}).get("reason")
-    last = reason or (process.last_words and process.last_words["message"])
+    said = _said_just_before(process, state.outcomes[ranks[0]].time) if code else process.last_words
+    last, place = reason or (said and said["message"]), _place_of_exit(process)
     message = "exited" + " while other ranks were still at work" * has_left_others
     message += f"{',' * has_left_others} with {how(code)}" if code else ""
+    message += f" at {place}" if place else ""
     message += f": {reason}" if reason else f", after: {last}" if code and last else ""
     is_alike = len(ranks) == len(state.outcomes) > 1 and len({it.code for it in state.outcomes.values()}) == 1
     uneven = "Every rank must run the same collectives. Look for an early return, or uneven data."
     return Finding(
-        strength=Strength.UNDECIDED
-        if state.with_role(Role.OUTSIDE) and is_asked_for(code)
-        else Strength.LEFT,
+        strength=Strength.UNDECIDED if state.with_role(Role.OUTSIDE) and code in ASKED_FOR else Strength.LEFT,
         cause="exit",
         summary=f"{f'All {len(ranks)} ranks' if is_alike else who(ranks)} {message}.",
         message=message,
-        advice="Its last lines should say why." if code else uneven,
+        advice=uneven
+        if not code
+        else "Look at that call of sys.exit."
+        if place
+        else "Its last lines should say why.",
         ranks=ranks,
         is_alike=is_alike,
-        evidence=[f"its last record: {last}"] if last else [],
-        record=process.last_words or process.end,
+        evidence=[
+            f"it called sys.exit at {place}" if place else "",
+            f"its last record: {last}" if last else "",
+        ],
+        record=said,
         time=process.last,
         kind="exited",
         exit_code=code,
     )
+
+
+def _said_just_before(process: ProcessLog, ended: str) -> Record | None:
+    """Its last line, if that may be why it exited. A Python warning is not the program's word."""
+    said = process.last_words
+    if said is None or said["logger"] == "py.warnings" or not said["time"] or ended == "~":
+        return None
+    return said if seconds_of(ended) - seconds_of(said["time"]) <= _JUST_BEFORE else None
+
+
+def _place_of_exit(process: ProcessLog) -> str | None:
+    """The file and the line of its call of `sys.exit`."""
+    caller: str | None = (process.end or {}).get("caller")
+    return None if not caller or caller.endswith(":0") else caller
 
 
 def undecided(state: RunState) -> Iterator[Finding]:

@@ -1,16 +1,17 @@
 """What schedulers and launchers say about how the job and its ranks ended."""
 
 import logging
-import signal
 from collections.abc import Iterator
 
 from ..._capture.print_levels import level_of
 from ..._logs.record import level_number
 from ..._profile.selectors import format_ranks
+from ..._records.endings import how
 from ..clues import Clue
 from ..findings import Finding, Strength, who
+from ..process_log import ASKED_FOR
 from ..run_state import RunState
-from ..signatures import SIGNATURES, Role
+from ..signatures import RECORDED_EXIT, SIGNATURES, Role
 
 _TROUBLE = ("error", "failed", "fatal", "cannot", "not found", "no such file", "nan", "invalid", "unable to")
 _KILLED = "The kernel sends SIGKILL when memory is short, and so may a scheduler. Look at dmesg or sacct."
@@ -67,13 +68,6 @@ def _killed(state: RunState, clues: list[Clue]) -> list[int]:
     return list(dict.fromkeys(ranks or (vanished if len(vanished) < len(state.outcomes) else [])))
 
 
-def how(code: int) -> str:
-    try:
-        return f"signal {-code} ({signal.Signals(-code).name})" if code < 0 else f"exit code {code}"
-    except ValueError:
-        return f"signal {-code}"
-
-
 def _telling_exits(state: RunState) -> list[Clue]:
     """Those with a code come first. A launcher's "root cause" is only the first exit that it saw, so ranks
     that waited are passed over."""
@@ -110,6 +104,47 @@ def launchers_word(state: RunState) -> Iterator[Finding]:
         kind="exited",
         exit_code=code,
     )
+
+
+def lone_signal(state: RunState) -> Iterator[Finding]:
+    """Ranks that were asked to end by something other than their agent, which was itself left alone."""
+    exits = [clue for clue in state.with_role(Role.EXIT) if clue.signature is RECORDED_EXIT]
+    ranks = [clue.rank for clue in exits if clue.code in ASKED_FOR and clue.rank is not None]
+    if ranks and len(ranks) < len(state.outcomes) and not state.with_role(Role.OUTSIDE):
+        first = next(clue for clue in exits if clue.rank == ranks[0])
+        message = f"ended with {how(first.code or 0)}, which its launcher did not ask for"
+        yield Finding(
+            strength=Strength.LEFT,
+            cause="signal",
+            summary=f"{who(ranks)} {message}.",
+            message=message,
+            advice="Find out what sent it: a person, the program itself, or a daemon such as earlyoom.",
+            ranks=ranks,
+            evidence=[first.line],
+            record=state.outcomes[ranks[0]].record,
+            time=first.time,
+            kind="ended",
+            exit_code=first.code,
+        )
+
+
+def failed_command(state: RunState) -> Iterator[Finding]:
+    """The command of `distlogcfg run` failed. This stands only where nothing says more."""
+    for end in state.attempt.commands:
+        if end.code:
+            message = f"The command ended with {how(end.code)}"
+            why = "no rank shows why" if state.outcomes else "no rank wrote a file here"
+            yield Finding(
+                strength=Strength.UNDECIDED if state.ranks("vanished", "terminated") else Strength.EXIT_CODE,
+                cause="exit" if end.code > 0 else "signal",
+                summary=f"{message}, and {why}.",
+                message=message,
+                advice="Look at the console, for what the command itself printed.",
+                evidence=[f"the command: {end.command}"],
+                time=end.record["time"],
+                kind="exited",
+                exit_code=end.code,
+            )
 
 
 def _strength_of(state: RunState, clue: Clue, is_own: bool) -> Strength:

@@ -70,14 +70,18 @@ def _author(state: RunState) -> list[int]:
 
 
 def last_errors(state: RunState) -> Iterator[Finding]:
-    """Ranks that logged an error and then said no more. That fails a run only if all of them did."""
+    """Ranks that logged an error and then said no more.
+
+    Releases that recorded no exit codes leave only this to go by: the run failed if all ranks did so.
+    """
     errors = {rank: it.last_error for rank, it in state.outcomes.items() if it.last_error}
     ranks = sorted(errors, key=lambda rank: errors[rank].record["time"] or "~")
     named = {it.rank for it in state.with_role(Role.EXIT) if it.rank is not None and (it.code or 0) > 0}
     if named and not state.has_files:
         ranks = [rank for rank in ranks if rank in named]
     if ranks:
-        proves_failure = state.has_files and len(errors) == len(state.outcomes)
+        is_recorded = any(process.records_endings for process in state.attempt.ranks.values())
+        proves_failure = state.has_files and len(errors) == len(state.outcomes) and not is_recorded
         yield explain(state, errors[ranks[0]], ranks, Strength.GAVE_UP, proves_failure)
 
 
@@ -93,7 +97,11 @@ def helper_faults(state: RunState) -> Iterator[Finding]:
         is_telling = clue.kind is Kind.TRACEBACK or clue.signature is not EXCEPTION
         return is_telling and clue.position < ending.position and ending.work - clue.work <= NEAR
 
-    clues = [it for it in state.with_role(Role.CAUSE, fatal=False) if not is_fatal(it) and counts(it)]
+    clues = [
+        it
+        for it in state.with_role(Role.CAUSE, fatal=False)
+        if not (is_fatal(it) or it.is_result) and counts(it)
+    ]
     is_sent = ending is not None and ending.role is Role.OUTSIDE and not state.with_role(Role.SYMPTOM)
     is_sent |= ending is not None and ending.name == "worker terminated"
     clues = [it for it in clues if not is_sent or it.kind is Kind.CRASH]
@@ -113,7 +121,7 @@ def other_processes(state: RunState) -> Iterator[Finding]:
     for process, outcome in state.others.items():
         error = outcome.clue if outcome.state == "failed" else outcome.last_error
         is_needed = (process.host, process.pid) in parents or process.first > over
-        if error and process.ending == "exit":
+        if error and process.ending == "exit" and (outcome.state == "failed" or outcome.code != 0):
             yield explain(state, error, [], Strength.EXIT_CODE)
         elif is_needed and outcome.state in ("terminated", "vanished"):
             message = "was killed, though the ranks ended well"

@@ -2,6 +2,7 @@
 
 import re
 
+from ..._records.text import LOGS
 from ..._records.tracebacks import HEADER, exception_from_text
 from ..record import Record, make_record
 
@@ -44,6 +45,8 @@ class OwnText:
 def _event(record: Record, is_earlier: bool) -> Record | None:
     if is_earlier:
         return {"event": "last_words"}
+    if record["logger"] == "distlogcfg" and f"\n{LOGS}" in record["message"]:
+        return {"event": "verdict"}
     if record["logger"] == "distlogcfg" and record["message"].startswith("uncaught "):
         thread = re.search(r"\(in thread (.*)\)", record["message"])
         return {"event": "crash", **({"thread": thread[1]} if thread else {})}

@@ -1,0 +1,103 @@
+"""In torchrun's agent: records how each rank ended, shows its last words, and ends with the verdict."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+from subprocess import Popen
+from time import time
+from typing import Any, NamedTuple
+
+from .._capture.stock import Function
+from .._identity.model import Identity, Placement
+from .._profile.selectors import format_ranks
+from .._records.content import own_record, stamped
+from .._records.endings import how
+from .._signals import quietly
+from .._sinks import last_words, shared_words
+from .._sinks.emit import Emitter
+from . import launch_mark, verdict
+
+_ASKED_TO_END = (130, 143)
+"""The codes with which a program answers SIGINT and SIGTERM."""
+
+
+class _Rank(NamedTuple):
+    place: Placement
+    process: Popen[Any]
+    words: int | None
+    """The descriptor of its shared last words."""
+
+
+class Agent:
+    def __init__(self, emitter: Emitter) -> None:
+        self._emitter = emitter
+        self._ranks: list[_Rank] = []
+        self._world_size: int | None = None
+        """None until it has started a rank."""
+
+    def start_rank(
+        self, start: Function, process: Popen[Any], place: Placement, environ: Mapping[str, str]
+    ) -> None:
+        """Starts one rank, by calling `start` with its environment."""
+        words = None
+        with quietly(OSError, AttributeError):  # only Linux has such memory
+            if lines := self._emitter.plan.last_lines:
+                words, path = shared_words.create(lines)
+                environ = {**environ, shared_words.VARIABLE: path}
+        start(environ)
+        self._ranks.append(_Rank(place, process, words))
+        self._world_size = place.world_size or 1
+
+    def close_ranks(self, original: Function, *arguments: Any, **keywords: Any) -> Any:
+        """Stands in for the method with which the agent ends whichever of its ranks are still running."""
+        ranks, self._ranks, now = self._ranks, [], time()
+        running = {rank.process.pid for rank in ranks if rank.process.poll() is None}
+        try:
+            return original(*arguments, **keywords)
+        finally:
+            with quietly(Exception):
+                self._note_endings(ranks, running, now)
+
+    def _note_endings(self, ranks: list[_Rank], asked: set[int], asked_at: float) -> None:
+        endings = []
+        for rank in ranks:
+            pid, code = rank.process.pid, rank.process.poll()
+            endings.append({"rank": rank.place.rank, "pid": pid, "code": code, "asked": pid in asked})
+            if rank.words is not None:
+                if code and (pid not in asked or (code > 0 and code not in _ASKED_TO_END)):
+                    self._show_last_words(rank, rank.words, code)
+                os.close(rank.words)
+        if endings:
+            record = own_record("distlogcfg", logging.INFO, _in_words(endings), event="ended", ranks=endings)
+            self._emitter.file(stamped(record, asked_at))
+
+    def _show_last_words(self, rank: _Rank, words: int, code: int) -> None:
+        emitter, place = self._emitter, rank.place
+        speaker = Identity(
+            place.rank, place.local_rank, place.world_size, emitter.plan.who.host, rank.process.pid
+        )._replace(attempt=place.attempt)
+        consoles = [output.sink for output in emitter.outputs.consoles]
+        claims = emitter.claims if emitter.plan.collapse else None
+        last_words.show(shared_words.read(words), how(code), consoles, claims, speaker)
+
+    def give_verdict(self) -> None:
+        """Call when the agent is about to exit with a failing code."""
+        folder = self._emitter.plan.run_dir
+        if folder and self._world_size and not launch_mark.is_watched_from_above(folder):
+            with quietly(Exception), verdict.deadline_for(self._world_size) as deadline:
+                verdict.announce(self._emitter, verdict.ask(folder, deadline, is_whole_job=False))
+
+
+def _in_words(endings: list[dict[str, Any]]) -> str:
+    """`rank 2 ended with exit code 1; ranks 0-1 ended with signal 15 (SIGTERM) when asked to`"""
+    alike: dict[tuple[bool, int | None], list[int]] = {}
+    for ending in endings:
+        alike.setdefault((ending["asked"], ending["code"]), []).append(ending["rank"])
+    parts = []
+    for (was_asked, code), ranks in alike.items():
+        who = f"rank {ranks[0]}" if len(ranks) == 1 else f"ranks {format_ranks(ranks)}"
+        what = "did not end" if code is None else f"ended with {how(code)}"
+        parts.append(f"{who} {what} when asked to" if was_asked else f"{who} {what}")
+    return "; ".join(parts)

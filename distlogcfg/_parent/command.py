@@ -1,0 +1,108 @@
+"""Runs a command as if it had been started in this process's place: with its streams and its signals."""
+
+from __future__ import annotations
+
+import os
+import resource
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from time import sleep, time
+from typing import NamedTuple
+
+_ENDING = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM})
+_PASSED_ON = _ENDING | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGURG, signal.SIGXCPU}
+_IGNORED_BY_PYTHON = signal.SIGPIPE, signal.SIGXFSZ
+_SPREAD = 0.05
+"""Seconds that a sender gets to reach all the processes that it means to."""
+
+
+class Ending(NamedTuple):
+    pid: int
+    code: int
+    """Negative for a signal."""
+    signal: int | None = None
+    """The first signal that asked the job to end."""
+    signalled_at: float | None = None
+
+
+class Command:
+    """Raises `OSError` if the command cannot be started. From here on, signals wait for `wait`."""
+
+    def __init__(self, arguments: Sequence[str], environ: Mapping[str, str]) -> None:
+        self._signals = {number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN}
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it ignored, the exit code would be lost
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*self._signals, signal.SIGCHLD})
+        self._witness = _Witness()
+        self.pid = os.posix_spawnp(
+            arguments[0], list(arguments), environ, setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON
+        )
+
+    def wait(self) -> Ending:
+        """Passes signals on until the command has ended. As process 1 of a container, it reaps orphans."""
+        first: tuple[int, float] | tuple[()] = ()
+        while (code := self._reap()) is None:
+            number = signal.sigwait({*self._signals, signal.SIGCHLD})
+            if number in _ENDING:
+                first = first or (int(number), time())
+            if number != signal.SIGCHLD and not self._has_got(number):
+                with suppress(OSError):
+                    os.kill(self.pid, number)
+        self._witness.end()
+        if not first and (pending := signal.sigpending() & _ENDING):  # it reached the command first
+            first = int(min(pending)), time()
+        return Ending(self.pid, code, *first)
+
+    def _reap(self) -> int | None:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == self.pid:
+                return os.waitstatus_to_exitcode(ended[1])
+        return None
+
+    def _has_got(self, number: int) -> bool:
+        """Whether the signal went to the command too, as Ctrl-C and Slurm's signals do.
+
+        A second copy would interrupt the shutdown that the first has begun.
+        """
+        sleep(_SPREAD)
+        if not self._witness.has_got(number):
+            return False
+        self._witness.end()
+        self._witness = _Witness()
+        with suppress(OSError):
+            return os.getpgid(self.pid) == os.getpgrp()
+        return False
+
+
+class _Witness:
+    """An idle process beside the command. All its signals are blocked, so one that it gets stays pending."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        with suppress(OSError):  # in an image without `cat`, every signal is passed on
+            nowhere = subprocess.DEVNULL
+            self._process = subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere)
+
+    def has_got(self, number: int) -> bool:
+        with suppress(OSError, AttributeError), open(f"/proc/{self._process.pid}/status") as status:  # type: ignore[union-attr]
+            pending = (int(line.split()[1], 16) for line in status if line.startswith("ShdPnd:"))
+            return bool(next(pending, 0) >> (number - 1) & 1)
+        return False
+
+    def end(self) -> None:
+        if self._process:
+            self._process.communicate()
+
+
+def end_like(ending: Ending) -> int:
+    """Ends this process by the command's signal, if it died of one. Otherwise returns the exit code."""
+    if ending.code >= 0:
+        return ending.code
+    number = -ending.code
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+    os.kill(os.getpid(), number)
+    return 128 + number  # process 1 cannot be ended by its own signal

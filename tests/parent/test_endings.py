@@ -1,0 +1,159 @@
+"""The ways in which jobs end on an ordinary day."""
+
+import os
+import signal
+import sys
+
+import pytest
+from harness import wait_for
+
+TRAINS = """
+    import torch, torch.distributed as dist, time
+    dist.init_process_group("gloo")
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+    for step, batch in enumerate(torch.utils.data.DataLoader(torch.zeros(10**6, 4), num_workers=1)):
+        model(batch).sum().backward()
+        log.info("step %d", step)
+        if step == 20:
+            open(f"ready{dist.get_rank()}", "w").close()
+"""
+SERVES = """
+    import signal, time
+    asked = []
+    signal.signal(signal.SIGTERM, lambda *_: asked.append(1))
+    log.info("serving")
+    open(f"ready{os.environ.get('RANK', 0)}", "w").close()
+    while not asked:
+        time.sleep(0.01)
+"""
+RAISES_IT_AGAIN = "signal.signal(signal.SIGTERM, signal.SIG_DFL); signal.raise_signal(signal.SIGTERM)"
+
+
+def started(job, *sources, ranks=None):
+    launcher = ["torchrun", "--standalone", f"--nproc-per-node={ranks}"] if ranks else [sys.executable]
+    with open(job.folder / "console", "w") as console:
+        script = job.script(*sources)
+        process = job.start(*launcher, script, DISTLOG_PROFILE="live", stdout=console, stderr=console)
+    wait_for(lambda: len(list(job.folder.glob("ready*"))) == (ranks or 1))
+    return process
+
+
+@pytest.mark.parametrize(("number", "cause"), [(signal.SIGINT, "interrupted"), (signal.SIGTERM, "signal")])
+def test_a_job_that_is_ended_from_outside_has_no_suspect(job, number, cause):
+    process = started(job, TRAINS, ranks=3)
+    with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
+        for pid in [process.pid, *map(int, children.read().split())]:
+            os.killpg(pid, number)
+    job.finish(process, code=None)
+    for emptied in job.folder.glob("logs/*/rank00001.*.stack"):
+        emptied.write_text("")
+    found = job.report(code=1)
+    assert (found["first_failure"]["cause"], found["suspect_ranks"], found["vanished_ranks"]) == (
+        cause,
+        [],
+        [],
+    )
+
+
+def test_a_rank_that_alone_is_sent_sigterm_is_named(job):
+    source = "import time; os.environ['RANK'] == '1' and os.kill(os.getpid(), 15); time.sleep(60)"
+    job.torchrun(source, ranks=2, code=1, DISTLOG_PROFILE="live")
+    assert job.report(code=1)["summary"].startswith("Rank 1 ended with signal 15 (SIGTERM), which its")
+
+
+@pytest.mark.parametrize(("ending", "ranks"), [("", None), ("", 2), (RAISES_IT_AGAIN, None)])
+def test_a_server_that_stops_cleanly_has_not_failed(job, ending, ranks):
+    process = started(job, SERVES, ending, ranks=ranks)
+    process.terminate()
+    job.finish(process, code=None)
+    assert job.report()["status"] == "finished" and "verdict" not in job.read("console")
+
+
+def test_a_suspended_job_has_not_failed(job):
+    process = started(job, SERVES)
+    process.send_signal(signal.SIGSTOP)
+    assert job.report()["status"] == "running"
+    [path] = job.folder.glob("logs/*/rank*.jsonl")
+    year = job.files()["rank00000"][0]["time"][:4]
+    elsewhere = job.read(path).replace(f'"time":"{year}', '"time":"2020').replace('"host":"', '"host":"far-')
+    job.write("copy/rank00000.far.jsonl", elsewhere)
+    found = job.report("copy")
+    assert (found["status"], found["vanished_ranks"]) == ("no failure seen", [])
+    assert "may be suspended" in found["summary"]
+
+
+def test_an_error_that_is_followed_by_exit_code_0_is_no_failure(job):
+    job.python("log.critical('the upload failed')", DISTLOG_PROFILE="cluster")
+    assert (job.report()["status"], job.report()["summary"]) == ("finished", "No rank failed.")
+
+
+@pytest.mark.parametrize(("pause", "reason"), [(0, ", after: no data"), (1.5, "")])
+def test_sys_exit_has_its_place_and_only_a_fresh_line_as_its_reason(job, pause, reason):
+    job.python(
+        f"import time; log.warning('no data'); time.sleep({pause})\nsys.exit(1)",
+        code=1,
+        DISTLOG_PROFILE="live",
+    )
+    assert job.report(code=1)["summary"] == f"Rank 0 exited with exit code 1 at job.py:4{reason}."
+
+
+def test_an_exit_code_that_nobody_recorded_is_called_unknown(job):
+    source = "log.info('step 1'); raise SystemExit(1)"
+    job.python(source, code=1, DISTLOG_PROFILE="cluster", DISTLOG_DIR="alone")
+    assert "the exit code of rank 0 is unknown" in job.report("alone")["summary"]
+    job.cli("run", "--", sys.executable, job.script(source), code=1)
+    assert job.report(code=1)["first_failure"]["exit_code"] == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        ("log.info('step %d loss %f', step, value)", "loss"),
+        ("print({'step': step, 'loss': 1.0, 'grad_norm': value, 'best_loss': float('inf')})", "grad_norm"),
+        ("log.info('trained', extra={'step': step, 'grad_norm': value})", "grad_norm"),
+    ],
+)
+def test_the_first_line_says_since_when_a_value_is_nan(job, call, name):
+    loop = f"for step, value in enumerate(map(float, sys.argv[1:])):\n    {call}"
+    options = {"DISTLOG_PROFILE": "cluster", "RANK": 0, "LOCAL_RANK": 0, "WORLD_SIZE": 1}
+    job.python(loop, args=["1", "nan", "1", "1", "nan", "nan"], DISTLOG_RUN_ID="lasts", **options)
+    job.python(loop, args=["1", "nan", "nan", "1"], DISTLOG_RUN_ID="passes", **options)
+    assert job.report("lasts")["summary"] == f"No rank failed. The {name} has been NaN since step 4."
+    assert job.report("passes")["summary"] == "No rank failed."
+
+
+RESTARTS = """
+    log.info("step %s", sys.argv[1 + int(os.environ["TORCHELASTIC_RESTART_COUNT"])])
+    raise RuntimeError(sys.argv[3 + int(os.environ["TORCHELASTIC_RESTART_COUNT"])])
+"""
+ECC, NETWORK = (
+    "CUDA error: uncorrectable ECC error encountered",
+    "NCCL error in: a.cpp, unhandled system error",
+)
+
+
+def restarted(job, *arguments):
+    command = "torchrun", "--standalone", "--max-restarts=1", job.script(RESTARTS), *arguments
+    job.run(*command, code=1, DISTLOG_PROFILE="cluster")
+    return job.report(code=1)
+
+
+def test_after_a_restart_that_fails_in_another_way_the_first_line_has_both_causes(job):
+    found = restarted(job, 5, 5, "bad sample " + "x" * 300, ECC + "y" * 300)
+    first_line = job.cli("report", code=1).stdout.splitlines()[0]
+    assert "bad sample" in first_line and "ECC" in first_line and len(first_line) <= 200
+    assert (found["next"]["retry"], found["next"]["exclude_hosts"]) == (True, found["hosts"])
+    assert job.report("--attempt", "0", code=1)["next"] == {
+        "retry": False,
+        "exclude_hosts": [],
+        "why": "A bug in the program fails the same way again.",
+    }
+    shown = job.cli("view", "--attempt", "0", "--level", "ERROR", "--role", "main").stdout
+    assert "bad sample" in shown and "ECC" not in shown
+    assert "there is no attempt 2" in job.cli("report", "--attempt", "2", code=2).stderr
+
+
+@pytest.mark.parametrize(("second_step", "retry"), [(5, False), (9, True)])
+def test_the_same_failure_at_the_same_step_is_not_retried(job, second_step, retry):
+    step = restarted(job, 5, second_step, NETWORK, NETWORK)["next"]
+    assert (step["retry"], step["exclude_hosts"]) == (retry, [])
