@@ -31,7 +31,7 @@ def answer(rank: int) -> bytes:
     else:
         calls = [Call(tensor, 21, "all_reduce", "done"), Call(data, 10, "all_reduce")]
     frames = [("model.py", str(rank if depth == 39 else depth), "forward") for depth in range(40)]
-    event = {"event": "stacks", "seconds": 30, "recorded": "all", **to_data(calls)}
+    event = {"event": "stacks", "seconds": 30, "recorded": "all", "calls": to_data(calls)}
     return codec.dumps(
         {"rank": rank, "message": "", "stack": thread_text("MainThread", frames), "distlog": event}
     )

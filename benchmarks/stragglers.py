@@ -4,39 +4,57 @@ import json
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice, product
 from pathlib import Path
 
 from .measure import PROGRAMS, Rows, run
 
+STEPS, POLLS, SECONDS = (0.05, 0.2, 0.5, 1, 2), (0.1, 1), 31.5
+Job = tuple[object, ...]
+
+
+def on_gloo(
+    pace: str, count: int, shapes: tuple[str, ...] = ("ddp", "mesh"), steps: tuple[float, ...] = STEPS
+) -> list[Job]:
+    seconds = SECONDS / (1 + float(pace) if pace[0] == "0" else 1)
+    jobs = (("paced_job.py", shape, pace, seconds, step) for step, shape in product(steps, shapes))
+    return list(islice(cycle(jobs), count))
+
+
+def on_the_model(pace: str, count: int) -> list[Job]:
+    jobs = (("gpu_job.py", pace, step, poll, SECONDS) for poll, step in product(POLLS, STEPS))
+    return list(islice(cycle(jobs), count))
+
+
 CASES = {
-    "Rank 2 is 15% slower": ("0.15", 4),
-    "Rank 2 is 30% slower": ("0.3", 1),
-    "Healthy": ("healthy", 2),
-    "Another rank is 25% slower in each step": ("rotating", 2),
-    "Rank 0 saves for a second in every five": ("saves", 1),
-    "The same, in a function of no telling name": ("pauses", 1),
+    "Model: rank 2 is 15% slower": on_the_model("0.15", 10),
+    "Model: healthy": on_the_model("healthy", 20),
+    "Model: healthy, and only rank 0 calls `.item()`": on_the_model("lead-syncs", 10),
+    "Model: the GPU of rank 1 is slow, with no timing": on_the_model("slow-gpu", 2),
+    "gloo: rank 2 is 15% slower": on_gloo("0.15", 10),
+    "gloo: healthy": on_gloo("healthy", 20),
+    "gloo: another rank is 25% slower in each step": on_gloo("rotating", 2, steps=(0.2,)),
+    "gloo: rank 0 saves for a second in every five": on_gloo("saves", 2, steps=(0.2,)),
+    "gloo: the same, in a function of no telling name": on_gloo("pauses", 2, steps=(0.2,)),
+    "gloo: a pipeline of four stages": on_gloo("healthy", 2, ("pipeline",), (0.2,)),
 }
-"""Each with its pace and its number of runs in each shape."""
 
 
-def named(shape: str, pace: str) -> list[int]:
+def outcome(job: Job) -> tuple[list[int], bool]:
+    """The slow ranks, and whether there is any sentence about the pace."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "beats.yaml").write_text("extends: live\nlive: {heartbeat: 10}")
         variables = {"DISTLOG_PROFILE": "beats.yaml", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-        seconds = 30.5 / (1 + float(pace) if pace[0] == "0" else 1)
-        run(sys.executable, PROGRAMS / "paced_job.py", shape, pace, seconds, variables=variables, cwd=folder)
+        run(sys.executable, PROGRAMS / str(job[0]), *job[1:], variables=variables, cwd=folder)
         found = json.loads(run(sys.executable, "-m", "distlogcfg", "report", "--json", cwd=folder).stdout)
-    return list(found["slow_ranks"])
+    return list(found["slow_ranks"]), found["pace"] is not None
 
 
 def rows() -> Rows:
-    yield "Job", "Runs", "Named rank 2", "Named another"
-    cases = {label: (("ddp", "mesh") * count, pace) for label, (pace, count) in CASES.items()}
-    cases["A pipeline of four stages"] = ("pipeline",) * 2, "healthy"
-    with ThreadPoolExecutor(6) as pool:
-        runs = {
-            label: [pool.submit(named, it, pace) for it in shapes] for label, (shapes, pace) in cases.items()
-        }
+    yield "Job", "Runs", "Named rank 2", "Said anything else"
+    with ThreadPoolExecutor(8) as pool:
+        runs = {label: [pool.submit(outcome, job) for job in jobs] for label, jobs in CASES.items()}
         for label, futures in runs.items():
-            found = [it.result() for it in futures]
-            yield label, *map(str, (len(found), found.count([2]), sum(it not in ([], [2]) for it in found)))
+            found = [future.result() for future in futures]
+            hits, others = found.count(([2], True)), sum(speaks and ranks != [2] for ranks, speaks in found)
+            yield label, *map(str, (len(found), hits, others))

@@ -1,4 +1,4 @@
-description: Like live, with DEBUG, NCCL's collectives and flight recorder dumps in the run folder
+description: Like live, with DEBUG, NCCL's log and flight recorder dumps in the run folder
 extends: live
 
 file: {level: DEBUG}
@@ -6,7 +6,7 @@ libraries: DEBUG
 
 env:
   NCCL_DEBUG: INFO
-  NCCL_DEBUG_SUBSYS: INIT,ENV,NET,COLL
+  NCCL_DEBUG_SUBSYS: INIT,ENV,NET
   NCCL_DEBUG_TIMESTAMP_LEVELS: ALL
   # NCCL truncates its file. It expands %p to the pid itself, so no two processes share one.
   NCCL_DEBUG_FILE: "{run_dir}/rank{rank}.{host}.%p.nccl.log"

@@ -312,3 +312,16 @@ def test_exported_variables_follow_the_profile_for_each_rank(job):
 def test_the_lead_warns_of_an_exported_nccl_level_that_hides_warnings(job):
     [notice] = job.python("", DISTLOG_PROFILE="default", NCCL_DEBUG="DEBUG", DISTLOG_LEVEL="WARNING").records
     assert "NCCL_DEBUG='DEBUG' NCCL would print nothing" in notice["message"]
+
+
+@pytest.mark.parametrize(
+    ("line", "profile", "value"),
+    [
+        ("NCCL_DEBUG=INFO", "rank0", "None"),
+        ("#NCCL_DEBUG=INFO", "rank0", "WARN"),
+        ("NCCL_DEBUG=INFO", "quiet", "WARN"),
+    ],
+)
+def test_a_default_yields_to_nccls_own_file(job, line, profile, value):
+    variables = {"NCCL_CONF_FILE": job.write("nccl.conf", f"{line}\n"), "DISTLOG_PROFILE": profile}
+    assert job.python("print(os.environ.get('NCCL_DEBUG'))", **variables).stdout == f"{value}\n"

@@ -1,4 +1,4 @@
-"""Four gloo ranks that train for some seconds: `paced_job.py SHAPE PACE SECONDS`.
+"""Four gloo ranks that train for some seconds: `paced_job.py SHAPE PACE SECONDS [STEP]`.
 
 The shape is ddp, mesh or pipeline. The pace is healthy, rotating, saves, pauses, or how much slower rank 2
 is. A sleep stands in for the GPU's work, so that four ranks fit on two cores.
@@ -19,7 +19,7 @@ import torch.multiprocessing as mp
 from torch.distributed.device_mesh import init_device_mesh
 
 shape, pace, seconds = sys.argv[1], sys.argv[2], float(sys.argv[3])
-STEP = 0.2
+STEP = float(sys.argv[4]) if sys.argv[4:] else 0.2
 
 
 def load_batch(rank: int, step: int) -> torch.Tensor:

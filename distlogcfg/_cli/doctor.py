@@ -15,7 +15,7 @@ from .._identity.parent_state import working_folder
 from .._identity.tracker import tracker
 from .._plan.model import Plan, Variable
 from .._plan.resolve import environment
-from .._profile import env_vars
+from .._profile import env_vars, nccl_conf
 from .._profile.loader import inspect
 from .._profile.model import Profile
 from .._profile.problems import Problem, suggest
@@ -54,7 +54,11 @@ def doctor(arguments: argparse.Namespace) -> int:
         *old_dependencies(),
         *harmful,
         *_unknown_to_nccl(decided, users),
-        *_nccl_conf(users, is_overruled="NCCL_DEBUG" in users or "NCCL_DEBUG" in decided),
+        *_nccl_conf(
+            users,
+            is_overruled="NCCL_DEBUG" in users
+            or bool("NCCL_DEBUG" in decided and decided["NCCL_DEBUG"].value),
+        ),
         *_folder(plan),
         *failures,
         *_in_set_up(is_installed, gpus, who),
@@ -157,23 +161,12 @@ def _quiet_remedy(name: str) -> str:
 
 
 def _nccl_conf(environ: Mapping[str, str], is_overruled: bool) -> Iterator[Finding]:
-    """NCCL takes the first value that it finds: in the environment, the user's file, the system's."""
-    if is_overruled:
-        return
-    for path in (environ.get("NCCL_CONF_FILE") or os.path.expanduser("~/.nccl.conf"), "/etc/nccl.conf"):
-        try:
-            with open(path, errors="replace") as file:
-                lines = [line.rstrip("\n").partition("=") for line in file]
-        except OSError:
-            continue
-        for number, (name, _, value) in enumerate(lines, 1):
-            if name == "NCCL_DEBUG":
-                remedy = "remove that line, or export NCCL_DEBUG=WARN, which beats the file"
-                if fault := env_vars.fault(name, value):
-                    yield f"{path}:{number}: {fault}", remedy
-                elif _is_noisy(name, value):
-                    yield f"{path}:{number} sets NCCL_DEBUG={value}, so every rank prints its details", remedy
-                return
+    if not is_overruled and (line := nccl_conf.look_up("NCCL_DEBUG", environ)):
+        remedy = "remove that line, or export NCCL_DEBUG=WARN, which beats the file"
+        if fault := env_vars.fault("NCCL_DEBUG", line.value):
+            yield f"{line.place}: {fault}", remedy
+        elif _is_noisy("NCCL_DEBUG", line.value):
+            yield f"{line.place} sets NCCL_DEBUG={line.value}, so every rank prints its details", remedy
 
 
 def _folder(plan: Plan | None) -> Iterator[Finding]:

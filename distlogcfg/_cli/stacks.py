@@ -8,6 +8,7 @@ from .._diagnosis.hangs.reasoning import Case, who_waits
 from .._diagnosis.hangs.sources import EXITED, SILENT, of_snapshot
 from .._live.requests import Request, new_id
 from .._logs.times import duration
+from .._waits.frames import own_frame
 from . import screen
 from .live_run import LiveRun
 
@@ -35,7 +36,7 @@ def stacks(arguments: argparse.Namespace) -> int:
             }
         )
         return 0
-    is_well = verdict.case is Case.NO_WAIT and not verdict.suspects
+    is_well = verdict.case in (Case.NO_WAIT, Case.AT_WORK) and not verdict.suspects
     screen.say(summary, "bold" if is_well else "bold red")
     for group in groups[:_MOST_GROUPS]:
         still = f"no progress for {duration(max(group['seconds'], 1))}" if group["seconds"] else "moving"
@@ -54,8 +55,13 @@ def stacks(arguments: argparse.Namespace) -> int:
 
 def _show_stack(heading: str, stack: list[dict[str, Any]]) -> None:
     screen.say(f"\n{heading}", "bold")
-    frames = [it for it in stack if "/distlogcfg/_" not in it["file"]]
-    for frame in frames[:_MOST_FRAMES]:
-        screen.say(f"  {frame['function']} ({frame['file'].rpartition('-packages/')[2]}:{frame['line']})")
-    if len(frames) > _MOST_FRAMES:
-        screen.say("  ...")
+    frames = [(frame["file"], str(frame["line"]), frame["function"]) for frame in stack]
+    frames = [frame for frame in frames if "/distlogcfg/_" not in frame[0]]
+    is_in_gap = False
+    for depth, (file, line, function) in enumerate(frames):
+        is_shown = depth < _MOST_FRAMES or own_frame([frames[depth]]) is not None
+        if is_shown:
+            screen.say(f"  {function} ({file.rpartition('-packages/')[2]}:{line})")
+        elif not is_in_gap:
+            screen.say("  ...")
+        is_in_gap = not is_shown

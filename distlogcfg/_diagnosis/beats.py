@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._logs.record import Record, event_of
 from .._logs.times import seconds_of
+from .._waits.durations import Duration, from_data
 
 RECENT = 24
 _HISTORY = 96
@@ -17,6 +18,7 @@ class Stay(NamedTuple):
     place: str
     share: float
     visits: float
+    kind: str = "own"
 
 
 class Beat(NamedTuple):
@@ -28,12 +30,13 @@ class Beat(NamedTuple):
     messages: float
     saving: float
     loading: float
-    moving: float
-    """A collective had begun or ended since the look before."""
+    loading_at: str
     memory: float | None
     """Of the rank and its workers."""
     used: float | None
     limit: float | None
+    limit_of: str = ""
+    """`host` or `cgroup`."""
     stays: tuple[Stay, ...] = ()
 
 
@@ -43,6 +46,8 @@ class Beats:
         self._earlier: list[Beat] = []
         """Evenly thinned out as the run grows."""
         self._passed, self._stride = 0, 1
+        self.durations: dict[str, Duration] = {}
+        """The latest, if the GPUs were timed."""
 
     def add(self, record: Record) -> None:
         if len(self.recent) == RECENT:
@@ -51,6 +56,7 @@ class Beats:
             if len(self._earlier) > _HISTORY:
                 self._earlier, self._stride = self._earlier[::2], self._stride * 2
         self.recent.append(_beat_of(record))
+        self.durations = from_data(event_of(record).get("durations"))
 
     @property
     def all(self) -> list[Beat]:
@@ -59,7 +65,7 @@ class Beats:
     @property
     def had_run_out_of_memory(self) -> bool:
         """Whether the host or the cgroup was nearly full, or would have been by the next beat."""
-        beats = [beat for beat in self.recent if beat.memory]
+        beats = [beat for beat in self.recent if beat.used]
         if not (beats and (used := beats[-1].used) and (limit := beats[-1].limit)):
             return False
         growth = used - (beats[-2:][0].used or used)
@@ -77,12 +83,18 @@ def _beat_of(record: Record) -> Beat:
         messages=_share(event, "messages"),
         saving=_share(event, "saving"),
         loading=_share(event, "loading"),
-        moving=_share(event, "moving"),
+        loading_at=str(event.get("loading_at") or ""),
         memory=own and own + (_number(memory, "workers") or 0),
         used=_number(memory, "used"),
         limit=_number(memory, "limit"),
+        limit_of=str(memory.get("of")) if isinstance(memory, dict) else "",
         stays=tuple(
-            Stay(str(it.get("place")), _share(it, "share"), _number(it, "visits") or 0)
+            Stay(
+                str(it.get("place")),
+                _share(it, "share"),
+                _number(it, "visits") or 0,
+                str(it.get("in", "own")),
+            )
             for it in (places if isinstance(places, list) else ())
             if isinstance(it, dict)
         ),

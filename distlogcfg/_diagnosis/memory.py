@@ -10,8 +10,9 @@ from .findings import Finding
 from .run_state import RunState
 
 _ADVICE = (
-    "Look for what grows from step to step, or ask for more host memory. dmesg or sacct can confirm the kill."
+    "Look for what grows from step to step, or ask for more memory. dmesg or sacct can confirm the kill."
 )
+_LIMITS = {"host": "the host had", "cgroup": "its cgroup's limit was"}
 
 
 def with_memory(finding: Finding, state: RunState) -> Finding:
@@ -49,7 +50,7 @@ def _trend(beats: Sequence[Beat]) -> str:
     else:
         text = f"was {'steady at ' * (len(beats) > 1)}{_gigabytes(now)} GB"
     if last.limit:
-        text += f"; the limit was {_gigabytes(last.limit)} GB"
+        text += f"; {_LIMITS.get(last.limit_of, 'the limit was')} {_gigabytes(last.limit)} GB"
         if last.used and last.used > now + last.limit / 10:
             text += f", with {_gigabytes(last.used)} GB in use"
     return text

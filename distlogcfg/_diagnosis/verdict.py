@@ -5,7 +5,9 @@ import time
 from collections.abc import Container
 from typing import Any, NamedTuple
 
+from .._logs.record import Kind, event_of
 from .._waits.calls import MAX_WORLD
+from .._waits.durations import from_data
 from .assembly import run_state
 from .attempts import attempts_of
 from .detectors import detect
@@ -15,6 +17,7 @@ from .liveness import is_alive, silence_of
 from .memory import with_memory
 from .run_state import RunState
 from .silence import Machine
+from .slow_gpus import pace_on_gpus
 from .stragglers import Pace, pace_of
 
 
@@ -25,6 +28,8 @@ class Verdict(NamedTuple):
     waits: list[dict[str, Any]]
     """Who waited for whom, if the run failed or is stalled."""
     pace: Pace
+    long_wait: str = ""
+    """For a live run in which ranks have waited long for one that is at work: who, and for how long."""
 
 
 EVERY_RANK = range(MAX_WORLD)
@@ -45,13 +50,37 @@ def diagnose(run: RunIndex, unread: Container[int], may_run_elsewhere: bool = Fa
         state.is_filtered = run.is_filtered
         findings = [] if state.has_stopped_cleanly else detect(state)
         findings = [finding for finding in findings if not _blames_unread(finding, state, unread)]
-        is_stalled = state.is_live and bool(state.stalls()) and best(findings) is None
-        failure = best(findings, is_stalled)
-        waits = [wait for it in findings for wait in it.waits] if failure else []
-        beats = {rank: it.beats.recent for rank, it in attempt.ranks.items()}
-        pace = Pace([], "") if (failure and failure.kind == "stuck") or state.late else pace_of(beats)
-        verdicts.append(Verdict(state, failure and with_memory(failure, state), is_stalled, waits, pace))
+        verdicts.append(_verdict(state, findings))
     return verdicts
+
+
+def _verdict(state: RunState, findings: list[Finding]) -> Verdict:
+    waits = [wait for finding in findings for wait in finding.waits]
+    at_work = next((finding for finding in findings if finding.kind == "waiting"), None)
+    is_unharmed = state.is_live and best(findings) is None
+    if is_unharmed and at_work:
+        return Verdict(state, None, False, waits, Pace([], ""), at_work.message)
+    is_stalled = is_unharmed and bool(state.stalls())
+    failure = best(findings, is_stalled)
+    pace = _pace(state, has_hung=bool(failure and failure.kind in ("stuck", "waiting")))
+    return Verdict(state, failure and with_memory(failure, state), is_stalled, waits if failure else [], pace)
+
+
+def _pace(state: RunState, has_hung: bool) -> Pace:
+    """The hosts' times say where the time goes. The GPUs' durations also show what no host can see."""
+    ranks = state.attempt.ranks
+    if not (has_hung or state.late):
+        # Earlier releases took an open collective for waiting, which on a GPU means nothing.
+        known = {
+            rank: own for rank, own in ranks.items() if own.records_endings or not own.start_fact("gpus")
+        }
+        if (pace := pace_of({rank: own.beats.recent for rank, own in known.items()})).slow_ranks:
+            return pace
+    durations = {rank: own.beats.durations for rank, own in ranks.items()}
+    for clue in state.clues:
+        if clue.kind is Kind.COLLECTIVES and clue.rank is not None:
+            durations[clue.rank] = from_data(event_of(clue.record).get("durations"))
+    return pace_on_gpus(durations)
 
 
 def _blames_unread(finding: Finding, state: RunState, unread: Container[int]) -> bool:

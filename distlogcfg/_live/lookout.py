@@ -2,68 +2,136 @@
 
 from __future__ import annotations
 
+import re
 import sys
+import threading
+from pathlib import Path
 from time import monotonic, process_time, thread_time
 from typing import Any
 
+from .._plan.model import Live
 from .._waits.calls import to_data
-from .._waits.frames import Frame, is_in_collective, own_frame, place, waits_for_worker
+from .._waits.frames import is_in_collective, own_frame, place, waits_for_worker
 from . import snapshot, workers
 from .progress import Progress, Sample
-from .recorder import Counters, Recorder
+from .recorder import Counters, Reading, Recorder
+from .standing import Standing
+from .work import Work
+
+_BULK = 10_000
+"""Bytes a second from which a thread's reading and writing is work, and not polling."""
+_LONGEST_WINDOW = 300.0
+"""Seconds for which a sign of work counts, where no stalls are reported."""
 
 
 class Lookout:
     def __init__(self) -> None:
-        self.recorder, self.progress = Recorder(), Progress()
-        self.stack: tuple[Frame, ...] = ()
+        self.recorder, self.progress, self._work = Recorder(), Progress(), Work()
+        self.thread, self.standing = threading.main_thread(), Standing()
         self._counters: Counters = {}
         self._exception = "", 0
-        """The one that the main thread is handling, and in how many looks it has made calls since."""
+        """The one that the program is handling, and in how many looks it has made calls since."""
         self._workers: list[workers.Worker] = []
+        self._moved_bytes: tuple[threading.Thread, int] | None = None
+
+    def glance(self) -> Standing:
+        """Looks at the stack alone, which is cheap."""
+        self.thread, self.standing = snapshot.program()
+        self._work.saw(self.standing.stack, monotonic())
+        return self.standing
 
     def look(self, has_logged: bool, interval: float) -> None:
-        self.stack, self._counters = snapshot.main_stack(), self.recorder.counters()
-        self._workers = workers.of_rank() if waits_for_worker(self.stack) else []
+        stack, self._counters = self.glance().stack, self.recorder.counters()
+        self._workers = workers.of_rank() if waits_for_worker(stack) else []
+        has_output = (bool(self._counters) and self._has_moved_bytes(_BULK * interval)) or has_logged
+        if has_output:
+            self._work.saw_output(monotonic())
         sample = Sample(
             counters=self._counters,
-            position=(self.stack, [it.stack for it in self._workers]),
-            has_logged=has_logged,
-            is_in_collective=is_in_collective(self.stack),
+            position=(stack, [worker.stack for worker in self._workers]),
+            has_logged=has_output,
+            is_in_collective=is_in_collective(stack),
             now=monotonic(),
-            cpu=process_time() - thread_time() + sum(it.cpu for it in self._workers),
+            cpu=process_time() - thread_time() + sum(worker.cpu for worker in self._workers),
         )
         self.progress.observe(sample, interval)
-        exception, calls = snapshot.main_exception(), self._exception[1] + (not self.progress.without_calls)
-        self._exception = exception, calls if exception == self._exception[0] else 0
+        exception, (before, looks) = snapshot.exception_of(self.thread), self._exception
+        if exception != before:
+            self._exception = exception, 0
+        elif not self.progress.without_calls:
+            self._exception = exception, looks + 1
+
+    def _has_moved_bytes(self, least: float) -> bool:
+        """Whether the thread has read or written so much since the last look, as it does in a checkpoint."""
+        try:
+            counts = Path(f"/proc/self/task/{self.thread.native_id}/io").read_text()
+        except OSError:
+            return False
+        total = sum(map(int, re.findall(r"[rw]char: (\d+)", counts)))
+        before, self._moved_bytes = self._moved_bytes, (self.thread, total)
+        return before is not None and before[0] is self.thread and total - before[1] >= least
+
+    def _reading(self) -> Reading:
+        return self.recorder.read(self._counters, self.thread)
 
     def still(self) -> float:
-        """Seconds without progress. Unless the counters have just changed, this reads the recorder's
-        entries."""
-        return self.progress.without_calls and self.progress.still(self.recorder.read(self._counters).calls)
+        """Seconds without progress. It reads the recorder's entries, unless the counters just changed."""
+        if not self.progress.without_calls:
+            return 0
+        return self.progress.still(self._reading().calls, self._may_spin_unseen())
+
+    def _may_spin_unseen(self) -> bool:
+        """Whether it could be waiting for a GPU with no call to show for it, as inside a CUDA graph."""
+        backends = [name for name, _ in self.recorder.issued()]
+        has_gpu = any(name.startswith("nccl") for name in backends)
+        return has_gpu or (bool(backends) and self.standing.kind in ("device", "collective"))
+
+    def is_working(self, live: Live) -> bool:
+        """Whether it has shown work in the later half of the time since its last call.
+
+        A rank that logged a line and then hung has not.
+        """
+        if self.standing.outside_wait:
+            return False  # that may poll, and log that it does
+        window = min(max(self.progress.without_calls / 2, 2 * live.interval), live.stall or _LONGEST_WINDOW)
+        return self._work.has_worked(monotonic() - window, self.progress.is_busy)
+
+    def works_unhindered(self, live: Live) -> bool:
+        """Whether it is at work with no call open. Then it is not still, though it may pause."""
+        return self.is_working(live) and not any(call.state == "open" for call in self._reading().calls)
 
     def is_idle_by_design(self, is_alone: bool) -> bool:
         """A prompt, or a script that waits for the job that it started."""
         waits = ("/subprocess.py", "/multiprocessing/popen_fork.py") if is_alone else ()
         return hasattr(sys, "ps1") or any(
             file.endswith(waits) or (file.endswith("/torch/multiprocessing/spawn.py") and function == "join")
-            for file, _, function in self.stack
+            for file, _, function in self.standing.stack
         )
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, live: Live) -> dict[str, Any]:
         """For the event of a stall or of an answer."""
-        reading = self.recorder.read(self._counters)
-        found = {"seconds": round(self.still(), 1), **to_data(reading.calls), "recorded": reading.recorded}
-        found["calling"] = bool(reading.calls) and not self.progress.without_calls
-        if self._exception[1] < 2:  # or else it goes on working inside an `except`
-            found["exception"] = self._exception[0]
-        found["workers"] = [{"pid": it.pid, "stack": it.stack} for it in self._workers if it.stack]
-        return {key: it for key, it in found.items() if it or key in ("seconds", "calls", "collectives")}
+        reading, (exception, looks_with_calls) = self._reading(), self._exception
+        optional = {
+            "calling": bool(reading.calls) and not self.progress.without_calls,
+            "working": self.is_working(live),
+            "busy": self.progress.is_busy,
+            "waits_outside": self.standing.outside_wait,
+            "exception": exception if looks_with_calls < 2 else "",  # or it goes on working in an `except`
+            "workers": [
+                {"pid": worker.pid, "stack": worker.stack} for worker in self._workers if worker.stack
+            ],
+        }
+        facts = {
+            "seconds": round(self.still(), 1),
+            "calls": to_data(reading.calls),
+            "recorded": reading.recorded,
+        }
+        return {**facts, **{key: value for key, value in optional.items() if value}}
 
     def doing(self) -> str:
         """What one rank can know by itself, which is never who is to blame."""
-        call = next((it for it in self.recorder.read(self._counters).calls if it.state == "open"), None)
-        own = own_frame(self.stack)
-        if call:
+        stack = self.standing.stack
+        if call := next((call for call in self._reading().calls if call.state == "open"), None):
+            own = own_frame(stack)
             return f"waits for others in {call}" + (f", from {place([own])}" if own else "")
-        return f"{'waits for others' if is_in_collective(self.stack) else 'is'} in {place(self.stack)}"
+        return f"{'waits for others' if is_in_collective(stack) else 'is'} in {place(stack)}"

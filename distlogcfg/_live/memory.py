@@ -7,10 +7,14 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic, thread_time
 
 from . import workers
 
 _MB = 1_000_000
+_BUDGET, _NEGLIGIBLE = 0.001, 0.05
+"""To divide each shared page among those that share it, the kernel walks all of a process's pages. That may
+take this part of a core, beyond so many seconds a beat."""
 _CGROUPS = {
     "": ("", "memory.max", ("anon", "shmem")),
     "memory": ("memory", "memory.limit_in_bytes", ("total_rss", "total_shmem")),
@@ -19,23 +23,40 @@ _CGROUPS = {
 reclaimed."""
 
 
-def figures(root: Path = Path("/")) -> dict[str, int | str]:
-    """`used` and `limit` are of whichever has the least room left: the host, or a cgroup that holds the
-    rank."""
-    found: dict[str, int | str] = {}
-    with suppress(OSError, ValueError, KeyError):
-        found.update(rank=_resident(os.getpid()) // _MB, workers=sum(map(_resident, workers.pids())) // _MB)
-        host = _numbers(root / "proc/meminfo")
-        total, free = host["MemTotal"] * 1024, host["MemAvailable"] * 1024
-        limits = [(total - free, total, "host"), *(it for it in _cgroups(root) if it[1] < total)]
-        used, limit, of = min(limits, key=lambda it: it[1] - it[0])
-        found.update(used=used // _MB, limit=limit // _MB, of=of)
-    return found
+class Memory:
+    def __init__(self) -> None:
+        self._due = 0.0
+        self._unshared = {"rank": 1.0, "workers": 1.0}
+        """What part of their resident memory was their own share, when that was last measured."""
+
+    def figures(self) -> dict[str, int | str]:
+        found: dict[str, int | str] = {}
+        with suppress(OSError, ValueError, KeyError):
+            pids = {"rank": [os.getpid()], "workers": workers.pids()}
+            is_due, began = monotonic() >= self._due, thread_time()
+            for name, own in pids.items():
+                resident = sum(_kilobytes(pid, "status", "VmRSS") for pid in own)
+                if is_due and (share := sum(_kilobytes(pid, "smaps_rollup", "Pss") for pid in own)):
+                    self._unshared[name] = share / max(resident, 1)
+                found[name] = int(resident * self._unshared[name] * 1024 / _MB)
+            if is_due:
+                self._due = monotonic() + max(thread_time() - began - _NEGLIGIBLE, 0) / _BUDGET
+            found.update(room())
+        return found
 
 
-def _resident(pid: int) -> int:
+def room(root: Path = Path("/")) -> dict[str, int | str]:
+    """`used` and `limit` of whichever has the least room left: the host, or a cgroup that holds the rank."""
+    host = _numbers(root / "proc/meminfo")
+    total, free = host["MemTotal"] * 1024, host["MemAvailable"] * 1024
+    limits = [(total - free, total, "host"), *(cgroup for cgroup in _cgroups(root) if cgroup[1] < total)]
+    used, limit, of = min(limits, key=lambda limit: limit[1] - limit[0])
+    return {"used": used // _MB, "limit": limit // _MB, "of": of}
+
+
+def _kilobytes(pid: int, file: str, key: str) -> int:
     try:
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        return _numbers(Path(f"/proc/{pid}/{file}")).get(key, 0)
     except OSError:
         return 0  # it has ended
 
@@ -53,4 +74,7 @@ def _cgroups(root: Path) -> Iterator[tuple[int, int, str]]:
 
 
 def _numbers(path: Path) -> dict[str, int]:
-    return {name: int(value) for name, value in re.findall(r"(?m)^(\w+):? +(\d+)", path.read_text())}
+    return {
+        name: int(value)
+        for name, value in re.findall(r"(?m)^(\w+):?\s+(\d+)", path.read_text(errors="replace"))
+    }

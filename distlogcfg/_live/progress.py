@@ -15,7 +15,7 @@ class Sample(NamedTuple):
     counters: object
     """Of the collectives and messages."""
     position: object
-    """The main thread's stack, and those of the workers that it waits for."""
+    """The program's stack, and those of the workers that it waits for."""
     has_logged: bool
     is_in_collective: bool
     now: float
@@ -28,6 +28,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.without_calls = 0.0
+        self.is_busy = False
         self._in_place = 0.0
         self._idle = 0.0
         self._last: Sample | None = None
@@ -38,18 +39,18 @@ class Progress:
         has_called = sample.counters != last.counters
         has_moved = has_called or sample.has_logged or sample.position != last.position
         # A loop may stand on the same line at every look.
-        is_busy = (
+        self.is_busy = (
             sample.cpu - last.cpu > _BUSY * max(sample.now - last.now, 0.2) and not sample.is_in_collective
         )
         self.without_calls = 0 if has_called else self.without_calls + passed
         self._in_place = 0 if has_moved else self._in_place + passed
-        self._idle = 0 if has_moved or is_busy else self._idle + passed
+        self._idle = 0 if has_moved or self.is_busy else self._idle + passed
 
-    def still(self, calls: Iterable[Call]) -> float:
-        """A rank that waits for a GPU spins, so with a call open the use of a core shows nothing. A
+    def still(self, calls: Iterable[Call], may_spin_unseen: bool = False) -> float:
+        """A rank that waits for a GPU spins, so there the use of a core shows nothing. A
         collective must end whatever the rank does meanwhile, while a receive may be posted long before it is
         needed."""
         waits = [it for it in calls if it.state == "open"]
         if any(it.number and not it.group.is_pair for it in waits):
             return self.without_calls
-        return self._in_place if waits else self._idle
+        return self._in_place if waits or may_spin_unseen else self._idle

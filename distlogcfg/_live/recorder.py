@@ -10,15 +10,19 @@ so it is asked only for its counters, which take no lock. The other recorders ho
 from __future__ import annotations
 
 import json
+import os
 import sys
 import threading
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from .._waits.calls import Call, Group, Recorded, encode_members
+from .._waits.durations import Duration, durations_in
 from .._waits.recorder import calls_counted, calls_in, counted, described
 
 _OLD_NCCL = "nccl"
+_TRUE = ("1", "y", "yes", "t", "true")
+"""How torch reads a variable."""
 _BY_NAME = ("nccl2", "nccl-lazy")
 """From torch 2.15 each backend has a recorder of its own."""
 
@@ -63,16 +67,24 @@ class Recorder:
             return [(name, _issued(it)) for name, it in backends]
 
     def has_recorded_messages(self) -> bool:
-        return any(it.group.is_pair for it in self.read(self.counters()).calls)
+        return any(call.group.is_pair for call in self.read(self.counters(), threading.main_thread()).calls)
 
-    def read(self, counters: Counters) -> Reading:
-        """It reads the entries, and again only after the counters have changed."""
+    def durations(self) -> dict[str, Duration]:
+        """Empty unless the user has asked torch for them, and the backend's entries are safe to read."""
+        if os.environ.get("TORCH_NCCL_ENABLE_TIMING", "").lower() not in _TRUE:
+            return {}
+        with self._lock:
+            dumps = [_dump(name, True) for name in _BY_NAME] if self._process_groups() else []
+        return durations_in(entry for dump in dumps for entry in dump.get("entries", ()))
+
+    def read(self, counters: Counters, thread: threading.Thread) -> Reading:
+        """Reads the entries, and again only after the counters have changed. `thread` is the program's."""
         with self._lock:
             try:
                 backends = list(self._backends())
                 version = {**counters, "": {"issued": [it.issued for it in backends]}}
                 if self._latest is None or self._latest[0] != version:
-                    self._latest = version, _reading(backends, counters)
+                    self._latest = version, _reading(backends, counters, thread)
                 return self._latest[1]
             except Exception:  # a torch that we do not know
                 return Reading((), "none")
@@ -118,17 +130,18 @@ def _dump(name: str, with_entries: bool) -> Any:
         return {}
 
 
-def _reading(backends: list[_Backend], counters: Counters) -> Reading:
+def _reading(backends: list[_Backend], counters: Counters, thread: threading.Thread) -> Reading:
     if not backends:
         return Reading((), "all")
     groups = {it.group.name: (it.group.description, it.group.members) for it in backends}
     names = {"gloo", *_BY_NAME, *(it.group.backend for it in backends)} - {_OLD_NCCL}
     dumps = [_dump(name, True) for name in names]
     entries = [entry for it in dumps for entry in it.get("entries", ())]
+    used = {backend.group.name for backend in backends if backend.issued}
     for entry in entries:
-        if entry["process_group"][0] not in groups:  # it was destroyed before it could retire its last call
+        if entry["process_group"][0] not in used:  # its group was destroyed, and may have been made again
             entry["retired"] = True
-    background, seen = _background_threads(entries), _counted_by_old_nccl(backends, counters)
+    background, seen = _background_threads(entries, thread), _counted_by_old_nccl(backends, counters)
     calls = [call for it in dumps for call in calls_in(it, groups, background)]
     for backend, own in seen.items():
         calls += calls_counted(backend.group._replace(backend="nccl"), own, backend.issued)
@@ -138,18 +151,26 @@ def _reading(backends: list[_Backend], counters: Counters) -> Reading:
 
 
 def _counted_by_old_nccl(backends: list[_Backend], counters: Counters) -> dict[_Backend, Any]:
-    by_key = {str(at): it for at, it in enumerate(backends)} | {str(it.key): it for it in backends}
-    status = counters.get(_OLD_NCCL, {}).items()
-    return {by_key[key]: it for key, it in status if key in by_key and counted(it)[0] >= 0}
+    """Each backend's counters. Those of an aborted group stay for good, and belong to none of these."""
+    status = {int(key): own for key, own in counters.get(_OLD_NCCL, {}).items() if counted(own)[0] >= 0}
+    found = {backend: status[backend.key] for backend in backends if backend.key in status}
+    keyless = [backend for backend in backends if backend.key is None]
+    if max(status, default=0) < len(backends):
+        in_order = {backend: status.get(at) for at, backend in enumerate(backends) if backend.issued}
+        return {**found, **{backend: in_order[backend] for backend in keyless if in_order.get(backend)}}
+    for backend in reversed(keyless):  # some group is gone, so the order no longer tells
+        if alike := [key for key, own in status.items() if counted(own)[0] == backend.issued]:
+            found[backend] = status.pop(max(alike))
+    return found
 
 
-def _background_threads(entries: list[Any]) -> set[str]:
-    """Python's other threads, where the main one makes calls too. Autograd's threads work for the main
-    one."""
-    main = str(threading.main_thread().ident)
-    if not any(entry.get("thread_id") == main for entry in entries):
+def _background_threads(entries: list[Any], program: threading.Thread) -> set[str]:
+    """Python's other threads, where the program's makes calls too. Autograd's threads work for that one."""
+    own = str(program.ident)
+    if not any(entry.get("thread_id") == own for entry in entries):
         return set()
-    return {str(it.ident) for it in threading.enumerate() if type(it).__name__ != "_DummyThread"} - {main}
+    threads = (thread for thread in threading.enumerate() if type(thread).__name__ != "_DummyThread")
+    return {str(thread.ident) for thread in threads} - {own}
 
 
 def _not_recorded(backends: list[_Backend], dumps: list[Any], entries: list[Any]) -> list[_Backend]:

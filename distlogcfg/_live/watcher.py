@@ -10,6 +10,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable
+from random import Random
 from time import monotonic, sleep, thread_time, time
 from typing import Any, Protocol
 
@@ -32,6 +33,10 @@ _LOGGER = "distlogcfg"
 _STALL = b"stall"
 _PAUSE = 0.2
 """Seconds between two looks that tell whether a stack or a file is still changing."""
+_LONGEST_DOUBT = 30.0
+"""Seconds for which a rank that others wait for may leave its last word outdated."""
+_JITTER = 0.75, 1.25
+"""Rounds vary in length, so as not to fall in step with a loop of the program's."""
 _MAX_CHANGES = 100
 _OWN_LOGGERS = ("", _LOGGER, "stdout", "stderr", "progress", "py", "py.warnings", "py.unraisable")
 
@@ -59,6 +64,10 @@ class Watcher:
         self._has_said_still = False
         """Whether its last answer says that it stands still, which readers believe until it says
         otherwise."""
+        self._has_said_working: bool | None = None
+        """What it last answered while other ranks were stalled. None once it has made a call again."""
+        self._has_moved_since, self._was_right_at = False, 0.0
+        self._random = Random()  # the module's own would disturb the program's seed
         self._heard_of_stall = -math.inf
         self._run_dir: str | None = None
         self._version: object = None
@@ -80,7 +89,8 @@ class Watcher:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the program
         share = (self._emitter.plan.who.rank or 0) * 0.618034 % 1  # spreads the ranks over an interval
         steps: tuple[Callable[[], None], ...]
-        steps = self._watch_progress, self._take_requests, self._expire_levels, self._watch_profile
+        steps = self._watch_progress, self._watch_work, self._take_requests
+        steps += self._expire_levels, self._watch_profile
         if self._emitter.plan.who.role == "worker":
             steps = (workers.Publisher().publish,)
         started, spent = monotonic(), thread_time()
@@ -90,10 +100,11 @@ class Watcher:
                 self._alarm.clear()
                 for step in steps:
                     self._try(step)
-                round_due, share = monotonic() + self._live.interval * (share or 1), 1
+                round_due = monotonic() + self._round * (share or self._random.uniform(*_JITTER))
+                share = 0
             pause, period = round_due - monotonic(), self._live.heartbeat * self._beats
             if period:
-                self._try(self._heartbeat.look)
+                self._try(lambda: self._heartbeat.add(self._lookout.glance()))
                 if monotonic() >= beat_at + period:
                     beat_at = max(beat_at + period, monotonic() - period / 2)
                     self._try(self._beat)
@@ -102,6 +113,11 @@ class Watcher:
                     pause, self._heartbeat.pause(period, spent - before), beat_at + period - monotonic()
                 )
             self._alarm.wait(max(pause, 0))
+
+    @property
+    def _round(self) -> float:
+        is_worker = self._emitter.plan.who.role == "worker"
+        return min(self._live.interval, workers.PERIOD) if is_worker else self._live.interval
 
     @property
     def _beats(self) -> bool:
@@ -131,9 +147,33 @@ class Watcher:
             self._report_move()
         elif self._stalled_for:
             self._stalled_for = still
-        elif 0 < stall <= still and not lookout.is_idle_by_design(self._emitter.plan.who.launcher is None):
+        elif 0 < stall <= still and not self._is_excused():
             self._stalled_for = still
             self._report_stall()
+
+    def _is_excused(self) -> bool:
+        is_alone = self._emitter.plan.who.launcher is None
+        return self._lookout.is_idle_by_design(is_alone) or self._lookout.works_unhindered(self._live)
+
+    def _watch_work(self) -> None:
+        """While others wait for this rank, it says where it stands again whenever its last word is outdated.
+
+        It is quick to say that it has ceased to work, and slow to say the opposite.
+        """
+        if not self._lookout.progress.without_calls:
+            self._has_said_working = None
+        if self._has_said_working is None:
+            return
+        is_working, now = self._lookout.is_working(self._live), monotonic()
+        if is_working == self._has_said_working and not self._has_moved_since:
+            self._was_right_at = now
+        elif (self._has_said_working and not is_working) or now - self._was_right_at > self._patience:
+            self._has_said_working = is_working
+            self._say_where()
+
+    @property
+    def _patience(self) -> float:
+        return min(self._live.stall / 2, _LONGEST_DOUBT)
 
     def _report_move(self) -> None:
         if self._stalled_for:
@@ -143,6 +183,7 @@ class Watcher:
                 self._emitter.claims.release(_STALL)
         elif self._has_said_still:
             self._write(logging.INFO, "has moved since its answer", False, event="moved")
+        self._has_moved_since |= bool(self._stalled_for or self._has_said_still)
         self._stalled_for, self._has_said_still = 0, False
 
     def _report_stall(self) -> None:
@@ -150,6 +191,7 @@ class Watcher:
         message = f"no progress for {self._stalled_for:.0f} s: rank {plan.who.rank} {self._lookout.doing()}"
         message += f"; `distlogcfg stacks {plan.run_dir}` tells who waits for whom" if plan.run_dir else ""
         record = self._snapshot(logging.WARNING, message, event="stall")
+        self._has_said_working = record.__dict__[EVENT].get("working", False)
         self._emitter.file(record, is_progress=False)
         self._speaks = self._emitter.claims.is_first(_STALL, now - self._started_at, now)
         if self._speaks:
@@ -164,8 +206,9 @@ class Watcher:
         return monotonic() - self._heard_of_stall < self._live.stall / 2
 
     def _snapshot(self, level: int, message: str, **facts: Any) -> logging.LogRecord:
-        record = own_record(_LOGGER, level, message, **facts, **self._lookout.facts())
-        record.stack_info = snapshot.dump(self._lookout.stack)
+        self._has_moved_since, self._was_right_at = False, monotonic()
+        record = own_record(_LOGGER, level, message, **facts, **self._lookout.facts(self._live))
+        record.stack_info = snapshot.dump(self._lookout.thread, self._lookout.standing.stack)
         return record
 
     def _take_requests(self) -> None:
@@ -193,11 +236,15 @@ class Watcher:
         if not self._lookout.still():
             sleep(_PAUSE)
             self._watch_progress()
-        self._has_said_still = bool(self._lookout.still())
-        message = f"stands in {place(self._lookout.stack)}"
-        self._emitter.file(
-            self._snapshot(logging.INFO, message, event="stacks", request=request.id), is_progress=False
-        )
+        if request.id.startswith(requests.STALL) or self._has_said_working is not None:
+            self._has_said_working = self._lookout.is_working(self._live)
+        self._say_where(request=request.id)
+
+    def _say_where(self, **facts: Any) -> None:
+        is_at_work = self._has_said_working and self._lookout.works_unhindered(self._live)
+        self._has_said_still = bool(self._lookout.still()) and not is_at_work
+        message = f"stands in {place(self._lookout.standing.stack)}"
+        self._emitter.file(self._snapshot(logging.INFO, message, event="stacks", **facts), is_progress=False)
 
     def _set(self, request: Request) -> None:
         name = request.logger

@@ -16,9 +16,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from .._identity.console import file_id
-from .._waits.frames import thread_text
+from .._records.tracebacks import FRAME
+from .._waits.frames import place_in_loader, thread_text
 from . import snapshot
 
+PERIOD = 1.0
+"""Seconds between two stacks that a worker publishes, at most."""
 _NAME = "distlogcfg-stack"
 _SIZE = 32_768
 
@@ -28,6 +31,10 @@ class Worker(NamedTuple):
     stack: str
     """Empty while it waits for the rank to ask for a batch."""
     cpu: float
+
+    @property
+    def place(self) -> str:
+        return place_in_loader(FRAME.findall(self.stack))
 
 
 class Publisher:

@@ -7,6 +7,7 @@ from typing import Any
 from .._identity.model import Identity
 from .._identity.run_id import safe_name
 from .._levels import OFF, lookup
+from .._profile import nccl_conf
 from .._profile.dictconfig import inner_handlers, is_on_console
 from .._profile.env_vars import all_names, for_installed
 from .._profile.installed import torch_version
@@ -220,7 +221,7 @@ def environment(plan: Plan, users: Mapping[str, str]) -> dict[str, Variable]:
     wanted = {}
     for written, variable in {**_for_recorder(plan), **plan.env}.items():
         action, (name, value) = variable.action, for_installed(written, variable.value)
-        if action == "keep" or (action == "default" and any(map(users.get, all_names(written)))):
+        if action == "keep" or (action == "default" and _is_users_choice(written, users)):
             value = users.get(name)
         elif value is not None:
             value = fill(value, plan, escape_percent=name == "NCCL_DEBUG_FILE")
@@ -229,10 +230,15 @@ def environment(plan: Plan, users: Mapping[str, str]) -> dict[str, Variable]:
     return wanted
 
 
+def _is_users_choice(name: str, users: Mapping[str, str]) -> bool:
+    """Whether the user or the site has set it, in the environment or in one of NCCL's own files."""
+    return any(map(users.get, all_names(name))) or nccl_conf.look_up(name, users) is not None
+
+
 def _for_recorder(plan: Plan) -> dict[str, Variable]:
-    """`live` needs torch's flight recorder, which is off by default up to torch 2.8."""
+    """`live` needs torch's flight recorder, which is off by default up to torch 2.10."""
     name = "TORCH_FR_BUFFER_SIZE"
-    if plan.live and plan.env.keys().isdisjoint(all_names(name)) and (torch_version() or (2, 9)) < (2, 9):
+    if plan.live and plan.env.keys().isdisjoint(all_names(name)) and (torch_version() or (2, 11)) < (2, 11):
         return {name: Variable("2000", "default", plan.settings[("live",)].origin)}
     return {}
 

@@ -31,6 +31,8 @@ def _of_live_run(verdict: Verdict) -> str:
             f"The run is live, but rank {format_ranks(state.late)} has had no heartbeat for "
             f"{duration(min(state.late.values()))}. It may be dead, stopped, or in a call that holds the GIL."
         )
+    if verdict.long_wait:
+        return f"The run is live: {verdict.long_wait}."
     if verdict.pace.sentence:
         return f"{verdict.pace.sentence} The run is live."
     if any(process.start_fact("live") for process in state.attempt.ranks.values()):

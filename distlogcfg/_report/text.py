@@ -198,7 +198,7 @@ def _facts(found: Report, most_rows: int) -> Iterator[tuple[str, str]]:
 
 def _excerpt(text: str, most_lines: int, width: int) -> str:
     """The end of a traceback, or the start of a stack dump, which lists the innermost frame first."""
-    text = text[max(text.rfind("Thread MainThread ("), 0) :]
+    text = text[max(text.rfind("\nThread "), 0) :] if "Thread MainThread (" in text else text
     lines = [line[:width] for line in text.splitlines() if line.strip(" ^~")]
     if len(lines) > most_lines:
         is_dump = "most recent call first" in text

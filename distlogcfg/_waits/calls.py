@@ -87,19 +87,27 @@ def decode_members(text: str) -> Sequence[int]:
     return tuple(map(int, text.split(","))) if text else ()
 
 
-def to_data(calls: Iterable[Call]) -> dict[str, Any]:
-    """The keys `calls` and `collectives` of an event. The second has each group's last collective alone."""
-    listed, last = [], {}
+def to_data(calls: Iterable[Call]) -> list[dict[str, Any]]:
+    """For the key `calls` of an event."""
+    listed = []
     for call in calls:
         group = call.group
         place = {"group": group.name, "backend": group.backend, "description": group.description}
         place["pair" if group.is_pair else "members"] = group.members
         what = {"number": call.number, "operation": call.operation, "state": call.state, "size": call.size}
-        listed.append({key: it for key, it in {**place, **what}.items() if it != ""})
+        listed.append({key: value for key, value in {**place, **what}.items() if value != ""})
+    return listed
+
+
+def last_collectives(calls: Iterable[Call]) -> dict[str, Any]:
+    """One collective for each group, as `stacks --json` gives them, and as the first releases stored them."""
+    found: dict[str, Any] = {}
+    for call in calls:
+        group = call.group
         name = f"nccl {group.name}" if group.backend == "nccl" and not call.operation else group.name
-        if call.number and not group.is_pair and name not in last:
-            last[name] = {"number": call.number, "operation": call.operation, "done": call.state == "done"}
-    return {"calls": listed, "collectives": last}
+        if call.number and not group.is_pair and name not in found:
+            found[name] = {"number": call.number, "operation": call.operation, "done": call.state == "done"}
+    return found
 
 
 def from_data(event: dict[str, Any]) -> tuple[Call, ...]:

@@ -6,15 +6,22 @@ import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
 
 Frame = tuple[str, str, str]
 """File, line and function. A stack has the innermost first."""
+Stay = Literal["own", "loader", "collective", "device"]
+"""Where a host's time goes: into its own code, its DataLoader, or a wait for other ranks or for its GPU."""
+SYNCS = ("collective", "device")
 
 _is_library = lru_cache(4096)(re.compile(r"site-packages|dist-packages|/lib/python3|^<|/distlogcfg/_").search)
 _LOGGING = re.compile(r"/distlogcfg/_|/logging/__init__\.py")
 _AT_EXIT = ("_shutdown", "_exit_function", "destroy_process_group")
 _COMMUNICATION = re.compile(r"torch/distributed/(?:distributed_c10d|rendezvous|elastic/utils/store)\.py$")
 """The rest of `torch/distributed`, such as checkpointing, FSDP and DTensor, also works alone."""
+_LOADER = re.compile(r"utils/data/(?:dataloader|_utils/\w+)\.py$|/stateful_dataloader/")
+_is_loader = lru_cache(4096)(_LOADER.search)
+_FILE_LOCKS = re.compile(r"/(?:filelock|fasteners|portalocker)/|/torch/utils/file_baton\.py$")
 
 
 def is_in_collective(stack: Sequence[Frame]) -> bool:
@@ -33,6 +40,39 @@ def waits_for_worker(stack: Sequence[Frame]) -> bool:
     )
 
 
+def is_in_loader(stack: Sequence[Frame]) -> bool:
+    return any(_is_loader(file) for file, _, _ in stack)
+
+
+def place_in_loader(stack: Sequence[Frame]) -> str:
+    """The innermost line of the program's own within a DataLoader, or else the innermost of all."""
+    depth = max((at for at, (file, _, _) in enumerate(stack) if _is_loader(file)), default=0)
+    depth = next((at for at, (_, _, name) in enumerate(stack) if name == "_worker_loop"), depth)
+    return place([own] if (own := own_frame(stack[:depth])) else stack[:1])
+
+
+def waits_for_thread(stack: Sequence[Frame]) -> bool:
+    """Whether it joins a thread, waits for a future, or has ended and waits for the other threads to."""
+    for file, _, function in stack:
+        if file.endswith("/threading.py") and function in ("join", "_shutdown"):
+            return True
+        if file.endswith("/concurrent/futures/_base.py"):
+            return True
+        if not file.endswith("/threading.py"):
+            break
+    return False
+
+
+def outside_wait(stack: Sequence[Frame]) -> str:
+    """What it waits for outside the process groups, as far as a stack alone shows it."""
+    for frame in stack:
+        if _FILE_LOCKS.search(frame[0]):
+            return "a file lock"
+        if own_frame([frame]):
+            break
+    return ""
+
+
 def is_logging(stack: Sequence[Frame]) -> bool:
     """Then it was running when the dump came, and not stuck."""
     return any(_LOGGING.search(file) for file, _, _ in stack[:1])
@@ -44,6 +84,11 @@ def is_at_exit(stack: Sequence[Frame]) -> bool:
 
 def own_frame(stack: Sequence[Frame]) -> Frame | None:
     return next((it for it in stack if not _is_library(it[0])), None)
+
+
+def innermost_and_own(stack: Sequence[Frame], count: int) -> list[Frame]:
+    """Shortens a stack to so many of its innermost frames, and all that are the program's own."""
+    return [*stack[:count], *(frame for frame in stack[count:] if not _is_library(frame[0]))]
 
 
 def place(stack: Sequence[Frame]) -> str:

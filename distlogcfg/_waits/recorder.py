@@ -48,7 +48,7 @@ def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str]
     has_all = bool(entries) and entries[-1].get("record_id") == len(entries) - 1
     counts: Counter[Group] = Counter()
     latest: dict[Group, Call] = {}
-    for entry, is_done in _with_states(entries, dump.get("pg_status", {})):
+    for entry, is_done in _with_states(_of_present_groups(entries), dump.get("pg_status", {})):
         call = _call_of(entry, groups, is_done)
         if not is_done and entry.get("thread_id") in background:
             call = call._replace(state="aside")
@@ -60,6 +60,27 @@ def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str]
             latest.pop(call.group, None)
             latest[call.group] = call
     return list(_in_turn(latest.values()))
+
+
+def _of_present_groups(entries: Sequence[Entry]) -> list[Entry]:
+    """Leaves out the entries of a group that was made again. An aborted group's last call stays open."""
+    latest: dict[object, object] = {}
+    begun_at: dict[object, int] = {}
+    for at, entry in enumerate(entries):
+        key, own_id = _group_key(entry), entry.get("pg_id")
+        if not entry.get("is_p2p") and latest.setdefault(key, own_id) != own_id:
+            latest[key], begun_at[key] = own_id, at
+    return [
+        entry
+        for at, entry in enumerate(entries)
+        if at >= begun_at.get(key := _group_key(entry), 0) or entry.get("pg_id") == latest[key]
+    ]
+
+
+def _group_key(entry: Entry) -> tuple[object, str]:
+    """The group's name, and the backend."""
+    name = (entry.get("process_group") or [entry.get("pg_id")])[0]
+    return name, str(entry.get("profiling_name", "")).partition(":")[0]
 
 
 def _with_states(entries: Sequence[Entry], status: Mapping[str, Any]) -> Iterator[tuple[Entry, bool]]:
@@ -149,7 +170,7 @@ def calls_counted(group: Group, counters: Mapping[str, Any], collectives: int) -
     enqueued, completed = counted(counters)
     if enqueued == completed:
         return [Call(group, collectives, state="done")]
-    if enqueued != collectives:
+    if enqueued != collectives or completed > enqueued:
         return [Call(_messages_of(group), None, "send or recv")]
-    oldest = min(max(completed, 0) + 1, enqueued)
+    oldest = max(completed, 0) + 1
     return [Call(group, number) for number in sorted({oldest, enqueued})]

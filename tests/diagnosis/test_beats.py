@@ -12,7 +12,7 @@ from runs import EPOCH, crash, event, line, write_run
 from distlogcfg._cli.main import main
 from distlogcfg._diagnosis.beats import Beat, Stay
 from distlogcfg._diagnosis.stragglers import pace_of
-from distlogcfg._live.memory import figures
+from distlogcfg._live.memory import room
 
 
 def start(seconds, rank, **more):
@@ -73,7 +73,7 @@ def test_out_of_memory_is_said_only_near_the_limit(tmp_path, report_on, last, is
 
 def sampled(chance, share, looks=240, **more):
     waiting = sum(chance.random() < share for _ in range(looks)) / looks
-    return Beat(0, looks, waiting, 0, 0, 0, 1, None, None, None)._replace(**more)
+    return Beat(0, looks, waiting, 0, 0, 0, "", None, None, None)._replace(**more)
 
 
 @pytest.mark.parametrize("size", [2, 8, 512])
@@ -81,7 +81,7 @@ def sampled(chance, share, looks=240, **more):
 def test_chance_names_nobody_and_a_rank_that_is_slower_is_named(size, base):
     for chance in map(random.Random, range(max(2, 200 // size))):
         healthy = {rank: [sampled(chance, base + 0.17) for _ in range(3)] for rank in range(size)}
-        assert pace_of(healthy).slow_ranks == [] and "no one rank" in pace_of(healthy).sentence
+        assert pace_of(healthy) == ([], "")
         assert pace_of({**healthy, 1: [sampled(chance, base) for _ in range(3)]}).slow_ranks == [1]
 
 
@@ -91,13 +91,14 @@ def test_chance_names_nobody_and_a_rank_that_is_slower_is_named(size, base):
         ({"stays": (Stay("load (a.py:4)", 0.2, 40),)}, [0]),
         ({"stays": (Stay("load (a.py:4)", 0.2, 40),), "saving": 0.2}, []),
         ({"stays": (Stay("evaluate (a.py:9)", 0.2, 1),)}, []),
-        ({"stays": (Stay("main (a.py:9)", 0.2, 4),), "loading": 0.2}, [0]),
+        ({"stays": (Stay("main (a.py:9)", 0.2, 4, "loader"),), "loading": 0.2}, [0]),
         ({"messages": 0.3}, []),
     ],
 )
 def test_a_duty_of_one_rank_and_a_pipeline_are_not_slowness(facts, slow):
     chance = random.Random(0)
-    beats = {rank: [sampled(chance, 0.22) for _ in range(3)] for rank in range(4)}
+    steps = (Stay("forward (a.py:2)", 0.7, 60),)
+    beats = {rank: [sampled(chance, 0.22, stays=steps) for _ in range(3)] for rank in range(4)}
     assert pace_of({**beats, 0: [sampled(chance, 0.02, **facts) for _ in range(3)]}).slow_ranks == slow
 
 
@@ -124,7 +125,16 @@ def test_the_limit_is_that_of_the_tightest_cgroup(tmp_path, entry, folder, files
     for name, text in {**files, "sys/fs/cgroup/job/step/memory.max": "max"}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert figures(tmp_path).items() >= {"used": 600, "limit": 900, "of": "cgroup"}.items()
+    assert room(tmp_path).items() >= {"used": 600, "limit": 900, "of": "cgroup"}.items()
+
+
+@pytest.mark.parametrize(
+    ("of", "words"), [("host", "the host had 60 GB"), ("cgroup", "cgroup's limit was 60 GB")]
+)
+def test_the_limit_is_named_as_the_hosts_or_a_cgroups(tmp_path, report_on, of, words):
+    last = beat(60, 0, 58_000, 59_000, world_size=1).replace('"limit"', f'"of":"{of}","limit"')
+    summary = report_on(write_run(tmp_path / "run", {0: [start(0, 0, world_size=1), last]}))["summary"]
+    assert "out of memory" in summary and words in summary
 
 
 def test_the_page_stays_light_at_a_thousand_ranks(tmp_path):

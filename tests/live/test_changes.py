@@ -225,7 +225,8 @@ def test_a_script_that_waits_for_its_job_does_not_stall_and_stacks_hold_no_value
         ("2.6.0", {}, "None 2000"),
         ("2.8.0", {}, "2000 None"),
         ("2.8.0", {"TORCH_NCCL_TRACE_BUFFER_SIZE": 0}, "None 0"),
-        ("2.9.0", {}, "None None"),
+        ("2.10.0", {}, "2000 None"),
+        ("2.11.0", {}, "None None"),
     ],
 )
 def test_live_turns_the_recorder_on_where_it_is_off_by_default(job, version, users, sizes):

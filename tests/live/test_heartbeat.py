@@ -56,15 +56,30 @@ def test_false_turns_it_off(job):
     assert not events(records, "heartbeat") and records[0]["distlog"]["live"]["heartbeat"] == 0
 
 
-def test_a_job_on_another_host_runs_while_it_beats_and_has_failed_once_it_is_killed(job):
+def test_a_job_on_another_host_runs_while_it_beats_and_is_in_doubt_once_it_stops(job):
     job.write("slow.yaml", "extends: live\nlive: {heartbeat: 1.5}")
     process = start(job, ELSEWHERE.replace("fast", "slow"), WORK, DISTLOG_PROFILE=None)
     beats(job, 1)
     assert job.report()["status"] == "running"
     process.kill()
-    found = wait_for(lambda: (it := job.report(code=None))["status"] == "failed" and it)
-    assert found["suspect_ranks"] == [] and "heartbeat" in found["summary"]
+    found = wait_for(lambda: (it := job.report(code=None))["status"] != "running" and it)
+    assert found["suspect_ranks"] == [] and "killed as a whole" in found["summary"]
     assert "out of memory" not in json.dumps(found)
+
+
+def test_pages_that_workers_share_are_counted_once(job):
+    script = """
+        import multiprocessing, time
+        shared = b"x" * 300_000_000
+        for _ in range(4):
+            multiprocessing.get_context("fork").Process(target=time.sleep, args=[5], daemon=True).start()
+        time.sleep(600)
+    """
+    start(job, script)
+    memory = wait_for(
+        lambda: (last := beats(job, 1)[-1]["distlog"]["memory"]).get("workers", 0) > 200 and last
+    )
+    assert 300 <= memory["rank"] + memory["workers"] < 400
 
 
 def test_a_rank_that_is_killed_has_its_memory_in_the_report(job):
@@ -74,7 +89,7 @@ def test_a_rank_that_is_killed_has_its_memory_in_the_report(job):
         time.sleep(600)
     """
     process = start(job, script)
-    wait_for(lambda: beats(job, 2)[-1]["distlog"]["memory"]["rank"] > 300)
+    wait_for(lambda: beats(job, 2)[-1]["distlog"]["memory"].get("rank", 0) > 300)
     process.send_signal(signal.SIGKILL), job.finish(process, None)
     found = job.report(code=1)
     assert "its memory grew from" in found["first_failure"]["evidence"][-1]

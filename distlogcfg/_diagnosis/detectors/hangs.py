@@ -33,6 +33,9 @@ def hangs(state: RunState) -> Iterator[Finding]:
     verdict, snapshots, timed_out = who_waits(*of_run(state)), state.snapshots(), timeouts(state)
     if not _says_something(state, verdict):
         return
+    if verdict.case is Case.AT_WORK:
+        yield _at_work(state, verdict)
+        return
     suspects = list(verdict.suspects) if state.has_files or not snapshots else []
     is_decided = suspects or snapshots or verdict.case not in (Case.CANNOT_TELL, Case.NO_WAIT, Case.ALONE)
     sentence, first = words.sentence(verdict), min(snapshots.values(), key=began, default=None)
@@ -50,6 +53,25 @@ def hangs(state: RunState) -> Iterator[Finding]:
         time=first["time"] if first else timed_out[0].time if timed_out else None,
         kind="stuck",
         proves_failure=not state.has_files and _has_dumps(state),
+        waits=words.waits(verdict),
+    )
+
+
+def _at_work(state: RunState, verdict: Verdict) -> Finding:
+    """It is no failure, but it explains a timeout."""
+    since = min(map(began, state.snapshots().values()))
+    until = state.now if state.is_live else seconds_of(state.attempt.last)
+    sentence, timed_out = words.sentence(verdict, until - since), timeouts(state)
+    return Finding(
+        strength=Strength.ODD_ONE_OUT if timed_out else Strength.UNDECIDED,
+        cause="collective-timeout" if timed_out else "stuck",
+        summary=f"{'A collective timed out' if timed_out else 'No rank hangs'}: {sentence}.",
+        message=sentence,
+        advice="Raise the process group's timeout, or share that work among the ranks." if timed_out else "",
+        evidence=[*words.evidence(verdict), *_how_it_ended(state)],
+        time=timed_out[0].time if timed_out else None,
+        kind="waiting",
+        proves_failure=False,
         waits=words.waits(verdict),
     )
 

@@ -29,6 +29,12 @@ class Facts(NamedTuple):
     workers: tuple[Worker, ...] = ()
     is_calling: bool = False
     """It goes on making calls."""
+    is_working: bool = False
+    """It logs, moves a good many bytes, or is seen in changing places."""
+    is_busy: bool = False
+    """It uses a core. If it is not working, it spins."""
+    waits_outside: str = ""
+    """What it waits for outside the process groups, such as a file lock."""
     step: int | None = None
     """The last that it logged."""
     absence: Literal["", "exited", "did not answer", "reported no timeout"] = ""

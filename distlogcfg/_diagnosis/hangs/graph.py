@@ -34,7 +34,8 @@ class Graph:
             for call in it.calls:
                 self.entered[call.group][rank] = call
         self._least_done = {group: _least_done(calls.values()) for group, calls in self.entered.items()}
-        self.open = {rank: list(self._open_calls(rank, it)) for rank, it in facts.items()}
+        self._most_done = {group: _most_done(calls.values()) for group, calls in self.entered.items()}
+        self.open = {rank: self._oldest(list(self._open_calls(rank, it))) for rank, it in facts.items()}
         self.waiting = {rank for rank, it in facts.items() if it.still and (self.open[rank] or it.is_blocked)}
         self.long = {rank for rank in self.waiting if facts[rank].still >= LONG_WAIT}
         self.missing = [it for it in world if it not in facts or self._is_unseen(it)]
@@ -133,6 +134,18 @@ class Graph:
             elif call.state == "done" and facts.still == math.inf and self._has_failed(call):
                 yield call._replace(state="open")
 
+    def _oldest(self, calls: list[Call]) -> list[Call]:
+        """A host runs ahead of its GPU, so of its open calls in one group only the oldest is a wait.
+
+        Counters that also count messages can make that seem older than a call which the group has finished.
+        """
+        found: dict[Group, Call] = {}
+        for call in calls:
+            older = found.get(call.group)
+            if older is None or (older.number or 0) < self._most_done[call.group]:
+                found[call.group] = call
+        return list(found.values())
+
     def _has_failed(self, call: Call) -> bool:
         """A recorder may retire a collective that timed out. It cannot have ended if a member never came."""
         return (
@@ -162,3 +175,7 @@ class Graph:
 
 def _least_done(calls: Iterable[Call]) -> float:
     return min((it.number for it in calls if it.state == "done" and it.number is not None), default=math.inf)
+
+
+def _most_done(calls: Iterable[Call]) -> int:
+    return max((call.number or 0 for call in calls if call.state == "done"), default=0)

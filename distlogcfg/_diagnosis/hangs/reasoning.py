@@ -17,6 +17,8 @@ class Case(Enum):
     NO_WAIT = auto()
     MISMATCH = auto()
     HELD_UP = auto()
+    AT_WORK = auto()
+    """The waits are for ranks that are at work, as during the lead's evaluation."""
     ALONE = auto()
     """Some wait in a call that most ranks never made."""
     BEHIND = auto()
@@ -52,7 +54,7 @@ def who_waits(facts: Mapping[int, Facts], world: Collection[int]) -> Verdict:
         _all_inside,
     )
     verdict = next(filter(None, (case(graph) for case in cases)), Verdict(Case.CANNOT_TELL, graph))
-    return _raised(verdict) or verdict
+    return _raised(verdict) or _at_work(verdict) or verdict
 
 
 def _nobody_waits(graph: Graph) -> Verdict | None:
@@ -60,13 +62,14 @@ def _nobody_waits(graph: Graph) -> Verdict | None:
     if graph.long:
         return None
     facts = graph.facts
-    stuck = [rank for rank, it in facts.items() if it.still >= LONG_WAIT and it.stack]
+    stuck = [rank for rank, it in facts.items() if it.still >= LONG_WAIT and it.stack and not it.is_working]
     exited = [rank for rank, it in facts.items() if it.absence == "exited"]
     are_last = len(stuck) + len(exited) == len(facts) and (exited or len(facts) == 1)
     are_few = len(stuck) <= sum(not it.still for it in facts.values()) and all(
         map(graph.waits_for_nobody, stuck)
     )
-    is_proved = not graph.missing and (are_last or are_few)
+    may_wait_unseen = len(facts) > 1 and any(facts[rank].is_busy for rank in stuck)  # as in a CUDA graph
+    is_proved = not (graph.missing or may_wait_unseen) and (are_last or are_few)
     return Verdict(Case.NO_WAIT, graph, sorted(stuck) if is_proved else ())
 
 
@@ -180,6 +183,33 @@ def _raised(verdict: Verdict) -> Verdict | None:
         it for it in verdict.ranks or graph.waiting if graph.facts[it].exception and call_of(it) not in usual
     ]
     return verdict._replace(case=Case.RAISED, suspects=sorted(raised)) if raised and usual else None
+
+
+def _at_work(verdict: Verdict) -> Verdict | None:
+    """Clears the ranks that are at work. If the others can be waiting only for those, nothing hangs."""
+    graph = verdict.graph
+    working = {rank for rank, facts in graph.facts.items() if facts.is_working} - graph.waiting
+    if verdict.case is Case.HELD_UP:
+        awaited = verdict.suspects
+    elif verdict.case is Case.CANNOT_TELL:
+        awaited = [rank for rank in verdict.ranks if not _waits_outside(graph, rank)]
+    elif verdict.case is Case.NO_WAIT and not verdict.suspects:
+        still = [
+            facts for rank, facts in graph.facts.items() if facts.still >= LONG_WAIT and rank not in working
+        ]
+        may_wait = bool(still) and all(
+            facts.is_busy or facts.waits_outside or facts.absence for facts in still
+        )
+        awaited = sorted(working) if may_wait and any(facts.stack for facts in still) else []
+    else:
+        return None
+    if awaited and working.issuperset(awaited):
+        return Verdict(Case.AT_WORK, graph, ranks=awaited)
+    return verdict._replace(suspects=[rank for rank in verdict.suspects if rank not in working])
+
+
+def _waits_outside(graph: Graph, rank: int) -> bool:
+    return rank in graph.facts and bool(graph.facts[rank].waits_outside)
 
 
 def _unfinished(graph: Graph) -> list[Wait]:

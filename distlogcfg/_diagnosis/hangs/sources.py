@@ -10,13 +10,15 @@ from typing import Any
 from ..._logs.record import Kind, Record, detail, event_of
 from ..._logs.times import seconds_of
 from ..._waits.calls import MAX_WORLD, START, Call, Recorded, decode_members, from_data
-from ..._waits.frames import Frame, is_in_collective, is_joining, is_logging
+from ..._waits.frames import Frame, is_in_collective, is_joining, is_logging, outside_wait
 from ..frames import frames
 from ..run_state import RunState
 from .facts import Facts, Worker
 from .watchdog_lines import facts_in_lines, timeouts
 
 EXITED, SILENT = Facts(absence="exited"), Facts(recorded="some", absence="did not answer")
+_MOVED_ON = Facts(still=0)
+"""A rank that has said that it no longer stands where it did."""
 _FROM_A_PEER = re.compile(r"Dist\w+Error|gloo/|NCCL ")
 
 
@@ -33,16 +35,20 @@ def of_snapshot(record: Record) -> Facts:
     if is_joining(stack):
         calls = (Call(START, 1, "init_process_group"),)
     exception = str(event.get("exception", ""))
+    outside = str(event.get("waits_outside") or outside_wait(stack))
     is_second_hand = bool(_FROM_A_PEER.search(exception))
     return Facts(
         calls=calls,
-        recorded=_recorded(event, calls),
+        recorded="none" if outside else _recorded(event, calls),
         is_blocked=is_in_collective(stack) or is_second_hand,
         still=still,
         stack=stack,
         exception="" if is_second_hand else exception,
         workers=workers,
         is_calling=event.get("calling") is True,
+        is_working=event.get("working") is True,
+        is_busy=event.get("busy") is True,
+        waits_outside=outside,
     )
 
 
@@ -70,13 +76,14 @@ def of_run(state: RunState) -> tuple[dict[int, Facts], Collection[int]]:
         state = replace(state, is_filtered=True)
     if snapshots or dumps:
         said = {rank: it._replace(calls=()) for rank, it in said.items()}  # they name groups in another way
+    first_snapshot = min((record["time"] for record in state.snapshots().values()), default="")
     facts, is_silence_telling = {}, _would_have_said(state, said, len(world))
     for rank in sorted(world):
         known = snapshots.get(rank) or _at_its_end(state, rank, said.get(rank), bool(said))
         if (dump := dumps.get(rank)) and (rank not in snapshots or _names_members(dump)):
             known = _with_dump(known or dump, dump)
         elif known is None and snapshots and state.has_files and rank in state.outcomes:
-            known = SILENT
+            known = _MOVED_ON if state.attempt.ranks[rank].resumed > first_snapshot else SILENT
         elif known is None and is_silence_telling:
             known = Facts(recorded="some", absence="reported no timeout")
         if known:
@@ -142,7 +149,7 @@ def _at_its_end(state: RunState, rank: int, said: Facts | None, has_timeouts: bo
     last = process.last_words if process.last_words is not outcome.record else None
     since, until = (last or process.start or {}).get("time"), outcome.time
     still = seconds_of(until) - seconds_of(since) if since and until != "~" and not has_timeouts else math.inf
-    is_hidden = is_logging(stack) or (process.start_fact("gpus") and not has_timeouts)
+    is_hidden = is_logging(stack) or outside_wait(stack) or (process.start_fact("gpus") and not has_timeouts)
     return Facts(
         recorded="none" if is_hidden else "some",
         is_blocked=is_in_collective(stack) or outcome.state == "followed",

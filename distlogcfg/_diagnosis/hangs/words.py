@@ -1,14 +1,16 @@
 """Puts the verdict on a hang into words, and into the data that `--json` has."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from ..._logs.times import duration
 from ..._profile.selectors import format_ranks
-from ..._waits.calls import START, Call, to_data
+from ..._waits.calls import START, Call, last_collectives
 from ..._waits.frames import Frame, is_at_exit, own_frame, place, waits_for_worker
 from .facts import Facts
-from .graph import Graph, Wait
+from .graph import LONG_WAIT, Graph, Wait
 from .reasoning import Case, Verdict
 
 _MOST_PARTS = 4
@@ -18,14 +20,18 @@ _ADVICE = {
     Case.CIRCLE: "Every rank must make its calls in the same order. Look for one behind a condition.",
     Case.ALL_INSIDE: "Check the network and the GPUs of those ranks: Xid errors in dmesg, nvidia-smi, "
     "the links' error counters, and NCCL's warnings.",
+    Case.AT_WORK: "Nothing hangs. If that work can outlast the process group's timeout, raise the timeout.",
     Case.RAISED: "Mend the exception. A barrier in `finally` or `__exit__` turns a crash into a hang.",
     Case.CANNOT_TELL: "Drain no node on this evidence. Under DISTLOG_PROFILE=live every rank records what it "
     "waits for.",
 }
 
 
-def sentence(verdict: Verdict) -> str:
+def sentence(verdict: Verdict, waited: float | None = None) -> str:
+    """`waited` are the seconds of the longest wait, where more is known of that than the ranks have said."""
     case, graph = verdict.case, verdict.graph
+    if case is Case.AT_WORK:
+        return _at_work(graph, verdict.ranks, waited)
     if case is Case.HELD_UP:
         return (
             f"{_listed(_standing(graph, verdict.suspects, with_lag=True))}; {_chain(graph, verdict.suspects)}"
@@ -119,7 +125,7 @@ def groups(verdict: Verdict) -> list[dict[str, Any]]:
                 "summary": f"{ranks_text(ranks)} {_doing(graph, ranks[0], len(ranks) > 1)}",
                 "where": place(first.stack) or "no Python code",
                 "stack": _stack_data(first.stack),
-                "collectives": to_data(first.calls)["collectives"],
+                "collectives": last_collectives(first.calls),
                 "seconds": min(graph.facts[rank].still for rank in ranks),
                 "exception": first.exception or None,
                 "workers": [{"pid": it.pid, "stack": _stack_data(it.stack)} for it in first.workers],
@@ -164,6 +170,18 @@ def _chain(graph: Graph, suspects: Sequence[int]) -> str:
     return ", ".join(parts)
 
 
+def _at_work(graph: Graph, working: Sequence[int], waited: float | None) -> str:
+    others = sorted(
+        graph.waiting or {rank for rank, facts in graph.facts.items() if facts.stack} - {*working}
+    )
+    known = [graph.facts[rank].still for rank in others if graph.facts[rank].still < math.inf]
+    have, them = "has" if len(others) == 1 else "have", "it" if len(working) == 1 else "them"
+    how_long = duration(waited or max(known, default=LONG_WAIT))
+    call = f" in {graph.waits[0].call}" if len(graph.waits) == 1 else ""
+    waiting = f"{ranks_text(others)} {have} waited for {them}{call} for {how_long}"
+    return f"{_listed(_standing(graph, working))}; {waiting}"
+
+
 def _mismatched(verdict: Verdict) -> Iterator[str]:
     graph = verdict.graph
     if not verdict.waits:
@@ -195,8 +213,14 @@ def _doing(graph: Graph, rank: int, is_plural: bool) -> str:
     caller = f", from {place([own])}" if own else ""
     if facts.absence and not (facts.stack or calls):
         return facts.absence
-    if not facts.still:
+    if facts.is_working and rank not in graph.waiting and graph.long:
+        what = f"{be} at work in {place([own]) if own else where}"
+    elif facts.waits_outside and not calls:
+        what = f"{wait} for {facts.waits_outside}{caller}"
+    elif not facts.still:
         what = f"{be} moving, now in {where or 'no Python code'}"
+        if facts.is_busy and not facts.is_working and rank in graph.awaited:
+            what += ", but only in that one place"
     elif calls:
         what = f"{wait} in {calls[0]}{caller}"
     elif waits_for_worker(facts.stack):

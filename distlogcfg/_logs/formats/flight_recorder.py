@@ -6,6 +6,7 @@ import pickle
 from typing import Any
 
 from ..._waits.calls import Call, to_data
+from ..._waits.durations import durations_in
 from ..._waits.recorder import calls_in, groups_in, leaves_out_messages
 from ..record import Kind, Record, make_record
 
@@ -20,12 +21,15 @@ def parse_dump(data: bytes) -> Record:
     try:
         dump = json.loads(data) if data[:1] == b"{" else _PlainData(io.BytesIO(data)).load()
         calls = calls_in(dump, groups_in(dump))
+        durations = {name: list(own) for name, own in durations_in(dump.get("entries", ())).items()}
         recorded = "some" if leaves_out_messages(dump) else "all"
     except Exception as error:
         raise ValueError(f"is no flight recorder dump: {error}") from None
     message = "; ".join(_described(it) for it in calls if it.state != "queued") or "no collectives"
     record = make_record("flight_recorder", "INFO", message, Kind.COLLECTIVES)
-    record["distlog"] = {**record["distlog"], **to_data(calls), "recorded": recorded}
+    record["distlog"] = {**record["distlog"], "calls": to_data(calls), "recorded": recorded}
+    if durations:
+        record["distlog"]["durations"] = durations
     return record
 
 
