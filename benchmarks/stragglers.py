@@ -52,7 +52,7 @@ def outcome(job: Job) -> tuple[list[int], bool]:
 
 def rows() -> Rows:
     yield "Job", "Runs", "Named rank 2", "Said anything else"
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(6) as pool:
         runs = {label: [pool.submit(outcome, job) for job in jobs] for label, jobs in CASES.items()}
         for label, futures in runs.items():
             found = [future.result() for future in futures]

@@ -8,7 +8,14 @@ from opentelemetry.logs import SeverityNumber
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 
-_SEVERITIES = {logging.WARNING: SeverityNumber.WARN, logging.ERROR: SeverityNumber.ERROR}
+_SEVERITIES = {
+    logging.CRITICAL: SeverityNumber.FATAL,
+    logging.ERROR: SeverityNumber.ERROR,
+    logging.WARNING: SeverityNumber.WARN,
+    logging.INFO: SeverityNumber.INFO,
+    logging.DEBUG: SeverityNumber.DEBUG,
+}
+"""Each holds from its level up to the next."""
 _EXCEPTION = {"type": "exception.type", "message": "exception.message", "traceback": "exception.stacktrace"}
 
 
@@ -25,10 +32,10 @@ class OtlpHandler(logging.Handler):
         fields = json.loads(self.format(record))
         fields.update({_EXCEPTION[key]: it for key, it in fields.pop("exception", {}).items()})
         del fields["time"]
-        fallback = SeverityNumber.FATAL if record.levelno > logging.ERROR else SeverityNumber.WARN
+        reached = (severity for level, severity in _SEVERITIES.items() if record.levelno >= level)
         self._provider.get_logger(fields.pop("logger")).emit(
             timestamp=int(record.created * 1e9),
-            severity_number=_SEVERITIES.get(record.levelno, fallback),
+            severity_number=next(reached, SeverityNumber.TRACE),
             severity_text=fields.pop("level"),
             body=fields.pop("message"),
             attributes={key: it for key, it in fields.items() if it is not None},

@@ -2,7 +2,9 @@
 description: House rules for the cluster
 extends: cluster
 
-file: {dir: "${SCRATCH:-/tmp}/distlog/${USER:-nobody}"}
+file:
+  dir: "${SCRATCH:-/tmp}/distlog-${USER:-nobody}"  # no folder that one user makes and another needs
+  max_size: 500MB
 fields:
   cluster: aurora
   account: "${SLURM_JOB_ACCOUNT:-none}"

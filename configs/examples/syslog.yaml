@@ -2,6 +2,8 @@
 description: Forwards warnings and errors from every rank to syslog, as JSON
 
 dictconfig:
+  formatters:
+    fitting: {(): distlogcfg.JsonFormatter, max_bytes: 8000}  # rsyslog cuts a message at 8,096 bytes
   handlers:
     syslog:
       class: logging.handlers.SysLogHandler
@@ -10,3 +12,6 @@ dictconfig:
         - ${SYSLOG_PORT:-514}
       facility: local0
       level: WARNING
+      formatter: fitting
+      # Without a program's name, a daemon takes the start of the JSON for one.
+      .: {ident: "distlogcfg: ", append_nul: false}

@@ -105,7 +105,11 @@ class Prints:
                 pending = pending or _Pending((frame.f_code.co_filename, frame.f_lineno), not takes)
                 pending.call = call
                 self._add(pending, text)
-                if self._is_spooled and pending.line and _would_be_out(tap, text, frame):
+                if (
+                    self._is_spooled
+                    and pending.line
+                    and _would_be_out(tap, text, frame, sys._getframe(2).f_back)
+                ):
                     self._log_part(pending)
             if pending.traceback:
                 self._end_traceback(pending)
@@ -157,11 +161,14 @@ class Prints:
                 self._end_line(pending, line)
 
     def _end_line(self, pending: _Pending, line: str) -> None:
+        is_out = self._is_spooled and 0 < len(line) == pending.filed
         pending.filed, plain = 0, strip_escapes(line)
         if pending.traceback or (HEADER in plain and "\\n" not in plain):
             pending.traceback.append(plain)
         elif line and not line.isspace():
-            self._log(pending, self._levels.of(plain), line.rstrip("\r"))
+            level = self._levels.of(plain)
+            if not (is_out and level == logging.INFO):  # then its part was all of it
+                self._log(pending, level, line.rstrip("\r"))
 
     def _end_traceback(self, pending: _Pending) -> None:
         """Only after a whole write: all that came with a traceback belongs to it."""
@@ -216,9 +223,11 @@ class Prints:
             self._passing.pop(thread, None)
 
 
-def _would_be_out(tap: Tap, text: str, frame: Any) -> bool:
+def _would_be_out(tap: Tap, text: str, frame: Any, writer: Any) -> bool:
     """Whether an unfinished line would have reached the console without us, with no end about to follow.
-    `print(..., end="")` ends with an empty write."""
+    `print(..., end="")` ends with an empty write, and `tqdm.write` always writes an end."""
+    if text and writer and writer.f_globals.get("__name__") == "tqdm.std":
+        return False
     names = frame.f_code.co_names
     is_over = not text or ("write" in names and "print" not in names)
     return is_over and getattr(tap.stream, "write_through", False)

@@ -45,6 +45,10 @@ def new(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: An
     bar.disable = not (plan.shows_progress and is_watched(stream))
     if bar.disable and plan.shows_progress:
         _logged[bar] = _Logged(emitter)
+        with quietly(AttributeError):
+            bar.live.auto_refresh = (
+                False  # or `track` counts in a thread, which ends at once for a hidden bar
+            )
 
 
 def change(original: Function, bar: Any, task_id: int, *args: Any, **kwargs: Any) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,7 @@ def doctor(arguments: argparse.Namespace) -> int:
         "rank": _place(who, users),
         "GPUs visible": gpus,
         "profile": named or "none: nothing changes unless the program calls apply()",
+        "Python checked": sys.executable,
         "activation by variable": f"{'installed' if is_installed else 'NOT installed'} for {sys.executable}",
         "trial job": trial,
     }
@@ -61,6 +63,7 @@ def doctor(arguments: argparse.Namespace) -> int:
         ),
         *_folder(plan),
         *failures,
+        *_other_python(),
         *_in_set_up(is_installed, gpus, who),
     ]
     return _conclude(findings)
@@ -100,6 +103,20 @@ def _in_set_up(is_installed: bool, gpus: int, who: Identity) -> Iterator[Finding
     if gpus > 1 and who.world_size == 1:
         remedy = f"start it with `torchrun --nproc-per-node {gpus}`, unless the program starts its own ranks"
         yield f"{gpus} GPUs are visible to one process, so the job may not be distributed", remedy
+
+
+def _other_python() -> Iterator[Finding]:
+    """After `uv tool install` or pipx, this command has a Python of its own, which no job uses."""
+    if not (usual := shutil.which("python") or shutil.which("python3")):
+        return
+    probe = [usual, "-c", "import sys; print(sys.prefix)"]
+    prefix = subprocess.run(probe, env={**os.environ, "DISTLOG_PROFILE": "off"}, capture_output=True).stdout
+    if os.path.realpath(os.fsdecode(prefix).rstrip("\n") or "/") != os.path.realpath(sys.prefix):
+        problem = f"this checked {sys.executable}, but the python on the PATH is {usual}"
+        yield (
+            problem,
+            "install distlogcfg with the job's own Python, and run `python -m distlogcfg doctor` with it",
+        )
 
 
 def _is_safe_to_try(plan: Plan | None) -> bool:

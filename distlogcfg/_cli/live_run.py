@@ -13,6 +13,7 @@ from .._diagnosis.liveness import cache_delay, is_running, patience_for
 from .._live import requests
 from .._logs import codec
 from .._logs.discover import Inputs, run_folders
+from .._logs.limits import check_events, check_world
 from .._logs.record import Record, event_of, normalise
 from .._records.text import escape_controls
 from .folder import located
@@ -69,10 +70,15 @@ class LiveRun:
         self.folder = inputs.folders[0]
         self._ranks = dict(sorted(found, key=lambda it: it[1].latest["time"] or ""))
         self.world_size = max(it.latest["world_size"] or rank + 1 for rank, it in self._ranks.items())
+        check_world(None, self.world_size, self.folder)
         self._running = {rank: it for rank, it in self._ranks.items() if not it.has_ended}
         settings = [live for it in self._running.values() if (live := event_of(it.latest).get("live"))]
         if not settings:
             raise ValueError(self._refusal())
+        if not may_guess and _has_several_launches(inputs):
+            raise ValueError(
+                f"{self.folder} holds several running jobs that have no id, and none was changed"
+            )
         self._patience = 3 * max(it["interval"] for it in settings) + 3 + cache_delay(self.folder)
         self._owner = os.stat(next(iter(self._running.values())).path).st_uid
         if os.geteuid() not in (0, self._owner):
@@ -92,7 +98,7 @@ class LiveRun:
             local_rank = self._ranks[rank].latest["local_rank"] if rank in self._ranks else None
             return request.selector.matches(rank, local_rank, self.world_size)
 
-        asked = list(filter(is_asked, range(min(self.world_size, 10_000_000))))
+        asked = list(filter(is_asked, range(self.world_size)))
         if not asked:
             raise ValueError(f"--ranks {request.ranks} names no rank in a world of size {self.world_size}")
         requests.post(self.folder, request, self._owner)
@@ -122,6 +128,19 @@ def _ranks_in(inputs: Inputs) -> Iterator[tuple[int, _Rank]]:
             yield source.hints["rank"], rank
 
 
+def _has_several_launches(inputs: Inputs) -> bool:
+    """Whether the first ranks of two jobs are running in one folder."""
+    paths = [source.path for source in inputs.sources if source.is_rank_file and source.hints["rank"] == 0]
+    latest: dict[object, _Rank] = {}
+    for path in paths:
+        latest.update(
+            {(record["host"], record["pid"]): _Rank(path, 0, record) for record in _life_of(path)[1]}
+        )
+    return (
+        len({event_of(rank.latest).get("launch") for rank in latest.values() if rank.shows_life} - {None}) > 1
+    )
+
+
 def _choose(folder: str, may_guess: bool) -> Inputs:
     """The job that is running, if the folder holds several runs."""
     runs = run_folders(folder) if os.path.isdir(folder) else []
@@ -143,16 +162,24 @@ def _records(data: bytes, mark: re.Pattern[bytes]) -> Iterator[Record]:
     for match in mark.finditer(data):
         start = data.rfind(b'{"time":"', 0, match.start())
         with suppress(ValueError):
-            yield normalise(codec.loads(data[start : data.find(b"\n", match.end())]))
+            record = normalise(codec.loads(data[start : data.find(b"\n", match.end())]))
+            check_events([record])
+            yield record
 
 
-def _open(path: str) -> _Rank | None:
+def _life_of(path: str) -> tuple[int, list[Record]]:
+    """The file's size, and its main processes' records of starting, being changed or ending."""
     with open(path, "rb") as file:
         size, data = os.fstat(file.fileno()).st_size, file.read(_ENDS)
         file.seek(max(len(data), size - _ENDS))
         data += file.read(_ENDS)
+    found = _records(data, _LIFE_EVENT)
+    return size, [record for record in found if record["role"] == "main" and "event" in event_of(record)]
+
+
+def _open(path: str) -> _Rank | None:
+    size, events = _life_of(path)
     # The parent of spawned ranks shares rank 0's file, and has a smaller world.
-    events = [it for it in _records(data, _LIFE_EVENT) if it["role"] == "main" and "event" in event_of(it)]
     latest = max(reversed(events), key=lambda it: (it["world_size"] or 0) > 1, default=None)
     return _Rank(path, size, latest) if latest else None
 

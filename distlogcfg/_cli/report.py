@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import json
 import os
 import re
 import textwrap
@@ -13,6 +12,7 @@ from .._logs.discover import Inputs
 from .._logs.read import Parser
 from .._report.data import Report, report_data
 from .._report.text import headline, sections
+from . import screen
 from .folder import located
 from .meter import Meter
 
@@ -36,6 +36,10 @@ def report(arguments: argparse.Namespace) -> int:
     found = report_data(run, verdicts)
     if len(verdicts) < count:
         inputs.choices.append(f"This is attempt {len(verdicts) - 1}. The last is attempt {count - 1}.")
+    if (launches := run.launches()) > 1:
+        inputs.choices.append(
+            f"This folder mixes {launches} jobs that have no id. Set DISTLOG_RUN_ID for each."
+        )
     found.update(inputs=inputs.folders or [it.path for it in inputs.sources], notes=inputs.choices)
     if arguments.html:
         from .._report.html import page
@@ -46,7 +50,7 @@ def report(arguments: argparse.Namespace) -> int:
         with open(arguments.html, "w", encoding="utf-8") as file:
             file.write(html)
     if arguments.json:
-        print(json.dumps(found, indent=2))
+        screen.print_json(found)
     else:
         _show(found)
     return 1 if verdicts[-1].failure else 0
@@ -79,8 +83,6 @@ def read_run(inputs: Inputs, with_activity: bool = False, has_meter: bool = True
 
 
 def _show(found: Report) -> None:
-    from . import screen
-
     screen.say(headline(found), "bold red" if found["first_failure"] else "bold green")
     for note in found["notes"]:
         screen.say(note, "dim")

@@ -16,8 +16,8 @@ from .._identity.run_id import safe_name
 from .._identity.tracker import tracker
 from .._parent import launch_mark, verdict
 from .._parent.command import Command, Ending, end_like
-from .._parent.helpers import wait_for_helpers
 from .._parent.launch import launch_of
+from .._parent.leftovers import show_what_is_left
 from .._plan.resolve import resolve
 from .._profile.loader import load
 from .._profile.model import Profile, without_components
@@ -136,7 +136,8 @@ class _Job:
             return None
         with suppress(OSError):
             os.unlink(f"{folder}/{self._mark}")
-        wait_for_helpers(folder, monotonic() + _FOR_HELPERS)
+        host = None if self._launch.is_whole_job else self._plan.who.host
+        show_what_is_left(self._profile, folder, host, monotonic() + _FOR_HELPERS)
         emitter.file(self._ended(ending))
         if not ending.code:
             return None

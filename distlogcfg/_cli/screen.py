@@ -1,6 +1,7 @@
 """Tables and colour. What comes from files is never read as markup or as an escape."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -11,18 +12,24 @@ from rich.text import Text
 from .._records.text import escape_controls
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError
+def write(text: str) -> None:
+    """Once the reader has closed the pipe, as `head` does, it writes nowhere. The exit code still tells."""
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _console() -> Console:
     # Off a terminal nothing is folded, so that paths stay whole for grep.
-    return _Console(highlight=False, width=None if sys.stdout.isatty() else 10_000)
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 10_000)
 
 
 def say(text: str = "", style: str = "") -> None:
-    _console().print(Text(escape_controls(text), style), soft_wrap=True)
+    console = _console()
+    with console.capture() as captured:
+        console.print(Text(escape_controls(text), style), soft_wrap=True)
+    write(captured.get())
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], is_folded: bool = True) -> None:
@@ -37,8 +44,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], is_folded: 
     with console.capture() as captured:
         console.print(grid)
     for line in captured.get().splitlines():
-        print(line.rstrip() if is_folded else line[:width].rstrip())
+        write((line if is_folded else line[:width]).rstrip() + "\n")
 
 
 def print_json(data: object) -> None:
-    print(json.dumps(data, indent=2))
+    write(json.dumps(data, indent=2) + "\n")

@@ -1,11 +1,9 @@
 """The process that reads a run for its verdict. `_parent/verdict.py` starts it, and writes the answer."""
 
 import json
-from time import monotonic
 
 from .._diagnosis.verdict import EVERY_RANK, diagnose
 from .._logs.discover import Inputs
-from .._parent.helpers import wait_for_helpers
 from .._report.data import report_data
 from .._report.text import headline
 from .report import read_run
@@ -15,7 +13,6 @@ _BYTES_A_SECOND = 15_000_000
 
 
 def main(folder: str, scope: str, seconds: str) -> None:
-    wait_for_helpers(folder, monotonic() + float(seconds) / 3)
     inputs = Inputs([folder])
     if sum(source.size() for source in inputs.sources) > _BYTES_A_SECOND * float(seconds) / 2:
         for source in inputs.sources:

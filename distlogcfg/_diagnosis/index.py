@@ -81,6 +81,10 @@ class RunIndex:
         for process in self.processes:
             process.has_empty_stack_file = (process.host, process.pid) in self._empty_stack_files
 
+    def launches(self) -> int:
+        """How many jobs are known to have written here, for want of an id that their nodes share."""
+        return len({process.start_fact("launch") for process in self.processes} - {None})
+
     def add(self, batch: Batch) -> None:
         """Start records cut a batch into stretches in which each pid stays one process."""
         if self._filed_until:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._logs.record import Kind, Record
+from .._waits.calls import MAX_WORLD
 from .clues import may_be_clue
 from .non_finite import may_be_in_text
 
@@ -84,7 +85,8 @@ def step_of(record: Record) -> Any:
 
 def stated_world_size(record: Record) -> int | None:
     match = _WORLD.search(record["message"][:2000])
-    return int(match[match.lastindex or 0]) if match else None
+    size = int(match[match.lastindex or 0]) if match else None
+    return size if size and size <= MAX_WORLD else None
 
 
 def filters_ranks(record: Record) -> bool:

@@ -12,12 +12,12 @@ from .._logs.formats.crashes import Abort, Continued, StackDump, Traceback, open
 from .._logs.formats.native import parse_native_line
 from .._logs.record import Kind, Record, detail, kind_of, level_number
 from .._records.content import own_record
+from .._records.file_names import PASS_ON
 from .._records.secrets import masked
 from .._records.text import strip_escapes
 from .._records.values import MAX_TEXT
 from .._sinks.emit import Emitter
 from .._sinks.shared_fd import descriptor
-from .._sinks.spool import PASS_ON
 
 _PLACE = "native", 0
 _TORCHS_PREFIX = re.compile(r"^\[rank\d+\]: ?")

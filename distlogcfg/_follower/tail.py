@@ -7,12 +7,11 @@ import fcntl
 import os
 from contextlib import suppress
 
-from .._sinks.spool import PROGRESS
+from .._records.file_names import FILED, filed_of
 
 ROOM = 4 << 20
 """Bytes that are set aside ahead of the writers, so that their writes still work when the disk fills up."""
 _PIECE = 16 << 10
-_OVERLAP = 64
 _KEEP_SIZE, _PUNCH_HOLE = 1, 2
 _fallocate = ctypes.CDLL(None).fallocate
 _fallocate.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64
@@ -21,22 +20,17 @@ _fallocate.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64
 class Tail:
     def __init__(self, path: str) -> None:
         self._path, self._spool = path, os.open(path, os.O_RDWR)
-        self._progress = os.open(path + PROGRESS, os.O_WRONLY | os.O_CREAT, 0o600)
-        self._begin()
-
-    def _begin(self) -> None:
-        self._offset, self._last, self._freed = 0, b"", -ROOM
+        self._offset = filed_of(path)  # not 0 if it takes over from a follower that died
+        self._progress = os.open(path + FILED, os.O_WRONLY | os.O_CREAT, 0o600)
+        fcntl.flock(self._progress, fcntl.LOCK_EX)  # tells the parent of the rank that we live
+        self._freed = -ROOM
         self.note_filed(0)
 
     def read(self) -> bytes:
-        """What is new. `echo x > /dev/stderr` empties the file, which shows in the bytes before that."""
-        data = os.pread(self._spool, _PIECE, self._offset - len(self._last))
-        if not data.startswith(self._last):
-            self._begin()
-            return self.read()
-        new, self._last = data[len(self._last) :], data[-_OVERLAP:]
-        self._offset += len(new)
-        return new
+        """What is new."""
+        data = os.pread(self._spool, _PIECE, self._offset)
+        self._offset += len(data)
+        return data
 
     def note_filed(self, held: int) -> None:
         """All but the last `held` bytes are records. Their space goes back to the writers, where the file
@@ -45,7 +39,7 @@ class Tail:
         with suppress(OSError):
             os.pwrite(self._progress, b"%20d" % filed, 0)
         if filed - self._freed > ROOM // 8:
-            _fallocate(self._spool, _KEEP_SIZE | _PUNCH_HOLE, 0, max(0, filed - _OVERLAP))
+            _fallocate(self._spool, _KEEP_SIZE | _PUNCH_HOLE, 0, filed)
             _fallocate(self._spool, _KEEP_SIZE, self._offset, ROOM)
             self._freed = filed
 
@@ -53,6 +47,6 @@ class Tail:
         fcntl.flock(self._spool, fcntl.LOCK_EX)
 
     def remove(self) -> None:
-        for path in (self._path, self._path + PROGRESS):
+        for path in (self._path, self._path + FILED):
             with suppress(OSError):
                 os.unlink(path)

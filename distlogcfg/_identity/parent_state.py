@@ -51,6 +51,8 @@ class ProcessState(NamedTuple):
     """Shared by the processes whose consoles are read together."""
     packages: Sequence[str] = ()
     """The installed packages that called `apply()`. They are the program, and no library."""
+    open_files: Sequence[str] = ()
+    """Those of the profile's own handlers that this process or an ancestor has opened."""
 
 
 def encode(state: ProcessState) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import time
 import zlib
@@ -12,14 +13,14 @@ from .model import Identity, Placement
 
 _MAX_NAME = 100
 # Their first process starts the others, and hands them its own run.
-_SELF_LAUNCHING = (None, "lightning", "mp.spawn", "xla")
+SELF_LAUNCHING = (None, "lightning", "mp.spawn", "xla")
 
 
 def run_name(environ: Mapping[str, str], place: Placement, inherited: str | None, pid: int) -> str:
     address, port = environ.get("MASTER_ADDR"), environ.get("MASTER_PORT")
     rendezvous = address and port and f"{address}-{port}"
     named = environ.get("DISTLOG_RUN_ID") or place.job
-    if place.launcher in _SELF_LAUNCHING:
+    if place.launcher in SELF_LAUNCHING:
         name = named or inherited or rendezvous
     else:
         name = named or rendezvous or inherited or place.launcher
@@ -38,17 +39,31 @@ def may_join_parent(environ: Mapping[str, str], place: Placement) -> bool:
     return nodes == 1 if nodes else environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1")
 
 
-def is_first_job(folder: str, job: str) -> bool:
-    """Only one job joins a script's folder, and the later jobs of a sweep get their own."""
+def is_first(path: str, token: str) -> bool:
+    """Whether this token was the first to be written to the file. It needs no lock."""
     try:
-        os.makedirs(folder, exist_ok=True)
-        with open(f"{folder}/.job", "ab+", buffering=0) as file:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "ab+", buffering=0) as file:
             if not file.tell():
-                file.write(f"{job}\n".encode())
+                file.write(f"{token}\n".encode())
             file.seek(0)
-            return file.read(_MAX_NAME + 1).partition(b"\n")[0] == job.encode()
+            return file.read(2 * _MAX_NAME).partition(b"\n")[0] == token.encode()
     except OSError:
         return False
+
+
+def numbered_run(job: str, token: str, environ: Mapping[str, str], log_dir: str) -> str:
+    """`JOB.run0` for a batch job's first launch, and so on. `token` stands for the launch.
+
+    After a requeue the count begins again, so each launch finds its own folder.
+    """
+    restarts = launchers.number(environ.get("SLURM_RESTART_COUNT")) or 0
+    for number in itertools.count():
+        name = safe_name(f"{job}.run{number}")
+        mark = f"{log_dir}/{name}/.restart{restarts}"
+        if is_first(mark, token) or not os.access(mark, os.R_OK | os.W_OK):  # the ranks will report that
+            break
+    return name
 
 
 def safe_name(name: str) -> str:
@@ -71,7 +86,7 @@ def job_token(environ: Mapping[str, str], place: Placement, inherited: str | Non
     """Equal for the processes of one job on one host, and for no job that runs beside it."""
     agent = os.path.dirname(os.path.dirname(environ.get("TORCHELASTIC_ERROR_FILE", "")))
     port = environ.get("MASTER_PORT", "")
-    if place.launcher in _SELF_LAUNCHING and inherited:
+    if place.launcher in SELF_LAUNCHING and inherited:
         return inherited
     if place.launcher == "torchrun" and agent:
         return agent

@@ -19,7 +19,7 @@ from .standing import Standing
 
 _LOOKS = 240
 """How many looks a beat should have."""
-_BUDGET = 0.0022
+_BUDGET = 0.0036
 """The share of a core that the thread may take. It looks less often where a look costs more."""
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 _ASKS_TORCH_EVERY = 4

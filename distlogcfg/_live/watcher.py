@@ -31,6 +31,8 @@ from .requests import Request
 
 _LOGGER = "distlogcfg"
 _STALL = b"stall"
+_ONE_STALL = 86_400.0
+"""Seconds for which other hosts leave the warning to the one that gave it, unless it has moved since."""
 _PAUSE = 0.2
 """Seconds between two looks that tell whether a stack or a file is still changing."""
 _LONGEST_DOUBT = 30.0
@@ -193,7 +195,9 @@ class Watcher:
         record = self._snapshot(logging.WARNING, message, event="stall")
         self._has_said_working = record.__dict__[EVENT].get("working", False)
         self._emitter.file(record, is_progress=False)
-        self._speaks = self._emitter.claims.is_first(_STALL, now - self._started_at, now)
+        claims = self._emitter.claims
+        is_hosts_first = claims.on_host(_STALL, now - self._started_at, now).is_granted
+        self._speaks = is_hosts_first and claims.in_job(_STALL, _ONE_STALL, now)
         if self._speaks:
             self._show(record)
             self._take_requests()

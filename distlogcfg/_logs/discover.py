@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Iterable
 
+from .._profile.selectors import format_ranks
+from .._records.file_names import OLDER
 from .source import COMPRESSED, STDIN, Source, is_named_by_us
 
 _SUFFIXES = (".jsonl", ".stack", ".log", ".out", ".err", ".txt")
@@ -21,7 +23,7 @@ class Inputs:
         """Each folder that may gain runs, and the ones that it has had."""
         self.sources: list[Source] = []
         self.choices: list[str] = []
-        """For each folder of several runs, a sentence on which one is read."""
+        """Sentences on what is read, and what is not."""
         self._seen: set[str] = set()
         for path in arguments:
             if (
@@ -41,7 +43,7 @@ class Inputs:
                 if not self._add(_logs_in(run)) and not may_be_empty and not _logs_in(run):
                     raise ValueError(f"{path} holds no log files, and no run folder that does")
             elif path == STDIN or os.path.exists(path):
-                self._add([path])
+                self._add([*filter(os.path.isfile, [path + OLDER] if path.endswith(".jsonl") else []), path])
             else:
                 raise ValueError(
                     f"{path} does not exist; name a run folder or its id, log files, or - for standard input"
@@ -69,10 +71,32 @@ class Inputs:
 
     def _add(self, paths: Iterable[str]) -> list[Source]:
         new = {os.path.abspath(path): path for path in paths}
-        added = [Source(path) for absolute, path in new.items() if absolute not in self._seen]
+        # A source follows its file into the older part, if that is rotated later.
+        unseen = [
+            path
+            for absolute, path in new.items()
+            if self._seen.isdisjoint({absolute, absolute.removesuffix(OLDER)})
+        ]
+        added = [Source(path) for path in unseen]
         self._seen.update(new)
+        self._join_parts(added)
         self.sources += added
         return added
+
+    def _join_parts(self, sources: list[Source]) -> None:
+        """Lets the parts of a file that `file.max_size` bounded read as one."""
+        older = {
+            source.path.removesuffix(OLDER): source
+            for source in sources
+            if source.path.endswith(f".jsonl{OLDER}")
+        }
+        for source in sources:
+            if source.path in older:
+                source.skip_copy_of_start()
+        if ranks := [source.hints["rank"] or 0 for source in older.values() if source.copy_of_start()]:
+            self.choices.append(
+                f"Older records of rank {format_ranks(ranks)} were dropped, under file.max_size."
+            )
 
 
 def run_folders(folder: str) -> list[str]:
@@ -83,7 +107,10 @@ def run_folders(folder: str) -> list[str]:
 def _logs_in(folder: str) -> list[str]:
     with os.scandir(folder or ".") as entries:
         names = [it.name for it in entries if it.is_file()]
-    return sorted(os.path.join(folder, name) for name in names if _is_log(name))
+    logs = sorted(
+        filter(_is_log, names), key=lambda name: (name.removesuffix(OLDER), not name.endswith(OLDER))
+    )
+    return [os.path.join(folder, name) for name in logs]
 
 
 def _is_log(name: str) -> bool:

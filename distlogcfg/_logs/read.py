@@ -6,10 +6,10 @@ import re
 from operator import itemgetter
 from typing import Protocol
 
+from .._records.file_names import PASS_ON
 from .._records.text import strip_escapes
 from .._records.tracebacks import HEADER
 from .._records.values import Cleaner
-from .._sinks.spool import PASS_ON
 from . import codec
 from .batch import Batch, own_batch, shape_of
 from .formats.crashes import open_crash
@@ -19,6 +19,7 @@ from .formats.layouts import restored
 from .formats.native import parse_native_line
 from .formats.own_text import open_own_text
 from .formats.python import parse_log_line
+from .limits import check_events, check_world
 from .prefixes import NO_PREFIX, Prefix, Prefixes, prefix_like
 from .record import TYPES, Kind, Record, event_of, has_message, kind_of, make_record, normalise
 from .source import Source
@@ -69,7 +70,15 @@ class Parser:
         self._known: object = None
 
     def read(self, size: int, to_the_end: bool = True) -> Batch | None:
-        """The next records, or None once there are no more for now."""
+        """The next records, or None once there are no more for now. Raises `PastLimit`."""
+        if batch := self._read(size, to_the_end):
+            check_events(record for record in batch.records if "distlog" in record)
+            for _, rank, _, world_size, _, _, role, *_ in set(batch.shapes):
+                if role:
+                    check_world(rank, world_size, self.source.path)
+        return batch
+
+    def _read(self, size: int, to_the_end: bool) -> Batch | None:
         data = self.source.read(size, to_the_end)
         if data and self.source.is_spool:
             data, self._key = _PASSED_ON.sub(b"", data), self._written_at() or ""

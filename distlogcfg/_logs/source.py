@@ -10,9 +10,11 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from .._sinks import spool
+from .._records.file_names import CONTINUED, OLDER, SPOOL, filed_of
+from .limits import LARGEST_DUMP, LONGEST_LINE, PastLimit
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -35,7 +37,9 @@ _DUMP_NAME = re.compile(r"(?:flight_recorder|nccl_trace|comm_lib_trace)_rank_(\d
 _JSON_ARRAY = re.compile(rb'\s*\[\s*\{\s*"')
 _END = 48_000
 _MAIN_PID = re.compile(rb'"pid":(\d+),"role":"main"')
-_LONGEST_LINE = 16_000_000
+_HOLE = re.compile(rb"\0{4096,}")
+"""What a file has where it was truncated while a process wrote to it."""
+_LONGEST_START = 200_000
 
 
 def is_named_by_us(name: str) -> bool:
@@ -56,9 +60,9 @@ class Source:
             self.hints, self.is_dump = {"rank": int(name[1])}, True
         self.damage: str | None = None
         self._raw = _Raw(path)
-        self.is_spool = path.endswith(spool.SUFFIX)
+        self.is_spool = path.endswith(SPOOL)
         """What a rank wrote to a descriptor. Only the end that has not become records is read."""
-        self._raw.offset = spool.filed_of(path) if self.is_spool else 0
+        self._raw.offset = filed_of(path) if self.is_spool else 0
         self._unpacked: Any = None
         self._decoder: codecs.IncrementalDecoder | None = None
         self._array: Iterator[bytes] | None = None
@@ -89,6 +93,13 @@ class Source:
         is_plain = not (self.is_stream or self._unpacked or self._array)
         return is_plain and not (self._unfinished or self._raw.ahead) and self.offset >= self.size()
 
+    def copy_of_start(self) -> int:
+        """The length of its first line, if that is a copy of an earlier part's start record; otherwise 0."""
+        return _copy_of_start(self.path) if self.is_rank_file and not self.is_stream else 0
+
+    def skip_copy_of_start(self) -> None:
+        self._raw.offset = self.copy_of_start()
+
     def skip_middle(self) -> None:
         """How a run ended stands at the ends of its files, unless one file holds several of a rank's
         lives."""
@@ -109,14 +120,23 @@ class Source:
         """
         pieces, held = [self._unfinished], len(self._unfinished)
         while data := next(self._array, b"") if self._array else self._utf8(size):
-            held += len(data)
-            end = len(data) if held > _LONGEST_LINE else data.rfind(b"\n") + 1
-            if end and not self.is_dump:
+            end = 0 if self.is_dump else data.rfind(b"\n") + 1
+            if not (end or self.is_dump):
+                data = _HOLE.sub(b"\0", data)
+                end = data.rfind(b"\r") + 1 if held > size else 0  # a bar may be redrawn for days
+            if end:
                 self._unfinished = data[end:]
                 return b"".join([*pieces, data[:end]])
+            held += len(data)
+            self._check_size(held)
             pieces.append(data)
         self._unfinished = b"" if to_the_end else b"".join(pieces)
         return b"".join(pieces) if to_the_end else b""
+
+    def _check_size(self, held: int) -> None:
+        what, limit = ("a dump", LARGEST_DUMP) if self.is_dump else ("a line", LONGEST_LINE)
+        if held > limit:
+            raise PastLimit(f"{self.path} has {what} of more than {limit // 10**6} MB, which is the limit")
 
     def _utf8(self, size: int) -> bytes:
         is_first = not self._is_begun
@@ -163,10 +183,17 @@ class Source:
                 rest = text[at:].encode("utf-8", "surrogateescape")
             if lines:
                 yield "".join(lines).encode()
+            self._check_size(len(rest))
             more = self._utf8(max(size, len(rest)))
             if not more and rest.strip() != b"]":
                 yield rest
             pending = more and rest + more
+
+
+def _copy_of_start(path: str) -> int:
+    with suppress(OSError), open(path, "rb") as file:
+        return len(line) if CONTINUED in (line := file.readline(_LONGEST_START)) else 0
+    return 0
 
 
 class _Raw:
@@ -176,6 +203,7 @@ class _Raw:
         self._path, self.offset = path, 0
         self._stream = 0 if path == STDIN else None
         self.ahead = b""
+        self._inode: int | None = None
         self.gap = 0, 0
         """The bytes between these offsets are passed over."""
 
@@ -197,9 +225,25 @@ class _Raw:
         else:
             self.offset = self.gap[1] if self.offset == self.gap[0] else self.offset
             size = min(size, self.gap[0] - self.offset) if self.offset < self.gap[0] else size
-            with open(self._path, "rb", buffering=0) as file:
-                data = os.pread(file.fileno(), size, self.offset)
-                if not data and os.fstat(file.fileno()).st_size < self.offset:
-                    self.offset = 0  # it was truncated, as logrotate's copytruncate does
+            data = self._from_file(size)
         self.offset += len(data)
         return data
+
+    def _from_file(self, size: int) -> bytes:
+        with open(self._path, "rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            if self._inode not in (None, status.st_ino) and self._path.endswith(".jsonl"):
+                if rest := self._rest_of_older_part(size):
+                    return rest
+                self.offset, self.gap = _copy_of_start(self._path), (0, 0)
+            elif status.st_size < self.offset:
+                self.offset = 0  # it was truncated, as logrotate's copytruncate does
+            self._inode = status.st_ino
+            return os.pread(file.fileno(), size, self.offset)
+
+    def _rest_of_older_part(self, size: int) -> bytes:
+        """The file has been rotated while we read it."""
+        with suppress(OSError), open(self._path + OLDER, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_ino == self._inode:
+                return os.pread(file.fileno(), size, self.offset)
+        return b""

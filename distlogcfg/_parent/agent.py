@@ -6,11 +6,12 @@ import logging
 import os
 from collections.abc import Mapping
 from subprocess import Popen
-from time import time
+from time import monotonic, time
 from typing import Any, NamedTuple
 
 from .._capture.stock import Function
 from .._identity.model import Identity, Placement
+from .._profile.model import Profile
 from .._profile.selectors import format_ranks
 from .._records.content import own_record, stamped
 from .._records.endings import how
@@ -18,7 +19,9 @@ from .._signals import quietly
 from .._sinks import last_words, shared_words
 from .._sinks.emit import Emitter
 from . import launch_mark, verdict
+from .leftovers import show_what_is_left
 
+_FOR_HELPERS = 10.0
 _ASKED_TO_END = (130, 143)
 """The codes with which a program answers SIGINT and SIGTERM."""
 
@@ -82,12 +85,16 @@ class Agent:
         claims = emitter.claims if emitter.plan.collapse else None
         last_words.show(shared_words.read(words), how(code), consoles, claims, speaker)
 
-    def give_verdict(self) -> None:
-        """Call when the agent is about to exit with a failing code."""
-        folder = self._emitter.plan.run_dir
-        if folder and self._world_size and not launch_mark.is_watched_from_above(folder):
+    def finish(self, profile: Profile, has_failed: bool) -> None:
+        """Call when the agent is about to exit. Shows what its ranks have left, and then the verdict."""
+        plan = self._emitter.plan
+        if not (plan.run_dir and self._world_size):
+            return
+        with quietly(Exception):
+            show_what_is_left(profile, plan.run_dir, plan.who.host, monotonic() + _FOR_HELPERS)
+        if has_failed and not launch_mark.is_watched_from_above(plan.run_dir):
             with quietly(Exception), verdict.deadline_for(self._world_size) as deadline:
-                verdict.announce(self._emitter, verdict.ask(folder, deadline, is_whole_job=False))
+                verdict.announce(self._emitter, verdict.ask(plan.run_dir, deadline, is_whole_job=False))
 
 
 def _in_words(endings: list[dict[str, Any]]) -> str:

@@ -1,24 +1,94 @@
-"""Waits for the helper processes of `native: log`, which outlive their ranks by a moment."""
+"""Starts the two helper processes of `native: log`. Each forks and lets its first process exit, so that the
+job gets no child."""
 
 from __future__ import annotations
 
-import glob
-import socket
-from time import monotonic, sleep
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from .._identity.run_id import safe_name
-from .._sinks import spool
+from .._identity.model import Placement
+from .._plan.model import Plan
+from .._records.file_names import FILED
+from .._signals import unless_from_signal
 
-_STUCK = 1.0
-"""Seconds without progress after which a helper is dead, or follows a process that the job left behind."""
+_FOLLOW = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._follower.main import main; main()"
+_DRAIN = os.path.join(os.path.dirname(__file__), "drain.py")
+_LEAN = "-S", "-B", "-X", "no_debug_ranges"
+"""No start-up hooks, and as little memory as may be."""
+_HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_PATIENCE = 60.0
+"""Seconds that a helper gets to start."""
 
 
-def wait_for_helpers(folder: str, deadline: float) -> None:
-    """Returns when this host's spools are gone, which is a helper's last act, or have stopped moving."""
-    pattern = f"{glob.escape(folder)}/rank*.{safe_name(socket.gethostname())}.*{spool.SUFFIX}"
-    progress: dict[str, int] = {}
-    moved_at = monotonic()
-    while (paths := glob.glob(pattern)) and monotonic() < min(deadline, moved_at + _STUCK):
-        if (now := {path: spool.filed_of(path) for path in paths}) != progress:
-            progress, moved_at = now, monotonic()
-        sleep(0.01)
+class Job(NamedTuple):
+    """What the follower needs to join the job's tables of repeats."""
+
+    place: Placement
+    token: str
+    since: float = 0
+    audience: str = ""
+
+
+class Spool(NamedTuple):
+    path: str
+    descriptor: int
+    """Locked for as long as any process holds it, which tells the follower when to end."""
+    pipe: int
+    """The reading end of the pipe that leads to it. The rank holds it too, so that no write gets EPIPE."""
+    console: int
+
+
+class CannotStart(Exception):
+    pass
+
+
+def start_follower(plan: Plan, paths: Mapping[int, str], job: Job) -> int:
+    """Returns its pid. `paths` are the spools of descriptors 1 and 2, which must still be the console."""
+    consoles = {
+        number: os.dup(number)
+        for number in (1, 2)
+        if number in paths or plan.stream == ("stdout", "stderr")[number - 1]
+    }
+    try:
+        orders = pickle.dumps((plan, dict(paths), consoles, tuple(job)))
+        return _start(["-c", _FOLLOW, *filter(None, sys.path), _HOME], consoles.values(), orders)
+    finally:
+        for copy in consoles.values():
+            os.close(copy)
+
+
+def start_drain(spools: Iterable[Spool]) -> int:
+    """Returns its pid."""
+    arguments, descriptors = [], list[int]()
+    for spool in spools:
+        arguments.append(f"{spool.pipe},{spool.descriptor},{spool.console},{spool.path}{FILED}")
+        descriptors += spool.pipe, spool.descriptor, spool.console
+    return _start(["-I", _DRAIN, *arguments], descriptors, b"")
+
+
+def _start(arguments: list[str], descriptors: Iterable[int], orders: bytes) -> int:
+    try:
+        started = subprocess.run(
+            [sys.executable, *_LEAN, *arguments],
+            input=orders,
+            capture_output=True,
+            pass_fds=list(descriptors),
+            start_new_session=True,
+            timeout=_PATIENCE,
+        )
+    except unless_from_signal(OSError, subprocess.TimeoutExpired) as error:
+        raise CannotStart(getattr(error, "strerror", None) or "it took too long") from None
+    if not started.stdout.isdigit():
+        raise CannotStart(
+            started.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
+        )
+    return int(started.stdout)
+
+
+def is_alive(pid: int) -> bool:
+    """A zombie has no descriptors."""
+    return os.path.lexists(f"/proc/{pid}/fd/0")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .._identity import launchers, origin
-from .._identity.run_id import run_name, safe_name
+from .._identity.run_id import numbered_run, run_name
 from .._identity.torchrun_options import option
 
 
@@ -29,7 +28,7 @@ def launch_of(command: Sequence[str], environ: Mapping[str, str], log_dir: str |
     if shared:
         return Launch(shared, False)
     if (job := origin.scheduler_job(environ)) and log_dir:
-        return Launch(_next_of_job(job, environ, log_dir), not is_part)
+        return Launch(numbered_run(job, os.urandom(8).hex(), environ, log_dir), not is_part)
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
     return Launch(f"{stamp}-{os.urandom(3).hex()}", not is_part)
 
@@ -43,21 +42,3 @@ def _shared_id(command: Sequence[str], environ: Mapping[str, str]) -> str | None
     address = option(command, environ, "master_addr"), option(command, environ, "master_port")
     chosen = option(command, environ, "rdzv_id") or origin.scheduler_job(environ)
     return chosen or option(command, environ, "rdzv_endpoint") or "-".join(filter(None, address))
-
-
-def _next_of_job(job: str, environ: Mapping[str, str], log_dir: str) -> str:
-    """`JOB.run0` for a batch job's first launch, and so on. After a requeue the count begins again, so each
-    launch finds its own folder."""
-    restarts = launchers.number(environ.get("SLURM_RESTART_COUNT")) or 0
-    for number in itertools.count():
-        name = safe_name(f"{job}.run{number}")
-        try:
-            os.makedirs(f"{log_dir}/{name}", exist_ok=True)
-            os.close(os.open(f"{log_dir}/{name}/.restart{restarts}", os.O_CREAT | os.O_EXCL, 0o644))
-        except FileExistsError:
-            if os.path.isdir(f"{log_dir}/{name}"):
-                continue
-        except OSError:
-            pass  # the ranks will say that the folder cannot be written
-        break
-    return name

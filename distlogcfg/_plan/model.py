@@ -65,6 +65,8 @@ class Plan(NamedTuple):
     run: str | None
     file: Table
     file_parts: Parts
+    max_size: int
+    """In bytes. 0 for no bound."""
 
     named: frozenset[str]
     """The loggers that the profile names."""

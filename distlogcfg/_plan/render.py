@@ -44,7 +44,9 @@ def render(plan: Plan, screen: str, reopened: Collection[str] = ()) -> Config:
         tables[CONSOLE] = _numbers(plan.console)
     if plan.run_dir:
         path = f"{plan.run_dir}/{file_stem(plan.who)}.jsonl"
-        file = {"()": "distlogcfg.RankFileHandler", "filename": path, "formatter": "distlog_json"}
+        file: Config = {"()": "distlogcfg.RankFileHandler", "filename": path, "formatter": "distlog_json"}
+        if plan.max_size:
+            file = {**file, "max_size": plan.max_size}
         config["handlers"][FILE] = _with_parts(file, plan.file_parts, plan, mutes=False)
         tables[FILE] = _numbers(plan.file)
     tables.update(_add_extra(config, extra, plan, reopened))

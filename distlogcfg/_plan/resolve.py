@@ -105,6 +105,7 @@ def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
         run=run,
         file=_file_levels(settings, console),
         file_parts=parts("file"),
+        max_size=value("file", "max_size"),
         named=_named(settings),
         libraries=value("libraries"),
         logs_prints=value("prints") == "log",

@@ -123,6 +123,5 @@ def _handler_faults(handler: dict[str, Any], config: dict[str, Any]) -> Iterator
     if is_queue and "handlers" in handler and sys.version_info < (3, 12):
         yield ["handlers"], "is a QueueHandler with `handlers`, which needs Python 3.12 or later", True
     filename = str(handler.get("filename", "{rank}"))
-    if "{rank}" not in filename and "{pid}" not in filename and (rotates(handler) or truncates(handler)):
-        verb = "rotates" if rotates(handler) else "truncates"
-        yield ["filename"], f"{verb} {filename!r}, which all ranks share; put {{rank}} in its name", False
+    if "{rank}" not in filename and "{pid}" not in filename and rotates(handler):
+        yield ["filename"], f"rotates {filename!r}, which all ranks share; put {{rank}} in its name", False

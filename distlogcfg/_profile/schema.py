@@ -15,6 +15,7 @@ from .problems import Invalid, Problem, suggest
 from .selectors import WORDS, Selector, parse_selector
 from .validators import (
     SCALAR,
+    SIZE_PATTERN,
     TRUE,
     WITH_VARIABLE,
     Context,
@@ -32,6 +33,7 @@ from .validators import (
     items_of,
     one_or_more,
     seconds,
+    size,
     wrong_type,
 )
 
@@ -200,6 +202,17 @@ _ROLE = choice(*ROLES)
 _TEXTS = Value(_texts, one_or_more({"type": ["string", "boolean"]}))
 COMPONENTS = Table(_Component())
 FORMAT = choice("auto", "json", "text", "gcp", "ecs")
+SIZE = Value(
+    size,
+    {
+        "anyOf": [
+            {"type": "integer", "minimum": 10_000},
+            {"type": "string", "pattern": f"^{SIZE_PATTERN}$"},
+            {"enum": [False, "off", "no"]},
+            WITH_VARIABLE,
+        ]
+    },
+)
 FOLDER = Value(_folder, {"anyOf": [{"type": "string"}, {"const": False}]})
 LEAD = _selector("all", "last")
 PRINTS = choice("show", "log", true="show", false="log")
@@ -225,6 +238,10 @@ _CONSOLE: dict[str, tuple[Kind, str]] = {
 _FILE: dict[str, tuple[Kind, str]] = {
     "dir": (FOLDER, "Run folders go here. Files are off while there is none."),
     "level": (LEVEL, "Files get this level from every process, and all that the console shows."),
+    "max_size": (
+        SIZE,
+        "Such as 500MB. A rank's files then stay within about twice that. false for no bound.",
+    ),
     **_PARTS,
 }
 _LAST_WORDS: dict[str, tuple[Kind, str]] = {
@@ -324,6 +341,7 @@ DEFAULTS: Settings = {
         ("file",): True,
         ("file", "dir"): "",
         ("file", "level"): 20,
+        ("file", "max_size"): 0,
     }.items()
 }
 """In force below a profile that extends nothing."""

@@ -160,6 +160,23 @@ def seconds(node: Node, context: Context) -> float:
     return number
 
 
+SIZE_PATTERN = r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kKmMgGtT])([iI]?))?[bB]?"
+_SMALLEST_SIZE = 10_000
+
+
+def size(node: Node, context: Context) -> int:
+    """Bytes, from a text such as `500MB` or `2 GiB`."""
+    text = context.text(node, "a size or false")
+    if text.lower() in FALSE:
+        return 0
+    if not (match := re.fullmatch(SIZE_PATTERN, text.strip())):
+        raise ValueError(f"{text!r} is not valid; write a size, such as 500MB or 2GiB, or false")
+    power = " kmgt".index((match[2] or " ").lower())
+    if (number := int(float(match[1]) * (1024 if match[3] else 1000) ** power)) < _SMALLEST_SIZE:
+        raise ValueError(f"{text!r} is too small for a start record and a traceback; write 10KB or more")
+    return number
+
+
 class Table(Kind):
     """Names of the user's choosing, each with a value of one kind."""
 

@@ -15,6 +15,7 @@ from .._identity.tracker import tracker
 from . import context
 from .content import RESERVED, Site, body_of, clean_fields, site_of, source_of, writer_of
 from .fast_path import Text, fast_content
+from .fitting import fitted
 from .layouts import LAYOUTS
 from .redact import Redact, Redactor
 from .text import escape_in_json
@@ -41,13 +42,17 @@ class JsonFormatter(_Base):
     override `add_fields` or `process_log_record`. No value makes it raise.
 
     `redact` masks secrets. `layout` is `json`, or `gcp` or `ecs` for those collectors' field names.
+    With `max_bytes`, a longer line loses the middle of its longest texts, and stays JSON.
     """
 
-    def __init__(self, *args: Any, redact: Redact = False, layout: str = "json", **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, redact: Redact = False, layout: str = "json", max_bytes: int = 0, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
         if layout != "json" and layout not in LAYOUTS:
             raise ValueError(f"{layout!r} is not a layout; expected json, {' or '.join(LAYOUTS)}")
         self._redactor, self._layout = Redactor.of(redact), LAYOUTS.get(layout)
+        self._max_bytes = max_bytes
         self._attributes = [name for name in self._required_fields if name not in RESERVED]
         defaults = getattr(self, "defaults", {})  # absent before python-json-logger 3.2
         self._static = clean_fields({**defaults, **self.static_fields}, self.json_default)
@@ -55,7 +60,7 @@ class JsonFormatter(_Base):
             getattr(type(self), hook) is not getattr(JsonFormatter, hook)
             for hook in ("add_fields", "process_log_record")
         )
-        self._is_customised = bool(self._is_subclassed or self.rename_fields or self._attributes)
+        self._is_customised = bool(self._is_subclassed or self.rename_fields or self._attributes or max_bytes)
         self._second = (0.0, "1970-01-01T00:00:00")
         self._sites: tuple[Identity | None, dict[object, str]] = (None, {})
         self._ambient: tuple[object, tuple[dict[str, Any], str | None]] = (None, ({}, None))
@@ -102,7 +107,8 @@ class JsonFormatter(_Base):
         self.add_fields(data, record, self._redactor.body(body) if self._redactor else body)
         if self._layout:
             data = self._layout(data, record.levelno)
-        return _encode(self._customise(data, record) if self._is_customised else data)
+        data = self._customise(data, record) if self._is_customised else data
+        return fitted(data, _encode, self._max_bytes) if self._max_bytes else _encode(data)
 
     def _customise(self, data: dict[str, Any], record: logging.LogRecord) -> dict[str, Any]:
         values = (

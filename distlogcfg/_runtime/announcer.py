@@ -10,10 +10,11 @@ from functools import partial
 from time import time
 from typing import Any
 
-from .._identity import argv, origin
+from .._identity import argv, origin, run_id
 from .._identity.gpus import visible_gpus
 from .._identity.model import Identity
 from .._identity.parent_state import Changed, ProcessState, working_folder
+from .._identity.tracker import tracker
 from .._plan.model import Plan
 from .._profile.env_vars import is_secret
 from .._records.content import EVENT, FORMAT_VERSION, copy_of, own_record, stamped
@@ -24,9 +25,11 @@ from .._sinks.console import ConsoleHandler
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Output
+from .run_folder import launch_in_shared_folder
 from .state import is_run_itself
 
 LOGGER = "distlogcfg"
+_SHARED_FOLDER = "{} holds another job too, as these nodes have no id in common. Set DISTLOG_RUN_ID"
 _LIGHTNING = frozenset(("lightning.fabric", "lightning_fabric"))
 """It logs before it starts the other ranks, so a process that has imported it is not announced as alone."""
 
@@ -63,6 +66,10 @@ class Announcer:
         if previous and (previous.run_dir, previous.who.rank) != (plan.run_dir, who.rank):
             self.end("detach")
         self._plan, self._state, self._outputs = plan, state, outputs.all
+        is_first_rank = plan.run_dir and who.role == "main" and who.rank == 0 and not who.attempt
+        self._launch = launch_in_shared_folder(os.environ, tracker.place) if is_first_rank else None
+        if self._launch and _is_second_launch(plan, self._launch):
+            notices = [*notices, _SHARED_FOLDER.format(plan.run_dir)]
         for output in self._outputs:
             output.sink.outage.report = partial(self._report_outage, output)
         if outputs.file:
@@ -152,6 +159,7 @@ class Announcer:
             "live": plan.live and plan.live._asdict(),
             "some_ranks": plan.only_some_have_files,
             "folder": plan.run_dir,
+            "launch": self._launch,
         }
         more["reopened"], self._is_reopened = self._is_reopened, False
         facts.update({key: it for key, it in more.items() if it})
@@ -182,6 +190,11 @@ class Announcer:
         if job_console.holds(2) and not any(output.is_console for output in self._outputs):
             with quietly(OSError):
                 os.write(2, f"distlogcfg: {message}\n".encode("utf-8", "backslashreplace"))
+
+
+def _is_second_launch(plan: Plan, token: str) -> bool:
+    mark = f"{plan.run_dir}/.launch"
+    return not run_id.is_first(mark, token) and os.path.exists(mark)
 
 
 def _announced(plan: Plan) -> object:

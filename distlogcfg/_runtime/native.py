@@ -1,7 +1,9 @@
-"""Under `native: log`, points descriptors 1 and 2 at files, and starts the process that follows those.
+"""Under `native: log`, points descriptors 1 and 2 at pipes, whose text becomes records.
 
-A file never blocks its writer, never gives it EPIPE, and holds every line if the follower dies. A pipe or a
-thread can do none of that.
+    descriptor -> pipe -> the drain -> spool (in the run folder) -> the follower -> console and file
+
+The pipe cannot be truncated by `> /dev/stderr`, and no full disk fails a write to it. The spool holds every
+line if the follower is slow or dead.
 """
 
 from __future__ import annotations
@@ -9,121 +11,130 @@ from __future__ import annotations
 import ctypes
 import fcntl
 import os
-import pickle
 import resource
-import subprocess
 import sys
+import tempfile
 import time
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from .._identity import run_id
 from .._identity.console import Console, FileId, file_id
-from .._identity.model import Placement
+from .._parent import helpers
+from .._parent.helpers import CannotStart, Job, Spool
 from .._plan.model import Plan
+from .._records.file_names import SPOOL
 from .._signals import quietly, unless_from_signal
 from .._sinks import shared_fd
+from .._sinks.host_repeats import SHARED_MEMORY
 from .._sinks.job_console import job_console
-from .._sinks.own_fd import copy_high
-from .._sinks.spool import SUFFIX
+from .._sinks.own_fd import copy_high, open_high
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._follower.main import main; main()"
-_LEAN = "-S", "-B", "-X", "no_debug_ranges"
-"""No start-up hooks, and as little memory as may be."""
-_HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_PATIENCE = 60.0
-"""Seconds that the follower gets to start."""
 _NAMES = {1: "stdout", 2: "stderr"}
-Job = tuple[Placement, str, float, str]
-"""What the follower needs to join the job's tables of repeats."""
+_PIPE_SIZE = 1 << 20
 
 
 class _Taken(NamedTuple):
-    """A descriptor that points at a spool."""
+    """A descriptor that leads to a spool."""
 
-    original: int
-    console: FileId | None
-    spool: FileId | None
+    spool: Spool
+    files: tuple[FileId | None, ...]
+    """What the spool's three descriptors were open on. The program may close them, and reuse the numbers."""
+    target: FileId | None
+    """The pipe, or the spool itself if there is no drain."""
+
+    @property
+    def own_descriptors(self) -> list[int]:
+        return [own for own, file in zip(self.spool[1:], self.files, strict=True) if file_id(own) == file]
 
 
 class Native:
     def __init__(self) -> None:
         self._taken: dict[int, _Taken] = {}
-        self._before = Console()
-        self._follower: tuple[int, str] | None = None
-        """Its pid and its folder, until it has been found dead."""
+        self._before, self._folder = Console(), ""
+        self._follower: int | None = None
+        self._drain: int | None = None
+        """The helpers' pids, until they have been found dead."""
 
     def take(self, plan: Plan, console: Console, job: Job) -> tuple[Console, list[str]]:
-        """Returns the job's console from now on, and what the user should be told. `plan` is the
-        follower's."""
-        console, numbers = self.give_back(console), []
+        """Returns the job's console from now on, and what the user should be told.
+
+        `plan` is the follower's.
+        """
+        console = self.give_back(console)
         job_console.claim(console, False, job_console.receiver)
-        if job_console.holds(2) and not os.isatty(2):  # a person at a terminal needs it as it is
-            has_stdout = job_console.holds(1) or job_console.shares_stderr()
-            numbers = [1, 2] if has_stdout and not (os.isatty(0) and os.isatty(1)) else [2]
-        if not numbers:
+        if not (numbers := _numbers_to_take()):
             return console, []
         if obstacle := _obstacle(plan):
             return console, [f"`native: log` is off in this process: {obstacle}"]
         try:
-            spools = _open_spools(plan, numbers)
+            spools, writers = _open_spools(plan, numbers)
         except unless_from_signal(OSError) as error:
             return console, [f"`native: log` is off in this process: {error}"]
-        notices = self._start_follower(plan, {it: path for it, (path, _) in spools.items()}, job)
-        for number, (_, spool) in spools.items():
-            self._taken[number] = _Taken(copy_high(number), file_id(number), file_id(spool))
-            _move(spool, number)
-            shared_fd.detours[number] = self._taken[number][:2]
+        self._before, self._folder, notices = console, plan.run_dir or "", []
+        try:
+            self._follower = helpers.start_follower(
+                plan, {number: spools[number].path for number in numbers}, job
+            )
+        except CannotStart as error:
+            notices.append(self._without_follower(f"could not start ({error})"))
+        with quietly(CannotStart):
+            self._drain = helpers.start_drain(spools.values())
+        for number, spool in spools.items():
+            _point(number, at=writers[number] if self._drain else spool.descriptor)
+            os.close(writers[number])
+            self._taken[number] = _Taken(spool, tuple(map(file_id, spool[1:])), file_id(number))
+            shared_fd.detours[number] = spool.console, file_id(spool.console)
         if 1 in numbers:
             _flush_c_by_lines()
-        self._before, stdout = console, file_id(1) if 1 in numbers else None
+        stdout = file_id(1) if 1 in numbers else None
         return Console(stdout or console.stdout, file_id(2), stdout or console.stdout_for_records), notices
 
-    def _start_follower(self, plan: Plan, paths: dict[int, str], job: Job) -> list[str]:
-        """The process that is started here forks the follower and exits, so the job gets no child."""
-        consoles = {it: os.dup(it) for it in (1, 2) if it in paths or _NAMES[it] == plan.stream}
-        try:
-            started = subprocess.run(
-                [sys.executable, *_LEAN, "-c", _START, *(it for it in sys.path if it), _HOME],
-                input=pickle.dumps((plan, paths, consoles, job)),
-                capture_output=True,
-                pass_fds=list(consoles.values()),
-                start_new_session=True,
-                timeout=_PATIENCE,
-            )
-            if started.stdout.isdigit():
-                self._follower = int(started.stdout), plan.run_dir or ""
-                return []
-            reason = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        except unless_from_signal(OSError, subprocess.TimeoutExpired) as error:
-            reason = getattr(error, "strerror", None) or "it took too long"
-        finally:
-            for it in consoles.values():
-                os.close(it)
-        return [_without_follower(f"could not start ({reason or 'it gave no reason'})", plan.run_dir or "")]
-
     def check(self) -> str | None:
-        """What the user should be told, once, if the follower has died. A zombie has no descriptors."""
-        follower = self._follower
-        if follower is None or os.path.lexists(f"/proc/{follower[0]}/fd/0"):
+        """Replaces a drain that has died. Returns what the user should be told, once, if the follower has."""
+        if self._drain and not helpers.is_alive(self._drain):
+            self._drain = None
+            with quietly(CannotStart):
+                whole = [taken.spool for taken in self._taken.values() if len(taken.own_descriptors) == 3]
+                self._drain = helpers.start_drain(whole) if whole else None
+        if self._follower is None or helpers.is_alive(self._follower):
             return None
         self._follower = None
-        return _without_follower("has died", follower[1])
+        return self._without_follower("has died")
 
     def after_fork(self) -> None:
-        self._follower = None
+        """A child that outlives the rank keeps the helpers only for as long as it holds the pipes."""
+        self._follower = self._drain = None
+        for taken in self._taken.values():
+            if taken.spool.descriptor in taken.own_descriptors:
+                os.close(taken.spool.descriptor)
 
     def give_back(self, console: Console) -> Console:
-        """Returns the job's console from now on. The follower ends when the spools' last writer has gone."""
-        taken, self._taken, self._follower = self._taken, {}, None
-        for number, it in taken.items():
+        """Returns the job's console from now on. The helpers end when the pipes' last writer has gone."""
+        all_taken, self._taken, self._follower, self._drain = self._taken, {}, None, None
+        for number, taken in all_taken.items():
             del shared_fd.detours[number]
-            if file_id(it.original) != it.console:
-                continue  # the program has closed it
-            if file_id(number) == it.spool:
-                _move(it.original, number)
-            else:
-                os.close(it.original)
-        return self._before if taken else console
+            own = taken.own_descriptors
+            if taken.spool.console in own and file_id(number) == taken.target:
+                _point(number, at=taken.spool.console)
+            for descriptor in own:
+                os.close(descriptor)
+                shared_fd.forget_descriptor(descriptor)
+        return self._before if all_taken else console
+
+    def _without_follower(self, what: str) -> str:
+        return (
+            f"the process that makes records of native output {what}. "
+            f"That output is now only in {self._folder}, where `distlogcfg view` reads it"
+        )
+
+
+def _numbers_to_take() -> list[int]:
+    """A person at a terminal needs it as it is."""
+    if not job_console.holds(2) or os.isatty(2):
+        return []
+    has_stdout = job_console.holds(1) or job_console.shares_stderr()
+    return [1, 2] if has_stdout and not (os.isatty(0) and os.isatty(1)) else [2]
 
 
 def _obstacle(plan: Plan) -> str | None:
@@ -132,38 +143,57 @@ def _obstacle(plan: Plan) -> str | None:
     if not os.path.isdir("/proc/self/fd"):
         return "it needs Linux"
     if os.getpid() == 1:
-        return "process 1 would become the parent of the follower; start the container with --init"
+        return "process 1 would become the parent of the follower; start it through `distlogcfg run`"
     if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY:
         return "`ulimit -f` limits the size of files"
     return None
 
 
-def _open_spools(plan: Plan, numbers: list[int]) -> dict[int, tuple[str, int]]:
-    """Each is locked for as long as any process can write to it, which tells the follower when to end."""
+def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict[int, int]]:
+    """The spool for each descriptor, and the writing end of its pipe.
+
+    If it raises, it leaves nothing behind.
+    """
     stem = f"{plan.run_dir}/{run_id.file_stem(plan.who)}.{plan.who.pid}"
     os.makedirs(os.path.dirname(stem), exist_ok=True)
-    spools: dict[int, tuple[str, int]] = {}
-    try:
+    spools, writers = {}, {}
+    with ExitStack() as undo:
+
+        def opened(descriptor: int) -> int:
+            undo.callback(os.close, descriptor)
+            return descriptor
+
         for number in numbers:
-            path = f"{stem}.{_NAMES[number]}-{time.monotonic_ns():x}{SUFFIX}"
-            spools[number] = path, os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600)
-            fcntl.flock(spools[number][1], fcntl.LOCK_SH)
-            os.write(spools[number][1], b"\n")  # on a disk that is full already, this fails
-    except OSError:
-        for path, spool in spools.values():
-            os.close(spool)
-            os.unlink(path)
-        raise
-    return spools
+            path = f"{stem}.{_NAMES[number]}-{time.monotonic_ns():x}{SPOOL}"
+            file = opened(open_high(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600))
+            undo.callback(os.unlink, path)
+            fcntl.flock(file, fcntl.LOCK_SH)
+            os.write(file, b"\n")  # on a disk that is full already, this fails
+            reader, writers[number] = map(opened, _named_pipe())
+            spools[number] = Spool(path, file, reader, opened(copy_high(number)))
+        undo.pop_all()
+    return spools, writers
 
 
-def _move(source: int, number: int) -> None:
+def _named_pipe() -> tuple[int, int]:
+    """The two ends. Its name is gone at once, but tells any Python that inherits it what it leads to."""
+    with tempfile.TemporaryDirectory(
+        dir=SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else None
+    ) as folder:
+        os.mkfifo(path := f"{folder}/pipe{SPOOL}")
+        reader = open_high(path, os.O_RDONLY | os.O_NONBLOCK, 0)
+        writer = os.open(path, os.O_WRONLY)
+    os.set_blocking(reader, True)
+    with quietly(OSError):
+        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+    return reader, writer
+
+
+def _point(number: int, at: int) -> None:
     with quietly(OSError, ValueError, AttributeError):
         getattr(sys, f"__{_NAMES[number]}__").flush()
-    os.dup2(source, number)
-    os.close(source)
-    for it in (source, number):
-        shared_fd.forget_descriptor(it)
+    os.dup2(at, number)
+    shared_fd.forget_descriptor(number)
 
 
 def _flush_c_by_lines() -> None:
@@ -172,10 +202,3 @@ def _flush_c_by_lines() -> None:
         with quietly(AttributeError, ValueError):
             libc = ctypes.CDLL(None)
             libc.setlinebuf(ctypes.c_void_p.in_dll(libc, "stdout"))
-
-
-def _without_follower(what: str, folder: str) -> str:
-    return (
-        f"the process that makes records of native output {what}. "
-        f"That output is now only in {folder}, where `distlogcfg view` reads it"
-    )

@@ -9,8 +9,8 @@ from typing import Any
 from .._capture.stock import Function
 from .._identity import launchers, run_id
 from .._identity.tracker import tracker
+from .run_folder import chosen_run
 from .session import Session
-from .state import joined_run
 
 
 def write_variable(session: Session, original: Function, environ: object, name: Any, *value: Any) -> None:
@@ -44,7 +44,7 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
         theirs = None
     if theirs and tracker.starts_program(theirs):
         own = run_id.run_name(environ, theirs, session.state.lone_run, os.getpid())
-        session.launches(joined_run(own, environ, theirs, session.state, session.plan.log_dir))
+        session.launches(chosen_run(own, environ, theirs, session.state, session.plan.log_dir))
         if theirs.launcher == "torchrun" and session.plan.who.role == "launcher":
 
             def start(own: Mapping[str, str]) -> None:

@@ -7,6 +7,7 @@ import importlib
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from .._identity.console import Console
 from .._identity.parent_state import ProcessState
 from .._identity.tracker import tracker
 from .._parent.agent import Agent
+from .._parent.helpers import Job
 from .._plan.model import Plan
 from .._plan.resolve import for_follower, resolve
 from .._profile.env_vars import is_secret
@@ -37,9 +39,10 @@ from .._sinks.outputs import Outputs, builder_for
 from .announcer import Announcer
 from .environment import Environment
 from .patching import Patches
+from .run_folder import chosen_run
 from .shared_tables import SharedTables
 from .stack_dumps import StackDumps
-from .state import is_run_itself, joined_run, own_run, with_console, with_identity
+from .state import is_run_itself, own_run, with_console, with_identity
 
 if TYPE_CHECKING:
     from .._live.watcher import Watcher
@@ -77,7 +80,7 @@ class Session:
             _import_all(plan)
             previous = emitter.outputs if emitter.is_open else None
             try:
-                outputs = Outputs(plan, previous, opens_files=_opens_files(plan, state))
+                outputs = Outputs(plan, previous, _opens_files(plan, state), _open_in_parent(plan, state))
             except ProfileError:
                 if plan.who.role != "launcher":
                     raise
@@ -96,6 +99,7 @@ class Session:
             emitter.follow(plan, outputs)
             emitter.has_begun = emitter.has_begun_files = False
             outputs.attach()
+            self._remember_files()
             self._follow(plan, notices)
             if previous and is_forked:
                 self._inherited.append(previous)  # never closed: another thread may have held their locks
@@ -106,7 +110,7 @@ class Session:
         who, run = tracker.current(), own_run(tracker, state)
         plan = resolve(profile, who, run, tracker.is_program())
         if run and who.role == "main" and not tracker.birth:
-            return plan._replace(run=joined_run(run, os.environ, tracker.place, state, plan.log_dir))
+            return plan._replace(run=chosen_run(run, os.environ, tracker.place, state, plan.log_dir))
         return plan
 
     def _follow(self, plan: Plan, notices: list[str]) -> None:
@@ -152,7 +156,7 @@ class Session:
             self._native_for = wanted
             if wanted:
                 self._native = self._native or sys.modules[_NATIVE].Native()
-                job = tracker.place, self.state.job_token or "", self.tables.since, self.state.audience
+                job = Job(tracker.place, self.state.job_token or "", self.tables.since, self.state.audience)
                 console, notices = self._native.take(
                     for_follower(self.profile, plan.who, plan.run), console, job
                 )
@@ -206,8 +210,13 @@ class Session:
             self.emitter.has_begun_files = True
             if self.emitter.is_open:
                 self.emitter.outputs.open_files()
+                self._remember_files()
                 self._announcer.begin(created, on_console)
                 self._open_dumps()
+
+    def _remember_files(self) -> None:
+        if opened := sorted(self.emitter.outputs.opened):
+            self.remember(open_files=opened)
 
     def change_levels(self, changes: tuple[LevelChange, ...]) -> None:
         """It touches no file, so it is safe in a thread while the program logs."""
@@ -289,8 +298,8 @@ class Session:
             self.tables.leave(sweep=self.plan.who.role != "worker")
             self._announcer.at_exit(self.crashes.exit or {}, self.crashes.exit_place)
             self.dumps.at_exit()
-            if self.plan.who.role == "launcher" and (self.crashes.exit or {}).get("code"):
-                self.agent.give_verdict()
+            if self.plan.who.role == "launcher":
+                self.agent.finish(self.profile, has_failed=bool((self.crashes.exit or {}).get("code")))
 
     def raise_signal(self, original: Function, number: int) -> None:
         """Stands in for `signal.raise_signal`, with which a server such as uvicorn ends after its shutdown.
@@ -321,6 +330,14 @@ class Session:
             self.emitter.outputs.detach()
             self.emitter.outputs.close()
             self.environment.restore()
+
+
+def _open_in_parent(plan: Plan, state: ProcessState) -> Sequence[str]:
+    """The files that the script which started this rank has open.
+
+    They hold its lines, and are not emptied.
+    """
+    return state.open_files if plan.who.launcher else ()
 
 
 def _opens_files(plan: Plan, state: ProcessState) -> bool:

@@ -11,12 +11,12 @@ from .._plan.model import Plan
 from .._sinks.claims import Claims
 from .._sinks.emit import Emitter
 from .._sinks.host_repeats import HostTable
-from .._sinks.repeat_table import FileTable
+from .._sinks.job_repeats import FOLDER, JobRepeats
 
 
 class SharedTables:
     _host: HostTable | None = None
-    _job: FileTable | None = None
+    _job: JobRepeats | None = None
     since = 0.0
     """What the job's table says of the time before this is from an earlier run."""
 
@@ -33,17 +33,16 @@ class SharedTables:
         if who.launcher and who.role == "main":
             self._host.join()
         has_other_hosts = (who.world_size or 1) > (local_size or 1) and launchers.node_count(os.environ) != 1
-        self._follow_folder(plan, plan.run_dir and has_other_hosts and f"{plan.run_dir}/.shown")
+        self._follow_folder(plan, plan.run_dir and has_other_hosts and f"{plan.run_dir}/{FOLDER}")
         emitter.claims = Claims(self._host, self._job, self.since, audience)
         if repeats:
             repeats.claims = emitter.claims
 
     def _follow_folder(self, plan: Plan, path: str | bool | None) -> None:
         if self._job and self._job.path != path:
-            self._job.leave()
             self._job = None
         if isinstance(path, str) and path and not self._job:
-            self._job = FileTable(path)
+            self._job = JobRepeats(path, self._host.path if self._host else plan.who.host)
             # A rank whose file exists is running again, and the table holds what the run before showed.
             if plan.who.role == "main":
                 is_rerun = plan.who.attempt or os.path.exists(
@@ -57,8 +56,6 @@ class SharedTables:
             self._host.join()
 
     def leave(self, sweep: bool) -> None:
-        job, host, self._job, self._host = self._job, self._host, None, None
-        if job:
-            job.leave()
+        host, self._job, self._host = self._host, None, None
         if host:
             host.leave(sweep)

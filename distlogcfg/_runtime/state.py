@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from .._identity import run_id
 from .._identity.audience import audience
 from .._identity.console import file_id, own_console
-from .._identity.model import Identity, Placement
+from .._identity.model import Identity
 from .._identity.parent_state import ProcessState, working_folder
 from .._identity.tracker import Tracker, tracker
 
@@ -55,15 +55,6 @@ def own_run(tracker: Tracker, state: ProcessState) -> str | None:
     if state.run and (who.role != "main" or tracker.birth):
         return state.run
     return run_id.run_name(os.environ, tracker.place, state.run, who.pid)
-
-
-def joined_run(
-    own: str, environ: Mapping[str, str], place: Placement, state: ProcessState, folder: str | None
-) -> str:
-    """The run of the script that started this job, if the job joins it; otherwise its own."""
-    lone = state.lone_run
-    joins = lone and folder and lone != own and run_id.may_join_parent(environ, place)
-    return lone if lone and joins and run_id.is_first_job(f"{folder}/{lone}", own) else own
 
 
 def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from .job_repeats import JobRepeats
 from .repeat_table import Entry, MemoryTable
 
 
@@ -16,12 +17,12 @@ class Claim(NamedTuple):
 
 
 class Claims:
-    """The host's table is asked first, and the job's only for what the host would show."""
+    """The host's table is asked first, and the job's other hosts only about what the host would show."""
 
     def __init__(
-        self, host: MemoryTable, job: MemoryTable | None = None, since: float = 0, audience: str = ""
+        self, host: MemoryTable, job: JobRepeats | None = None, since: float = 0, audience: str = ""
     ) -> None:
-        """What the job's table says of the time before `since` is from an earlier run.
+        """What the job's hosts showed before `since` was in an earlier run.
 
         Only processes with the same `audience` hold each other's lines back.
         """
@@ -29,55 +30,56 @@ class Claims:
 
     def on_host(self, key: bytes, window: float, now: float, copies: int = 1, held: int = 0) -> Claim:
         """Grants `copies` in a window. `held` were held back by this process since it last asked."""
-        return _claim(self._host, self._audience + key, window, now, copies, held, 0)
 
-    def in_job(self, key: bytes, window: float, now: float, held: int = 0) -> Claim:
-        if self._job is None:
-            return Claim(True, now + window, held)
-        return _claim(self._job, self._audience + key, window, now, 1, held, self._since)
+        def change(entry: Entry) -> Entry:
+            if abs(now - entry.opened) >= window or not entry.shown:  # the clock may step back
+                return Entry(now, 0, 1, entry.holders)
+            if entry.shown < copies:
+                return entry._replace(shown=entry.shown + 1, held=0)
+            return entry._replace(held=entry.held + held + 1)
+
+        if not (result := self._host.update(self._audience + key, change)):
+            return Claim(True, now, held)
+        old, new = result
+        until = new.opened + window if new.shown >= copies else now
+        return Claim(False, until) if new.held else Claim(True, until, held + old.held)
+
+    def in_job(self, key: bytes, window: float, now: float, held: int = 0) -> bool:
+        """Whether this host shows it.
+
+        If another does, this copy and the `held` ones stay in the host's count.
+        """
+        if self._job is None or self._job.claim(self._audience + key, window, now, self._since):
+            return True
+        self._host.update(self._audience + key, lambda entry: entry._replace(held=entry.held + held + 1))
+        return False
 
     def is_first(self, key: bytes, window: float, now: float) -> bool:
-        return self.on_host(key, window, now).is_granted and self.in_job(key, window, now).is_granted
+        return self.on_host(key, window, now).is_granted and self.in_job(key, window, now)
 
     def release(self, key: bytes) -> None:
-        for table in filter(None, (self._job, self._host)):
-            table.update(self._audience + key, lambda _: Entry())
+        if self._job:
+            self._job.release(self._audience + key)
+        self._host.update(self._audience + key, lambda _: Entry())
 
     def hold(self, key: bytes) -> None:
         """This process has begun to count copies. It must `settle` them."""
-        for table in filter(None, (self._host, self._job)):
-            result = table.update(
-                self._audience + key, lambda entry: entry._replace(holders=entry.holders + 1)
-            )
-            if not result or result[0].holders:
-                break
+        result = self._host.update(
+            self._audience + key, lambda entry: entry._replace(holders=entry.holders + 1)
+        )
+        if self._job and result and not result[0].holders:
+            self._job.hold(self._audience + key)
 
     def settle(self, key: bytes, held: int) -> int:
         """Hands in this process's count. The last to do so gets the total, and the others 0."""
 
-        def change(it: Entry) -> Entry:
-            return it._replace(holders=max(it.holders - 1, 0), held=(it.held + held) * (it.holders > 1))
+        def change(entry: Entry) -> Entry:
+            is_last = entry.holders <= 1
+            return entry._replace(holders=max(entry.holders - 1, 0), held=0 if is_last else entry.held + held)
 
-        for table in filter(None, (self._host, self._job)):
-            if result := table.update(self._audience + key, change):
-                if result[1].holders:
-                    return 0
-                held += result[0].held
-        return held
-
-
-def _claim(
-    table: MemoryTable, key: bytes, window: float, now: float, copies: int, held: int, since: float
-) -> Claim:
-    def change(it: Entry) -> Entry:
-        if abs(now - it.opened) >= window or it.opened < since or not it.shown:  # the clock may step back
-            return Entry(now, 0, 1, it.holders)
-        if it.shown < copies:
-            return it._replace(shown=it.shown + 1, held=0)
-        return it._replace(held=it.held + held + 1)
-
-    if not (result := table.update(key, change)):
-        return Claim(True, now, held)
-    old, new = result
-    until = new.opened + window if new.shown >= copies else now
-    return Claim(False, until) if new.held else Claim(True, until, held + old.held * (old.opened >= since))
+        if not (result := self._host.update(self._audience + key, change)):
+            return held
+        old, new = result
+        if new.holders:
+            return 0
+        return self._job.settle(self._audience + key, held + old.held) if self._job else held + old.held

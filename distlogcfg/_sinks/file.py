@@ -3,12 +3,14 @@
 import json
 import logging
 import os
+import threading
 from collections.abc import Callable
 
 from .._records.content import EVENT, RESERVED, STANDARD, copy_of, exception_of, is_vital, message_of
 from .._records.text import holds, readable
 from .._records.tracebacks import HEADER
-from .._signals import unless_from_signal
+from .._signals import quietly, unless_from_signal
+from . import parts
 from .fd_writer import Writer
 from .handler import Sink
 from .own_fd import is_open_on, is_ours, open_for_append
@@ -21,20 +23,30 @@ class RankFileHandler(Sink):
     """Appends each record with one `write`, so a record whose call returned survives SIGKILL, and
     the processes of a rank share the file without a lock.
 
-    It opens the file at the first record, and again if the file is deleted or rotated away.
+    It opens the file at the first record, and again if the file is deleted or rotated away. With
+    `max_size`, in bytes, a file that is full becomes the older of two parts.
     """
 
-    def __init__(self, *, filename: str, base_formatter: logging.Formatter | None = None) -> None:
+    def __init__(
+        self, *, filename: str, max_size: int = 0, base_formatter: logging.Formatter | None = None
+    ) -> None:
         super().__init__(filename, base_formatter)
         self.on_new_file: Callable[[], object] = lambda: None
         self.on_check: Callable[[], object] = lambda: None
         """Called about once a second while records come."""
-        self._path = filename
+        self._path, self._max_size = filename, max_size
         self._open: dict[str, int] = {}
         """The descriptor, in a dict so that of two threads that open it at once, one wins."""
         self._writer = Writer()
+        self._rotating = threading.RLock()
+        """Keeps a thread from closing a full file under another's write."""
         self._checked_at, self._size = 0.0, 0
         self._is_released = False
+
+    def _at_fork_reinit(self) -> None:
+        """logging calls this in a forked child, in which another thread's locks would stay taken."""
+        super()._at_fork_reinit()  # type: ignore[misc]
+        self._rotating = threading.RLock()
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -49,8 +61,11 @@ class RankFileHandler(Sink):
         try:
             if must_check or not 0 <= now - self._checked_at < _CHECK_INTERVAL:
                 self._check(now)
-            descriptor = self._open.get("file")
-            self._writer.write(descriptor if descriptor and is_ours(descriptor) else self._reopen(), line)
+            if self._max_size:
+                self._write_within_size(line, is_start)
+            else:
+                descriptor = self._open.get("file")
+                self._writer.write(descriptor if descriptor and is_ours(descriptor) else self._reopen(), line)
         except unless_from_signal(Exception) as error:
             if is_start:
                 self._writer.rest += line  # readers need it, so it waits for the next write that works
@@ -61,6 +76,23 @@ class RankFileHandler(Sink):
                 self.outage.ended()
         if self._is_released:
             self.release_file()
+
+    def _write_within_size(self, line: bytes, is_start: bool) -> None:
+        with self._rotating:
+            descriptor = self._open.get("file")
+            descriptor = descriptor if descriptor and is_ours(descriptor) else self._reopen()
+            if self._is_full(descriptor):
+                with quietly(OSError):  # then it goes on growing
+                    parts.rotate(self._path, descriptor)
+                self._size = 0
+                self._close()
+                descriptor = self._reopen()
+            if is_start:
+                parts.keep_start(self._path, line)
+            self._writer.write(descriptor, line)
+
+    def _is_full(self, descriptor: int) -> bool:
+        return bool(self._max_size) and os.lseek(descriptor, 0, os.SEEK_END) >= self._max_size
 
     def _format_their_way(self, record: logging.LogRecord, base: logging.Formatter) -> str:
         """The file stays JSON: their text is the message, or the keys of their JSON are the fields."""
@@ -85,7 +117,7 @@ class RankFileHandler(Sink):
     def _check(self, now: float) -> None:
         self._checked_at, descriptor = now, self._open.get("file")
         self.on_check()
-        if descriptor and is_ours(descriptor):
+        if descriptor and is_ours(descriptor) and not self._is_full(descriptor):
             size = self._size
             self._size = os.fstat(descriptor).st_size if is_open_on(descriptor, self._path) else -1
             if self._size < size:  # it is gone, or logrotate's copytruncate has emptied it

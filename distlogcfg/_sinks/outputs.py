@@ -6,20 +6,23 @@ Were they on root, `basicConfig(filename=...)` would do nothing and `force=True`
 from __future__ import annotations
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from .._identity.launch import launch_token, own_token
 from .._identity.model import Identity
 from .._plan.model import Plan
-from .._plan.render import CONSOLE, FILE, LABELS, MUTE, REDACT, render
-from .._profile.dictconfig import inner_handlers
+from .._plan.render import CONSOLE, FILE, LABELS, MUTE, REDACT, Config, render
+from .._profile.dictconfig import inner_handlers, truncates
 from .._profile.model import FALLBACK
 from .._profile.problems import ProfileError
 from .._records.filters import LevelFilter
 from .._records.formatter import JsonFormatter
 from .._records.text_formatter import TextFormatter
 from .console import ConsoleHandler
+from .emptying import empty_once
 from .file import RankFileHandler
 from .guarded import Guarded
 from .handler import Sink
@@ -50,10 +53,17 @@ class Output(NamedTuple):
 
 
 class Outputs:
-    def __init__(self, plan: Plan, previous: Outputs | None, opens_files: bool) -> None:
-        """Raises `ProfileError`, with nothing changed, if a handler cannot be built."""
-        self._opened: set[str] = previous._opened if previous else set()
-        config = render(plan, screen_of(getattr(sys, plan.stream)), self._opened)
+    def __init__(
+        self, plan: Plan, previous: Outputs | None, opens_files: bool, in_use: Iterable[str] = ()
+    ) -> None:
+        """Raises `ProfileError`, with nothing changed, if a handler cannot be built.
+
+        The files that are `in_use` are not emptied.
+        """
+        self.opened: set[str] = {*in_use, *(previous.opened if previous else ())}
+        config = render(plan, screen_of(getattr(sys, plan.stream)), self.opened)
+        if plan.who.world_size != 1:
+            _empty_shared_files(config, plan)
         self._filenames = {it["filename"] for it in config["handlers"].values() if "filename" in it}
         self._behind = {name: inner_handlers(it) for name, it in config["handlers"].items()}
         self._components = builder_for(bool(plan.dictconfig or plan.file_parts.formatter))(config)
@@ -61,7 +71,7 @@ class Outputs:
             self._components.build_all(plan.folders, opens_files)
         except ProfileError as error:
             raise ProfileError(f"profile {plan.profile_name}: dictconfig: {error}") from error.__cause__
-        self._opened |= self._filenames if opens_files else set()
+        self.opened |= self._filenames if opens_files else set()
         built = self._components.config
         self._handlers: dict[str, Any] = built["handlers"]
         self.json_formatter: JsonFormatter = built["formatters"]["distlog_json"]
@@ -103,7 +113,7 @@ class Outputs:
 
     def open_files(self) -> None:
         self._components.open_files()
-        self._opened |= self._filenames
+        self.opened |= self._filenames
 
     def _chain(self, name: str, depth: int = 5) -> Iterator[logging.Handler]:
         yield self._handlers[name]
@@ -148,6 +158,16 @@ class Outputs:
         if self.file:
             self.file.release_file()
         self._components.close()
+
+
+def _empty_shared_files(config: Config, plan: Plan) -> None:
+    """Turns mode `w` into `a` where all ranks have the same file, which is then emptied once."""
+    for name, handler in config["handlers"].items():
+        written = plan.dictconfig.get("handlers", {}).get(name, {}).get("filename", "")
+        if "filename" in handler and truncates(handler) and not ("{rank}" in written or "{pid}" in written):
+            handler["mode"] = "a"
+            launch = launch_token(os.environ) or own_token()
+            empty_once(handler["filename"], plan.run or "", plan.who.rank or 0, launch)
 
 
 def builder_for(has_components: bool) -> Any:

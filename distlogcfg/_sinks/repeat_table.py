@@ -1,7 +1,7 @@
 """Remembers which warnings have been shown, in a hash table of fixed size in a file.
 
-A host's ranks share one in memory, and a job's hosts share one in the run folder. Only its user can read
-it. If anything about it fails, the warning is shown.
+A host's ranks share one in memory. Only its user can read it. If anything about it fails, the warning is
+shown.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     held: int = 0
     shown: int = 0
     holders: int = 0
-    """How many processes or hosts have a count of their own to add."""
+    """How many processes have a count of their own to add."""
 
 
 Change = Callable[[Entry], Entry]

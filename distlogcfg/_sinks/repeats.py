@@ -123,8 +123,7 @@ class Repeats:
             if not claim.is_granted:
                 self._keep(similar, record)
                 return None
-        claim = self.claims.in_job(line.key or b"", window, now, claim.held)
-        return claim.held if claim.is_granted else None
+        return claim.held if self.claims.in_job(line.key or b"", window, now, claim.held) else None
 
     def _warning(self, content: tuple[object, ...], now: float, least: int = 1) -> _Line:
         key = hash(content)

@@ -18,7 +18,7 @@ _HEAD = struct.Struct("QII")  # the line's number, from 1; its length; its check
 
 def create(lines: int) -> tuple[int, str]:
     """In the launcher. Returns a descriptor of the memory, and the path by which a rank opens it."""
-    descriptor = os.memfd_create("distlogcfg-last-words")
+    descriptor = os.memfd_create("distlog-last-words")
     os.ftruncate(descriptor, lines * _SLOT)
     return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 
@@ -38,7 +38,7 @@ class Ring:
     """The rank's side. Raises `OSError` or `ValueError` if the path does not lead to such memory."""
 
     def __init__(self, path: str) -> None:
-        if not os.readlink(path).startswith("/memfd:distlogcfg-last-words"):
+        if not os.readlink(path).startswith("/memfd:distlog-last-words"):
             raise ValueError(f"{path} is another file")
         with open(path, "r+b") as file:
             self._memory = mmap.mmap(file.fileno(), 0)

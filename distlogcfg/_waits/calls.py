@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 SEND, RECV = "send", "recv"
-MAX_WORLD = 10_000_000
+MAX_WORLD = 1_048_576
+"""The most ranks that a reader takes."""
 
 State = Literal["done", "open", "queued", "aside"]
 """A queued call was issued behind an open one, and on a GPU it has not really begun. One that is aside is

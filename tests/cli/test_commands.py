@@ -7,7 +7,7 @@ from importlib import metadata
 import jsonschema
 import pytest
 import yaml
-from harness import ROOT, as_rank, needs, strict
+from harness import BIN, ROOT, as_rank, needs, strict
 
 COMMANDS = ["profiles", "check", "explain", "render", "env", "schema", "doctor", "view", "report"]
 SHIPPED = sorted(ROOT.glob("configs/**/*.yaml"))
@@ -259,3 +259,11 @@ def test_nccl_levels_that_only_some_libraries_have(job):
 
 def test_version(job):
     assert job.cli("--version").stdout == f"distlogcfg {metadata.version('distlogcfg')}\n"
+
+
+def test_doctor_warns_when_the_python_on_the_path_is_another(job):
+    job.run(sys.executable, "-m", "venv", "--without-pip", "other")
+    said = job.run(BIN / "distlogcfg", "doctor", PATH=f"{job.folder}/other/bin:/usr/bin:/bin", code=1).stdout
+    assert (
+        f"the python on the PATH is {job.folder}/other/bin/python" in said and f"this checked {BIN}" in said
+    )

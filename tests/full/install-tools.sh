@@ -42,3 +42,16 @@ for build in "${!torches[@]}"; do
     micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge ${torches[$build]} pip >/dev/null ||
     echo "not installed (that needs micromamba): the $build torch"
 done
+
+# Debian's two syslog daemons exclude each other, so they are unpacked and not installed.
+prefix=$PWD/.venv/syslog
+if [ ! -x "$prefix/usr/sbin/syslog-ng" ] && command -v apt-get >/dev/null; then
+  debs=$(mktemp -d)
+  [ "$(id -u)" = 0 ] && apt-get update -qq
+  (cd "$debs" && set +f &&
+    apt-get download -qq rsyslog syslog-ng-core $(apt-get install --simulate --no-install-recommends rsyslog |
+      awk '/^Inst lib/ {print $2}') $(apt-get install --simulate --no-install-recommends syslog-ng-core |
+      awk '/^Inst lib/ {print $2}') 2>/dev/null &&
+    for deb in *.deb; do dpkg --extract "$deb" "$prefix"; done) || echo "not installed: rsyslog and syslog-ng"
+  rm -rf "$debs"
+fi

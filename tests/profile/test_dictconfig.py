@@ -91,7 +91,7 @@ def test_the_syslog_example_forwards_warnings_from_any_rank(job):
         )
         priority, _, line = collector.recv(65536).decode().partition(">")
     assert priority == f"<{16 * 8 + 3}"  # local0, error
-    assert [strict(line.rstrip("\0"))] == result.records
+    assert [strict(line.removeprefix("distlogcfg: "))] == result.records
 
 
 @pytest.mark.parametrize(("example", "speakers"), [("pipeline", [3]), ("per-node", [0, 2]), ("site", [0])])

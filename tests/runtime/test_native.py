@@ -30,7 +30,7 @@ KILL_FOLLOWER = """
         except OSError:
             return False
     [follower] = filter(is_follower, glob.glob("/proc/[0-9]*"))
-    while int(open(glob.glob("logs/*/*stderr*.filed")[0]).read()) < os.fstat(2).st_size:
+    while int(open(glob.glob("logs/*/*stderr*.filed")[0]).read()) < len("\\nbefore\\n"):
         time.sleep(0.01)
     os.kill(int(follower[6:]), 9)
     while os.path.lexists(f"{follower}/fd/0"):
@@ -206,12 +206,9 @@ def test_if_the_follower_cannot_start_the_job_goes_on_and_report_reads_the_spool
     assert job.report(code=1)["first_failure"]["cause"] == "hardware"
 
 
-def test_a_shell_that_truncates_dev_stderr_loses_nothing_that_comes_later(job):
+def test_a_shell_that_truncates_dev_stderr_loses_nothing(job):
     script = """
-        import glob, time
         os.write(2, b"first\\n")
-        while "first" not in open(glob.glob("logs/*/*.jsonl")[0]).read():
-            time.sleep(0.01)
         os.system("echo a longer line than the first > /dev/stderr; echo last >&2")
     """
     result = job.python(script, **JSON, **as_rank(1))
@@ -254,7 +251,7 @@ def test_a_disk_that_fills_up_does_not_end_the_job(job):
                     file.write(b"x" * 4096)
         except OSError:
             for line in range(20_000):
-                os.write(1, b"native %d\n" % line), print("printed", line)
+                os.write(1, b"native %d %s\n" % (line, b"x" * 400)), print("printed", line)
             os.write(2, b"the end")
         """
     )
@@ -279,3 +276,63 @@ def test_a_question_reaches_a_person_who_pipes_the_console(job):
     result = job.python("log.error(input('Go on? '))", stdin=slave, **JSON, **as_rank(1))
     assert (result.stdout, result.messages()) == ("Go on? ", ["yes"])
     os.close(master), os.close(slave)
+
+
+def test_a_program_that_opens_dev_stdout_for_writing_loses_no_line(job):
+    script = """
+        for number in range(20):
+            with open("/dev/stdout", "w") as file:
+                file.write(f"line {number}\\n")
+    """
+    result = job.python(script, **JSON, **as_rank(0))
+    assert result.messages("stdout") == [f"line {number}" for number in range(20)]
+
+
+def test_a_flood_stays_close_to_its_follower(job):
+    script = r"""
+        import glob
+        for _ in range(400):
+            os.write(2, b"[h264] mmco: unref short failure%s\n" % (b"!" * 200) * 100)
+        [spool] = glob.glob("logs/*/*stderr*.spool")
+        log.error(os.path.getsize(spool) - int(open(spool + ".filed").read() or 0))
+    """
+    assert int(job.python(script, **JSON, **as_rank(1)).messages()[0]) < 3_000_000
+    assert len(job.filed("stderr")[0]) == 40_000
+
+
+def test_a_drain_that_dies_is_replaced_at_the_next_error(job):
+    script = r"""
+        import glob, time
+        def is_drain(process):
+            try:
+                command = open(f"{process}/cmdline", errors="replace").read()
+                return "drain.py" in command and os.getcwd() in command
+            except OSError:
+                return False
+        [drain] = filter(is_drain, glob.glob("/proc/[0-9]*"))
+        os.kill(int(drain[6:]), 9), time.sleep(1.1), os.write(2, b"meanwhile\n")
+        log.error("noticed"), os.write(1, (b"x" * 999 + b"\n") * 3000)
+    """
+    assert job.python(script, **JSON, **as_rank(1)).messages("stderr") == ["meanwhile"]
+
+
+@pytest.mark.parametrize("parent", [["distlogcfg", "run", "--", "python"], ["torchrun", "--standalone"]])
+def test_whoever_outlives_a_rank_and_its_follower_shows_what_is_left(job, parent):
+    script = job.script(r"os.write(2, b'before\n')", KILL_FOLLOWER, ABORT)
+    lines = job.run(*parent, script, code=None, **JSON).stderr.splitlines()
+    records = [strict(line) for line in lines if line.startswith("{")]
+    assert [record["rank"] for record in records if record["logger"] == "abort"] == [0]
+    assert "ECC" in records[-1]["message"] and not list(job.folder.glob("logs/*/*.spool"))
+
+
+def test_bars_leave_their_last_count_and_each_written_line_once(job):
+    script = """
+        import time, rich.progress, tqdm
+        for _ in rich.progress.track(range(20), description="work"):
+            time.sleep(0.02)
+        tqdm.tqdm.write("saved"), tqdm.tqdm.write("error: disk")
+        sys.stdout.write("two"), sys.stdout.write("\\n")
+    """
+    result = job.python(script, PYTHONUNBUFFERED=1, **JSON, **as_rank(0))
+    assert result.messages("progress")[-1] == "work: 20/20"
+    assert result.messages("stdout") == ["saved", "error: disk", "two"]

@@ -8,6 +8,7 @@ from ..._logs.record import Record, event_of
 from ..._logs.times import duration, seconds_of
 from ..._profile.selectors import format_ranks
 from ..._records.endings import how
+from ..._waits.calls import MAX_WORLD
 from ..._waits.frames import is_in_collective
 from ..findings import Finding, Strength, who
 from ..frames import frames
@@ -52,7 +53,9 @@ def _never_joined(state: RunState) -> tuple[list[int], str]:
     came = {it.rank for it, _ in said if it.rank is not None}
     for clue, found in said[:1]:
         if int(found["came"] or found["came_"]) == len(came):
-            return [it for it in range(int(found["size"] or found["size_"])) if it not in came], clue.line
+            return [
+                it for it in range(min(int(found["size"] or found["size_"]), MAX_WORLD)) if it not in came
+            ], clue.line
     return [], ""
 
 

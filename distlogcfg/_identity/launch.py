@@ -1,0 +1,55 @@
+"""Tells one launch from another where no id does, by the process that started the ranks on this host."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Mapping
+from functools import lru_cache
+
+from . import launchers
+
+_HAVE_NO_STARTER = ("env", "ray", "lightning", "xla")
+"""Their ranks may have been started one by one, from anywhere."""
+
+
+def launch_token(environ: Mapping[str, str]) -> str | None:
+    """Equal for the ranks that one launcher started on this host. None if no such launcher can be seen.
+
+    `environ` is this process's own, or the one that it is about to give a rank.
+    """
+    family = launchers.family_of(environ)
+    if family is None or family.name in _HAVE_NO_STARTER:
+        return None
+    marks = frozenset(
+        os.fsencode(f"{name}={environ[name]}") for name in family.variables() if name in environ
+    )
+    return _token_of_starter(os.getpid(), marks)
+
+
+def own_token() -> str:
+    """Stands for the launch of a process that no launcher is known to have started."""
+    return _token_of_starter(os.getpid(), None) or str(os.getpid())
+
+
+@lru_cache(16)
+def _token_of_starter(pid: int, marks: frozenset[bytes] | None) -> str | None:
+    """The starter is the nearest of this process and its ancestors that did not begin with the rank's
+    variables.
+
+    So wrapper scripts in between do not matter. A container of the rank's own hides it.
+    """
+    while pid:
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as status:
+                fields = status.read().rpartition(b")")[2].split()
+            with open(f"/proc/{pid}/environ", "rb") as variables:
+                began_with = variables.read().split(b"\0")
+        except OSError:
+            return None
+        parent, started_at = int(fields[1]), fields[19]
+        # A process that sets its title, as some frameworks do, overwrites what it began with.
+        if marks is None or (any(b"=" in entry for entry in began_with) and not marks.issubset(began_with)):
+            return f"{zlib.crc32(b'%s %d %s' % (os.fsencode(os.uname().nodename), pid, started_at)):08x}"
+        pid = parent
+    return None

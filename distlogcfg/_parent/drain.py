@@ -1,0 +1,84 @@
+"""A program of its own: copies a rank's pipes into its spools, until their last writers have gone.
+
+It does nothing else and imports nothing of ours, so that the job never waits for a parser or for a console.
+Each argument is `PIPE,SPOOL,CONSOLE,PATH`: three descriptors, and the file that says how far the follower has
+got.
+"""
+
+import os
+import select
+import signal
+import sys
+import time
+
+_PIECE = 1 << 16
+_MOST_AHEAD = 1 << 20
+"""Bytes by which a flood may lead a follower that is at work.
+
+So the last line of a job is never far behind.
+"""
+_STUCK = 0.5
+"""Seconds without progress after which the follower is not waited for."""
+_TO_THE_JOB = signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2
+
+
+class _Stream:
+    def __init__(self, argument: str) -> None:
+        *numbers, self._progress = argument.split(",", 3)
+        self.pipe, self._spool, self._console = map(int, numbers)
+        self._size = os.fstat(self._spool).st_size
+        self._filed, self._filed_at = 0, time.monotonic()
+
+    def is_too_far_ahead(self) -> bool:
+        if self._size - self._filed <= _MOST_AHEAD:
+            return False
+        try:
+            with open(self._progress, "rb") as file:
+                filed = int(file.read())
+        except (OSError, ValueError):
+            return False
+        if filed != self._filed:
+            self._filed, self._filed_at = filed, time.monotonic()
+        return self._size - filed > _MOST_AHEAD and time.monotonic() - self._filed_at < _STUCK
+
+    def copy(self) -> bool:
+        """Returns whether more may come. What a full disk refuses goes to the console as it is."""
+        data = rest = os.read(self.pipe, _PIECE)
+        for target in (self._spool, self._console):
+            try:
+                while rest:
+                    rest = rest[(written := os.write(target, rest)) :]
+                    self._size += written if target == self._spool else 0
+            except OSError:
+                continue
+        return bool(data)
+
+
+def main() -> None:
+    streams = {stream.pipe: stream for stream in map(_Stream, sys.argv[1:])}
+    for number in _TO_THE_JOB:
+        signal.signal(number, signal.SIG_IGN)
+    if pid := os.fork():
+        os.write(1, b"%d" % pid)
+        os._exit(0)
+    for standard in (1, 2):
+        os.dup2(0, standard)
+    os.chdir("/")
+    poller = select.poll()
+    for pipe in streams:
+        poller.register(pipe, select.POLLIN)
+    while streams:
+        ready = [
+            pipe
+            for pipe, news in poller.poll()
+            if news & select.POLLHUP or not streams[pipe].is_too_far_ahead()
+        ]
+        if not ready:
+            time.sleep(0.002)
+        for pipe in ready:
+            if not streams[pipe].copy():
+                poller.unregister(streams.pop(pipe).pipe)
+
+
+if __name__ == "__main__":
+    main()

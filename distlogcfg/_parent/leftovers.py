@@ -1,0 +1,82 @@
+"""Sees to the last lines of ranks under `native: log`: waits for their followers, and replaces those that
+died."""
+
+from __future__ import annotations
+
+import fcntl
+import glob
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from time import monotonic, sleep
+
+from .._identity.model import Identity, Placement
+from .._identity.run_id import safe_name
+from .._plan.resolve import for_follower
+from .._profile.model import Profile
+from .._records.file_names import FILED, SPOOL, filed_of
+from .._signals import quietly
+from . import helpers
+
+_STUCK = 1.0
+"""Seconds without progress after which a follower is dead, or follows a process that the job left behind."""
+_NAME = re.compile(r"(.*)\.(\d+)\.(stdout|stderr)-\w+\.spool")
+
+
+def show_what_is_left(profile: Profile, folder: str, host: str | None, deadline: float) -> None:
+    """For the ranks of one host, or with None for all, once they have ended."""
+    pattern = f"{glob.escape(folder)}/rank*.{safe_name(host) if host else '*'}.*{SPOOL}"
+    if not (spools := glob.glob(pattern)):
+        return
+    _wait(spools, deadline)
+    orphans: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
+    for path in spools:
+        if not (name := _NAME.fullmatch(path)) or _is_held(path):
+            continue
+        with quietly(OSError):  # its follower has just finished
+            if os.path.getsize(path) > max(filed_of(path), 1):
+                orphans[name[1], int(name[2])][1 if name[3] == "stdout" else 2] = path
+            else:
+                os.unlink(path)
+                os.unlink(path + FILED)
+    for (stem, pid), paths in orphans.items():
+        with quietly(OSError, ValueError, KeyError, helpers.CannotStart):
+            if monotonic() < deadline:
+                who = _writer_of(f"{stem}.jsonl", pid)
+                job = helpers.Job(
+                    Placement(None, who.rank, who.local_rank, who.world_size), os.urandom(8).hex()
+                )
+                helpers.start_follower(for_follower(profile, who, os.path.basename(folder)), paths, job)
+                _wait(paths.values(), deadline)
+
+
+def _wait(spools: Iterable[str], deadline: float) -> None:
+    """Returns when no helper or writer holds them any more, or they have stopped moving."""
+    progress, moved_at = dict.fromkeys(spools, -1), monotonic()
+    while progress and monotonic() < min(deadline, moved_at + _STUCK):
+        if (now := {path: filed_of(path) for path in progress if _is_held(path)}) != progress:
+            progress, moved_at = now, monotonic()
+        sleep(0.01)
+
+
+def _is_held(spool: str) -> bool:
+    """A follower locks the file of its progress, and the rank and its drain lock the spool."""
+    return _is_locked(spool + FILED) or _is_locked(spool)
+
+
+def _is_locked(path: str) -> bool:
+    try:
+        with open(path, "r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _writer_of(rank_file: str, pid: int) -> Identity:
+    """From the first record of the rank's file."""
+    with open(rank_file, "rb") as file:
+        first = json.loads(file.readline())
+    return Identity(first["rank"], first["local_rank"], first["world_size"], first["host"], pid)

@@ -1,0 +1,43 @@
+"""Chooses the run folder of a job whose ranks cannot talk to each other yet."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .._identity import launchers, origin, run_id
+from .._identity.launch import launch_token, own_token
+from .._identity.model import Placement
+from .._identity.parent_state import ProcessState
+
+
+def chosen_run(
+    name: str, environ: Mapping[str, str], place: Placement, state: ProcessState, log_dir: str | None
+) -> str:
+    """The run of the script that started the job, if the job joins it; otherwise one for this launch alone.
+
+    Only one job joins a script's folder, so the later jobs of a sweep get their own. `name` is what the job's
+    variables call it.
+    """
+    lone, token = state.lone_run, _token_on_one_node(environ, place)
+    may_join = lone and log_dir and (token or lone != name) and run_id.may_join_parent(environ, place)
+    if lone and may_join and run_id.is_first(f"{log_dir}/{lone}/.job", f"{name} {token}"):
+        return lone
+    if token is None:
+        return name
+    if log_dir and (job := origin.scheduler_job(environ)):
+        return run_id.numbered_run(job, token, environ, log_dir)
+    return run_id.safe_name(f"{name}-{token}")
+
+
+def _token_on_one_node(environ: Mapping[str, str], place: Placement) -> str | None:
+    if environ.get("DISTLOG_RUN_ID") or place.job or launchers.node_count(environ) != 1:
+        return None
+    return launch_token(environ)
+
+
+def launch_in_shared_folder(environ: Mapping[str, str], place: Placement) -> str | None:
+    """A token for this launch on this host, if another job could have the same run folder."""
+    is_named = environ.get("DISTLOG_RUN_ID") or place.job or place.launcher in run_id.SELF_LAUNCHING
+    if is_named or place.world_size == 1 or _token_on_one_node(environ, place):
+        return None
+    return launch_token(environ) or own_token()

@@ -1,0 +1,40 @@
+"""Empties a file of mode `w` once for the job, though each of its ranks opens it."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+
+from .._signals import quietly
+from .repeat_table import digest_of, lock
+
+_PATIENCE = 5.0
+_SLOT = 8
+"""The bytes of one digest."""
+
+
+def empty_once(path: str, run: str, rank: int, launch: str) -> None:
+    """Whichever rank comes first empties it. In doubt nobody does, which loses nothing.
+
+    A hidden file beside it has the run that emptied it last, and then the launch of each rank that has come
+    since. A rank that finds another launch in its own place belongs to a later job with the same run id.
+    """
+    folder, name = os.path.split(path)
+    own_run, own_launch = (digest_of(text.encode()).to_bytes(_SLOT, "big") for text in (run, launch))
+    place = _SLOT * (1 + rank)
+    with quietly(OSError):
+        if os.path.exists(path) and not os.path.isfile(path):
+            return
+        with open(
+            os.open(os.path.join(folder, f".{name}.job"), os.O_RDWR | os.O_CREAT, 0o666), "r+b", 0
+        ) as marks:
+            descriptor = marks.fileno()
+            if not lock(descriptor, fcntl.LOCK_EX, 0, _PATIENCE):
+                return
+            before = os.pread(descriptor, _SLOT, place)
+            if os.pread(descriptor, _SLOT, 0) != own_run or (any(before) and before != own_launch):
+                marks.truncate(0)
+                os.pwrite(descriptor, own_run, 0)
+                with quietly(FileNotFoundError):
+                    os.truncate(path, 0)
+            os.pwrite(descriptor, own_launch, place)

@@ -1,0 +1,50 @@
+"""Bounds a rank's file: when it is full it becomes the older part, and a new file takes its name.
+
+The rank, its workers and its helper each hold the file open. Each looks at its size before a write, so none
+writes to a part that has been dropped.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+
+from .._records.file_names import CONTINUED, OLDER, START_EVENT
+from .._signals import quietly
+from .own_fd import is_open_on
+from .repeat_table import lock
+
+_PATIENCE = 1.0
+
+
+def keep_start(path: str, line: bytes) -> None:
+    """Saves the latest start record, for whichever process begins the next part."""
+    with quietly(OSError):
+        with open(temporary := f"{_start_file(path)}{os.getpid()}", "wb") as file:
+            file.write(line.replace(START_EVENT, CONTINUED, 1))
+        os.replace(temporary, _start_file(path))
+
+
+def rotate(path: str, descriptor: int) -> None:
+    """Call when the file behind the descriptor is full, and then close that.
+
+    Another process may have been first.
+    """
+    with quietly(
+        OSError
+    ):  # where there are no locks, processes that come at the same moment are not told apart
+        if not lock(descriptor, fcntl.LOCK_EX, 0, _PATIENCE):
+            return
+    if not is_open_on(descriptor, path):
+        return
+    start = b""
+    with quietly(OSError), open(_start_file(path), "rb") as file:
+        start = file.read()
+    os.replace(path, path + OLDER)
+    with open(path, "ab", buffering=0) as file:
+        file.write(start)
+
+
+def _start_file(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name.removesuffix('.jsonl')}.start")

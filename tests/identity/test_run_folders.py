@@ -1,0 +1,82 @@
+"""Each launch has a folder of its own, and a shared file of mode `w` is emptied once."""
+
+import os
+import sys
+
+import pytest
+from harness import as_rank, events, free_port, needs, needs_programs, wait_for
+
+SPEAKS = "log.info('step 1')"
+FAILS_ONCE = "log.info('step 1'); sys.exit(os.environ['TORCHELASTIC_RESTART_COUNT'] == '0')"
+LOGGING_FILE = """
+version: 1
+handlers:
+  file: {class: logging.FileHandler, filename: app.log, mode: w}
+root: {level: INFO, handlers: [file]}
+"""
+
+
+def runs(job):
+    return sorted(os.listdir(job.folder / "logs"))
+
+
+def static_torchrun(port, *more):
+    return "torchrun", "--nproc-per-node=2", f"--master-port={port}", "--rdzv-id=none", *more
+
+
+@needs("torch")
+def test_two_launches_on_one_port_get_a_folder_each_and_a_restart_stays(job):
+    command = *static_torchrun(free_port(), "--max-restarts=1"), job.script(FAILS_ONCE)
+    for _ in range(2):
+        job.run(*command, DISTLOG_PROFILE="cluster")
+    assert [len(job.report(run)["attempts"]) for run in runs(job)] == [2, 2]
+    assert all(list(job.folder.glob(f"logs/{run}/launcher.*")) for run in runs(job))
+
+
+@needs("torch")
+def test_in_a_batch_job_each_launch_finds_its_folder_again_after_a_requeue(job):
+    command = *static_torchrun(free_port()), job.script(SPEAKS)
+    for restarts in (None, None, 1):
+        job.run(*command, DISTLOG_PROFILE="cluster", SLURM_JOB_ID=9, SLURM_RESTART_COUNT=restarts)
+    assert {run: len(job.report(run)["attempts"]) for run in runs(job)} == {"9.run0": 2, "9.run1": 1}
+
+
+@needs_programs("mpiexec.mpich")
+def test_two_mpich_jobs_at_once_get_a_folder_each_also_behind_a_wrapper(job):
+    command = "mpiexec.mpich", "-n", "2", "sh", "-c", f"{sys.executable} {job.script(SPEAKS)}; true"
+    for process in [job.start(*command, DISTLOG_PROFILE="cluster") for _ in range(2)]:
+        job.finish(process)
+    assert [len(job.files(f"logs/{run}/rank*.jsonl")) for run in runs(job)] == [2, 2]
+
+
+def test_jobs_with_no_id_that_share_a_folder_say_so(job):
+    variables = {"DISTLOG_PROFILE": "live", "MASTER_ADDR": "head", "MASTER_PORT": 1, **as_rank(0, 2)}
+    first = job.start(
+        sys.executable, job.script("import time; time.sleep(600)", name="first.py"), **variables
+    )
+    wait_for(job.files)
+    with open(job.folder / "console", "w") as console:
+        job.start(*first.args, **variables, stderr=console)
+    wait_for(
+        lambda: len(events(job.files()["rank00000"], "start")) == 2 and "another job" in job.read("console")
+    )
+    assert "mixes 2 jobs" in job.report(code=None)["notes"][0]
+    assert "none was changed" in job.cli("set", "--level", "DEBUG", code=2).stderr
+
+
+@needs("torch")
+@pytest.mark.parametrize("run_id", [None, "same"])
+def test_a_file_of_mode_w_is_emptied_once_for_each_launch(job, run_id):
+    job.write("helper.py", "import logging; logging.warning('helper')")
+    source = """
+        import subprocess
+        for number in range(200):
+            log.info("line %d", number)
+        subprocess.run([sys.executable, "helper.py"])
+    """
+    late = f"[ $RANK = 0 ] || sleep 1; {sys.executable} {job.script(source)}; {sys.executable} helper.py"
+    for _ in range(2):
+        command = "torchrun", "--standalone", "--nproc-per-node=2", "--no-python", "sh", "-c", late
+        job.run(*command, DISTLOG_PROFILE=job.write("logging.yaml", LOGGING_FILE), DISTLOG_RUN_ID=run_id)
+        lines = job.read("app.log").splitlines()
+        assert [line for line in lines if line != "helper"] == [f"line {number}" for number in range(200)]
