@@ -7,9 +7,9 @@ from pathlib import Path
 
 from distlogcfg._diagnosis.hangs import words
 from distlogcfg._diagnosis.hangs.reasoning import who_waits
-from distlogcfg._diagnosis.hangs.sources import of_snapshot
+from distlogcfg._diagnosis.hangs.snapshots import of_snapshot
+from distlogcfg._lines.record import normalise
 from distlogcfg._logs import codec
-from distlogcfg._logs.record import normalise
 from distlogcfg._waits.calls import Call, Group, to_data
 from distlogcfg._waits.frames import thread_text
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
 from .._identity import torch_state
@@ -48,6 +48,7 @@ class Crashes:
 
     def in_main(self, original: Function, kind: Any, error: Any, frames: Any) -> None:
         if hasattr(sys, "ps1") or isinstance(error, KeyboardInterrupt):
+            _drop_our_last_frames(frames)
             original(kind, error, frames)
         elif isinstance(sys.stderr, io.StringIO) and getattr(sys, "last_value", None) is error:
             self._await_later_hook(self._record(error, frames))
@@ -212,6 +213,16 @@ def _record(logger: str, level: int, words: str, error: Any, frames: Any, **even
     summary = f"{type(error).__name__}: {safe_text(error)}".partition("\n")[0].removesuffix(": ")
     message, raised = words.replace("{}", summary, 1), (type(error), error, frames)
     return own_record(logger, level, message, places[-1], None, raised, **event)
+
+
+def _drop_our_last_frames(frames: TracebackType | None) -> None:
+    """Ends a traceback in the program's own line, if Ctrl-C came inside one of our stand-ins."""
+    last = None
+    while frames:
+        last = last if is_ours(frames.tb_frame.f_code.co_filename) else frames
+        frames = frames.tb_next
+    if last:
+        last.tb_next = None
 
 
 def _place_of_call() -> tuple[str, int]:

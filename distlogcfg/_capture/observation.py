@@ -13,6 +13,7 @@ from logging import Handler, Logger, LogRecord
 from time import time
 
 from .._records.content import SENDER, WRITTEN, copy_of, own_record, stamped
+from .._records.print_levels import level_of
 from .._records.text import readable, strip_escapes
 from .._signals import is_in_handler, quietly, unless_from_signal
 from .._sinks.emit import Emitter
@@ -21,7 +22,6 @@ from .._sinks.outputs import stream_of
 from . import foreign, queues, wrappers
 from .levels import Levels
 from .lines import Line, Version, holds_record, message_text, says_all_of, version_of, with_message
-from .print_levels import level_of
 from .program_handlers import (
     handlers_of,
     has_own_formatter,
@@ -179,9 +179,13 @@ class Observation:
         """Whether another handler hides or may hide what these consoles, with no mask, would show."""
         if any(map(may_mask, consoles)):
             return False
+        if not all(turn.has_passed for turn in self._turns):
+            return True
         have_run = [turn.handler for turn in self._turns]
-        could_mask = any(may_mask(handler) for handler in self._handlers if handler not in have_run)
-        return could_mask or not all(turn.has_passed for turn in self._turns)
+        is_not_for_console = all(self._made.levelno < console.level for console in consoles)
+        return is_not_for_console and any(
+            may_mask(other) for other in self._handlers if other not in have_run
+        )
 
     def _is_wanted(self) -> bool:
         if SENDER in self._made.__dict__:

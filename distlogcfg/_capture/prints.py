@@ -17,6 +17,7 @@ from typing import Any
 
 from .._plan.model import Plan
 from .._records.content import own_record
+from .._records.print_levels import PrintLevels
 from .._records.redact import Redactor
 from .._records.text import strip_escapes
 from .._records.tracebacks import HEADER, is_last_line
@@ -25,7 +26,6 @@ from .._sinks.emit import Emitter
 from .._sinks.job_console import Tap, is_writing, job_console, observer
 from .._sinks.shared_fd import descriptor, detours
 from .._sinks.spool import is_spool
-from .print_levels import PrintLevels
 from .stock import Function
 
 _DEBUGGERS = {"bdb", "pdb", "ipdb", "pudb", "code", "IPython.core.debugger"}

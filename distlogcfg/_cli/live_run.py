@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from .._diagnosis.liveness import cache_delay, is_running, patience_for
+from .._lines.record import Record, event_of, normalise
 from .._live import requests
 from .._logs import codec
 from .._logs.discover import Inputs, run_folders
 from .._logs.limits import check_events, check_world
-from .._logs.record import Record, event_of, normalise
 from .._records.text import escape_controls
 from .folder import located
 
@@ -161,7 +161,7 @@ def _is_running(run: str) -> bool:
 def _records(data: bytes, mark: re.Pattern[bytes]) -> Iterator[Record]:
     for match in mark.finditer(data):
         start = data.rfind(b'{"time":"', 0, match.start())
-        with suppress(ValueError):
+        with suppress(*codec.NOT_JSON):
             record = normalise(codec.loads(data[start : data.find(b"\n", match.end())]))
             check_events([record])
             yield record

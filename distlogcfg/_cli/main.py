@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._diagnosis.vocabulary import CAUSES, STATUSES
 from .._identity.model import ROLES
 from .._levels import parse_level
 from .._profile.selectors import parse_selector
@@ -35,6 +36,16 @@ def _checked(convert: Callable[[str], Any]) -> Callable[[str], Any]:
     return checked
 
 
+def _some_of(known: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        chosen = [word.strip() for word in text.split(",")]
+        for word in set(chosen).difference(known):
+            raise argparse.ArgumentTypeError(f"{word!r} is not one of: {', '.join(known)}")
+        return chosen
+
+    return parse
+
+
 def _at_least(lowest: int) -> Callable[[str], Any]:
     def convert(text: str) -> int:
         if not text.isdecimal() or int(text) < lowest:
@@ -45,7 +56,7 @@ def _at_least(lowest: int) -> Callable[[str], Any]:
 
 
 def _duration(text: str) -> float:
-    from .._logs.times import parse_duration
+    from .._lines.times import parse_duration
 
     if not (seconds := parse_duration(text) or parse_duration(f"{text}s")):
         raise ValueError(f"{text!r} is not a length of time; write for example 30s, 10m or 2h")
@@ -121,6 +132,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     command.add_argument("--until", metavar="TIME")
     command.add_argument("--attempt", type=_at_least(0), metavar="N", help="only this attempt, from 0")
+    command.add_argument("--tail", type=_at_least(0), metavar="N", help="only the last N records")
     command.add_argument("--follow", "-f", action="store_true", help="wait for new records and new files")
     command.add_argument("--group", action="store_true", help="fold what many ranks said together")
     command.add_argument("--json", action="store_true", help="write JSON lines")
@@ -144,6 +156,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     command = add("runs", "list the runs in a folder, newest first", "distlogcfg runs logs")
     command.add_argument("folder", nargs="?", metavar="DIR", help="a DISTLOG_DIR")
+    command.add_argument("--since", metavar="TIME", help="started since then: ISO 8601, or an age such as 7d")
+    command.add_argument("--status", action="extend", type=_some_of(STATUSES), help=", ".join(STATUSES))
+    command.add_argument("--cause", action="extend", type=_some_of(CAUSES), help="such as hardware,network")
+    command.add_argument(
+        "--by-host", action="store_true", help="count how often each host was the suspect, or slow"
+    )
     command.add_argument("--json", action="store_true", help="write one object a line")
 
     def add_live(name: str, about: str, example: str) -> argparse.ArgumentParser:

@@ -3,13 +3,14 @@
 import argparse
 import gc
 import os
-import re
 import textwrap
+from collections.abc import Iterable
 
 from .._diagnosis.index import RunIndex
 from .._diagnosis.verdict import diagnose
 from .._logs.discover import Inputs
 from .._logs.read import Parser
+from .._logs.source import Source
 from .._report.data import Report, report_data
 from .._report.text import headline, sections
 from . import screen
@@ -17,7 +18,21 @@ from .folder import located
 from .meter import Meter
 
 _PIECE = 256_000
-_NOT_LOGS = re.compile(r"\.(py|sh|sbatch|slurm|ipynb|ya?ml|toml|cfg|ini|md|rst|html?|csv|tsv|pdf)$")
+_NOT_LOGS: tuple[str, ...] = (
+    ".py",
+    ".sh",
+    ".sbatch",
+    ".slurm",
+    ".ipynb",
+    ".yaml",
+    ".yml",
+    ".toml",
+    ".cfg",
+    ".ini",
+    ".md",
+    ".rst",
+)
+_NOT_LOGS += (".htm", ".html", ".csv", ".tsv", ".pdf")
 
 
 def report(arguments: argparse.Namespace) -> int:
@@ -27,7 +42,7 @@ def report(arguments: argparse.Namespace) -> int:
         for source in inputs.sources:
             if not source.is_stream and os.path.samefile(source.path, arguments.html):
                 raise ValueError(f"--html {arguments.html} would overwrite a log that is being read")
-    run = read_run(inputs, with_activity=bool(arguments.html))
+    run = read_run(inputs, with_activity=bool(arguments.html), has_meter=True)
     if not run.records:
         raise ValueError("the input holds no records")
     verdicts = diagnose(run, unread)
@@ -64,19 +79,19 @@ def checked_attempt(asked: int | None, count: int) -> int:
     return count - 1 if asked is None else asked
 
 
-def read_run(inputs: Inputs, with_activity: bool = False, has_meter: bool = True) -> RunIndex:
-    run, others = RunIndex(with_activity), []
+def read_run(inputs: Iterable[Source], with_activity: bool = False, has_meter: bool = False) -> RunIndex:
+    run, sources, others = RunIndex(with_activity), list(inputs), []
     gc.disable()  # records hold no cycles, and scanning them as they pass is wasted time
-    with Meter(inputs.sources, is_wanted=has_meter) as meter:
-        for source in sorted(inputs.sources, key=lambda source: not source.is_rank_file):
+    with Meter(sources, is_wanted=has_meter) as meter:
+        for source in sorted(sources, key=lambda source: not source.is_rank_file):
             parser = Parser(source)
             run.begin(source)
             while batch := parser.read(_PIECE):
                 run.add(batch)
                 meter.tick()
-            if parser.is_binary or _NOT_LOGS.search(source.path):
+            if parser.is_binary or source.path.endswith(_NOT_LOGS):
                 others.append(source.path)
-    if len(others) == len(inputs.sources):
+    if len(others) == len(sources):
         raise ValueError(f"{others[0]} is not a log; name a job's console, or a run folder")
     run.finish()
     return run

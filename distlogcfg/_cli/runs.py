@@ -1,55 +1,123 @@
 """`distlogcfg runs`"""
 
+from __future__ import annotations
+
 import argparse
+import gc
 import json
+import multiprocessing
 import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._diagnosis.verdict import diagnose
-from .._logs.discover import Inputs, run_folders
+from .._logs.discover import run_sources, subfolders
+from .._logs.query import moment
 from .._report.cutting import cut
 from .._report.data import overview
+from .._report.hosts import Involvement, by_host, involvement, suspect_hosts
 from . import screen
 from .folder import default_folder
+from .meter import Bar
 from .report import read_run
+
+Row = dict[str, Any]
+_KEYS = "run", "status", "world_size", "started", "duration", "summary", "cause", "suspect_host", "user"
+_RUNS_AT_ONCE = 8
+"""A process takes so many at a time. Fewer runs than that are read without one."""
+_MOST_PROCESSES = 8
+"""A login node is shared."""
+
+
+class _Run(NamedTuple):
+    row: Row
+    hosts: Involvement
 
 
 def runs(arguments: argparse.Namespace) -> int:
     folder = arguments.folder or default_folder()
     if not os.path.isdir(folder):
         raise ValueError(f"{folder} is not a folder; name the one that holds the runs, such as a DISTLOG_DIR")
-    rows = sorted(
-        map(_row, run_folders(folder)), key=lambda it: (it["started"] or "", it["run"]), reverse=True
-    )
+    since = moment(arguments.since) if arguments.since else ""
+    every = [run] if (run := _read(folder)) else list(filter(None, _read_all(sorted(subfolders(folder)))))
+    chosen = [run for run in every if _is_chosen(run.row, since, arguments.status, arguments.cause)]
+    chosen.sort(key=lambda run: (run.row["started"] or "", run.row["run"]), reverse=True)
+    rows = by_host(run.hosts for run in chosen) if arguments.by_host else [run.row for run in chosen]
     if arguments.json:
-        for row in rows:
-            print(json.dumps(row))
-    elif rows:
-        screen.table(
-            ("run", "status", "ranks", "started (UTC)", "took", "summary"), map(_cells, rows), is_folded=False
-        )
+        screen.write("".join(f"{json.dumps(row)}\n" for row in rows))
+    elif not rows:
+        screen.say(f"{folder} holds no {'such runs' if every else 'runs'}.")
+    elif arguments.by_host:
+        screen.columns(("host", "runs", "suspect", "slow", "causes"), map(_host_cells, rows))
     else:
-        screen.say(f"{folder} holds no runs.")
+        headings = (
+            "run",
+            "status",
+            "ranks",
+            "started (UTC)",
+            "took",
+            "user",
+            "cause",
+            "suspect host",
+            "summary",
+        )
+        screen.columns(headings, map(_run_cells, rows))
     return 0
 
 
-def _row(folder: str) -> dict[str, Any]:
-    row = dict.fromkeys(("run", "status", "world_size", "started", "duration", "summary"))
+def _is_chosen(row: Row, since: str, statuses: Sequence[str] | None, causes: Sequence[str] | None) -> bool:
+    is_recent = (row["started"] or "") >= since
+    return (
+        is_recent
+        and row["status"] in (statuses or [row["status"]])
+        and row["cause"] in (causes or [row["cause"]])
+    )
+
+
+def _read_all(folders: list[str]) -> Iterator[_Run | None]:
+    processes = min(len(folders) // _RUNS_AT_ONCE, os.cpu_count() or 1, _MOST_PROCESSES)
+    with Bar(len(folders)) as bar:
+        for done, run in enumerate(_read_in(processes, folders) if processes > 1 else map(_read, folders), 1):
+            bar.show(done)
+            yield run
+
+
+def _read_in(processes: int, folders: list[str]) -> Iterator[_Run | None]:
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
+        yield from pool.map(_read, folders, chunksize=_RUNS_AT_ONCE)
+
+
+def _read(folder: str) -> _Run | None:
+    """None if it is no run folder."""
+    row: Row = {**dict.fromkeys(_KEYS), "run": os.path.basename(os.path.abspath(folder))}
     try:
-        inputs = Inputs([folder])
-        for source in inputs.sources:
-            source.skip_middle()
-        run = read_run(inputs, has_meter=False)
-        if not any(it.first for it in run.processes):
+        if not (sources := run_sources(folder)):
+            return None
+        run = read_run(sources)
+        if not any(process.first for process in run.processes) and not run.commands:
             raise ValueError("it holds no records of a job")
-        found = overview(run, diagnose(run, set()))
+        verdicts = diagnose(run, set())
+        row.update({key: value for key, value in overview(run, verdicts).items() if key in row})
     except Exception as error:  # one broken run must not hide the others
-        found = {"status": "unreadable", "summary": f"It cannot be read: {error}."}
-    return {**{key: found.get(key) for key in row}, "run": os.path.basename(os.path.abspath(folder))}
+        row.update(status="unreadable", summary=f"It cannot be read: {error}.")
+        return _Run(row, involvement([]))
+    finally:
+        gc.collect(0)  # reading turns the collector off
+    last = verdicts[-1]
+    row["user"] = next((process.start_fact("user") for process in last.state.attempt.ranks.values()), None)
+    row.update(cause=last.failure and last.failure.cause, suspect_host=next(iter(suspect_hosts(last)), None))
+    return _Run(row, involvement(verdicts))
 
 
-def _cells(row: dict[str, Any]) -> list[object]:
-    took = "-" if row["duration"] is None else timedelta(seconds=round(row["duration"]))
-    started = (row["started"] or "-")[:19].replace("T", " ")
-    return [row["run"], row["status"], row["world_size"] or "-", started, took, cut(row["summary"], 100)]
+def _run_cells(row: Row) -> list[object]:
+    took = None if row["duration"] is None else timedelta(seconds=round(row["duration"]))
+    started = (row["started"] or "")[:19].replace("T", " ")
+    facts = row["world_size"], started, took and str(took), row["user"], row["cause"], row["suspect_host"]
+    return [row["run"], row["status"], *(fact or "-" for fact in facts), cut(row["summary"], 100)]
+
+
+def _host_cells(row: Row) -> list[object]:
+    causes = ", ".join(f"{cause} {count}" for cause, count in row["causes"].items())
+    return [row["host"], row["runs"], row["suspect"], row["slow"], causes]

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -49,3 +50,14 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], is_folded: 
 
 def print_json(data: object) -> None:
     write(json.dumps(data, indent=2) + "\n")
+
+
+def columns(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A table of thousands of rows, which rich would lay out slowly. On a terminal, rows are cut to fit."""
+    lines = [headings, *([escape_controls(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    padded = (
+        "".join(f"  {set_cell_size(*pair)}" for pair in zip(line, widths, strict=True)) for line in lines
+    )
+    width = _console().width
+    write("".join(f"{line[:width].rstrip()}\n" for line in padded))

@@ -2,8 +2,8 @@
 
 import argparse
 
+from .._lines.record import event_of
 from .._live.requests import Request, new_id
-from .._logs.record import event_of
 from .._profile.schema import logger_key
 from .._profile.selectors import format_ranks
 from . import screen

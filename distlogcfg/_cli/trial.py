@@ -8,8 +8,9 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 
+from packaging.requirements import Requirement
+
 from .._identity import launchers
-from .._profile.installed import parse_version
 
 Finding = tuple[str, str]
 """What is wrong, and its remedy."""
@@ -110,12 +111,12 @@ def old_dependencies() -> Iterator[Finding]:
         requirements = metadata.requires("distlogcfg") or []
     except metadata.PackageNotFoundError:
         return
-    for name, least in (
-        match.groups() for it in requirements if (match := re.match(r"([\w-]+)>=([\d.]+)", it))
-    ):
+    for requirement in map(Requirement, requirements):
         try:
-            installed = metadata.version(name)
+            installed = metadata.version(name := requirement.name)
         except metadata.PackageNotFoundError:
             continue
-        if (*parse_version(installed), 0, 0) < parse_version(least):
+        is_for_others = requirement.marker and not requirement.marker.evaluate({"extra": "torch"})
+        if not (is_for_others or requirement.specifier.contains(installed, prereleases=True)):
+            least = str(requirement.specifier).removeprefix(">=")
             yield f"{name} {installed} is too old; distlogcfg needs {least}", f"pip install '{name}>={least}'"

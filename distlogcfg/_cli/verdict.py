@@ -17,7 +17,7 @@ def main(folder: str, scope: str, seconds: str) -> None:
     if sum(source.size() for source in inputs.sources) > _BYTES_A_SECOND * float(seconds) / 2:
         for source in inputs.sources:
             source.skip_middle()
-    run = read_run(inputs, has_meter=False)
+    run = read_run(inputs)
     diagnoses = diagnose(run, EVERY_RANK, may_run_elsewhere=scope == "node")
     found = report_data(run, diagnoses)
     failure, state = found["first_failure"], diagnoses[-1].state

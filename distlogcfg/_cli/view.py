@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable
 from operator import itemgetter
 
+from .._lines.record import Record, event_of
 from .._logs.codec import loads
 from .._logs.discover import Inputs
 from .._logs.duplicates import Copies, may_overlap
@@ -16,7 +17,7 @@ from .._logs.group import Grouper
 from .._logs.merge import Entry, Keep, merge, to_line
 from .._logs.query import selection
 from .._logs.read import Parser
-from .._logs.record import Record, event_of
+from .._logs.tail import last_entries
 from .._records.text import escape_controls, escape_in_json, render_text, speaker
 from .._sinks.streams import screen_of
 from .folder import located
@@ -34,11 +35,13 @@ def view(arguments: argparse.Namespace) -> int:
     inputs = Inputs(paths, may_be_empty=arguments.follow)
     for choice in inputs.choices:
         print(f"distlogcfg: {escape_controls(choice)}", file=sys.stderr)
-    parsers = [Parser(source) for source in inputs.sources]
     # A pipe is followed by reading it, and its end is final.
     follows = arguments.follow and (inputs.folders or not all(source.is_stream for source in inputs.sources))
     printer = _Printer(arguments.json, arguments.group)
-    copies = Copies()
+    copies, parsers = Copies(), [Parser(source) for source in inputs.sources]
+    if arguments.tail is not None:
+        last, parsers = last_entries(inputs.sources, arguments.tail, keep, to_the_end=not follows)
+        printer.write(last)
     if not follows:
         gc.disable()  # records hold no cycles, and scanning the millions in flight takes a third of the time
     # A bar would garble the records on the same terminal, or a pager's screen.
@@ -70,7 +73,7 @@ def _within_attempt(paths: list[str], number: int, keep: Keep | None) -> Keep:
     inputs = Inputs(paths)
     if any(source.is_stream for source in inputs.sources):
         raise ValueError("--attempt reads its input twice, so it needs files and not a pipe")
-    run = read_run(inputs)
+    run = read_run(inputs, has_meter=True)
     attempts = attempts_of(run.processes, run.has_files, is_alive)
     checked_attempt(number, len(attempts))
     if len({attempt.first for attempt in attempts}) < len(attempts):

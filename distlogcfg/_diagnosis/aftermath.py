@@ -1,59 +1,82 @@
 """Notes on each clue what came after it in its input, which decides whether it ended anything."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from .._logs.record import Kind
-from .._logs.times import seconds_of
+from .._lines.record import Kind
+from .._lines.times import seconds_of
 from .clues import Clue
+from .input_log import NEAR, InputLog
 from .process_log import ProcessLog
 from .signatures import Role
-from .traits import fold
+from .traits import gist
 
-_DEATHS = (Kind.ABORT, Kind.STACK)
-
-
-class Totals(NamedTuple):
-    """Of one input."""
-
-    work: float
-    last_logged: int
-    """The position of its last routine line that cannot have waited in a buffer."""
+_ENDINGS = (Role.EXIT, Role.OUTSIDE)
+_TO_SHUT_DOWN = 1.0
+"""Seconds before its exit record within which an abort may still be the rank's own."""
+_WORK_AFTER_HARMLESS_ABORT = 2
 
 
-def note_aftermath(processes: Sequence[ProcessLog], totals: Sequence[Totals]) -> None:
-    by_source: dict[int, list[Clue]] = defaultdict(list)
+def note_aftermath(processes: Sequence[ProcessLog], inputs: Sequence[InputLog]) -> None:
+    by_input: dict[int, list[Clue]] = defaultdict(list)
     for process in processes:
-        seen: dict[tuple[int, str], list[float]] = defaultdict(list)
         for clue in process.clues:
-            by_source[clue.source].append(clue)
-            clue.work_after = totals[clue.source].work - clue.work
-            clue.is_before_prints = totals[clue.source].last_logged < clue.position
-            # One crash may be printed twice, with the prints that waited in a buffer in between.
-            before = seen[clue.source, fold(clue.record["message"])]
-            before += [clue.work] * (not before or clue.work - before[-1] > 10)
-            clue.was_survived = len(before) > (1 if totals[clue.source].last_logged >= 0 else 2)
-            clue.was_outlived = _was_a_childs(clue, process)
-    for clues in by_source.values():
-        _note_outlived(sorted(clues, key=lambda it: it.position, reverse=True))
+            by_input[clue.source].append(clue)
+            _note_work_after(clue, inputs[clue.source])
+            clue.was_outlived = _was_a_subprocesss(clue, process)
+        _note_survived(process.clues, inputs)
+    for clues in by_input.values():
+        clues.sort(key=lambda clue: clue.position)
+        _note_before_a_good_end(clues)
+        _note_aborts_of_workers(clues)
 
 
-def _was_a_childs(clue: Clue, process: ProcessLog) -> bool:
-    """Under `native: log`, a subprocess's abort is filed as its rank's. That rank then went on to exit."""
-    end = process.end and process.end["time"]
-    is_native = clue.kind in (*_DEATHS, Kind.C10) and clue.record["role"] == "main"
-    return bool(is_native and end and clue.time and seconds_of(clue.time) < seconds_of(end) - 1)
+def _note_work_after(clue: Clue, input: InputLog) -> None:
+    clue.work_after = input.work - clue.work
+    clue.is_before_prints = input.last_logged < clue.position
+    if input.worked_at and (time := clue.record["time"]):
+        clue.worked_on_for = seconds_of(input.worked_at) - seconds_of(time)
 
 
-def _note_outlived(latest_first: Sequence[Clue]) -> None:
-    last_word = next((it for it in latest_first if it.role in (Role.EXIT, Role.OUTSIDE, Role.FINISH)), None)
-    has_finished, worker_lost = last_word is not None and last_word.role is Role.FINISH, None
-    for clue in latest_first:
-        has_finished &= clue.role not in (Role.EXIT, Role.OUTSIDE)
-        if has_finished and last_word and clue.position < last_word.position:
-            clue.was_outlived = True
-        elif clue.kind is Kind.ABORT:
-            is_workers = worker_lost is not None and worker_lost.work - clue.work < 1
-            clue.was_outlived |= is_workers or (clue.name == "thread left running" and clue.work_after >= 2)
-        worker_lost = clue if clue.name == "dataloader worker" else worker_lost
+def _was_a_subprocesss(clue: Clue, process: ProcessLog) -> bool:
+    """Whether it is a native death that the rank outlived. A subprocess's lines are filed as its rank's."""
+    if clue.kind not in (Kind.ABORT, Kind.STACK, Kind.C10) or clue.record["role"] != "main":
+        return False
+    exited_at = process.end and process.end["time"]
+    return bool(exited_at and clue.time and seconds_of(clue.time) < seconds_of(exited_at) - _TO_SHUT_DOWN)
+
+
+def _note_survived(clues: Sequence[Clue], inputs: Sequence[InputLog]) -> None:
+    """Marks the errors that one process had had before, and had gone on working after."""
+    occasions: dict[tuple[int, str], list[float]] = defaultdict(list)
+    for clue in clues:
+        works = occasions[clue.source, gist(clue.record["message"])]
+        if not works or clue.work - works[-1] > NEAR:
+            works.append(clue.work)
+        # Where all work is prints, one crash may show twice, with the prints that waited in a buffer between.
+        has_only_prints = inputs[clue.source].last_logged < 0
+        clue.was_survived = len(works) > (2 if has_only_prints else 1)
+
+
+def _note_before_a_good_end(clues: Sequence[Clue]) -> None:
+    """If a launcher's last word is that the job ended well, it outlived all since the last bad ending."""
+    has_finished = False
+    for clue in reversed(clues):
+        if clue.role in _ENDINGS:
+            return
+        clue.was_outlived |= has_finished
+        has_finished |= clue.role is Role.FINISH
+
+
+def _note_aborts_of_workers(clues: Sequence[Clue]) -> None:
+    """An abort was not the rank's own if the rank then says that it lost a worker, or goes on working."""
+    next_loss: Clue | None = None
+    for clue in reversed(clues):
+        if clue.kind is Kind.ABORT:
+            is_workers = next_loss is not None and next_loss.work - clue.work < 1
+            is_harmless = clue.signature.may_be_harmless and clue.work_after >= _WORK_AFTER_HARMLESS_ABORT
+            clue.was_outlived |= is_workers or is_harmless
+        if clue.signature.reports_lost_worker:
+            next_loss = clue

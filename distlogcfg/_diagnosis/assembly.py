@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from .._logs.record import Kind
 from .._waits.calls import MAX_WORLD
 from .attempts import Attempt
 from .outcomes import outcome_of
@@ -31,7 +30,7 @@ def run_state(attempt: Attempt, has_files: bool, unread: Container[int], machine
     _name_tasks(state)
     if any(process.start for process in attempt.processes):
         # torchrun says this of every failure, so it may be of an earlier attempt. The ranks say more.
-        state.clues = [clue for clue in state.clues if clue.name != "torchrun"]
+        state.clues = [clue for clue in state.clues if not clue.signature.ends_one_attempt]
     judge_silent_ranks(state, machine)
     return state
 
@@ -39,17 +38,14 @@ def run_state(attempt: Attempt, has_files: bool, unread: Container[int], machine
 def _name_tasks(state: RunState) -> None:
     """srun's tasks are ranks, unless each of them is a launcher for its node."""
     tasks = [it for it in state.clues if "task" in it.found]
-    inner = {it.name for it in state.clues if it.role is Role.EXIT} - {"srun", "shell", "failed step"}
-    has_torchrun = any(
-        it.kind is Kind.LAUNCHER and it.record["logger"].startswith("torch") for it in state.clues
+    if not tasks:
+        return
+    has_inner_launcher = any(
+        clue.role is Role.EXIT and not clue.signature.is_outermost for clue in state.clues
     )
     hosts = {int(it.found["task"]): it.found.get("host") for it in tasks}
     is_one_for_each_host = hosts.get(0, "") != hosts.get(1, "") and {0, 1} <= hosts.keys()
-    if (
-        inner
-        or has_torchrun
-        or (is_one_for_each_host and max(state.outcomes, default=0) >= 2 * max(hosts) + 1)
-    ):
+    if has_inner_launcher or (is_one_for_each_host and max(state.outcomes, default=0) >= 2 * max(hosts) + 1):
         return
     if {it.start_fact("launcher") for it in state.attempt.processes} <= {"slurm", None}:
         for clue in tasks:

@@ -5,7 +5,7 @@ The report covers the last attempt, so a restart that never happened would hide 
 processes belong to one attempt.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -100,7 +100,7 @@ def _parts(process: ProcessLog, alive: str, firsts: list[str]) -> dict[int, Proc
     for clue in process.clues:
         clues[min(number_at(clue.record["time"]), final) if process.has_main else final].append(clue)
     own = _with_clues(process, clues.pop(final, []))
-    earlier = replace(process, start=None, end=None, told=None, last="", last_words=None, topics=Counter())
+    earlier = replace(process, start=None, end=None, told=None, last="", last_words=None, topics={})
     return {**{number: replace(earlier, clues=it) for number, it in clues.items()}, final: own}
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import deque
 from typing import Any, NamedTuple
 
-from .._logs.record import Record, event_of
-from .._logs.times import seconds_of
+from .._lines.record import Record, event_of
+from .._lines.times import seconds_of
 from .._waits.durations import Duration, from_data
 
 RECENT = 24

@@ -5,10 +5,10 @@ import re
 import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 
-from .._logs.record import Kind, Record, detail, event_of, kind_of, level_number, make_record
-from .._logs.times import parse_time
+from .._lines.record import Kind, Record, detail, event_of, kind_of, level_number, make_record
+from .._lines.times import parse_time
 from .._records.tracebacks import CHAINED, EXCEPTION_LINE, FRAME, HEADER, exception_from_text, summary_of
 from .signatures import (
     DISTRIBUTED,
@@ -16,13 +16,14 @@ from .signatures import (
     FATAL_SIGNAL,
     RAISED,
     SIGNATURES,
+    SPAWNED,
+    UNKNOWN,
+    WATCHDOG,
     WORKERS_SIGNAL,
     Role,
     Signature,
 )
 
-_PATTERNS = {it.name: re.compile(it.pattern) for it in SIGNATURES}
-_BY_NAME = {it.name: it for it in SIGNATURES}
 _CHAINED = re.compile(rf"\n\s*(?:{'|'.join(CHAINED)})")
 _ROW = re.compile(
     r"(?:time\s*: (?P<time>\S+)\s+)?(?:host\s*: (?P<host>\S+)\s+)?rank\s*: "
@@ -40,8 +41,7 @@ _STREAMS = ("stdout", "stderr")
 class Clue:
     record: Record
     kind: Kind
-    signature: Signature | None
-    """None for an error or a stack dump that says nothing known."""
+    signature: Signature
     line: str
     """The line that fits the signature."""
     rank: int | None
@@ -62,24 +62,29 @@ class Clue:
     """Whether the job had gone on working after the same message before."""
     is_result: bool = False
     """Whether it came of a signal that was sent to end the job."""
-    before: list[Record] = field(default_factory=list)
-    """For a launcher's line: what the program wrote just before."""
+    worked_on_for: float = 0
+    """Seconds from it to its input's last line of work. Negative if that came earlier."""
+    lines_before: list[Record] = field(default_factory=list)
+    errors_before: list[Record] = field(default_factory=list)
+    """For a launcher's line: what the program wrote just before, and the unusual errors close before."""
+    lines_after: list[Record] = field(default_factory=list)
+    """For a traceback: the records that follow it."""
 
     @property
     def role(self) -> Role | None:
-        return self.signature and self.signature.role
+        return self.signature.role
 
     @property
     def name(self) -> str:
-        return self.signature.name if self.signature else ""
+        return self.signature.name
 
     @property
     def cause(self) -> str:
-        return self.signature.cause if self.signature else ""
+        return self.signature.cause
 
     @property
     def proves_hardware(self) -> bool:
-        return self.signature is not None and self.signature.proves_hardware
+        return self.signature.proves_hardware
 
     @property
     def time(self) -> str | None:
@@ -128,30 +133,30 @@ def clues_in(record: Record) -> Iterator[Clue]:
         exception = record["exception"] = exception_from_text(record["message"])
         record["message"] = summary_of(exception)
     signature, line, found = _match(record, kind)
-    if signature and signature.name == "torchrun's table" and (rows := list(_ROW.finditer(detail(record)))):
+    if signature.has_table and (rows := list(_ROW.finditer(detail(record)))):
         for row in (rows[-1], *rows[:-1]):  # the first that it saw fail comes last
-            yield from _row(record, row)
+            yield from _row(record, signature, row)
         return
     if spawned := _SPAWNED.search(detail(record)):
         rank = int(spawned[1])
-        yield Clue(record, kind, _BY_NAME["mp.spawn"], spawned[0], rank, {"code": "1"})
-    elif signature and signature.role in (Role.EXIT, Role.OUTSIDE, Role.START):
+        yield Clue(record, kind, SPAWNED, spawned[0], rank, {"code": "1"})
+    elif signature.role in (Role.EXIT, Role.OUTSIDE, Role.START):
         rank = int(found["rank"]) if "rank" in found else None
-    if signature or level_number(record["level"]) >= logging.ERROR or kind is Kind.COLLECTIVES:
+    if signature is not UNKNOWN or level_number(record["level"]) >= logging.ERROR or kind is Kind.COLLECTIVES:
         yield Clue(record, kind, signature, line, rank, found)
 
 
-def _of_stack(record: Record) -> Signature | None:
+def _of_stack(record: Record) -> Signature:
     if level_number(record["level"]) < logging.CRITICAL:
-        return None
+        return UNKNOWN
     if " in _worker_loop" in detail(record):
         return WORKERS_SIGNAL
     # NCCL's watchdog and gloo abort from a thread that runs no Python.
     is_native = record["message"].endswith("Aborted") and "Current thread 0x" not in detail(record)
-    return _BY_NAME["watchdog"] if is_native else FATAL_SIGNAL
+    return WATCHDOG if is_native else FATAL_SIGNAL
 
 
-def _row(table: Record, row: re.Match[str]) -> Iterator[Clue]:
+def _row(table: Record, signature: Signature, row: re.Match[str]) -> Iterator[Clue]:
     """A rank in torchrun's table. One that used `@record` has its traceback there."""
     rank, rest = int(row["rank"]), row["rest"]
     said = re.search(r"Signal \d+ .*", rest)
@@ -161,7 +166,7 @@ def _row(table: Record, row: re.Match[str]) -> Iterator[Clue]:
     yield Clue(
         {**table, "time": own_time or table["time"]},
         Kind.LAUNCHER,
-        _BY_NAME["torchrun's table"],
+        signature,
         line,
         rank,
         found,
@@ -180,7 +185,7 @@ def _row(table: Record, row: re.Match[str]) -> Iterator[Clue]:
         yield from clues_in({**own, "distlog": {"kind": Kind.TRACEBACK.value, "fate": "uncaught"}})
 
 
-def _match(record: Record, kind: Kind) -> tuple[Signature | None, str, dict[str, str]]:
+def _match(record: Record, kind: Kind) -> tuple[Signature, str, dict[str, str]]:
     """The first exception of a chain decides whether it is a symptom, whatever the program wrapped it in."""
     first, *later = _CHAINED.split(detail(record))
     exception = record.get("exception")
@@ -189,21 +194,31 @@ def _match(record: Record, kind: Kind) -> tuple[Signature | None, str, dict[str,
     origin = _without_frames(first) if later else whole
     files = " ".join(file for file, _, _ in FRAME.findall(first)[-2:])
     context = f"{origin} {record['logger']} {record['caller']} {files}"
-    hits = []
-    for signature in SIGNATURES:
-        if kind in signature.kinds and (not signature.in_distributed or DISTRIBUTED.search(context)):
-            text = origin if signature.role is Role.SYMPTOM else whole
-            if match := _PATTERNS[signature.name].search(text):
-                hits.append((signature, text, match))
-    # What a launcher or Ctrl-C says beats what the text happens to quote.
-    wrappers = [
-        it for it in hits if it[0].role is Role.OUTSIDE or it[0].name in ("torchrun's table", "failed step")
+    if not (hit := _first_fit(kind, origin, whole, bool(DISTRIBUTED.search(context)))):
+        return EXCEPTION if kind in RAISED else UNKNOWN, record["message"], {}
+    signature, match = hit
+    line = match.string[match.string.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
+    return (
+        signature,
+        line.strip(),
+        {name.rstrip("_"): part for name, part in match.groupdict().items() if part},
+    )
+
+
+@lru_cache(256)
+def _first_fit(
+    kind: Kind, origin: str, whole: str, is_distributed: bool
+) -> tuple[Signature, re.Match[str]] | None:
+    """`origin` is the first exception of a chain. Most ranks of a job have the same text."""
+    hits = [
+        (signature, match)
+        for signature in SIGNATURES
+        if kind in signature.kinds and (is_distributed or not signature.in_distributed)
+        if (match := re.search(signature.pattern, origin if signature.role is Role.SYMPTOM else whole))
     ]
-    if not hits:
-        return EXCEPTION if kind in RAISED else None, record["message"], {}
-    signature, text, match = (wrappers or hits)[0]
-    line = text[text.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
-    return signature, line.strip(), {name.rstrip("_"): it for name, it in match.groupdict().items() if it}
+    # What a launcher or Ctrl-C says beats what the text happens to quote.
+    quoting = [hit for hit in hits if hit[0].role is Role.OUTSIDE or hit[0].quotes_others]
+    return next(iter(quoting or hits), None)
 
 
 def _without_frames(text: str) -> str:
@@ -228,10 +243,10 @@ def is_fatal(clue: Clue) -> bool:
     if clue.kind is Kind.TRACEBACK:
         return _is_fatal_traceback(clue)
     if clue.kind in (Kind.ABORT, Kind.STACK):
-        return clue.signature not in (None, WORKERS_SIGNAL)
-    if clue.kind is Kind.NCCL and clue.signature:
+        return clue.signature is not UNKNOWN and clue.signature is not WORKERS_SIGNAL
+    if clue.kind is Kind.NCCL:
         return clue.signature.ends and clue.work_after < 3
-    if clue.kind in (Kind.C10, Kind.TEXT) and clue.signature:
+    if clue.kind in (Kind.C10, Kind.TEXT) and clue.signature is not UNKNOWN:
         level = level_number(clue.record["level"])
         # torch tries a connection again, and a program may catch Ctrl-C.
         is_last_word = (level >= logging.ERROR or clue.role is Role.OUTSIDE) and clue.work_after < 1
@@ -246,6 +261,8 @@ def _is_fatal_traceback(clue: Clue) -> bool:
     room = 3 if clue.role is Role.SYMPTOM else 1  # a process group does not recover
     is_last = clue.work_after < room and not clue.was_survived
     # Ray puts a worker's pid before its lines, and its driver raises again what really ended a task.
+    if fate == "announced":  # as by a server, whose scheduler logs the exception that ends it
+        return is_last
     if is_known:
         return is_last and fate in ("child", "unknown", "caught")
     return is_last and fate in ("child", "unknown") and clue.record["pid"] is None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Any
 
-from .._logs.record import Record
+from .._lines.record import Record
 
 
 class Strength(IntEnum):

@@ -2,7 +2,7 @@
 
 import re
 
-from .._logs.record import Record, detail
+from .._lines.record import Record, detail
 from .._records.tracebacks import FRAME, HEADER
 from .._waits.frames import Frame
 

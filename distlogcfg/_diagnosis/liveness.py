@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from functools import lru_cache
 
-from .._logs.times import seconds_of
+from .._lines.times import seconds_of
 from .process_log import ProcessLog
 
 RECENT = 600.0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .findings import Finding
 from .run_state import RunState
-from .traits import fold
+from .traits import gist
 from .verdict import Verdict
 
 
@@ -57,7 +57,7 @@ def next_step(verdicts: Sequence[Verdict]) -> NextStep:
 
 def is_alike(one: Finding | None, other: Finding) -> bool:
     """Whether two attempts failed in the same way."""
-    return one is not None and (one.cause, fold(one.message)) == (other.cause, fold(other.message))
+    return one is not None and (one.cause, gist(one.message)) == (other.cause, gist(other.message))
 
 
 def _decide(failure: Finding, state: RunState) -> tuple[bool | None, str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._logs.record import Record
+from .._lines.record import Record
 from .traits import Traits
 
 _MAX_MESSAGES = 20_000

@@ -4,12 +4,14 @@ import logging
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from .._logs.record import Kind, Record, level_number
+from .._lines.record import Kind, Record, level_number
 from .clues import Clue, is_fatal
 from .process_log import ASKED_FOR, INTERRUPTED, ProcessLog
-from .signatures import Role
+from .signatures import UNKNOWN, Role
 
 State = Literal["failed", "followed", "terminated", "exited", "vanished", "running", "unknown"]
+NEVER = "~"
+"""Sorts after every time."""
 IsAlive = Callable[[ProcessLog], bool]
 
 
@@ -27,7 +29,7 @@ class Outcome(NamedTuple):
 
     @property
     def time(self) -> str:
-        return (self.record or {}).get("time") or "~"
+        return (self.record or {}).get("time") or NEVER
 
 
 _STATES: dict[Role | None, State] = {Role.SYMPTOM: "followed", Role.OUTSIDE: "terminated"}
@@ -79,4 +81,6 @@ def _was_terminated(process: ProcessLog) -> bool:
 
 def _last_dump(own: list[Clue]) -> Clue | None:
     """The stacks that it wrote on SIGTERM."""
-    return next((clue for clue in reversed(own) if clue.kind is Kind.STACK and clue.signature is None), None)
+    return next(
+        (clue for clue in reversed(own) if clue.kind is Kind.STACK and clue.signature is UNKNOWN), None
+    )

@@ -1,10 +1,9 @@
 """What is kept of one process's records."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._logs.record import Record, event_of
+from .._lines.record import Record, event_of
 from .activity import Activity
 from .beats import Beats
 from .clues import Clue
@@ -63,7 +62,7 @@ class ProcessLog:
     told: Told | None = None
     has_empty_stack_file: bool = False
     clues: list[Clue] = field(default_factory=list)
-    topics: Counter[Topic] = field(default_factory=Counter)
+    topics: dict[Topic, int] = field(default_factory=dict)
     activity: Activity | None = None
     beats: Beats = field(default_factory=Beats)
     live: object = None
@@ -105,12 +104,21 @@ class ProcessLog:
         asked_at = self.told.asked_at if self.told else ""
         return bool(asked_at) and (self.end is None or asked_at < self.end["time"])
 
+    def heard_at(self, time: str, is_own: bool) -> None:
+        """`is_own` says that its main process spoke."""
+        if time and (not self.first or time < self.first):
+            self.first = time
+        if time > self.last:
+            self.last = time
+        if is_own and time > self.last_own:
+            self.last_own = time
+
     def start_fact(self, key: str) -> Any:
-        return event_of(self.start or {}).get(key)
+        return self.start["distlog"].get(key) if self.start else None
 
     def add_clue(self, clue: Clue) -> None:
         """Of those with one signature about one rank, it keeps the first few and the latest."""
-        alike = self._alike.setdefault((clue.name, clue.kind, clue.rank), [])
+        alike = self._alike.setdefault((id(clue.signature), clue.kind, clue.rank), [])
         alike.append(clue)
         self.clues.append(clue)
         if len(alike) > 3 * _KEPT:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import signal
 from collections.abc import Iterator, Sequence
 
-from .._logs.record import Kind
-from .._logs.times import seconds_of
+from .._lines.record import Kind
+from .._lines.times import seconds_of
 from .._records.endings import how
 from .attempts import Attempt
 from .clues import Clue, is_fatal
@@ -27,7 +27,7 @@ def clues_of(attempt: Attempt) -> list[Clue]:
         clue
         for process in attempt.processes
         for clue in process.clues
-        if not (clue.signature and clue.signature.is_also_recorded and clue.rank in told)
+        if not (clue.signature.is_also_recorded and clue.rank in told)
     ]
     clues = [*sorted(printed, key=lambda clue: clue.position), *_signals(attempt), *_exits(attempt)]
     _note_results_of_signals(attempt, clues)

@@ -1,6 +1,6 @@
 """Works out which process wrote a record. A pid can recur, and a process can learn its rank late."""
 
-from .._logs.record import Record, event_of
+from .._lines.record import Record, event_of
 from .._logs.source import Source
 from .activity import Activity
 from .process_log import ProcessLog

@@ -1,14 +1,15 @@
 """Every failure that `report` knows by its words. To add one, add an entry: a test checks its sample.
 
 The first entry that fits a record wins. A pattern may name the groups `rank`, `host`, `job`, `code`,
-`signal`, `task` and `absent`, which detectors use.
+`signal`, `task` and `absent`, which detectors use. Nothing compares a name: what is special about an entry is
+a field.
 """
 
 import re
 from enum import Enum
 from typing import NamedTuple
 
-from .._logs.record import Kind
+from .._lines.record import Kind
 from .findings import Strength
 
 
@@ -23,7 +24,7 @@ class Role(Enum):
 
 class Signature(NamedTuple):
     name: str
-    role: Role
+    role: Role | None
     cause: str
     """The value of `first_failure.cause`, if this is the best that the log has."""
     kinds: frozenset[Kind]
@@ -45,6 +46,26 @@ class Signature(NamedTuple):
     """It proves a fault in the hardware of the host that wrote it."""
     is_also_recorded: bool = False
     """A launcher prints it of an exit that it also records. The record takes its place."""
+    has_table: bool = False
+    """Its text is torchrun's table, with a row for each rank."""
+    quotes_others: bool = False
+    """It wins over an earlier entry that also fits, since its text may quote that."""
+    ends_one_attempt: bool = False
+    """A launcher says it of each attempt, and may then try again."""
+    is_restart: bool = False
+    """For a start: it is of the same job again."""
+    precedes_all_work: bool = False
+    """It ends a job before that has begun, so any work after it is another run's."""
+    is_outermost: bool = False
+    """It comes from the scheduler or the shell, whose tasks may be ranks or may be launchers."""
+    names_worker: bool = False
+    """For an exit: its own words say which worker died, and are the best that is known."""
+    reports_lost_worker: bool = False
+    """An abort just before it was that worker's, and not the rank's."""
+    may_be_harmless: bool = False
+    """For an abort: if work follows, it was a helper's at its exit."""
+    shows_signal: bool = False
+    """It shows that a signal from outside reached the job."""
     strength: Strength = Strength.ENDED
     """For an ending from outside: how much it explains."""
     sentence: str = "The job was ended from outside."
@@ -117,7 +138,7 @@ SIGNATURES = (
     ),
     Signature(
         "pinned memory", CAUSE, "network", ANYWHERE,
-        r"ibv_(?:reg_\w*mr|create_[cq][qp])\w* failed|NET/OFI Unable to register memory",
+        r"ibv_(?:reg_\w*mr|create_[cq][qp])\w*(?:\(.*\))? failed|NET/OFI Unable to register memory",
         "The network card could not pin memory. Raise `ulimit -l` to unlimited, also in Slurm and the "
         "container.",
         "a01:7:9 [0] ibvwrap.cc:1 NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory",
@@ -149,7 +170,7 @@ SIGNATURES = (
         r"(?:CUDA|HIP|XPU|NPU|MPS backend)(?: error:)? out of memory|Failed to CUDA [cm]alloc"
         r"|Cuda failure \d* ?'out of memory"
         r"|CU(?:BLAS|DNN)_STATUS_ALLOC_FAILED|cudaErrorMemoryAllocation|RESOURCE_EXHAUSTED: Out of"
-        r"|CUDA_ERROR_OUT_OF_MEMORY"
+        r"|CUDA_ERROR_OUT_OF_MEMORY|out of memory in memory space"
         r"|No available memory for the cache blocks|OOM when allocating tensor",
         "Lower the batch size or the sequence length, or use activation checkpointing or sharding.",
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
@@ -198,6 +219,7 @@ SIGNATURES = (
         r"DataLoader worker .* killed by signal: (?:Terminated|Hangup|Interrupt)",
         "Something sent the job a signal. Look at the scheduler's record of it.",
         "RuntimeError: DataLoader worker (pid 7) is killed by signal: Terminated.",
+        shows_signal=True,
     ),
     Signature(
         "worker's crash", CAUSE, "worker-died", ANYWHERE,
@@ -211,6 +233,7 @@ SIGNATURES = (
         r"DataLoader worker \(pid.*(?:killed by signal|exited unexpectedly)|BrokenProcessPool",
         "If it was killed, the host ran out of memory. Otherwise num_workers=0 shows the error.",
         "RuntimeError: DataLoader worker (pid 7) is killed by signal: Killed.",
+        reports_lost_worker=True,
         is_vague=True,
     ),
     Signature(
@@ -224,7 +247,7 @@ SIGNATURES = (
     ),
     Signature(
         "port in use", CAUSE, "rendezvous", RAISED,
-        r"(?i:address already in use)|EADDRINUSE|server socket has failed to listen",
+        r"(?i:address already in use|failed to bind)|EADDRINUSE|server socket has failed to listen",
         "Another job has that port. Choose another, or use torchrun --standalone.",
         "torch.distributed.DistNetworkError: The server socket has failed to listen on any local network "
         "address.",
@@ -257,7 +280,7 @@ SIGNATURES = (
         "from  rank 3 and we will try. Last enqueued NCCL work: 61, last completed NCCL work: 61.",
         ends=True,
     ),
-    Signature(
+    WATCHDOG := Signature(
         "watchdog", SYMPTOM, "collective-timeout", frozenset({Kind.C10, Kind.ABORT}),
         r"take the entire process down|taking the entire process down"
         r"|Some NCCL operations have failed or timed out"
@@ -312,6 +335,7 @@ SIGNATURES = (
         r"terminate called without an active exception",
         "A C++ thread was still running as the process ended. Call destroy_process_group() before it does.",
         "terminate called without an active exception",
+        may_be_harmless=True,
     ),
     Signature(
         "network", CAUSE, "network", ERRORS,
@@ -322,6 +346,13 @@ SIGNATURES = (
         "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.hpp:275, unhandled system error",
         is_vague=True,
         says_little=True,
+    ),
+    Signature(
+        "a transport's error", CAUSE, "network", frozenset({Kind.TEXT, Kind.LOG}),
+        r"\bUCX +(?:ERROR|FATAL)|\bOFI .*failed|\blibfabric.*(?:[Ee]rror|failed)",
+        "MPI's transport failed. Check the network cards of that host, and `ulimit -l`.",
+        "[1772616012.09] [a01:5101:1]   ud_ep.c:278  UCX  ERROR ep 0x1: timeout of 30.00 sec",
+        is_vague=True,
     ),
     Signature(
         "nccl's cuda call", CAUSE, "gpu-error", RAISED,
@@ -367,6 +398,16 @@ SIGNATURES = (
         is_vague=True,
     ),
     Signature(
+        "mpi's abort", CAUSE, "exit", frozenset({Kind.TEXT, Kind.LOG}),
+        r"\*\*\* An error occurred in MPI_|Fatal error in P?MPI_|application called MPI_Abort"
+        r"|^Abort\(\d+\) on node",
+        "The rank asked MPI to end the job. Its lines before that should say why.",
+        "[a01:5101] *** An error occurred in MPI_Bcast",
+        ends=True,
+        is_vague=True,
+        says_little=True,
+    ),
+    Signature(
         "bare abort", CAUSE, "exception", frozenset({Kind.ABORT}),
         r"\Aterminate called after throwing",
         "C++ code raised an exception, and the log lacks its message. Look for a `what():` line.",
@@ -386,6 +427,7 @@ SIGNATURES = (
         r"\*\*\* STEP \S+ ON \S+ (?:FAILED|CANCELLED AT \S+ DUE TO TASK FAILURE)",
         _LOOK_ABOVE,
         "slurmstepd: error: *** STEP 5150.0 ON gpu-a1 FAILED (non-zero exit code or other failure mode) ***",
+        quotes_others=True, is_outermost=True,
     ),
     Signature(
         "time limit", OUTSIDE, "time-limit", LAUNCHER,
@@ -464,6 +506,7 @@ SIGNATURES = (
         r"|WorkerProc initialization failed|Engine process failed to start",
         "Look at that worker's own log. If it has no error, the host may have run out of memory.",
         "ERROR 02-03 12:00:09 [multiproc_executor.py:123] Worker proc VllmWorker-1 died unexpectedly",
+        names_worker=True,
     ),
     Signature(
         "torchrun", EXIT, "exit", LAUNCHER,
@@ -471,16 +514,16 @@ SIGNATURES = (
         _LOOK_ABOVE,
         "E0203 12:00:04.1 700 torch/distributed/elastic/multiprocessing/api.py:986] failed (exitcode: -6) "
         "local_rank: 1",
-        is_also_recorded=True,
+        is_also_recorded=True, ends_one_attempt=True,
     ),
     Signature(
         "torchrun's table", EXIT, "exit", RAISED | LAUNCHER,
         r"ChildFailedError|its table of failed ranks",
         _LOOK_ABOVE,
         "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: ",
-        is_also_recorded=True,
+        is_also_recorded=True, has_table=True, quotes_others=True,
     ),
-    Signature(
+    SPAWNED := Signature(
         "mp.spawn", EXIT, "exit", RAISED,
         r"process (?P<rank>\d+) terminated with (?:signal (?P<signal>\w+)|exit code (?P<code>-?\d+))",
         _LOOK_ABOVE,
@@ -512,6 +555,7 @@ SIGNATURES = (
         r"(?:Exited with exit code (?P<code>\d+)|(?P<signal>[A-Z][\w ]+))",
         _LOOK_ABOVE,
         "srun: error: a02: task 2: Exited with exit code 1",
+        is_outermost=True,
     ),
     Signature(
         "mpirun", EXIT, "exit", LAUNCHER,
@@ -543,6 +587,7 @@ SIGNATURES = (
         r"|Floating point exception|Illegal instruction)",
         _LOOK_ABOVE,
         "/var/spool/slurmd/job7/slurm_script: line 12: 4101 Killed    python fit.py",
+        is_outermost=True,
     ),
     Signature(
         "restart", START, "", LAUNCHER,
@@ -550,6 +595,7 @@ SIGNATURES = (
         "",
         "I0203 12:00:04.1 700 torch/distributed/elastic/agent/server/api.py:9] Worker group FAILED. will "
         "restart worker group",
+        is_restart=True,
     ),
     Signature(
         "start", START, "", LAUNCHER | {Kind.TEXT},
@@ -572,7 +618,7 @@ SIGNATURES = (
         r"|^\S+: line \d+: (?:torchrun|python[\d.]*|deepspeed|accelerate|mpirun): command not found",
         "Correct the command line.",
         "fit.py: error: argument --mode: invalid choice: 'fast'",
-        ends=True,
+        ends=True, precedes_all_work=True,
     ),
 )  # fmt: skip
 
@@ -581,6 +627,8 @@ EXCEPTION = Signature(
     "Start from the last frame of the traceback that is in your code.", "",
 )  # fmt: skip
 """For an error that fits no entry."""
+UNKNOWN = Signature("", None, "", frozenset(), "", "", "", is_vague=True)
+"""For a logged error or a stack dump that says nothing known."""
 RECORDED_EXIT = Signature("recorded exit", EXIT, "exit", LAUNCHER, "", _LOOK_ABOVE, "")
 """For an exit that the process's parent recorded."""
 FATAL_SIGNAL = EXCEPTION._replace(
@@ -594,3 +642,10 @@ WORKERS_SIGNAL = FATAL_SIGNAL._replace(
     cause="worker-died",
     advice="Native code crashed in a DataLoader worker, under the quoted line. Look for a bad sample.",
 )
+
+_PLACES = {id(signature): place for place, signature in enumerate(SIGNATURES)}
+
+
+def vagueness(signature: Signature) -> int:
+    """Its place in the table, where the specific ones come first."""
+    return _PLACES.get(id(signature), len(_PLACES))

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._logs.times import seconds_of
+from .._lines.times import seconds_of
 from .findings import Strength
 from .liveness import RECENT, patience_for, period_of
 from .outcomes import IsAlive, Outcome
@@ -85,7 +85,7 @@ def _ended_with_the_rest(state: RunState) -> list[int]:
 
     A signal can end a rank before it has written its stacks. That does not make it a suspect.
     """
-    outside = [clue.signature for clue in state.with_role(Role.OUTSIDE) if clue.signature]
+    outside = [clue.signature for clue in state.with_role(Role.OUTSIDE)]
     if (
         not state.ranks("vanished")
         or state.ranks("failed", "followed")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
-from .._logs.record import Record, event_of
+from .._lines.record import Record, event_of
 from .process_log import ProcessLog, Told
 
 

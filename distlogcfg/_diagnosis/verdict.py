@@ -5,7 +5,7 @@ import time
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from .._logs.record import Kind, event_of
+from .._lines.record import Kind, event_of
 from .._waits.calls import MAX_WORLD
 from .._waits.durations import from_data
 from .assembly import run_state
@@ -45,9 +45,9 @@ def diagnose(run: RunIndex, unread: Container[int], may_run_elsewhere: bool = Fa
     for attempt in attempts_of(run.processes, run.has_files, is_alive, run.commands):
         state = run_state(attempt, run.has_files, unread, machine)
         highest = max((*state.outcomes, *(it.rank or 0 for it in state.clues)), default=0)
-        if state.world_size is None and run.world_size and run.world_size > highest:
-            state.world_size = run.world_size
-        state.is_filtered = run.is_filtered
+        if state.world_size is None and (run.lines.world_size or 0) > highest:
+            state.world_size = run.lines.world_size
+        state.is_filtered = run.lines.is_filtered
         findings = [] if state.has_stopped_cleanly else detect(state)
         findings = [finding for finding in findings if not _blames_unread(finding, state, unread)]
         verdicts.append(_verdict(state, findings))

@@ -7,12 +7,13 @@ import os
 import re
 from contextlib import suppress
 
-from .._capture.print_levels import level_of
-from .._logs.formats.crashes import Abort, Continued, StackDump, Traceback, open_crash
-from .._logs.formats.native import parse_native_line
-from .._logs.record import Kind, Record, detail, kind_of, level_number
+from .._lines.crashes import Abort, Continued, StackDump, Traceback, open_crash
+from .._lines.record import Kind, Record, detail, kind_of, level_number
+from .._lines.table import NATIVE, parse_line
+from .._records import numbers
 from .._records.content import own_record
 from .._records.file_names import PASS_ON
+from .._records.print_levels import level_of
 from .._records.secrets import masked
 from .._records.text import strip_escapes
 from .._records.values import MAX_TEXT
@@ -25,7 +26,6 @@ _FRAMES = b"frame #", b"Exception raised from"
 _LOOK_AHEAD = 12
 """Lines of any form belong to a C++ error if its frames follow within this many."""
 _MAX_SHAPES = 500
-_NUMBERS = re.compile(r"0x[0-9a-f]+|[1-9][0-9]*")
 
 
 class Lines:
@@ -35,7 +35,7 @@ class Lines:
         self._unfinished, self._before = b"", ""
         self._block: Traceback | Abort | StackDump | Continued | None = None
         self._block_size = 0
-        self._levels: dict[str, int] = {}
+        self._levels: dict[object, int] = {}
         """For lines of no known form, whatever their numbers. Only a zero can change a level."""
 
     @property
@@ -64,7 +64,8 @@ class Lines:
 
     def _take_line(self, data: bytes, precedes_frames: bool) -> None:
         text = strip_escapes(data.decode("utf-8", "backslashreplace")).rstrip("\r")
-        shape = _NUMBERS.sub("1", text)
+        words, figures = numbers.split(text)
+        shape = *words, *map("0".__eq__, figures)
         level = None if self._block else self._levels.get(shape)
         if level is None:
             if self._take_known(_TORCHS_PREFIX.sub("", text), precedes_frames):
@@ -72,14 +73,14 @@ class Lines:
                 return
             level = level_of(text, self._emitter.plan.trouble)
             self._levels = self._levels if len(self._levels) < _MAX_SHAPES else {}
-            self._levels.update({shape: level} if len(shape) < 300 else {})
+            self._levels.update({shape: level} if len(text) < 300 else {})
         self._before = text
         if not self._emitter.emit_call(self._logger, level, text, (), None, _PLACE):
             self._emitter.emit(own_record(self._logger, level, text, _PLACE))
 
     def _take_known(self, line: str, precedes_frames: bool) -> bool:
         """Returns whether the line has a known form, or belongs to the lines before it."""
-        record, block = parse_native_line(line, None), self._block
+        record, block = parse_line(line, None, NATIVE), self._block
         if block and (record is None or kind_of(record) is Kind.FRAME):
             is_inside = precedes_frames and isinstance(block, (Abort, Continued)) and block.add(line)
             if is_inside or block.take(line):

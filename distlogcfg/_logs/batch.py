@@ -1,13 +1,15 @@
 """Records in bulk, and the short cut that makes them from an undamaged piece of a rank's file."""
 
 import re
+from functools import cache
 from itertools import groupby
 from operator import itemgetter
+from types import NoneType
 from typing import Any, NamedTuple
 
+from .._lines.record import TYPES, Record
+from .._lines.times import TIME
 from . import codec
-from .record import TYPES, Record
-from .times import TIME
 
 _SHAPE = ("level", "rank", "local_rank", "world_size", "host", "pid", "role", "worker", "logger", "caller")
 shape_of, _time_of, _message_of = itemgetter(*_SHAPE), itemgetter("time"), itemgetter("message")
@@ -37,7 +39,7 @@ def own_batch(data: bytes) -> Batch | None:
             return _checked(records, lines)
         except KeyError:
             return _checked(_filled(records), None)
-    except (ValueError, KeyError, TypeError):
+    except (*codec.NOT_JSON, KeyError, TypeError):
         return None
 
 
@@ -60,5 +62,10 @@ def _filled(records: list[Record]) -> list[Record]:
 
 
 def _is_sound(shape: tuple[Any, ...]) -> bool:
-    pairs = zip(_SHAPE, shape, strict=True)
-    return all(type(value) is TYPES[key] or (value is None and key != "logger") for key, value in pairs)
+    return _are_right(tuple(map(type, shape)))
+
+
+@cache
+def _are_right(types: tuple[type, ...]) -> bool:
+    pairs = zip(_SHAPE, types, strict=True)
+    return all(own is TYPES[key] or (own is NoneType and key != "logger") for key, own in pairs)

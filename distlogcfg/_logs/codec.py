@@ -1,42 +1,22 @@
-"""Strict JSON, through orjson where it is installed.
+"""Strict JSON. msgspec is several times as fast as the standard library."""
 
-orjson is much faster than the standard library, but it needs a wheel for each Python, and
-a training job must be able to install distlogcfg before there is one.
-"""
-
-import json
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
+_decoder = msgspec.json.Decoder()
+
+NOT_JSON = ValueError, RecursionError
+"""What `loads` raises."""
+loads: Callable[[bytes | str], Any] = _decoder.decode
+dumps: Callable[[Any], bytes] = msgspec.json.Encoder().encode
 
 
-_decode = json.JSONDecoder(parse_constant=_refuse).decode
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
-
-
-def _loads(line: bytes | str) -> Any:
-    text = line if isinstance(line, str) else line.decode()
+def array_as_lines(data: bytes) -> bytes:
+    """A line for each element of a JSON array. Anything else stays as it is."""
     try:
-        data = _decode(text)
-        if "\\u" in text:
-            _dumps(data)  # refuses a lone surrogate
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
-    return data
-
-
-def _dumps(data: Any) -> bytes:
-    return _encode(data).encode()
-
-
-loads: Callable[[bytes | str], Any]
-"""Raises `ValueError`."""
-dumps: Callable[[Any], bytes]
-"""Raises `TypeError` or `ValueError`."""
-try:
-    from orjson import dumps, loads
-except ImportError:
-    loads, dumps = _loads, _dumps
+        elements = msgspec.json.decode(data, type=list[msgspec.Raw])
+    except NOT_JSON:
+        return data
+    return b"".join(msgspec.json.format(element, indent=-1) + b"\n" for element in elements)

@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from .._profile.selectors import format_ranks
 from .._records.file_names import OLDER
@@ -39,7 +39,7 @@ class Inputs:
                     count = f"{others} other run{'s' * (others > 1)}"
                     self.choices.append(f"Read {run}. {path} holds {count}; name one to read it.")
                 if run != path or not _logs_in(run):
-                    self._parents[path] = _subfolders(path) if run != path else set()
+                    self._parents[path] = subfolders(path) if run != path else set()
                 if not self._add(_logs_in(run)) and not may_be_empty and not _logs_in(run):
                     raise ValueError(f"{path} holds no log files, and no run folder that does")
             elif path == STDIN or os.path.exists(path):
@@ -49,10 +49,13 @@ class Inputs:
                     f"{path} does not exist; name a run folder or its id, log files, or - for standard input"
                 )
 
+    def __iter__(self) -> Iterator[Source]:
+        return iter(self.sources)
+
     def rescan(self) -> list[Source]:
         """The files that have appeared since the last look, a newer run's among them."""
         for parent, known in self._parents.items():
-            self.folders += (new := _subfolders(parent) - known)
+            self.folders += (new := subfolders(parent) - known)
             known |= new
         return self._add(path for folder in self.folders for path in _logs_in(folder))
 
@@ -79,29 +82,48 @@ class Inputs:
         ]
         added = [Source(path) for path in unseen]
         self._seen.update(new)
-        self._join_parts(added)
-        self.sources += added
-        return added
-
-    def _join_parts(self, sources: list[Source]) -> None:
-        """Lets the parts of a file that `file.max_size` bounded read as one."""
-        older = {
-            source.path.removesuffix(OLDER): source
-            for source in sources
-            if source.path.endswith(f".jsonl{OLDER}")
-        }
-        for source in sources:
-            if source.path in older:
-                source.skip_copy_of_start()
-        if ranks := [source.hints["rank"] or 0 for source in older.values() if source.copy_of_start()]:
+        if ranks := _join_parts(added):
             self.choices.append(
                 f"Older records of rank {format_ranks(ranks)} were dropped, under file.max_size."
             )
+        self.sources += added
+        return added
 
 
 def run_folders(folder: str) -> list[str]:
     """The folder itself if ranks wrote to it, and otherwise the runs in it."""
     return [folder] if _record_files(folder) else _runs_in(folder)
+
+
+def run_sources(folder: str) -> list[Source]:
+    """The telling lines of a run folder's files. Empty if it is no run folder."""
+    try:
+        paths = _logs_in(folder)
+    except PermissionError:
+        return []
+    if not any(".jsonl" in os.path.basename(path) for path in paths):
+        return []
+    sources = list(map(Source, paths))
+    _join_parts(sources)
+    ranks = [source.hints["rank"] or 0 for source in sources if source.is_rank_file]
+    ends = min(ranks, default=0), max(ranks, default=0)
+    for source in sources:
+        # The loss, which may have turned NaN, comes from the first rank or from the last.
+        source.keep_telling_lines(wants_last_lines=source.hints.get("rank") in ends)
+    return sources
+
+
+def _join_parts(sources: list[Source]) -> list[int]:
+    """Lets the parts of a file that `file.max_size` bounded read as one. Returns the ranks that lost some."""
+    older = {
+        source.path.removesuffix(OLDER): source
+        for source in sources
+        if source.path.endswith(f".jsonl{OLDER}")
+    }
+    for source in sources if older else ():
+        if source.path in older:
+            source.skip_copy_of_start()
+    return [source.hints["rank"] or 0 for source in older.values() if source.copy_of_start()]
 
 
 def _logs_in(folder: str) -> list[str]:
@@ -154,7 +176,7 @@ def _torchrun_logs(folder: str) -> list[Source]:
     ]
 
 
-def _subfolders(folder: str) -> set[str]:
+def subfolders(folder: str) -> set[str]:
     with os.scandir(folder) as entries:
         return {it.path for it in entries if it.is_dir()}
 
@@ -168,7 +190,7 @@ def _record_files(folder: str) -> list[str]:
 
 def _runs_in(folder: str) -> list[str]:
     """The one that was written last comes first."""
-    runs = {path: _record_files(path) for path in _subfolders(folder)}
+    runs = {path: _record_files(path) for path in subfolders(folder)}
     written = {path: max(map(_written_at, files)) for path, files in runs.items() if files}
     return sorted(written, key=lambda path: (written[path], path), reverse=True)
 

@@ -1,8 +1,8 @@
 """Drops the second copy of a record that is both in its rank's file and on the console."""
 
+from .._lines.record import Record, event_of
 from .codec import loads
 from .merge import Entry
-from .record import Record, event_of
 from .source import Source
 
 
@@ -32,6 +32,10 @@ class Copies:
             return True
         if event_of(record).get("event") == "last_words":
             del record["distlog"]
+        if event_of(record).get("event") == "start":  # the file's copy says more
+            record = next(
+                (seen for seen in self._seen if {**seen, "distlog": 0} == {**record, "distlog": 0}), record
+            )
         if record in self._seen:
             return False
         self._seen.append(record)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
+from types import NoneType
 
+from .._lines.record import Record
 from .._waits.calls import MAX_WORLD
-from .record import Record
 
 LONGEST_LINE = 16_000_000
+LARGEST_ARRAY = 64_000_000
 LARGEST_DUMP = 32_000_000
 """In bytes. A flight recorder's dump of 2,000 entries with stacks has about two million."""
 
@@ -31,9 +34,14 @@ def check_events(records: Iterable[Record]) -> None:
     """Moves each fact of the wrong type to `extra_KEY`, as `normalise` does with a record's own fields."""
     for record in records:
         if isinstance(event := record.get("distlog"), dict):
-            for key in event.keys() & _EVENT_TYPES.keys():
-                if event[key] is not None and type(event[key]) not in _EVENT_TYPES[key]:
-                    event[f"extra_{key}"] = event.pop(key)
+            for key in _wrong_keys(tuple(event), tuple(map(type, event.values()))):
+                event[f"extra_{key}"] = event.pop(key)
+
+
+@lru_cache(1024)
+def _wrong_keys(keys: tuple[str, ...], types: tuple[type, ...]) -> list[str]:
+    pairs = zip(keys, types, strict=True)
+    return [key for key, own in pairs if own is not NoneType and own not in _EVENT_TYPES.get(key, [own])]
 
 
 def check_world(rank: int | None, world_size: int | None, path: str) -> None:

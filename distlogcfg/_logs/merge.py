@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from itertools import compress
 from operator import itemgetter
 
+from .._lines.record import Record
 from .._records.values import Cleaner
 from . import codec
 from .read import Parser
-from .record import Record
 
 Entry = tuple[str, bytes]
 """A record's sort key, and the record as a line of JSON."""
@@ -22,8 +22,8 @@ _key = itemgetter(0)
 
 def to_line(record: Record) -> bytes:
     try:
-        return bytes(memoryview(codec.dumps(record)))  # a copy, since orjson's result holds on to 8 KB
-    except (TypeError, ValueError):  # an integer beyond 64 bits, or very deep nesting
+        return codec.dumps(record)
+    except (TypeError, ValueError, RecursionError):  # a lone surrogate, or very deep nesting
         return json.dumps(Cleaner().fields(record)).encode()
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from .times import parse_time
+from .._lines.times import parse_time
 
 _PREFIX = re.compile(
     "|".join(
@@ -25,7 +25,8 @@ _PREFIX = re.compile(
     )
 )
 _STARTS_A_LINE = re.compile(
-    r"""\[rank\d+\]:|\[default\d+\]:|\{"(?:time|@timestamp)":|Traceback \(most|\[?20\d\d-\d\d-\d\d[ T]\d"""
+    r"""\[rank\d+\]:|\[default\d+\]:|\{"(?:time|@timestamp)":|Traceback \(most|slurmstepd"""
+    r"""|\[?20\d\d-\d\d-\d\d[ T]\d"""
     r"""|\[?[IWEF]\d{3,4} \d\d:"""
     r"|\[?(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b|\S+:\d+:\d+ \[\d+\] .*NCCL"
 )
@@ -77,6 +78,7 @@ class Prefixes:
         if not self._has_labels:
             labels = _LABEL.findall(text[:20_000])
             lines = text[:20_000].strip().count("\n") + 1
+            lines -= text[:20_000].count("\nsrun: ")  # its own have none
             self._has_labels = len(labels) > max(0.8 * lines, len(set(labels)))
 
     def split(self, line: str) -> tuple[Prefix, str]:

@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 
 from .._levels import nearest
+from .._lines.record import TYPES, Record, level_number
+from .._lines.times import parse_duration, parse_time, stamp
 from .._profile.selectors import Selector
 from .merge import Keep
-from .record import TYPES, Record, level_number
-from .times import parse_duration, parse_time, stamp
 
 
 def moment(text: str) -> str:

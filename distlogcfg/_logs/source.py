@@ -3,18 +3,21 @@
 import bz2
 import codecs
 import gzip
+import io
 import json
 import lzma
 import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from .._lines.times import stamp
 from .._records.file_names import CONTINUED, OLDER, SPOOL, filed_of
-from .limits import LARGEST_DUMP, LONGEST_LINE, PastLimit
+from .codec import array_as_lines
+from .ends import telling_lines
+from .limits import LARGEST_ARRAY, LARGEST_DUMP, LONGEST_LINE, PastLimit
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -65,9 +68,11 @@ class Source:
         self._raw.offset = filed_of(path) if self.is_spool else 0
         self._unpacked: Any = None
         self._decoder: codecs.IncrementalDecoder | None = None
-        self._array: Iterator[bytes] | None = None
+        self._array: io.BytesIO | None = None
         self._is_begun = False
         self._unfinished = b""
+        self._given: list[bytes] | None = None
+        """What is left to read, if lines of the file have been chosen in its place."""
 
     @property
     def offset(self) -> int:
@@ -75,7 +80,7 @@ class Source:
 
     @property
     def has_gap(self) -> bool:
-        return self._raw.gap != (0, 0)
+        return self._raw.gap != (0, 0) or self._given is not None
 
     @property
     def is_stream(self) -> bool:
@@ -92,6 +97,40 @@ class Source:
         """Whether it is a plain file, and `read` has given all that it has."""
         is_plain = not (self.is_stream or self._unpacked or self._array)
         return is_plain and not (self._unfinished or self._raw.ahead) and self.offset >= self.size()
+
+    def written_at(self) -> str | None:
+        try:
+            return stamp(os.path.getmtime(self.path))
+        except OSError:
+            return None
+
+    def last_bytes(self, size: int) -> "Source | None":
+        """The same file from the first line within so many bytes of its end.
+
+        None if it must be read whole.
+        """
+        start = self.size() - size
+        if start <= self.offset or not (
+            self.is_rank_file and self.path.endswith((".jsonl", f".jsonl{OLDER}"))
+        ):
+            return None
+        late = Source(self.path)
+        with open(self.path, "rb") as file:
+            file.seek(start)
+            late._raw.offset = start + len(file.readline())
+        return late
+
+    def keep_telling_lines(self, wants_last_lines: bool) -> None:
+        """Leaves only what says how a rank ended, which is all that a list of runs needs."""
+        lines = (
+            telling_lines(self.path, wants_last_lines)
+            if self.is_rank_file and self.path.endswith(".jsonl") and not self.offset
+            else None
+        )
+        if lines:
+            self._given = [lines]
+        else:
+            self.skip_middle()
 
     def copy_of_start(self) -> int:
         """The length of its first line, if that is a copy of an earlier part's start record; otherwise 0."""
@@ -118,8 +157,10 @@ class Source:
 
         With `to_the_end`, a last line that lacks its newline counts as whole.
         """
+        if self._given is not None:
+            return self._given.pop() if self._given else b""
         pieces, held = [self._unfinished], len(self._unfinished)
-        while data := next(self._array, b"") if self._array else self._utf8(size):
+        while data := self._array.read(size) if self._array else self._utf8(size):
             end = 0 if self.is_dump else data.rfind(b"\n") + 1
             if not (end or self.is_dump):
                 data = _HOLE.sub(b"\0", data)
@@ -149,8 +190,8 @@ class Source:
             data = self._bytes(size)
         data = text.encode("utf-8", "backslashreplace") if self._decoder and data else data
         if is_first and _JSON_ARRAY.match(data):
-            self._array = self._elements(data, size)
-            return next(self._array, b"")
+            self._array = io.BytesIO(self._rest_as_lines(data, size))
+            return self._array.read(size)
         return data
 
     def _bytes(self, size: int) -> bytes:
@@ -170,24 +211,16 @@ class Source:
             self.damage = f"the rest cannot be read ({getattr(error, 'strerror', None) or error})"
         return b""
 
-    def _elements(self, data: bytes, size: int) -> Iterator[bytes]:
-        """A JSON array, as a line for each element. What does not parse stays as it is."""
-        decode, pending = json.JSONDecoder().raw_decode, data.lstrip()[1:]
-        while pending:
-            text, at, lines = pending.decode("utf-8", "surrogateescape"), 0, []
-            try:
-                while True:
-                    element, at = decode(text, re.compile(r"[\s,]*").match(text, at).end())  # type: ignore[union-attr]
-                    lines.append(json.dumps(element, separators=(",", ":")) + "\n")
-            except (ValueError, RecursionError):
-                rest = text[at:].encode("utf-8", "surrogateescape")
-            if lines:
-                yield "".join(lines).encode()
-            self._check_size(len(rest))
-            more = self._utf8(max(size, len(rest)))
-            if not more and rest.strip() != b"]":
-                yield rest
-            pending = more and rest + more
+    def _rest_as_lines(self, start: bytes, size: int) -> bytes:
+        """For a JSON array, which is read whole."""
+        pieces, held = [start], len(start)
+        while data := self._utf8(size):
+            pieces.append(data)
+            if (held := held + len(data)) > LARGEST_ARRAY:
+                raise PastLimit(
+                    f"{self.path} is a JSON array of more than {LARGEST_ARRAY // 10**6} MB, the limit"
+                )
+        return array_as_lines(b"".join(pieces))
 
 
 def _copy_of_start(path: str) -> int:

@@ -123,5 +123,7 @@ def _handler_faults(handler: dict[str, Any], config: dict[str, Any]) -> Iterator
     if is_queue and "handlers" in handler and sys.version_info < (3, 12):
         yield ["handlers"], "is a QueueHandler with `handlers`, which needs Python 3.12 or later", True
     filename = str(handler.get("filename", "{rank}"))
-    if "{rank}" not in filename and "{pid}" not in filename and rotates(handler):
-        yield ["filename"], f"rotates {filename!r}, which all ranks share; put {{rank}} in its name", False
+    may_truncate = truncates(handler) and not kind_of(handler).startswith("logging.")  # we empty theirs once
+    if "{rank}" not in filename and "{pid}" not in filename and (rotates(handler) or may_truncate):
+        verb = "rotates" if rotates(handler) else "may truncate"
+        yield ["filename"], f"{verb} {filename!r}, which all ranks share; put {{rank}} in its name", False

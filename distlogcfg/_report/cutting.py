@@ -9,5 +9,5 @@ def cut(text: object, limit: int) -> str:
 
 def shorten(line: str, limit: int) -> str:
     """Cuts the middle. The end often identifies the fault: an exit code, or the path of a bad sample."""
-    tail = limit // 4
+    tail = limit * 2 // 5 if "/" in line[-limit // 3 :] else limit // 4
     return line if len(line) <= limit else f"{line[: limit - tail - 5]} ... {line[-tail:]}"

@@ -15,8 +15,8 @@ from .._diagnosis.process_log import Topic
 from .._diagnosis.run_state import RunState
 from .._diagnosis.signatures import Role
 from .._diagnosis.verdict import Verdict
-from .._logs.record import detail, event_of, level_number
-from .._logs.times import seconds_of
+from .._lines.record import detail, event_of, level_number
+from .._lines.times import seconds_of
 from .._profile.selectors import format_ranks
 from .._waits.frames import place
 from .cutting import shorten
@@ -25,7 +25,7 @@ from .summary import main_sentence, remarks, silent_for
 
 Report = dict[str, Any]
 
-_MOST_EVIDENCE, _LONGEST_EVIDENCE = 6, 600
+_MOST_EVIDENCE, _LONGEST_EVIDENCE = 7, 600
 _STATES = {
     "failed": "failed",
     "followed": "lost a peer or timed out",
@@ -195,7 +195,7 @@ def _problems(attempt: Attempt, run: RunIndex) -> list[Report]:
         {
             "level": topic[0],
             "logger": topic[1],
-            "message": run.examples.get(topic, topic[2]),
+            "message": run.lines.examples.get(topic, topic[2]),
             "count": counts[topic],
             "ranks": format_ranks(ranks[topic]),
         }

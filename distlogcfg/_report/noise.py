@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._diagnosis.index import RunIndex
 from .._diagnosis.noise_counts import Noise
+from .._records.numbers import NUMBER
 
 _BY_SOURCE = ("nccl", "progress")
 """Their lines vary, and have one remedy."""
@@ -15,8 +16,8 @@ _NATIVE = {
     "c10": "TORCH_CPP_LOG_LEVEL=ERROR, or in a profile  env: {TORCH_CPP_LOG_LEVEL: ERROR}",
     "gloo": "printed by native code; filter the console, or read the ranks' files",
 }
-_PIECES = re.compile(r"(0x[0-9a-f]+|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)|(\s\s+|[^\S ])|(.)")
-_LONE_NUMBERS = re.compile(r"(?<![\w.-])(?:0x[0-9a-f]+|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?![\w-])")
+_PIECES = re.compile(rf"({NUMBER})|(\s\s+|[^\S ])|(.)")
+_LONE_NUMBERS = re.compile(rf"(?<![\w.-])(?:{NUMBER})(?![\w-])")
 """The digits in a name, such as `resnet50` or `gpu-12`, stay."""
 _UNNAMED = ("text", "stdout", "stderr", "unknown", "root", "__main__")
 
@@ -24,7 +25,7 @@ _UNNAMED = ("text", "stdout", "stderr", "unknown", "root", "__main__")
 def noise(run: RunIndex, profile: str | None, has_failed: bool) -> list[dict[str, Any]]:
     """Errors are never noise."""
     rows: dict[object, Noise] = {}
-    for at, it in enumerate(run.noise.commonest_first()):
+    for at, it in enumerate(run.lines.noise.commonest_first()):
         key = it.logger if it.logger in _BY_SOURCE and not it.warns else at
         rows[key] = replace(rows[key], count=rows[key].count + it.count) if key in rows else it
     advisor = _Advisor(frozenset((profile or "").split(",")) - {""}, run.has_files, has_failed)

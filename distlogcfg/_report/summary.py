@@ -8,7 +8,7 @@ from .._diagnosis.next_step import is_alike
 from .._diagnosis.non_finite import earliest
 from .._diagnosis.run_state import RunState
 from .._diagnosis.verdict import Verdict
-from .._logs.times import duration, seconds_of
+from .._lines.times import duration, seconds_of
 from .._profile.selectors import format_ranks
 from .cutting import cut
 

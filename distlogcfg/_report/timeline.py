@@ -12,8 +12,8 @@ from html import escape
 from .._diagnosis.activity import Activity
 from .._diagnosis.signatures import Role
 from .._diagnosis.verdict import Verdict
-from .._logs.record import level_number
-from .._logs.times import seconds_of
+from .._lines.record import level_number
+from .._lines.times import seconds_of
 from .._records.text import escape_controls
 
 _COLUMNS, _WIDTH, _LEFT, _TOP = 450, 900, 96, 12

@@ -11,7 +11,7 @@ from statistics import median
 
 from .._diagnosis.beats import Beat
 from .._diagnosis.verdict import Verdict
-from .._logs.times import seconds_of
+from .._lines.times import seconds_of
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 96, 12, 820, 150
 _MOST_LINES, _SLOTS = 8, 60

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 from collections.abc import Callable
 from logging import LogRecord
 from time import time
@@ -12,6 +11,7 @@ from time import time
 from .._records.content import content_of, is_vital, own_record, stamped
 from .._records.fast_path import Text, fast_content
 from .._records.formatter import fields_text
+from .._records.numbers import fold
 from .._records.values import safe_text
 from .claims import Claims
 from .repeat_table import MemoryTable
@@ -19,7 +19,6 @@ from .repeat_table import MemoryTable
 SHOWN_COPIES = 5
 """How often a line below WARNING appears in one window, and how many warnings that differ only in numbers."""
 _REMEMBERED = 1024
-_NUMBERS = re.compile(r"0x[0-9a-f]+|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
 class _Line:
@@ -115,7 +114,7 @@ class Repeats:
         line.until = claim.until
         if not claim.is_granted:
             return None
-        if "#" in alike[3]:
+        if alike[3] != content[2] + content[3]:  # it has numbers
             similar = self._warning(alike, now)
             held, similar.held = claim.held + similar.held, 0
             claim = self.claims.on_host(similar.key or b"", window, now, SHOWN_COPIES, held)
@@ -173,7 +172,7 @@ def _is_for_job(logger: str, level: int) -> bool:
 
 
 def _alike(content: tuple[str, int, str, str], path: str, line: int) -> tuple[str, str, int, str]:
-    return content[0], path, line, _NUMBERS.sub("#", content[2] + content[3])
+    return content[0], path, line, fold(content[2] + content[3])
 
 
 def _content_as_text(record: LogRecord) -> tuple[str, str]:

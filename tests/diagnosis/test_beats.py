@@ -158,7 +158,17 @@ def test_runs_lists_the_newest_first_and_goes_on_past_a_broken_one(tmp_path, cap
     write_run(tmp_path / "broken", {0: ["\0\1\2\3" * 50]})
     assert main(["runs", str(tmp_path), "--json"]) == 0
     rows = list(map(strict, capsys.readouterr().out.splitlines()))
-    assert list(rows[0]) == ["run", "status", "world_size", "started", "duration", "summary"]
+    assert list(rows[0]) == [
+        "run",
+        "status",
+        "world_size",
+        "started",
+        "duration",
+        "summary",
+        "cause",
+        "suspect_host",
+        "user",
+    ]
     found = [(it["run"], it["status"], it["duration"]) for it in rows]
     assert found == [("new", "finished", 2), ("long", "failed", 9), ("broken", "unreadable", None)]
     assert main(["runs", str(tmp_path)]) == 0 and "KeyError" in capsys.readouterr().out

@@ -10,14 +10,13 @@ from runs import event, line, write_run
 
 from distlogcfg._diagnosis.clues import clues_in
 from distlogcfg._diagnosis.signatures import SIGNATURES
+from distlogcfg._diagnosis.vocabulary import CAUSES
+from distlogcfg._lines.table import FORMATS, parse_line
 from distlogcfg._logs.read import Parser
 from distlogcfg._logs.source import Source
 
 FOLDER = ROOT / "tests/data/consoles"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
-CAUSES = """gpu-oom host-oom gpu-error hardware network collective-timeout collective-mismatch rendezvous
-    worker-died disk exception time-limit preempted cancelled node-failure interrupted signal exit stuck
-    vanished never-started"""
 
 
 @pytest.fixture
@@ -54,7 +53,13 @@ def test_each_signature_is_the_first_to_fit_its_sample(tmp_path, signature):
     while batch := parser.read(10_000):
         records += batch.records
     assert [clue.name for record in records for clue in clues_in(record)] == [signature.name]
-    assert not signature.cause or (signature.cause in CAUSES.split() and signature.advice.endswith("."))
+    assert not signature.cause or (signature.cause in CAUSES and signature.advice.endswith("."))
+
+
+@pytest.mark.parametrize("entry", FORMATS, ids=lambda entry: entry.sample[:20])
+def test_each_line_format_is_the_first_to_read_its_sample(entry):
+    record = parse_line(entry.sample, None)
+    assert record["logger"] == entry.logger and record == parse_line(entry.sample, None, [entry])
 
 
 def test_the_first_line_of_a_time_limit_blames_no_rank(report_on):

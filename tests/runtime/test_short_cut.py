@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import distlogcfg
-from distlogcfg._capture.print_levels import PrintLevels, level_of
+from distlogcfg._records.print_levels import PrintLevels, level_of
 from distlogcfg._sinks.emit import Emitter
 
 log = logging.getLogger("short.cut")

@@ -22,6 +22,8 @@ def test_a_file_holds_a_start_record_every_level_from_info_and_an_exit_record(jo
     start, *said, end = job.files()["rank00003"]
     assert [record["message"] for record in said] == ["routine", "printed"]
     assert end["distlog"] == {"event": "exit"}
+    origin = [start["distlog"].pop(key) for key in ("command", "cwd", "job_id", "user")]
+    assert origin[0].endswith("job.py") and origin[1:3] == [str(job.folder), None]
     assert start["distlog"] == {
         "event": "start",
         "format": 1,

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from ..._logs.record import Record, event_of
-from ..._logs.times import duration, seconds_of
+from ..._lines.record import Record, event_of
+from ..._lines.times import duration, seconds_of
 from ..._profile.selectors import format_ranks
 from ..._records.endings import how
 from ..._waits.calls import MAX_WORLD

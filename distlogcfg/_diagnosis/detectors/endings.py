@@ -1,10 +1,8 @@
 """What schedulers and launchers say about how the job and its ranks ended."""
 
-import logging
 from collections.abc import Iterator
+from itertools import takewhile
 
-from ..._capture.print_levels import level_of
-from ..._logs.record import level_number
 from ..._profile.selectors import format_ranks
 from ..._records.endings import how
 from ..clues import Clue
@@ -12,12 +10,16 @@ from ..findings import Finding, Strength, who
 from ..process_log import ASKED_FOR
 from ..run_state import RunState
 from ..signatures import RECORDED_EXIT, SIGNATURES, Role
+from ..traits import is_work
 
-_TROUBLE = ("error", "failed", "fatal", "cannot", "not found", "no such file", "nan", "invalid", "unable to")
 _KILLED = "The kernel sends SIGKILL when memory is short, and so may a scheduler. Look at dmesg or sacct."
 _CRASHED = "Native code crashed. DISTLOG_PROFILE=cluster or PYTHONFAULTHANDLER=1 shows the Python stack."
+_HUNG = (
+    "It had shown no work for a long while before that, so look for a hang. DISTLOG_PROFILE=live finds one."
+)
 _BY_SIGNAL = {-9: _KILLED, **dict.fromkeys((-4, -6, -7, -8, -11), _CRASHED)}
-_WORKER = "ray or vllm worker"
+_LONG_SILENCE = 1800
+"""Seconds without work after which a job that reached its time limit may have hung."""
 
 
 def from_outside(state: RunState) -> Iterator[Finding]:
@@ -32,30 +34,55 @@ def from_outside(state: RunState) -> Iterator[Finding]:
             job=f"job {clue.found['job']}" if "job" in clue.found else "the job",
             signal=how(clue.code or -15),
         )
+        is_too_late = _came_too_late(state, clue)
+        may_have_hung = signature.cause == "time-limit" and (
+            is_too_late or clue.worked_on_for < -_LONG_SILENCE
+        )
         yield Finding(
-            strength=Strength.ENDED if _came_too_late(state, clue) else signature.strength,
+            strength=Strength.ENDED if is_too_late else signature.strength,
             cause=signature.cause,
             summary=sentence
             + (f" It was rank {ranks[0]}." if ranks else " No rank is at fault." * (not is_memory)),
             message=clue.line,
-            advice=signature.advice,
+            advice=_HUNG if may_have_hung else signature.advice,
             ranks=ranks,
-            evidence=[it.line for it in alike[:2]],
+            evidence=[*(other.line for other in alike[:2]), *_what_ranks_said(state)],
             host=next((it.found["host"] for it in alike if "host" in it.found), None),
             time=clue.time,
             kind="ended",
         )
 
 
+def _what_ranks_said(state: RunState) -> list[str]:
+    """The first exception, if the ending explains it."""
+    return [f"a rank said: {clue.record['message']}" for clue in state.with_role(Role.CAUSE)[:1]]
+
+
 def _is_a_launchers_doing(state: RunState, clue: Clue) -> bool:
     """srun cancels the step, and launchers signal their ranks, once one process has failed."""
-    is_vague = clue.signature is not None and clue.signature.strength is Strength.ENDED
-    return is_vague and any(it.precedes(clue) for it in state.own_exits)
+    if clue.signature.strength is not Strength.ENDED:
+        return False
+    return any(own.precedes(clue) for own in state.own_exits) or _is_an_abort(state, clue)
+
+
+def _is_an_abort(state: RunState, clue: Clue) -> bool:
+    """Whether a rank had its own step cancelled, as MPI_Abort does. That follows its error at once, leaves
+    the batch job alone, and kills the tasks without the SIGTERM that scancel would send first."""
+    cancellations = [other for other in state.with_role(Role.OUTSIDE) if other.cause == "cancelled"]
+    is_of_step = clue.cause == "cancelled" and not any("*** JOB" in other.line for other in cancellations)
+    was_killed = any(clue.precedes(own) and own.code == -9 for own in state.with_role(Role.EXIT))
+    return is_of_step and was_killed and bool(clue.errors_before and _just_erred(clue))
+
+
+def _just_erred(clue: Clue) -> bool:
+    """Whether no line of work lies between its last unusual error and the line itself."""
+    since = takewhile(lambda record: record is not clue.errors_before[-1], reversed(clue.lines_before))
+    return not any(is_work(record["message"]) for record in since)
 
 
 def _came_too_late(state: RunState, clue: Clue) -> bool:
     """A time limit or a preemption explains nothing if the job had hung by then."""
-    if clue.signature is None or clue.signature.strength is not Strength.TIME_IS_UP:
+    if clue.signature.strength is not Strength.TIME_IS_UP:
         return False
     has_waited = any(it.position < clue.position for it in state.with_role(Role.SYMPTOM))
     return has_waited or bool(state.snapshots()) or state.had_fallen_silent()
@@ -73,32 +100,47 @@ def _telling_exits(state: RunState) -> list[Clue]:
     that waited are passed over."""
     own = state.own_exits
     if any(it.rank is not None for it in state.with_role(Role.EXIT)):
-        own = [it for it in own if it.rank is not None or it.name == _WORKER]
-    return sorted(own, key=lambda it: it.code is None and it.name != _WORKER)
+        own = [it for it in own if it.rank is not None or it.signature.names_worker]
+    return sorted(own, key=lambda it: it.code is None and not it.signature.names_worker)
 
 
 def launchers_word(state: RunState) -> Iterator[Finding]:
     own, exits = _telling_exits(state), state.with_role(Role.EXIT)
     clue = next(iter(own or exits), None)
-    if clue is None or clue.signature is None:
+    if clue is None:
         return
     code, strength = clue.code, _strength_of(state, clue, clue in own)
     ranks = list(dict.fromkeys(it.rank for it in own if it.rank is not None and it.code == code))
     if strength is Strength.KILLED and state.has_files and set(ranks) & set(state.ranks("vanished")):
         return  # its own file says more, and that finding quotes the launcher
-    said, is_trouble = _line_before(clue, ranks)
+    error = _first_error(clue, ranks)
     message = f"ended with {how(code)}, says the launcher" if code else f"ended: {clue.line}"
-    message += f", after: {said}" if is_trouble and code != -9 and clue.name != _WORKER else ""
+    # SIGKILL comes from outside, unless the rank had the step cancelled itself.
+    is_killed = code == -9 and not any(_is_an_abort(state, other) for other in state.with_role(Role.OUTSIDE))
+    if error and not (is_killed or clue.signature.names_worker):
+        message += f", after: {error.rstrip('.')} (a guess)"
+    said = (
+        f"a guess, the first unusual error: {error}"
+        if error
+        else _last_line(clue, ranks)
+        if (code or 0) > 0
+        else ""
+    )
+    alike = [
+        other.line for other in exits if clue.signature.names_worker and other.signature is clue.signature
+    ]
     is_alike = state.are_most(ranks)
     yield Finding(
         strength=strength,
         cause="signal" if code and code < 0 else clue.cause,
         summary=f"{f'Ranks {format_ranks(ranks)} all' if is_alike else who(ranks)} {message.rstrip('.')}.",
         message=message,
-        advice=_BY_SIGNAL.get(code or 0, clue.signature.advice),
+        advice=_BY_SIGNAL.get(code or 0, clue.signature.advice)
+        if is_killed or code != -9
+        else clue.signature.advice,
         ranks=ranks,
         is_alike=is_alike,
-        evidence=[said, clue.line, *[it.line for it in exits if it.name == clue.name == _WORKER][:3]],
+        evidence=[said, clue.line, *alike[:3]],
         host=clue.found.get("host"),
         time=clue.time,
         kind="exited",
@@ -157,15 +199,14 @@ def _strength_of(state: RunState, clue: Clue, is_own: bool) -> Strength:
     return Strength.EXITED_ALONE if is_own and is_alone and not state.has_files else Strength.EXIT_CODE
 
 
-def _line_before(clue: Clue, ranks: list[int]) -> tuple[str, bool]:
-    """The program's nearest line that speaks of trouble, or else its last; and which of the two it is."""
-    records = [it for it in reversed(clue.before) if it["rank"] is None or not ranks or it["rank"] in ranks]
-    for record in records:
-        if record["level"]:
-            is_trouble = level_number(record["level"]) >= logging.ERROR
-        else:
-            least = logging.ERROR if "warn" in record["message"].lower() else logging.WARNING
-            is_trouble = level_of(record["message"], _TROUBLE) >= least
-        if is_trouble:
-            return record["message"].strip(), True
-    return records[0]["message"].strip() if records else "", False
+def _first_error(clue: Clue, ranks: list[int]) -> str:
+    """The earliest unusual error of those ranks before a launcher's line."""
+    errors = [record for record in clue.errors_before if record["rank"] in (None, *ranks) or not ranks]
+    return next((str(record["message"]).strip() for record in errors), "")
+
+
+def _last_line(clue: Clue, ranks: list[int]) -> str:
+    lines = (
+        record for record in reversed(clue.lines_before) if record["rank"] in (None, *ranks) or not ranks
+    )
+    return next((f"its last line: {record['message'].strip()}" for record in lines), "")

@@ -1,16 +1,22 @@
 """Processes that failed by a fault of their own."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import filterfalse
 
-from ..._logs.formats.crashes import CUT_OFF
-from ..._logs.record import Kind, event_of
+from ..._lines.crashes import CUT_OFF
+from ..._lines.record import Kind, event_of
 from ..clues import Clue, is_fatal
-from ..explain import NEAR, explain, most_specific
+from ..explain import explain, most_specific
 from ..findings import Finding, Strength
+from ..input_log import NEAR
 from ..run_state import RunState
 from ..signatures import EXCEPTION, Role
+
+_BUGS = re.compile(
+    r"\b(?:Key|Index|Type|Value|Name|Attribute|Import|ModuleNotFound|Syntax|ZeroDivision)Error$"
+)
 
 
 def _fatal_causes(state: RunState) -> list[Clue]:
@@ -33,18 +39,32 @@ def own_faults(state: RunState) -> Iterator[Finding]:
         return
     suspects = list(dict.fromkeys(it.rank for it in clues if it.rank is not None))
     best = most_specific(state, clues[0])
-    is_vague = best.cause in ("worker-died", "network") and bool(best.signature and best.signature.is_vague)
-    strength = Strength.VAGUE_FAULT if is_vague else Strength.OWN_FAULT
+    is_vague = best.cause in ("worker-died", "network") and best.signature.is_vague
+    strength = (
+        Strength.VAGUE_FAULT
+        if is_vague or (_was_any_killed(state) and _may_only_miss_another(best))
+        else Strength.OWN_FAULT
+    )
     finding = explain(state, clues[0], suspects or _author(state), strength)
-    if (
-        not (state.ranks("failed") or state.with_role(Role.EXIT))
-        and event_of(clues[0].record).get("fate") == "unknown"
-    ):
+    if not (state.ranks("failed") or state.with_role(Role.EXIT)) and event_of(clues[0].record).get(
+        "fate"
+    ) in ("unknown", "announced"):
         finding = replace(
             finding,
             summary=f"{finding.summary} It may have been caught: nothing here says how the job ended.",
         )
     yield finding
+
+
+def _was_any_killed(state: RunState) -> bool:
+    return any(clue.signature.strength is Strength.LOST_RESOURCE for clue in state.with_role(Role.OUTSIDE))
+
+
+def _may_only_miss_another(clue: Clue) -> bool:
+    """Whether a kill that the scheduler reports would explain it. Libraries have words of their own for a
+    child or a peer that is gone, so this goes by the type: none of them raises one of Python's errors for a
+    bug."""
+    return clue.signature is EXCEPTION and not _BUGS.search(clue.record["message"].partition(": ")[0])
 
 
 def _is_cut_off(clue: Clue) -> bool:
@@ -61,7 +81,7 @@ def _all_ended_well(state: RunState) -> bool:
 def _author(state: RunState) -> list[int]:
     """Who wrote a traceback with no rank on it. If some only lost a peer, it was the first to exit. If all
     but one waited, it was that one."""
-    ranks = list(dict.fromkeys(it.rank for it in state.own_exits if it.rank is not None))
+    ranks = list(dict.fromkeys(it.rank for it in state.own_exits if it.rank is not None and it.code != -9))
     if any(it.rank is None for it in state.with_role(Role.SYMPTOM)):
         ranks = ranks[:1]
     waiting, size = state.waiting(), state.world_size or 0
@@ -103,7 +123,7 @@ def helper_faults(state: RunState) -> Iterator[Finding]:
         if not (is_fatal(it) or it.is_result) and counts(it)
     ]
     is_sent = ending is not None and ending.role is Role.OUTSIDE and not state.with_role(Role.SYMPTOM)
-    is_sent |= ending is not None and ending.name == "worker terminated"
+    is_sent |= ending is not None and ending.signature.shows_signal
     clues = [it for it in clues if not is_sent or it.kind is Kind.CRASH]
     if clues:
         ranks = list(dict.fromkeys(it.rank for it in clues if it.rank is not None))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..._logs.record import Kind, Record
-from ..._logs.times import duration, seconds_of
+from ..._lines.record import Kind, Record
+from ..._lines.times import duration, seconds_of
 from ..clues import exception_lines
 from ..explain import most_specific
 from ..findings import Finding, Strength
@@ -125,7 +125,7 @@ def symptoms(state: RunState) -> Iterator[Finding]:
         cause=best.cause,
         summary=f"{_WHAT.get(best.cause, 'A process was ended')}: {best.line[:200].rstrip('.')}. {UNDECIDED}",
         message=best.line,
-        advice=best.signature.advice if best.signature else "",
+        advice=best.signature.advice,
         evidence=[best.line, best.record["message"], first.line, *exception_lines(first.record)[-1:]],
         record=first.record,
         time=best.time or first.time,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from ..._waits.calls import Call, Group, encode_members
 from ..clues import Clue
 from ..run_state import RunState
-from ..signatures import Role
+from ..signatures import WATCHDOG, Role, vagueness
 from .facts import Facts
 
 _WORK = re.compile(
@@ -30,8 +30,8 @@ def timeouts(state: RunState) -> list[Clue]:
     """The one with most to say comes first."""
     followed = (state.outcomes[rank].clue for rank in state.ranks("followed"))
     clues = dict.fromkeys([*state.with_role(Role.SYMPTOM), *filter(None, followed)])
-    found = [it for it in clues if it.signature and it.signature.cause == "collective-timeout"]
-    return sorted(found, key=lambda it: (it.name != "watchdog timeout", it.name != "dump signal"))
+    found = [it for it in clues if it.cause == "collective-timeout"]
+    return sorted(found, key=lambda clue: min(vagueness(clue.signature), vagueness(WATCHDOG)))
 
 
 def facts_in_lines(state: RunState) -> dict[int, Facts]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..._logs.times import duration
+from ..._lines.times import duration
 from ..._profile.selectors import format_ranks
 from ..._waits.calls import START, Call, last_collectives
 from ..._waits.frames import Frame, is_at_exit, own_frame, place, waits_for_worker

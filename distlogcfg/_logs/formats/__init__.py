@@ -1,1 +1,1 @@
-"""The text formats that surround our records on a console."""
+"""Inputs that are not lines of text: collectors' layouts of our records, and flight recorder dumps."""

@@ -5,10 +5,10 @@ import json
 import pickle
 from typing import Any
 
+from ..._lines.record import Kind, Record, make_record
 from ..._waits.calls import Call, to_data
 from ..._waits.durations import durations_in
 from ..._waits.recorder import calls_in, groups_in, leaves_out_messages
-from ..record import Kind, Record, make_record
 
 
 class _PlainData(pickle.Unpickler):

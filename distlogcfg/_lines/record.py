@@ -27,6 +27,17 @@ TYPES: dict[str, type] = {
 }
 """All but `logger` and `message` may also be None."""
 
+LEVEL_OF_LETTER = {
+    "V": "DEBUG",
+    "D": "DEBUG",
+    "I": "INFO",
+    "W": "WARNING",
+    "E": "ERROR",
+    "C": "CRITICAL",
+    "F": "CRITICAL",
+}
+"""As glog, torch and NeMo shorten them."""
+
 _WHOLE = re.compile(r"([0-9]{1,18})(?:\.0)?")
 
 

@@ -7,7 +7,7 @@ import logging
 import re
 
 from .._levels import parse_level
-from .._records.tracebacks import HEADER
+from .tracebacks import HEADER
 
 _HEAD = 200
 """A level is stated near the start of its line."""

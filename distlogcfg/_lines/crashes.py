@@ -2,7 +2,7 @@
 
 import re
 
-from ..._records.tracebacks import (
+from .._records.tracebacks import (
     CHAINED,
     EXCEPTION_LINE,
     FRAME,
@@ -11,7 +11,7 @@ from ..._records.tracebacks import (
     is_last_line,
     summary_of,
 )
-from ..record import Kind, Record, make_record
+from .record import Kind, Record, make_record
 
 CUT_OFF = "a traceback that is cut off before its exception"
 _MAX_LINES = 5000
@@ -38,7 +38,12 @@ _BOX = "│╭╰"
 class Traceback:
     """It may lack its first lines, and several processes may write theirs into each other."""
 
-    def __init__(self, line: str, is_torchs_hook: bool, introduction: str | None) -> None:
+    def __init__(self, line: str, is_torchs_hook: bool, before: str, is_mid_line: bool = False) -> None:
+        """`before` is what its writer said last. A traceback that `is_mid_line` continues that line."""
+        introduction = next(
+            (name for name, pattern in _INTRODUCTIONS.items() if pattern.search(before)), None
+        )
+        self._is_mid_line = is_mid_line or line.partition(HEADER)[0].endswith(": ")
         self._lines: list[str] = []
         self._is_marked = is_torchs_hook
         self._fate = introduction or ("uncaught" if is_torchs_hook else None)
@@ -118,8 +123,17 @@ class Traceback:
         if exception["type"] is None:
             exception["message"] = CUT_OFF
         record = make_record("traceback", "ERROR", summary_of(exception), Kind.TRACEBACK, exception=exception)
-        record["distlog"] = {**record["distlog"], "fate": self._fate or _fate_of(text)}
+        fate = self._fate or _fate_of(text)
+        is_announced = fate == "caught" and self._is_mid_line
+        record["distlog"] = {**record["distlog"], "fate": "announced" if is_announced else fate}
         return record
+
+
+def _append(lines: list[str], line: str) -> bool:
+    """Returns whether there was room for it."""
+    if has_room := len(lines) < _MAX_LINES:
+        lines.append(line)
+    return has_room
 
 
 def _goes_on(lines: list[str], line: str) -> bool:
@@ -165,8 +179,7 @@ class Abort:
         """For a line that is known to belong here."""
         if not self._what and ("what():" in line or (self._lines and "what():" in self._lines[-1])):
             self._what = line.rpartition("what():")[2].strip()
-        self._lines += [line] * (has_room := len(self._lines) < _MAX_LINES)
-        return has_room
+        return _append(self._lines, line)
 
     def record(self) -> Record:
         return make_record(
@@ -185,8 +198,7 @@ class Continued:
         return _goes_on(self._lines or [""], line) and self.add(line)
 
     def add(self, line: str) -> bool:
-        self._lines += [line] * (has_room := len(self._lines) < _MAX_LINES)
-        return has_room
+        return _append(self._lines, line)
 
     def record(self) -> Record:
         return {**self._record, "stack": "\n".join(self._lines) or None}
@@ -231,8 +243,5 @@ def open_crash(line: str, is_torchs_hook: bool, before: str) -> Traceback | Abor
     match = _OPENS.match(line)
     what = match.lastgroup if match else "traceback" if HEADER in line and "\\n" not in line else None
     if what == "traceback":
-        introduction = next(
-            (name for name, pattern in _INTRODUCTIONS.items() if pattern.search(before)), None
-        )
-        return Traceback(line, is_torchs_hook, introduction)
+        return Traceback(line, is_torchs_hook, before)
     return Abort(line) if what == "abort" else StackDump(line) if what else None

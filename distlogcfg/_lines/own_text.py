@@ -2,9 +2,9 @@
 
 import re
 
-from ..._records.text import LOGS
-from ..._records.tracebacks import HEADER, exception_from_text
-from ..record import Record, make_record
+from .._records.text import LOGS
+from .._records.tracebacks import HEADER, exception_from_text
+from .record import Record, make_record
 
 _HEAD = re.compile(
     r"\d\d:\d\d:\d\d\.\d{3} (?P<level>\S+(?: \d+)?) +\[(?:launcher|rank (?P<rank>\d{1,9}|\?)"

@@ -2,18 +2,9 @@
 
 import re
 
-from ..record import Kind, Record, make_record
-from ..times import parse_time, with_year
+from .record import LEVEL_OF_LETTER, Kind, Record, make_record
+from .times import parse_time, with_year
 
-_LETTERS = {
-    "V": "DEBUG",
-    "D": "DEBUG",
-    "I": "INFO",
-    "W": "WARNING",
-    "E": "ERROR",
-    "C": "CRITICAL",
-    "F": "CRITICAL",
-}
 _NCCL_LEVELS = {
     "WARN": "WARNING",
     "ATTN": "WARNING",
@@ -23,38 +14,23 @@ _NCCL_LEVELS = {
     "TRACE": "DEBUG",
 }
 _CLOCK = r"(?P<month>\d{1,2})(?P<day>\d\d) (?P<clock>\d\d:\d\d:\d\d(?:\.\d+)?)"
-_NCCL = re.compile(
+NCCL = re.compile(
     r"(?:\[(?P<time>[^\]]{1,60})\] ?)?(?P<host>[\w.-]{1,255}):(?P<pid>\d{1,10})(?::\d+)? "
     r"(?:\[(?P<device>-?\d{1,10})\] )?(?:[\d.]+ )?(?:(?P<caller>\S{1,200}:\d+) (?:\(\S+\) )?)?"
     r"NCCL (?P<kind>INFO|WARN|ATTN|DIAG|CALL|TRACE) ?(?P<text>.*)"
 )
-_C10 = re.compile(rf"\[(?P<letter>[IWEF])(?:{_CLOCK})? (?P<caller>[^\s\]]+:\d+)\] ?(?P<text>.*)")
-_GLOG = re.compile(
+C10 = re.compile(rf"\[(?P<letter>[IWEF])(?:{_CLOCK})? (?P<caller>[^\s\]]+:\d+)\] ?(?P<text>.*)")
+GLOG = re.compile(
     rf"(?P<letter>[VDIWECF]){_CLOCK} +(?P<pid>\d{{1,18}}) (?P<caller>[^\s\]]+:\d+)\] ?"
     r"(?P<text>(?:\[[\d/_]+\] )?(?:\[__(?P<artifact>\w+)\])?.*)"
 )
 _DEFAULT_GROUPS_RANK = re.compile(r"\[(?:PG (?:ID )?0 [^\]]*)?Rank (\d{1,9})\]")
-_FRAME = re.compile(
-    r"frame #\d+: |Exception raised from |<omitting python frames>|\[[\w.-]+:\d+\] \[ ?\d+\] "
+FRAME = (
+    r"(?P<text>(?:frame #\d+: |Exception raised from |<omitting python frames>|\[[\w.-]+:\d+\] \[ ?\d+\] ).*)"
 )
 
 
-def parse_native_line(line: str, near: str | None) -> Record | None:
-    if "NCCL " in line:
-        if match := _NCCL.match(line):
-            return _nccl(match)
-        if line.startswith("NCCL WARN "):
-            return make_record("nccl", "WARNING", line.removeprefix("NCCL WARN "), Kind.NCCL)
-        if line.startswith("NCCL version "):
-            return make_record("nccl", "INFO", line.strip(), Kind.NCCL)
-    if match := _C10.match(line) or _GLOG.match(line):
-        return _glog(match, near)
-    if line.startswith("[Gloo] "):
-        return make_record("gloo", "INFO", line.strip(), Kind.C10)
-    return make_record("text", None, line, Kind.FRAME) if _FRAME.match(line) else None
-
-
-def _nccl(match: re.Match[str]) -> Record:
+def read_nccl(match: re.Match[str], near: str | None) -> Record:
     """The number in brackets is a CUDA device, and says nothing of the rank."""
     record = make_record(
         "nccl", _NCCL_LEVELS[match["kind"]], match["text"], Kind.NCCL, caller=match["caller"]
@@ -67,7 +43,7 @@ def _nccl(match: re.Match[str]) -> Record:
     return {**record, "device": int(match["device"])} if match["device"] else record
 
 
-def _glog(match: re.Match[str], near: str | None) -> Record:
+def read_glog(match: re.Match[str], near: str | None) -> Record:
     found = match.groupdict()
     is_native = ".py:" not in match["caller"]
     # The fraction on a c10 line comes from another clock than its seconds.
@@ -81,5 +57,5 @@ def _glog(match: re.Match[str], near: str | None) -> Record:
         fields["_group_rank"] = int(rank[1])
     name = "c10" if is_native else f"torch.__{found['artifact']}" if found.get("artifact") else "torch"
     return make_record(
-        name, _LETTERS[match["letter"]], match["text"], Kind.C10 if is_native else None, **fields
+        name, LEVEL_OF_LETTER[match["letter"]], match["text"], Kind.C10 if is_native else None, **fields
     )

@@ -1,0 +1,52 @@
+"""`runs` on generated folders of runs with 64 ranks, a fifth of which failed; and the time of a verdict."""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from distlogcfg._parent import verdict
+
+from .generate import generate
+from .measure import Rows, run
+
+RANKS, RECORDS_OF_A_RANK = 64, 300
+
+
+def _finished(failed: Path, folder: Path) -> Path:
+    """The same run, with an exit record in the place of each crash."""
+    folder.mkdir()
+    for path in failed.iterdir():
+        *lines, last = path.read_text().splitlines(keepends=True)
+        record = {key: value for key, value in json.loads(last).items() if key != "exception"}
+        record.update(level="INFO", message="interpreter shutting down", distlog={"event": "exit"})
+        (folder / path.name).write_text("".join([*lines, json.dumps(record, separators=(",", ":")), "\n"]))
+    return folder
+
+
+def rows() -> Rows:
+    yield "Case", "Seconds"
+    with tempfile.TemporaryDirectory() as parent:
+        failed = generate(Path(parent, "failed"), RANKS, RANKS * RECORDS_OF_A_RANK)
+        finished, logs = _finished(failed, Path(parent, "finished")), Path(parent, "logs")
+        for number in range(1, 1001):
+            (logs / str(number)).mkdir(parents=True)
+            for path in (finished if number % 5 else failed).iterdir():
+                os.link(path, logs / str(number) / path.name)
+            if number in (250, 1000):
+                listing = run(sys.executable, "-m", "distlogcfg", "runs", logs)
+                assert listing.stdout.count(" failed ") >= number // 5
+                yield f"`runs`, {number:,} runs of {RANKS} ranks", f"{listing.seconds:.1f}"
+        for folder, ranks in (
+            (failed, RANKS),
+            (generate(Path(parent, "large"), 1024, 1024 * RECORDS_OF_A_RANK), 1024),
+        ):
+            started = time.monotonic()
+            record = verdict.ask(str(folder), started + 60, is_whole_job=True)
+            assert record and "failed first" in record.getMessage()
+            yield (
+                f"The verdict on {ranks:,} ranks of {RECORDS_OF_A_RANK} records",
+                f"{time.monotonic() - started:.1f}",
+            )

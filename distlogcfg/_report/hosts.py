@@ -1,0 +1,85 @@
+"""Counts, over many runs, how often each host was the suspect or the slow one."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .._diagnosis.verdict import Verdict
+
+_THE_PROGRAMS = ("exception", "collective-mismatch", "gpu-oom", "exit", "interrupted")
+"""The causes that would have been the same on any other host."""
+
+
+class Involvement(NamedTuple):
+    """The hosts of one run, over all its attempts."""
+
+    hosts: frozenset[str]
+    suspects: dict[str, str]
+    """Each with the cause."""
+    slow: frozenset[str]
+
+
+@dataclass
+class _Tally:
+    runs: int = 0
+    causes: Counter[str] = field(default_factory=Counter)
+    slow: int = 0
+
+
+def involvement(verdicts: Iterable[Verdict]) -> Involvement:
+    hosts, suspects, slow = set(), {}, set()
+    for verdict in verdicts:
+        ranks = verdict.state.attempt.ranks
+        hosts |= {process.host for process in ranks.values()}
+        slow |= {ranks[rank].host for rank in verdict.pace.slow_ranks if rank in ranks}
+        if verdict.failure:
+            suspects.update(dict.fromkeys(suspect_hosts(verdict), verdict.failure.cause))
+    return Involvement(frozenset(filter(None, {*hosts, *suspects})), suspects, frozenset(filter(None, slow)))
+
+
+def suspect_hosts(verdict: Verdict) -> list[str]:
+    """Those against which a failure counts: none for a bug, or if ranks on several hosts failed alike."""
+    failure, ranks = verdict.failure, verdict.state.attempt.ranks
+    if failure is None or failure.is_bug or failure.cause in _THE_PROGRAMS:
+        return []
+    hosts = dict.fromkeys(filter(None, (ranks[rank].host for rank in failure.ranks if rank in ranks)))
+    if failure.is_alike and (len(hosts) > 1 or failure.cause != "hardware"):
+        return []
+    return list(hosts) or ([failure.host] if failure.host and failure.cause == "node-failure" else [])
+
+
+def by_host(runs: Iterable[Involvement]) -> list[dict[str, Any]]:
+    """A row for each host. Those that stand out come first."""
+    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    runs = list(runs)
+    for run in runs:
+        for host in run.hosts:
+            tallies[host].runs += 1
+        for host, cause in run.suspects.items():
+            tallies[host].causes[cause] += 1
+        for host in run.slow:
+            tallies[host].slow += 1
+    named = {host: tally.causes.total() + tally.slow for host, tally in tallies.items()}
+    usual = sum(named.values()) / max(sum(tally.runs for tally in tallies.values()), 1)
+    order = sorted(
+        tallies, key=lambda host: (-_surprise(named[host], usual * tallies[host].runs), -named[host], host)
+    )
+    return [
+        {
+            "host": host,
+            "runs": tallies[host].runs,
+            "suspect": tallies[host].causes.total(),
+            "slow": tallies[host].slow,
+            "causes": dict(tallies[host].causes.most_common()),
+        }
+        for host in order
+    ]
+
+
+def _surprise(count: int, expected: float) -> float:
+    """How badly chance explains a count: Poisson's log-likelihood ratio. It is 0 up to the expected count."""
+    return count * math.log(count / expected) - (count - expected) if count > expected else 0
