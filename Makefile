@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: demo test-quick test test-all test-newest lint bench parsed tools
+.PHONY: demo test-quick test test-all test-newest lint bench tools
 
 demo: .venv/.dev
 	$(BIN)/python examples/demo.py
@@ -33,10 +33,6 @@ lint: .venv/.dev
 
 bench: .venv/.all tools
 	$(BIN)/python -m benchmarks $(ONLY)
-
-# After a change to configs/*.yaml.
-parsed: .venv/.dev
-	$(BIN)/python -c "from distlogcfg._profile.built_in import generate; print(generate())" > distlogcfg/_profile/built_in.json
 
 tools:
 	bash tests/full/install-tools.sh

@@ -24,8 +24,8 @@ def unless_from_signal(*kinds: type[Exception]) -> Kinds:
         code, variables = entry.tb_frame.f_code, entry.tb_frame.f_locals
         arguments = [variables.get(name) for name in code.co_varnames[: code.co_argcount + 1]]
         arguments += arguments[-1] if arguments and type(arguments[-1]) is tuple else ()
-        if any(it is interrupted for it in arguments) or any(
-            _runs(it, code) for it in range(1, _signal.NSIG)
+        if any(argument is interrupted for argument in arguments) or any(
+            _runs(number, code) for number in range(1, _signal.NSIG)
         ):
             return ()
     return kinds
@@ -51,4 +51,6 @@ def is_in_handler(frame: FrameType | None, up_to: str) -> bool:
 def _runs(number: int, code: object) -> bool:
     handler = _signal.getsignal(number)
     handler = getattr(handler, "func", handler)  # a partial
-    return callable(handler) and code in (getattr(it, "__code__", None) for it in (handler, handler.__call__))
+    return callable(handler) and code in (
+        getattr(function, "__code__", None) for function in (handler, handler.__call__)
+    )

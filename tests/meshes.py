@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from distlogcfg._diagnosis.hangs.facts import Facts
 from distlogcfg._waits.calls import Group, encode_members
-from distlogcfg._waits.recorder import calls_counted, calls_in
+from distlogcfg._waits.entries import calls_counted, calls_in
 
 
 class Step(NamedTuple):

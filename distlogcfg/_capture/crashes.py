@@ -100,7 +100,9 @@ class Crashes:
                 # If the target itself called sys.exit, its frame follows ours, `run` and `_wrap`.
                 calls = (frame for frame, _ in traceback.walk_tb(leaving.__traceback__))
                 *_, last = (
-                    it for it in calls if not str(it.f_globals.get("__name__")).startswith("distlogcfg.")
+                    call
+                    for call in calls
+                    if not str(call.f_globals.get("__name__")).startswith("distlogcfg.")
                 )
                 cause = leaving.__context__
                 if is_rank and isinstance(cause, Exception) and last.f_code.co_name == "_wrap":
@@ -202,14 +204,19 @@ class Crashes:
                 self._before_failure(f"{kind} at {record.pathname}:{record.lineno}")
             if not on_console:
                 self._emitter.file(record)
-            consoles = [it.sink.outage for it in self._emitter.outputs.all if it.is_console]
-            return on_console and self._emitter.emit(record) and not all(it.dropped for it in consoles)
+            consoles = [output.sink.outage for output in self._emitter.outputs.all if output.is_console]
+            return (
+                on_console and self._emitter.emit(record) and not all(outage.dropped for outage in consoles)
+            )
         except Exception:
             return False
 
 
 def _record(logger: str, level: int, words: str, error: Any, frames: Any, **event: str) -> logging.LogRecord:
-    places = [("distlogcfg", 0), *((it.f_code.co_filename, line) for it, line in traceback.walk_tb(frames))]
+    places = [
+        ("distlogcfg", 0),
+        *((frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(frames)),
+    ]
     summary = f"{type(error).__name__}: {safe_text(error)}".partition("\n")[0].removesuffix(": ")
     message, raised = words.replace("{}", summary, 1), (type(error), error, frames)
     return own_record(logger, level, message, places[-1], None, raised, **event)

@@ -46,7 +46,7 @@ class _Answers(NamedTuple):
     """They are enabled without a profile."""
 
 
-class Levels:
+class LevelGate:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self.has_torch_logs = False

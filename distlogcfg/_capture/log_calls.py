@@ -14,7 +14,7 @@ from .._signals import unless_from_signal
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console, observed_by, observer
 from . import foreign
-from .levels import Levels
+from .levels import LevelGate
 from .libraries import package_of_file
 from .lines import Line, holds_all, version_of
 from .observation import Observation, observation_of
@@ -30,7 +30,7 @@ Call = tuple[str, int, str, int, Any, Any, Any, str]
 
 
 class LogCalls:
-    def __init__(self, emitter: Emitter, levels: Levels) -> None:
+    def __init__(self, emitter: Emitter, levels: LevelGate) -> None:
         self.emitter, self.levels = emitter, levels
         self._implicit_handlers: list[Handler] = []
 

@@ -20,7 +20,7 @@ from .._sinks.emit import Emitter
 from .._sinks.job_console import Tap, job_console, observed_by, observer
 from .._sinks.outputs import stream_of
 from . import foreign, queues, wrappers
-from .levels import Levels
+from .levels import LevelGate
 from .lines import Line, Version, holds_record, message_text, says_all_of, version_of, with_message
 from .program_handlers import (
     handlers_of,
@@ -39,7 +39,7 @@ from .turn import Turn
 WITHHELD = "[not shown: the program's own handler may mask this error, and did not write it]"
 
 
-def observation_of(record: LogRecord, emitter: Emitter, levels: Levels) -> Observation:
+def observation_of(record: LogRecord, emitter: Emitter, levels: LevelGate) -> Observation:
     """The one under way, if a handler is passing its record or a copy on. Otherwise a new one."""
     outer = observer.get()
     if type(outer) is Observation and outer.is_open and outer.identity is queues.identity_of(record):
@@ -50,7 +50,7 @@ def observation_of(record: LogRecord, emitter: Emitter, levels: Levels) -> Obser
 
 
 class Observation:
-    def __init__(self, record: LogRecord, emitter: Emitter, levels: Levels) -> None:
+    def __init__(self, record: LogRecord, emitter: Emitter, levels: LevelGate) -> None:
         self._emitter, self._levels = emitter, levels
         self.identity, self.is_open, self.is_offering = queues.identity_of(record), True, False
         self._ticket = queues.take_ticket(record, self.identity)

@@ -15,7 +15,7 @@ from .._records.content import WRITTEN, own_record
 from .._records.values import safe_text
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
-from .levels import Levels
+from .levels import LevelGate
 from .lines import Line, version_of, with_message
 from .stock import module_of
 from .wrappers import is_stderr_wrapped, text_written_by
@@ -25,7 +25,7 @@ _STOCK = ("warnings", "_py_warnings")
 
 def show(
     emitter: Emitter,
-    levels: Levels,
+    levels: LevelGate,
     original: Callable[..., None],
     message: Any,
     category: type[Warning],

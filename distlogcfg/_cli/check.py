@@ -123,6 +123,6 @@ def _unknown_arguments(factory: Any, handler: dict[str, Any]) -> Iterator[tuple[
         parameters = signature(factory).parameters
     except (TypeError, ValueError):
         return
-    if all(it.kind != it.VAR_KEYWORD for it in parameters.values()):
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
         known = [*parameters, *_DICTCONFIG_KEYS]
         yield from ((key, suggest(key, known)) for key in handler if key not in known)

@@ -123,7 +123,9 @@ def _is_safe_to_try(plan: Plan | None) -> bool:
     """A profile's own handlers might truncate a file or call a server, and the trial reads the console."""
     if plan is None or not plan.has_console or plan.dictconfig or plan.mute:
         return False
-    return all(it.value <= logging.WARNING for it in (*plan.console.values(), plan.settings[("workers",)]))
+    return all(
+        setting.value <= logging.WARNING for setting in (*plan.console.values(), plan.settings[("workers",)])
+    )
 
 
 def _unknown_to_nccl(decided: Mapping[str, Variable], users: Mapping[str, str]) -> Iterator[Finding]:

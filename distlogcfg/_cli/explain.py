@@ -42,7 +42,8 @@ def explain(arguments: argparse.Namespace) -> int:
     groups = [{"ranks": ranks, **_facts(plan, arguments.logger)} for ranks, plan in plans.items()]
     if not arguments.json:
         for index, facts in enumerate(groups):
-            screen.say("\n" * bool(index) + f"{profile.name}: {_title(facts)}", "bold")
+            gap = "\n" if index else ""
+            screen.say(f"{gap}{profile.name}: {_title(facts)}", "bold")
             screen.table(("what", "value", "decided by"), _rows(facts))
     elif is_grouped:
         screen.print_json({"profile": profile.name, "world_size": arguments.world_size, "groups": groups})
@@ -55,7 +56,7 @@ def explain(arguments: argparse.Namespace) -> int:
 def _treatments(profile: Profile, arguments: argparse.Namespace) -> dict[str, Plan]:
     """Ranks between two ends of the profile's ranges are treated alike, so one stands for them all."""
     size, per_node = arguments.world_size, arguments.ranks_per_node
-    ends = {end for it in selectors(profile) for low, high in it.spans for end in (low, high + 1)}
+    ends = {end for selector in selectors(profile) for low, high in selector.spans for end in (low, high + 1)}
     ends = {0, 1, size - 1, size, *(end for end in ends if end < size)}
     spans: dict[str, list[tuple[int, int]]] = defaultdict(list)
     plans: dict[str, Plan] = {}
@@ -64,7 +65,9 @@ def _treatments(profile: Profile, arguments: argparse.Namespace) -> dict[str, Pl
             plan = plan_of(profile, chosen_process(arguments, rank))
             key = repr((plan.is_lead, plan.settings))
             plans.setdefault(key, plan)
-            spans[key] += [(it, it) for it in range(rank, stop, per_node)] if per_node else [(low, stop - 1)]
+            spans[key] += (
+                [(other, other) for other in range(rank, stop, per_node)] if per_node else [(low, stop - 1)]
+            )
     return {format_spans(merge_spans(spans[key])): plan for key, plan in plans.items()}
 
 
@@ -77,7 +80,10 @@ def _level(setting: Setting) -> Facts:
 
 
 def _levels(table: Table) -> Facts:
-    return {"level": _level(table[""]), "loggers": {name: _level(it) for name, it in table.items() if name}}
+    return {
+        "level": _level(table[""]),
+        "loggers": {name: _level(setting) for name, setting in table.items() if name},
+    }
 
 
 def _facts(plan: Plan, logger: str | None) -> Facts:
@@ -93,13 +99,13 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
         "lead": _fact(settings[("lead",)], str(plan.lead)),
         "console": {
             "enabled": _fact(settings[("console",)], settings[("console",)].value),
-            **{key: _fact(it) for key, it in section(settings, "console")},
+            **{key: _fact(setting) for key, setting in section(settings, "console")},
             **_levels(plan.console),
         },
         "file": plan.run_dir
         and {
             "path": _fact(settings[("file", "dir")], f"{plan.run_dir}/{file_stem(plan.who)}.jsonl"),
-            **{key: _fact(it) for key, it in section(settings, "file") if key in Parts._fields},
+            **{key: _fact(setting) for key, setting in section(settings, "file") if key in Parts._fields},
             **_levels(plan.file),
         },
         "libraries": _level(settings[("libraries",)]),
@@ -108,7 +114,7 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
         "collapse": _fact(settings[("collapse",)])
         if plan.has_console
         else _fact(settings[("console",)], 0.0),
-        "mute": [_fact(it, pattern) for pattern, it in section(settings, "mute")],
+        "mute": [_fact(setting, pattern) for pattern, setting in section(settings, "mute")],
         "redact": {
             "enabled": _fact(settings[("redact",)]),
             "patterns": [_fact(settings["redact", pattern], pattern) for pattern in plan.redact or ()],
@@ -119,9 +125,13 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
         },
         "trouble": list(plan.trouble),
         "live": _fact(settings[("live",)], plan.live._asdict() if plan.live else False),
-        "env": {name: _variable(name, it, users.get(name)) for name, it in environment(plan, users).items()},
+        "env": {
+            name: _variable(name, variable, users.get(name))
+            for name, variable in environment(plan, users).items()
+        },
         "fields": {
-            name: _fact(_first(plan, "fields", name), it) for name, it in tree(settings, "fields").items()
+            name: _fact(_first(plan, "fields", name), field)
+            for name, field in tree(settings, "fields").items()
         },
         "handlers": _handlers(plan, logger or ""),
     }
@@ -150,7 +160,7 @@ def _handlers(plan: Plan, logger: str) -> Facts:
     config, found = render(plan, "machine"), {}
     for name in plan.dictconfig.get("handlers", ()):
         if handler := config["handlers"].get(name):
-            behind = any(name in inner_handlers(it) for it in config["handlers"].values())
+            behind = any(name in inner_handlers(entry) for entry in config["handlers"].values())
             table = config["filters"].get(f"distlog_levels_{name}", {"levels": {"": 0 if behind else OFF}})[
                 "levels"
             ]
@@ -167,13 +177,13 @@ def _handlers(plan: Plan, logger: str) -> Facts:
 
 
 def _first(plan: Plan, *prefix: str) -> Setting:
-    return next(it for path, it in plan.settings.items() if path[: len(prefix)] == prefix)
+    return next(setting for path, setting in plan.settings.items() if path[: len(prefix)] == prefix)
 
 
 def _logger(plan: Plan, name: str) -> Facts:
     entry = nearest(plan.console, name)
     decided = plan.console[entry]
-    path = next((path for path, it in plan.settings.items() if it is decided), ())
+    path = next((path for path, setting in plan.settings.items() if setting is decided), ())
     why = {
         "level": "`level` holds, as no entry of `loggers` or `noisy` is stricter for it",
         "loggers": f"`loggers` names {''.join(path[1:]) or 'root'!r}",
@@ -206,7 +216,9 @@ def _whose(variable: Facts) -> str:
     if variable["action"] == "default":
         return "the profile's default, as the user has none"
     users = variable.get("users_value")
-    return "set by the profile" + f", over the user's {users}" * (users not in (None, variable["value"]))
+    if users in (None, variable["value"]):
+        return "set by the profile"
+    return f"set by the profile, over the user's {users}"
 
 
 Row = tuple[str, object, str]
@@ -287,10 +299,10 @@ def _capture_rows(facts: Facts) -> Iterator[Row]:
     )
     seconds = facts["collapse"]["value"]
     yield _row("repeats", facts["collapse"], f"held back for {seconds:g} s" if seconds else "all shown")
-    yield from (_row("mutes", it) for it in facts["mute"])
+    yield from (_row("mutes", pattern) for pattern in facts["mute"])
     redact = facts["redact"]
     yield _row("secrets", redact["enabled"], "masked" if redact["enabled"]["value"] else "not masked")
-    yield from (_row("masks", it) for it in redact["patterns"])
+    yield from (_row("masks", pattern) for pattern in redact["patterns"])
     if live := facts["live"]["value"]:
         stall = f"reports a stall after {live['stall']:g} s" if live["stall"] else "reports no stall"
         beats = f"; a heartbeat every {live['heartbeat']:g} s" if live["heartbeat"] else ""

@@ -68,18 +68,18 @@ class LiveRun:
         if not found:
             raise ValueError("there are no ranks' files here; start the job with DISTLOG_PROFILE=live")
         self.folder = inputs.folders[0]
-        self._ranks = dict(sorted(found, key=lambda it: it[1].latest["time"] or ""))
-        self.world_size = max(it.latest["world_size"] or rank + 1 for rank, it in self._ranks.items())
+        self._ranks = dict(sorted(found, key=lambda pair: pair[1].latest["time"] or ""))
+        self.world_size = max(known.latest["world_size"] or rank + 1 for rank, known in self._ranks.items())
         check_world(None, self.world_size, self.folder)
-        self._running = {rank: it for rank, it in self._ranks.items() if not it.has_ended}
-        settings = [live for it in self._running.values() if (live := event_of(it.latest).get("live"))]
+        self._running = {rank: known for rank, known in self._ranks.items() if not known.has_ended}
+        settings = [live for known in self._running.values() if (live := event_of(known.latest).get("live"))]
         if not settings:
             raise ValueError(self._refusal())
         if not may_guess and _has_several_launches(inputs):
             raise ValueError(
                 f"{self.folder} holds several running jobs that have no id, and none was changed"
             )
-        self._patience = 3 * max(it["interval"] for it in settings) + 3 + cache_delay(self.folder)
+        self._patience = 3 * max(own["interval"] for own in settings) + 3 + cache_delay(self.folder)
         self._owner = os.stat(next(iter(self._running.values())).path).st_uid
         if os.geteuid() not in (0, self._owner):
             raise ValueError(f"{self.folder} is another user's job, which takes requests from them and root")
@@ -106,11 +106,11 @@ class LiveRun:
         waiting = {rank: self._running[rank] for rank in asked if rank in self._running}
         while waiting and time.monotonic() < deadline:
             time.sleep(0.05 + len(waiting) / 5000)
-            for rank, it in list(waiting.items()):
-                if answer := _answer(it, request.id):
+            for rank, known in list(waiting.items()):
+                if answer := _answer(known, request.id):
                     answers.records[rank] = answer
                     del waiting[rank]
-        for rank in (it for it in asked if it not in answers.records):
+        for rank in (rank for rank in asked if rank not in answers.records):
             with suppress(KeyError):
                 self._ranks[rank] = _open(self._ranks[rank].path) or self._ranks[rank]
             has_exited = rank in self._ranks and event_of(self._ranks[rank].latest)["event"] == "exit"
@@ -144,7 +144,7 @@ def _has_several_launches(inputs: Inputs) -> bool:
 def _choose(folder: str, may_guess: bool) -> Inputs:
     """The job that is running, if the folder holds several runs."""
     runs = run_folders(folder) if os.path.isdir(folder) else []
-    running = [it for it in runs if _is_running(it)] if len(runs) > 1 else []
+    running = [run for run in runs if _is_running(run)] if len(runs) > 1 else []
     if len(running) > 1 and not may_guess:
         raise ValueError(
             f"{folder} holds several running jobs, and none was changed; name one: {', '.join(running)}"
@@ -154,7 +154,7 @@ def _choose(folder: str, may_guess: bool) -> Inputs:
 
 def _is_running(run: str) -> bool:
     with suppress(OSError, ValueError):
-        return any(it.shows_life for _, it in _ranks_in(Inputs([run])))
+        return any(known.shows_life for _, known in _ranks_in(Inputs([run])))
     return False
 
 
@@ -180,7 +180,7 @@ def _life_of(path: str) -> tuple[int, list[Record]]:
 def _open(path: str) -> _Rank | None:
     size, events = _life_of(path)
     # The parent of spawned ranks shares rank 0's file, and has a smaller world.
-    latest = max(reversed(events), key=lambda it: (it["world_size"] or 0) > 1, default=None)
+    latest = max(reversed(events), key=lambda record: (record["world_size"] or 0) > 1, default=None)
     return _Rank(path, size, latest) if latest else None
 
 
@@ -196,4 +196,6 @@ def _answer(rank: _Rank, request: str) -> Record | None:
     rank.offset += len(data)
     whole, _, rank.unfinished = (rank.unfinished + data).rpartition(b"\n")
     found = _records(whole + b"\n", re.compile(b'"request":"%s"' % request.encode()))
-    return next((it for it in found if it["world_size"] != 1 or rank.latest["world_size"] == 1), None)
+    return next(
+        (record for record in found if record["world_size"] != 1 or rank.latest["world_size"] == 1), None
+    )

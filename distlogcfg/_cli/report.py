@@ -55,7 +55,7 @@ def report(arguments: argparse.Namespace) -> int:
         inputs.choices.append(
             f"This folder mixes {launches} jobs that have no id. Set DISTLOG_RUN_ID for each."
         )
-    found.update(inputs=inputs.folders or [it.path for it in inputs.sources], notes=inputs.choices)
+    found.update(inputs=inputs.folders or [source.path for source in inputs.sources], notes=inputs.choices)
     if arguments.html:
         from .._report.html import page
         from .._report.timeline import timeline

@@ -29,9 +29,11 @@ def set(arguments: argparse.Namespace) -> int:
     }
     for outcome, ranks in outcomes.items():
         if ranks:
-            screen.say(f"rank{'s' * (len(ranks) > 1)} {format_ranks(ranks)} {outcome}")
+            screen.say(f"{'ranks' if len(ranks) > 1 else 'rank'} {format_ranks(ranks)} {outcome}")
     events = list(map(event_of, answers.records.values()))
-    if events and all(it.get("unknown") for it in events):
-        nearest = next((f" Did you mean {it['nearest']!r}?" for it in events if it.get("nearest")), "")
+    if events and all(event.get("unknown") for event in events):
+        nearest = next(
+            (f" Did you mean {event['nearest']!r}?" for event in events if event.get("nearest")), ""
+        )
         screen.say(f"No rank has a logger {request.logger!r} so far.{nearest}", "bold")
     return 0 if answers.records else 1

@@ -19,7 +19,7 @@ _MOST_GROUPS, _MOST_FRAMES = 8, 10
 def stacks(arguments: argparse.Namespace) -> int:
     run = LiveRun(arguments.run)
     answers = run.ask(Request(new_id(), "stacks", str(arguments.ranks or "all")))
-    facts = {rank: of_snapshot(it) for rank, it in answers.records.items()}
+    facts = {rank: of_snapshot(record) for rank, record in answers.records.items()}
     facts |= dict.fromkeys(filter(run.has_file, answers.silent), SILENT) | dict.fromkeys(
         answers.exited, EXITED
     )

@@ -53,12 +53,14 @@ def chosen_process(arguments: argparse.Namespace, rank: int | None = None) -> Id
 def unknowns(profile: Profile, who: Identity, arguments: argparse.Namespace) -> Iterator[str]:
     """What the profile selects by, and the command was not told."""
     matches = [layer.match for layer in profile.layers]
-    if who.world_size is None and any("last" in it.words for it in selectors(profile)):
+    if who.world_size is None and any("last" in selector.words for selector in selectors(profile)):
         yield "the profile selects the last rank; give --world-size to see its effect"
-    by_node = any(it.local_spans for it in selectors(profile)) or any("local_ranks" in it for it in matches)
+    by_node = any(selector.local_spans for selector in selectors(profile)) or any(
+        "local_ranks" in match for match in matches
+    )
     if by_node and who.local_rank is None:
         yield "the profile selects local ranks; give --local-rank or --ranks-per-node to see their effect"
-    if any("hosts" in it for it in matches) and not (arguments.host or who.launcher):
+    if any("hosts" in match for match in matches) and not (arguments.host or who.launcher):
         yield "the profile selects hosts; give --host to see it on another than this one"
 
 

@@ -37,7 +37,7 @@ if __name__ == "__main__":
         child.join()
     from distlogcfg import _api
     from distlogcfg._runtime.patch_table import replacements
-    for module in {{it.partition(":")[0] for it in replacements(_api.active)}}:
+    for module in {{target.partition(":")[0] for target in replacements(_api.active)}}:
         if importlib.util.find_spec(module.partition(".")[0]):
             try:
                 importlib.import_module(module)
@@ -76,10 +76,11 @@ def run_trial(profile: str, environ: Mapping[str, str]) -> tuple[str, list[Findi
         return "failed", [(f"a trial job failed: {last}", "see whether `python -c 'import torch'` works")]
     has_torch = any("with torch" in line for line in lines)
     expected = ["torch", "torch._dynamo", "worker"] if has_torch else ["worker"]
-    findings = list(dict.fromkeys(it for source in expected for it in _faults(source, lines)))
-    missing = (it.removeprefix(_UNPATCHED) for it in lines if it.startswith(_UNPATCHED))
+    findings = list(dict.fromkeys(fault for source in expected for fault in _faults(source, lines)))
+    missing = (record.removeprefix(_UNPATCHED) for record in lines if record.startswith(_UNPATCHED))
     findings += [
-        (f"{it} could not be patched; docs/patches.md says what for", "upgrade distlogcfg") for it in missing
+        (f"{module} could not be patched; docs/patches.md says what for", "upgrade distlogcfg")
+        for module in missing
     ]
     what = (
         "a warning from torch and one from a worker each"

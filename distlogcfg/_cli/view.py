@@ -102,7 +102,7 @@ class _Printer:
         for start in range(0, len(entries), 2000):
             part = entries[start : start + 2000]
             if self._grouper:
-                self._records(it for key, line in part for it in self._grouper.add(loads(line), key))
+                self._records(record for key, line in part for record in self._grouper.add(loads(line), key))
             elif self._as_json:
                 self._lines(list(map(itemgetter(1), part)))
             else:
@@ -113,7 +113,7 @@ class _Printer:
             self._records(self._grouper.flush())
 
     def _records(self, records: Iterable[Record]) -> None:
-        self._lines([to_line(it) if self._as_json else self._text(it) for it in records])
+        self._lines([to_line(record) if self._as_json else self._text(record) for record in records])
 
     def _text(self, record: Record) -> bytes:
         clock = (record["time"] or "")[:23].replace("T", " ").ljust(23)

@@ -37,16 +37,16 @@ def run_state(attempt: Attempt, has_files: bool, unread: Container[int], machine
 
 def _name_tasks(state: RunState) -> None:
     """srun's tasks are ranks, unless each of them is a launcher for its node."""
-    tasks = [it for it in state.clues if "task" in it.found]
+    tasks = [clue for clue in state.clues if "task" in clue.found]
     if not tasks:
         return
     has_inner_launcher = any(
         clue.role is Role.EXIT and not clue.signature.is_outermost for clue in state.clues
     )
-    hosts = {int(it.found["task"]): it.found.get("host") for it in tasks}
+    hosts = {int(clue.found["task"]): clue.found.get("host") for clue in tasks}
     is_one_for_each_host = hosts.get(0, "") != hosts.get(1, "") and {0, 1} <= hosts.keys()
     if has_inner_launcher or (is_one_for_each_host and max(state.outcomes, default=0) >= 2 * max(hosts) + 1):
         return
-    if {it.start_fact("launcher") for it in state.attempt.processes} <= {"slurm", None}:
+    if {process.start_fact("launcher") for process in state.attempt.processes} <= {"slurm", None}:
         for clue in tasks:
             clue.rank = int(clue.found["task"])

@@ -52,7 +52,10 @@ def attempts_of(
 ) -> list[Attempt]:
     """In order. There is always at least one."""
     others = non_ranks(processes)
-    claimants = sorted((it for it in processes if it not in others), key=lambda it: (it.first, it.attempt))
+    claimants = sorted(
+        (process for process in processes if process not in others),
+        key=lambda process: (process.first, process.attempt),
+    )
     attempts = [_seated(group, has_files, is_alive) for group in _in_step(claimants) or _by_time(claimants)]
     firsts = [attempt.first for attempt in attempts]
     for process, alive in others.items():
@@ -69,24 +72,26 @@ def attempts_of(
 
 
 def _by_restarts(attempt: Attempt) -> list[Attempt]:
-    clues = sorted((clue for it in attempt.processes for clue in it.clues), key=lambda it: it.position)
+    clues = sorted(
+        (clue for process in attempt.processes for clue in process.clues), key=lambda clue: clue.position
+    )
     if not (restarts := restart_positions(clues)):
         return [attempt]
 
     def part(process: ProcessLog, after: float, until: float) -> ProcessLog:
-        return _with_clues(process, [it for it in process.clues if after < it.position <= until])
+        return _with_clues(process, [clue for clue in process.clues if after < clue.position <= until])
 
     return [
         Attempt(
-            {rank: part(it, *span) for rank, it in attempt.ranks.items()},
-            [part(it, *span) for it in attempt.others],
+            {rank: part(process, *span) for rank, process in attempt.ranks.items()},
+            [part(process, *span) for process in attempt.others],
         )
         for span in pairwise([-1, *restarts, float("inf")])
     ]
 
 
 def _with_clues(process: ProcessLog, clues: list[Clue]) -> ProcessLog:
-    is_stale = any(it.record is process.last_words for it in process.clues if it not in clues)
+    is_stale = any(clue.record is process.last_words for clue in process.clues if clue not in clues)
     return replace(process, clues=clues, last_words=None if is_stale else process.last_words)
 
 
@@ -101,7 +106,7 @@ def _parts(process: ProcessLog, alive: str, firsts: list[str]) -> dict[int, Proc
         clues[min(number_at(clue.record["time"]), final) if process.has_main else final].append(clue)
     own = _with_clues(process, clues.pop(final, []))
     earlier = replace(process, start=None, end=None, told=None, last="", last_words=None, topics={})
-    return {**{number: replace(earlier, clues=it) for number, it in clues.items()}, final: own}
+    return {**{number: replace(earlier, clues=theirs) for number, theirs in clues.items()}, final: own}
 
 
 def _seated(group: list[ProcessLog], has_files: bool, is_alive: IsAlive) -> Attempt:
@@ -167,10 +172,16 @@ def _by_time(processes: list[ProcessLog]) -> list[list[ProcessLog]]:
             groups.append([])
             holders = {}
         groups[-1].append(process)
-        holders[process.rank] = max(holders.get(process.rank, process), process, key=lambda it: it.last_own)
+        holders[process.rank] = max(
+            holders.get(process.rank, process), process, key=lambda process: process.last_own
+        )
         number, last = max(number, process.attempt), max(last, process.last)
     for earlier, group in pairwise(groups):  # some ranks may have been started again while the rest went on
-        started, size = {it.rank for it in group}, max(it.world_size or 0 for it in group)
-        latest = {it.rank: it for it in earlier if it.rank not in started and (it.rank or 0) < size}
-        group += [it for it in latest.values() if it.last_own > group[0].first]
+        started, size = {process.rank for process in group}, max(process.world_size or 0 for process in group)
+        latest = {
+            process.rank: process
+            for process in earlier
+            if process.rank not in started and (process.rank or 0) < size
+        }
+        group += [process for process in latest.values() if process.last_own > group[0].first]
     return groups

@@ -51,7 +51,8 @@ class Beats:
 
     def add(self, record: Record) -> None:
         if len(self.recent) == RECENT:
-            self._earlier += [self.recent[0]._replace(stays=())] * (self._passed % self._stride == 0)
+            if self._passed % self._stride == 0:
+                self._earlier.append(self.recent[0]._replace(stays=()))
             self._passed += 1
             if len(self._earlier) > _HISTORY:
                 self._earlier, self._stride = self._earlier[::2], self._stride * 2
@@ -90,13 +91,13 @@ def _beat_of(record: Record) -> Beat:
         limit_of=str(memory.get("of")) if isinstance(memory, dict) else "",
         stays=tuple(
             Stay(
-                str(it.get("place")),
-                _share(it, "share"),
-                _number(it, "visits") or 0,
-                str(it.get("in", "own")),
+                str(stay.get("place")),
+                _share(stay, "share"),
+                _number(stay, "visits") or 0,
+                str(stay.get("in", "own")),
             )
-            for it in (places if isinstance(places, list) else ())
-            if isinstance(it, dict)
+            for stay in (places if isinstance(places, list) else ())
+            if isinstance(stay, dict)
         ),
     )
 

@@ -32,7 +32,11 @@ _ROW = re.compile(
     r"(?P<rest>.*(?:\n(?!\[\d+\]:|-{9}|={9}).*)*)"
 )
 _SPAWNED = re.compile(r"-- Process (\d{1,9}) terminated with the following error")
-_SIGNALS = {name: it for it in signal.Signals for name in (it.name, str(it.value), signal.strsignal(it))}
+_SIGNALS = {
+    name: known
+    for known in signal.Signals
+    for name in (known.name, str(known.value), signal.strsignal(known))
+}
 _LONGEST = 20_000
 _STREAMS = ("stdout", "stderr")
 
@@ -110,7 +114,7 @@ class Clue:
 
 @cache
 def _any_of(kind: Kind) -> re.Pattern[str]:
-    patterns = (f"(?:{it.pattern})" for it in SIGNATURES if kind in it.kinds)
+    patterns = (f"(?:{signature.pattern})" for signature in SIGNATURES if kind in signature.kinds)
     return re.compile(re.sub(r"\(\?P<\w+>", "(?:", "|".join(patterns)) or "(?!)")
 
 
@@ -223,13 +227,15 @@ def _first_fit(
 
 def _without_frames(text: str) -> str:
     """A line of source, such as `raise TimeoutError`, is no statement about what happened."""
-    lines = (it for it in text.splitlines() if not it.startswith((" ", "frame #", "│")) or "what():" in it)
-    return "\n".join(it[:2000] for it in lines if HEADER not in it)[-_LONGEST:]
+    lines = (
+        line for line in text.splitlines() if not line.startswith((" ", "frame #", "│")) or "what():" in line
+    )
+    return "\n".join(line[:2000] for line in lines if HEADER not in line)[-_LONGEST:]
 
 
 def exception_lines(record: Record) -> list[str]:
     """Of each exception in a chain, and of those that a worker's traceback brought along."""
-    return list(dict.fromkeys(it for it in detail(record).splitlines() if EXCEPTION_LINE.match(it)))
+    return list(dict.fromkeys(line for line in detail(record).splitlines() if EXCEPTION_LINE.match(line)))
 
 
 def is_fatal(clue: Clue) -> bool:

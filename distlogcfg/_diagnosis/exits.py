@@ -15,7 +15,7 @@ def own_exits(clues: Sequence[Clue], waiting: Collection[int]) -> list[Clue]:
     found: list[Clue] = []
     ending: set[int] = set()
     """The inputs in which the job had begun to end, so that a SIGKILL is the launcher's."""
-    first_symptom = next((it for it in clues if it.role is Role.SYMPTOM), None)
+    first_symptom = next((clue for clue in clues if clue.role is Role.SYMPTOM), None)
     for clue in clues:
         if clue.role is Role.OUTSIDE and clue.cause != "host-oom":
             ending.add(clue.source)

@@ -68,9 +68,9 @@ class Finding:
 
 def best(findings: list[Finding], is_stalled: bool = False) -> Finding | None:
     """The explanation of the failure or the stall, if there is one. Of equals, the first stands."""
-    if not (is_stalled or any(it.proves_failure for it in findings)):
+    if not (is_stalled or any(finding.proves_failure for finding in findings)):
         return None
-    return min(findings, key=lambda it: it.strength)
+    return min(findings, key=lambda finding: finding.strength)
 
 
 def who(ranks: list[int]) -> str:

@@ -12,9 +12,11 @@ def frames(record: Record) -> list[Frame]:
     text = detail(record)
     if "(most recent call first):" not in text or HEADER in text:
         return FRAME.findall(text.rpartition(HEADER)[2])[::-1]
-    threads = [it for it in re.split(r"(?m)^(?=\S.*most recent call first)", text) if FRAME.search(it)]
+    threads = [
+        thread for thread in re.split(r"(?m)^(?=\S.*most recent call first)", text) if FRAME.search(thread)
+    ]
     return (
-        FRAME.findall(next((it for it in threads if it.startswith("Current")), threads[-1]))
+        FRAME.findall(next((thread for thread in threads if thread.startswith("Current")), threads[-1]))
         if threads
         else []
     )

@@ -50,9 +50,8 @@ def cache_delay(folder: str) -> float:
     except OSError:
         return 0
     path = os.path.realpath(folder) + "/"
-    return _NFS_CACHE * kinds.get(max(filter(path.startswith, kinds), key=len, default=""), "").startswith(
-        "nfs"
-    )
+    mount = max(filter(path.startswith, kinds), key=len, default="")
+    return _NFS_CACHE if kinds.get(mount, "").startswith("nfs") else 0
 
 
 def is_alive(process: ProcessLog) -> bool:

@@ -20,12 +20,24 @@ def with_memory(finding: Finding, state: RunState) -> Finding:
     is_killed = finding.exit_code == -9 or "signal: Killed" in finding.message
     if not (is_killed or finding.kind == "vanished" or finding.cause in ("vanished", "host-oom")):
         return finding
-    ranks = [it for it in finding.ranks[:1] or state.attempt.ranks if it in state.attempt.ranks]
-    known = {it: own for it in ranks if (own := [b for b in state.attempt.ranks[it].beats.all if b.memory])}
+    ranks = [
+        candidate
+        for candidate in finding.ranks[:1] or state.attempt.ranks
+        if candidate in state.attempt.ranks
+    ]
+    known = {
+        candidate: own
+        for candidate in ranks
+        if (own := [b for b in state.attempt.ranks[candidate].beats.all if b.memory])
+    }
     if not known:
         return finding
     rank = max(
-        known, key=lambda it: (state.attempt.ranks[it].beats.had_run_out_of_memory, known[it][-1].memory)
+        known,
+        key=lambda candidate: (
+            state.attempt.ranks[candidate].beats.had_run_out_of_memory,
+            known[candidate][-1].memory,
+        ),
     )
     whose = "its" if finding.ranks else f"rank {rank}'s"
     figures = f"{whose} memory {_trend(known[rank])}"
@@ -42,13 +54,13 @@ def with_memory(finding: Finding, state: RunState) -> Finding:
 
 
 def _trend(beats: Sequence[Beat]) -> str:
-    last, lowest = beats[-1], min(reversed(beats), key=lambda it: it.memory or 0)
+    last, lowest = beats[-1], min(reversed(beats), key=lambda beat: beat.memory or 0)
     now, then, seconds = last.memory or 0, lowest.memory or 0, last.time - lowest.time
     if now > 1.2 * then:
         span = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"
         text = f"grew from {_gigabytes(then)} to {_gigabytes(now)} GB in {span}"
     else:
-        text = f"was {'steady at ' * (len(beats) > 1)}{_gigabytes(now)} GB"
+        text = f"was {'steady at ' if len(beats) > 1 else ''}{_gigabytes(now)} GB"
     if last.limit:
         text += f"; {_LIMITS.get(last.limit_of, 'the limit was')} {_gigabytes(last.limit)} GB"
         if last.used and last.used > now + last.limit / 10:

@@ -31,7 +31,9 @@ class NoiseCounts:
         key = record["logger"], warns, traits.folded
         if (noise := self._all.get(key)) is None:
             if len(self._all) > _MAX_MESSAGES:
-                self._all = dict(sorted(self._all.items(), key=lambda it: -it[1].count)[: _MAX_MESSAGES // 2])
+                self._all = dict(
+                    sorted(self._all.items(), key=lambda pair: -pair[1].count)[: _MAX_MESSAGES // 2]
+                )
             noise = self._all[key] = Noise(
                 key[0], warns, record["message"][:300], traits.work == 1, record["rank"]
             )
@@ -42,8 +44,8 @@ class NoiseCounts:
             count > 1 and not noise.is_from_many
         ):  # with no rank on it, only the same words close by show that
             noise.is_from_many = any(
-                it["message"] == record["message"] for it in records[max(0, at - _LOOK_BACK) : at]
+                other["message"] == record["message"] for other in records[max(0, at - _LOOK_BACK) : at]
             )
 
     def commonest_first(self) -> list[Noise]:
-        return sorted(self._all.values(), key=lambda it: -it.count)
+        return sorted(self._all.values(), key=lambda row: -row.count)

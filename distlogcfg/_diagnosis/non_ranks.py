@@ -26,7 +26,7 @@ def non_ranks(processes: list[ProcessLog]) -> dict[ProcessLog, str]:
 
 def _by_process(processes: list[ProcessLog]) -> dict[tuple[str | None, int | None], list[ProcessLog]]:
     found = defaultdict(list)
-    for process in sorted(processes, key=lambda it: it.first):
+    for process in sorted(processes, key=lambda process: process.first):
         if process.has_main:
             found[process.host, process.pid].append(process)
     return found
@@ -41,8 +41,10 @@ def _renamed(processes: list[ProcessLog]) -> set[ProcessLog]:
         # Of those that began later, the last of each kind is enough to compare with.
         latest: dict[tuple[int, bool], dict[int | None, ProcessLog]] = defaultdict(dict)
         for process in reversed(alike):
-            later = [it for has_start in (False, True) for it in latest[process.attempt, has_start].values()]
-            if any(_went_on(process, it) for it in later):
+            later = [
+                other for has_start in (False, True) for other in latest[process.attempt, has_start].values()
+            ]
+            if any(_went_on(process, other) for other in later):
                 found.add(process)
             if len(kept := latest[process.attempt, bool(process.start)]) < 2:
                 kept.setdefault(process.rank, process)
@@ -62,16 +64,22 @@ def _parents(processes: list[ProcessLog]) -> dict[ProcessLog, ProcessLog]:
     for process in processes:
         pid = process.start_fact("parent")
         if type(pid) is int and (named := by_pid.get((process.host, pid))):
-            found[process] = named[max(bisect(named, process.first, key=lambda it: it.first) - 1, 0)]
+            found[process] = named[
+                max(bisect(named, process.first, key=lambda process: process.first) - 1, 0)
+            ]
     return found
 
 
 def _loners(processes: list[ProcessLog]) -> set[ProcessLog]:
     """Lone scripts that ran beside a launched job or after it, such as the next line of a batch script."""
     launch = min((process.first for process in processes if process.start_fact("launcher")), default="~")
-    lone = [it for it in processes if it.start and it.world_size == 1 and not it.start_fact("launcher")]
+    lone = [
+        process
+        for process in processes
+        if process.start and process.world_size == 1 and not process.start_fact("launcher")
+    ]
     return {
         process
         for process in lone
-        if max([process.last, *(it.record["time"] or "" for it in process.clues)]) >= launch
+        if max([process.last, *(clue.record["time"] or "" for clue in process.clues)]) >= launch
     }

@@ -123,4 +123,4 @@ class ProcessLog:
         self.clues.append(clue)
         if len(alike) > 3 * _KEPT:
             dropped, alike[_KEPT:-_KEPT] = set(alike[_KEPT:-_KEPT]), []
-            self.clues = [it for it in self.clues if it not in dropped]
+            self.clues = [kept for kept in self.clues if kept not in dropped]

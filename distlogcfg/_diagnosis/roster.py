@@ -48,7 +48,9 @@ class Roster:
     def forget(self, process: ProcessLog) -> None:
         """The process went on under another rank, whose file we may have read already."""
         alike = reversed(self._processes.get((process.host, process.pid), [])[-_MAX_TWINS:])
-        if twin := next((it for it in alike if it is not process and it.first >= process.first), None):
+        if twin := next(
+            (other for other in alike if other is not process and other.first >= process.first), None
+        ):
             self._by_process[process.host, process.pid] = twin
 
     def _new(self, record: Record, attempt: int) -> ProcessLog:
@@ -77,7 +79,9 @@ class Roster:
             return process if process and is_known else self._of_main(record, attempt)
         if self._is_side_file:
             alike = self._of_rank.get(record["rank"], [])
-            process = max(alike, key=lambda it: (it.first <= (record["time"] or "~"), it.first), default=None)
+            process = max(
+                alike, key=lambda other: (other.first <= (record["time"] or "~"), other.first), default=None
+            )
         else:
             process = self._by_rank.get((record["rank"], attempt))
         process = process or self._new(record, attempt)

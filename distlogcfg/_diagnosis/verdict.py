@@ -44,7 +44,7 @@ def diagnose(run: RunIndex, unread: Container[int], may_run_elsewhere: bool = Fa
     )
     for attempt in attempts_of(run.processes, run.has_files, is_alive, run.commands):
         state = run_state(attempt, run.has_files, unread, machine)
-        highest = max((*state.outcomes, *(it.rank or 0 for it in state.clues)), default=0)
+        highest = max((*state.outcomes, *(clue.rank or 0 for clue in state.clues)), default=0)
         if state.world_size is None and (run.lines.world_size or 0) > highest:
             state.world_size = run.lines.world_size
         state.is_filtered = run.lines.is_filtered

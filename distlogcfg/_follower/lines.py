@@ -50,7 +50,8 @@ class Lines:
         if len(self._unfinished) > MAX_TEXT // 2:
             lines, self._unfinished = [*lines, self._unfinished], b""
         for at, line in enumerate(lines):
-            self._block_size += (len(line) + 1) * bool(self._block)
+            if self._block:
+                self._block_size += len(line) + 1
             own, is_record, record = line.partition(PASS_ON)
             if own.strip():
                 self._take_line(own, bool(self._block) and _has_frames(lines[at : at + _LOOK_AHEAD]))
@@ -69,7 +70,8 @@ class Lines:
         level = None if self._block else self._levels.get(shape)
         if level is None:
             if self._take_known(_TORCHS_PREFIX.sub("", text), precedes_frames):
-                self._block_size = self._block_size or (len(data) + 1) * bool(self._block)
+                if self._block and not self._block_size:
+                    self._block_size = len(data) + 1
                 return
             level = level_of(text, self._emitter.plan.trouble)
             self._levels = self._levels if len(self._levels) < _MAX_SHAPES else {}
@@ -119,4 +121,4 @@ class Lines:
 
 
 def _has_frames(lines: list[bytes]) -> bool:
-    return any(it.startswith(_FRAMES) for it in lines)
+    return any(line.startswith(_FRAMES) for line in lines)

@@ -57,14 +57,16 @@ def is_left_alone(argv: Sequence[str]) -> bool:
     name = _name(argv)
     helpers = ("from multiprocessing.resource_tracker ", "from multiprocessing.forkserver ")
     kind, code = program(argv)
-    return name.rstrip("0123456789.") in _LEFT_ALONE or (kind == "-c" and any(it in code for it in helpers))
+    return name.rstrip("0123456789.") in _LEFT_ALONE or (
+        kind == "-c" and any(helper in code for helper in helpers)
+    )
 
 
 def is_pool_worker(argv: Sequence[str]) -> bool:
     """One that a library starts as a program, where multiprocessing would fork or spawn."""
     kind, value = program(argv)
     return kind != "stdin" and any(
-        it in value for it in ("loky.backend", "multiprocess.spawn", "compile_worker")
+        helper in value for helper in ("loky.backend", "multiprocess.spawn", "compile_worker")
     )
 
 

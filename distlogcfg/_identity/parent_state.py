@@ -66,7 +66,7 @@ def decode(environ: Mapping[str, str]) -> ProcessState | None:
         state = ProcessState(*fields)
         state = state._replace(place=Placement(*state.place), variables=Placement(*state.variables))
         if state.console:
-            state = state._replace(console=Console(*(it and tuple(it) for it in state.console)))
+            state = state._replace(console=Console(*(file and tuple(file) for file in state.console)))
     except (KeyError, ValueError, TypeError):
         return None
     return state if version == _FORMAT else None

@@ -58,14 +58,16 @@ class Traceback:
         if len(self._lines) >= _MAX_LINES:
             return False
         if self._rules_due:
-            self._rules_due -= bool(_RULE.match(line))
+            if _RULE.match(line):
+                self._rules_due -= 1
             self.is_complete = not self._rules_due
         elif line.startswith((*CHAINED, f"Original {HEADER}")):
             self.is_complete = False
         elif HEADER in line and not line.startswith("    "):
             if self.is_complete and not self._lines[-1].startswith(("-- Process", '"""')):
                 return False
-            self._others += line.count(HEADER) - (not self._lines or self._lines[-1].startswith(CHAINED))
+            is_expected = not self._lines or self._lines[-1].startswith(CHAINED)
+            self._others += line.count(HEADER) - (1 if is_expected else 0)
             self.is_complete = False
         elif self.is_complete:
             return self._take_after_end(line)
@@ -95,7 +97,7 @@ class Traceback:
             or self._is_odd_name(line)
         ):
             # torchrun's table of its ranks follows, between two rules.
-            self._rules_due = 2 * line.rstrip().endswith("ChildFailedError:")
+            self._rules_due = 2 if line.rstrip().endswith("ChildFailedError:") else 0
             self.is_complete = not self._rules_due
         elif line.startswith("^C"):
             return False

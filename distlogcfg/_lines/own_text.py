@@ -22,12 +22,13 @@ class OwnText:
 
     def take(self, line: str) -> bool:
         belongs = line.startswith(_GUTTER) and len(self._lines) < _MAX_LINES
-        self._lines += [line[len(_GUTTER) + 1 :]] * belongs
+        if belongs:
+            self._lines.append(line[len(_GUTTER) + 1 :])
         return belongs
 
     def record(self) -> Record:
         head, lines = self._head, self._lines
-        start = next((at for at, it in enumerate(lines) if at and HEADER in it), len(lines))
+        start = next((at for at, line in enumerate(lines) if at and HEADER in line), len(lines))
         record = make_record(head["logger"], head["level"], "\n".join(lines[:start]))
         record["role"] = (
             "launcher" if not head["rank"] else "worker" if head["worker"] else head["child"] or "main"

@@ -38,7 +38,7 @@ def with_year(month: str, day: str, clock: str, near: str | None) -> str | None:
     """A local time with no year gets the one that puts it closest to `near`, or else the latest."""
     if near is None:
         now = time.localtime()
-        year = now.tm_year - (int(month) > now.tm_mon + 1)
+        year = now.tm_year - 1 if int(month) > now.tm_mon + 1 else now.tm_year
     else:
         year = int(near[:4]) + round((int(near[5:7]) - int(month)) / 12.5)
     return parse_time(f"{year}-{month:0>2}-{day} {clock}", local=True)

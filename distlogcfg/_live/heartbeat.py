@@ -10,8 +10,8 @@ from time import monotonic
 from typing import Any
 
 from .._profile.installed import torch_version
+from .._waits.entries import counted
 from .._waits.frames import SYNCS, Frame, Stay, own_frame, place, place_in_loader, waits_for_worker
-from .._waits.recorder import counted
 from . import workers
 from .memory import Memory
 from .recorder import Recorder
@@ -108,7 +108,7 @@ class Heartbeat:
             self._activities["messages"] = self._looks
 
     def beat(self) -> dict[str, Any]:
-        """The facts of its event, for the looks since the last."""
+        """Sums up one heartbeat. The facts of its event, for the looks since the last."""
         facts: dict[str, Any] = {"looks": self._looks, "waiting": None}
         if self._backends:
             facts.update(self._pace())

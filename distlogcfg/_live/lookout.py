@@ -101,7 +101,10 @@ class Lookout:
         return self.is_working(live) and not any(call.state == "open" for call in self._reading().calls)
 
     def is_idle_by_design(self, is_alone: bool) -> bool:
-        """A prompt, or a script that waits for the job that it started."""
+        """Whether standing still is normal for this process.
+
+        A prompt, or a script that waits for the job that it started.
+        """
         waits = ("/subprocess.py", "/multiprocessing/popen_fork.py") if is_alone else ()
         return hasattr(sys, "ps1") or any(
             file.endswith(waits) or (file.endswith("/torch/multiprocessing/spawn.py") and function == "join")
@@ -109,7 +112,7 @@ class Lookout:
         )
 
     def facts(self, live: Live) -> dict[str, Any]:
-        """For the event of a stall or of an answer."""
+        """Returns where this rank stands. For the event of a stall or of an answer."""
         reading, (exception, looks_with_calls) = self._reading(), self._exception
         optional = {
             "calling": bool(reading.calls) and not self.progress.without_calls,

@@ -62,7 +62,10 @@ def _kilobytes(pid: int, file: str, key: str) -> int:
 
 
 def _cgroups(root: Path) -> Iterator[tuple[int, int, str]]:
-    """Slurm sets the limit some levels above the task. A container sees only the end of its path."""
+    """Finds the cgroups that hold this process.
+
+    Slurm sets the limit some levels above the task. A container sees only the end of its path.
+    """
     for controllers, path in re.findall(r"(?m)^\d+:(.*?):/(.*)$", (root / "proc/self/cgroup").read_text()):
         for name in _CGROUPS.keys() & controllers.split(","):
             mount, limit_file, kept = _CGROUPS[name]
@@ -70,7 +73,7 @@ def _cgroups(root: Path) -> Iterator[tuple[int, int, str]]:
                 folder = root / "sys/fs/cgroup" / mount / level
                 with suppress(OSError, ValueError):  # it is not mounted here, or has no limit
                     limit, use = int((folder / limit_file).read_text()), _numbers(folder / "memory.stat")
-                    yield sum(use.get(it, 0) for it in kept), limit, "cgroup"
+                    yield sum(use.get(key, 0) for key in kept), limit, "cgroup"
 
 
 def _numbers(path: Path) -> dict[str, int]:

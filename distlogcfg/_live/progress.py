@@ -24,7 +24,10 @@ class Sample(NamedTuple):
 
 
 class Progress:
-    """Three clocks, of which each runs only while the one before does."""
+    """Measures for how long a rank has made no progress.
+
+    Three clocks, of which each runs only while the one before does.
+    """
 
     def __init__(self) -> None:
         self.without_calls = 0.0
@@ -47,10 +50,10 @@ class Progress:
         self._idle = 0 if has_moved or self.is_busy else self._idle + passed
 
     def still(self, calls: Iterable[Call], may_spin_unseen: bool = False) -> float:
-        """A rank that waits for a GPU spins, so there the use of a core shows nothing. A
-        collective must end whatever the rank does meanwhile, while a receive may be posted long before it is
-        needed."""
-        waits = [it for it in calls if it.state == "open"]
-        if any(it.number and not it.group.is_pair for it in waits):
+        """Returns for how long the rank has stood still. A rank that waits for a GPU spins, so there the use
+        of a core shows nothing. A collective must end whatever the rank does meanwhile, while a receive may
+        be posted long before it is needed."""
+        waits = [call for call in calls if call.state == "open"]
+        if any(call.number and not call.group.is_pair for call in waits):
             return self.without_calls
         return self._in_place if waits or may_spin_unseen else self._idle

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from .._waits.calls import Call, Group, Recorded, encode_members
 from .._waits.durations import Duration, durations_in
-from .._waits.recorder import calls_counted, calls_in, counted, described
+from .._waits.entries import calls_counted, calls_in, counted, described
 
 _OLD_NCCL = "nccl"
 _TRUE = ("1", "y", "yes", "t", "true")
@@ -49,28 +49,33 @@ class Recorder:
         self._latest: tuple[Counters, Reading] | None = None
 
     def close(self) -> None:
-        """A thread that is inside torch while Python shuts down can abort the process."""
+        """Stops asking torch. A thread that is inside torch while Python shuts down can abort the process."""
         self._is_closed = True
         if self._lock.acquire(timeout=1):
             self._lock.release()
 
     def counters(self, backends: Collection[str] = ("gloo", _OLD_NCCL)) -> Counters:
-        """Cheap enough for every look."""
+        """Reads each recorder's counters. Cheap enough for every look."""
         with self._lock:
-            names = (*backends, *_BY_NAME * (_OLD_NCCL in backends)) if self._process_groups() else ()
+            if not self._process_groups():
+                return {}
+            names = (*backends, *_BY_NAME) if _OLD_NCCL in backends else backends
             return {name: _dump(name, False).get("pg_status", {}) for name in names}
 
     def issued(self) -> list[tuple[str, int]]:
         """Each backend's name, and how many operations it has been given."""
         with self._lock:
-            backends = (it for group in self._process_groups() for it in _backends_of(group).items())
-            return [(name, _issued(it)) for name, it in backends]
+            backends = (pair for group in self._process_groups() for pair in _backends_of(group).items())
+            return [(name, _issued(backend)) for name, backend in backends]
 
     def has_recorded_messages(self) -> bool:
         return any(call.group.is_pair for call in self.read(self.counters(), threading.main_thread()).calls)
 
     def durations(self) -> dict[str, Duration]:
-        """Empty unless the user has asked torch for them, and the backend's entries are safe to read."""
+        """Reads how long finished collectives took.
+
+        Empty unless the user has asked torch for them, and the backend's entries are safe to read.
+        """
         if os.environ.get("TORCH_NCCL_ENABLE_TIMING", "").lower() not in _TRUE:
             return {}
         with self._lock:
@@ -82,7 +87,7 @@ class Recorder:
         with self._lock:
             try:
                 backends = list(self._backends())
-                version = {**counters, "": {"issued": [it.issued for it in backends]}}
+                version = {**counters, "": {"issued": [backend.issued for backend in backends]}}
                 if self._latest is None or self._latest[0] != version:
                     self._latest = version, _reading(backends, counters, thread)
                 return self._latest[1]
@@ -90,7 +95,10 @@ class Recorder:
                 return Reading((), "none")
 
     def _process_groups(self) -> dict[Any, str]:
-        """Nothing is asked before there is one: the first question fixes a recorder's size."""
+        """Returns torch's process groups.
+
+        Nothing is asked before there is one: the first question fixes a recorder's size.
+        """
         return {} if self._is_closed else dict(getattr(_world(), "pg_names", {}))
 
     def _backends(self) -> Iterator[_Backend]:
@@ -108,7 +116,9 @@ def _world() -> Any:
 
 
 def _backends_of(process_group: Any) -> dict[str, Any]:
-    return {it.name(): it for it in map(process_group._get_backend, process_group._device_types)}
+    return {
+        backend.name(): backend for backend in map(process_group._get_backend, process_group._device_types)
+    }
 
 
 def _issued(backend: Any) -> int:
@@ -133,20 +143,25 @@ def _dump(name: str, with_entries: bool) -> Any:
 def _reading(backends: list[_Backend], counters: Counters, thread: threading.Thread) -> Reading:
     if not backends:
         return Reading((), "all")
-    groups = {it.group.name: (it.group.description, it.group.members) for it in backends}
-    names = {"gloo", *_BY_NAME, *(it.group.backend for it in backends)} - {_OLD_NCCL}
+    groups = {backend.group.name: (backend.group.description, backend.group.members) for backend in backends}
+    names = {"gloo", *_BY_NAME, *(backend.group.backend for backend in backends)} - {_OLD_NCCL}
     dumps = [_dump(name, True) for name in names]
-    entries = [entry for it in dumps for entry in it.get("entries", ())]
+    entries = [entry for dump in dumps for entry in dump.get("entries", ())]
     used = {backend.group.name for backend in backends if backend.issued}
     for entry in entries:
         if entry["process_group"][0] not in used:  # its group was destroyed, and may have been made again
             entry["retired"] = True
     background, seen = _background_threads(entries, thread), _counted_by_old_nccl(backends, counters)
-    calls = [call for it in dumps for call in calls_in(it, groups, background)]
+    calls = [call for dump in dumps for call in calls_in(dump, groups, background)]
     for backend, own in seen.items():
         calls += calls_counted(backend.group._replace(backend="nccl"), own, backend.issued)
-    unseen = _not_recorded([it for it in backends if it.issued and it not in seen], dumps, entries)
-    is_blind = {it.group.backend for it in unseen} - {"gloo", *(it.group.backend for it in calls)}
+    unseen = _not_recorded(
+        [backend for backend in backends if backend.issued and backend not in seen], dumps, entries
+    )
+    is_blind = {backend.group.backend for backend in unseen} - {
+        "gloo",
+        *(call.group.backend for call in calls),
+    }
     return Reading(tuple(calls), "none" if is_blind else "some" if unseen else "all")
 
 
@@ -174,14 +189,19 @@ def _background_threads(entries: list[Any], program: threading.Thread) -> set[st
 
 
 def _not_recorded(backends: list[_Backend], dumps: list[Any], entries: list[Any]) -> list[_Backend]:
-    """Those that were given more than a recorder shows, such as gloo's messages before torch 2.15."""
+    """Finds the backends whose calls a recorder misses.
+
+    Those that were given more than a recorder shows, such as gloo's messages before torch 2.15.
+    """
     counts: dict[str, int] = {}
     for entry in entries:
         name = entry["process_group"][0]
         counts[name] = max(counts.get(name, 0), entry["collective_seq_id"] + entry["p2p_seq_id"])
     # A group whose entries have made room for later ones still has its counters.
-    has_wrapped = any(it["entries"][0]["record_id"] for it in dumps if it.get("entries"))
-    are_all_counted = has_wrapped and sum(len(it.get("pg_status", ())) for it in dumps) >= len(backends)
+    has_wrapped = any(dump["entries"][0]["record_id"] for dump in dumps if dump.get("entries"))
+    are_all_counted = has_wrapped and sum(len(dump.get("pg_status", ())) for dump in dumps) >= len(backends)
     return [
-        it for it in backends if it.issued > counts.get(it.group.name, it.issued if are_all_counted else 0)
+        backend
+        for backend in backends
+        if backend.issued > counts.get(backend.group.name, backend.issued if are_all_counted else 0)
     ]

@@ -29,9 +29,10 @@ def reloaded(old: Profile, plan: Plan, state: ProcessState) -> tuple[Profile, li
         raise ProfileError("a running process cannot change to `off`")
     wanted = resolve(new, plan.who, plan.run)
     before, after = (
-        {**users, **{name: it.value for name, it in environment(own, users).items()}}
+        {**users, **{name: variable.value for name, variable in environment(own, users).items()}}
         for own in (plan, wanted._replace(log_dir=plan.log_dir))
     )
     fixed = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
-    fixed += ["the run folder"] * (wanted.log_dir != plan.log_dir)
+    if wanted.log_dir != plan.log_dir:
+        fixed.append("the run folder")
     return new._replace(started_as=old.started_as or old.layers, changes=old.changes), fixed

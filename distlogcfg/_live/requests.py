@@ -40,7 +40,10 @@ def new_id(prefix: str = "") -> str:
 
 
 def read(run_dir: str, owners: Container[int]) -> list[Request]:
-    """Oldest first. Nothing from a file that is too large, or that anyone but `owners` could have written."""
+    """Reads the requests in a run folder.
+
+    Oldest first. Nothing from a file that is too large, or that anyone but `owners` could have written.
+    """
     try:
         with open(os.open(f"{run_dir}/{NAME}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             status = os.fstat(file.fileno())
@@ -57,7 +60,7 @@ def _checked(entry: object) -> Request | None:
     try:
         request = Request(**entry)  # type: ignore[arg-type]
         is_sound = (
-            all(type(it) is str for it in (request.id, request.ranks, request.logger))
+            all(type(text) is str for text in (request.id, request.ranks, request.logger))
             and request.action in ("stacks", "set", "reset")
             and request.selector
             and len(request.id + request.logger) <= 300
@@ -78,7 +81,7 @@ def post(run_dir: str, request: Request, owner: int) -> None:
     try:
         with suppress(OSError):  # not every file system locks; two commands at once may then lose a request
             fcntl.flock(folder, fcntl.LOCK_EX)
-        entries = [it._asdict() for it in (*read(run_dir, (0, owner))[-99:], request)]
+        entries = [each._asdict() for each in (*read(run_dir, (0, owner))[-99:], request)]
         while len(text := json.dumps(entries)) > MAX_BYTES:
             del entries[0]
         with open(draft, "x") as file:

@@ -58,7 +58,7 @@ def program() -> tuple[Thread, Standing]:
 
 
 def _other_threads(thread: Thread) -> list[Thread]:
-    """In the order in which they were started, without our own."""
+    """Returns the program's other threads. In the order in which they were started, without our own."""
     skipped = thread.ident, threading.get_ident()
     return [other for other in threading.enumerate() if other.ident not in skipped][:_MOST_THREADS]
 
@@ -71,7 +71,10 @@ def dump(thread: Thread, stack: tuple[Frame, ...]) -> str:
 
 
 def exception_of(thread: Thread) -> str:
-    """The one whose `except`, `finally` or `__exit__` the thread is in. Empty if there is none."""
+    """Describes the exception that a thread is handling.
+
+    The one whose `except`, `finally` or `__exit__` the thread is in. Empty if there is none.
+    """
     found = _of_threads(sys._current_exceptions).get(thread.ident or 0)
     error = found[1] if isinstance(found, tuple) else found
     if error is None:

@@ -78,7 +78,7 @@ class Watcher:
         _thread.start_new_thread(self._run, ())
 
     def wake(self) -> None:
-        """The plan has changed."""
+        """Has the thread look again at once. The plan has changed."""
         self._alarm.set()
 
     def stop(self) -> None:
@@ -225,8 +225,8 @@ class Watcher:
             return
         found = requests.read(plan.run_dir, (0, os.geteuid())) if version else []
         # What lies there at the first look was left by an earlier run.
-        new = [] if is_new_folder else [it for it in found if it.id not in self._seen]
-        self._version, self._seen = version, {it.id for it in found} or self._seen
+        new = [] if is_new_folder else [request for request in found if request.id not in self._seen]
+        self._version, self._seen = version, {request.id for request in found} or self._seen
         who = plan.who
         for request in new:
             if request.selector.matches(who.rank, who.local_rank, who.world_size, plan.is_lead):
@@ -255,7 +255,7 @@ class Watcher:
         with logging_lock:
             changes = self._owner.profile.changes
             if request.action == "reset":
-                changes = tuple(it for it in changes if name not in ("", it.logger))
+                changes = tuple(change for change in changes if name not in ("", change.logger))
                 message = f"{name or 'all loggers'} back at the profile's level"
                 facts: dict[str, Any] = {}
             else:
@@ -271,9 +271,11 @@ class Watcher:
 
     def _expire_levels(self) -> None:
         now = monotonic()
-        for ended in (it for it in self._owner.profile.changes if it.until <= now):
+        for ended in (change for change in self._owner.profile.changes if change.until <= now):
             with logging_lock:
-                self._owner.change_levels(tuple(it for it in self._owner.profile.changes if it != ended))
+                self._owner.change_levels(
+                    tuple(change for change in self._owner.profile.changes if change != ended)
+                )
             message = f"the level that was set for {ended.logger or 'all loggers'} has run out"
             self._reconfigured(message, "expire", logger=ended.logger)
 
@@ -330,9 +332,14 @@ class Watcher:
 
 
 def _if_unknown(logger: str) -> dict[str, Any]:
-    """For the answer to `set`, if this process has no such logger."""
+    """Returns the facts that flag an unknown logger.
+
+    For the answer to `set`, if this process has no such logger.
+    """
     names = [*_OWN_LOGGERS, *map(str, list(logging.root.manager.loggerDict))]
     if logger in names:
         return {}
-    nearest = difflib.get_close_matches(logger, names, 1) or [it for it in names if it.endswith(f".{logger}")]
+    nearest = difflib.get_close_matches(logger, names, 1) or [
+        name for name in names if name.endswith(f".{logger}")
+    ]
     return {"unknown": True, "nearest": next(iter(nearest), None)}

@@ -30,11 +30,14 @@ class Work:
             self._looks.append((now, hash((in_function, line)), in_function))
 
     def saw_output(self, now: float) -> None:
-        """It has logged, or has read or written a good deal."""
+        """Notes a sign of work. It has logged, or has read or written a good deal."""
         self._output_at = now
 
     def has_worked(self, since: float, is_busy: bool) -> bool:
-        """A thread that `is_busy` may be going round a loop, so the lines of one function are one place."""
+        """Whether the rank has visibly advanced since then.
+
+        A thread that `is_busy` may be going round a loop, so the lines of one function are one place.
+        """
         if self._output_at >= since:
             return True
         places = Counter(

@@ -38,7 +38,7 @@ class Worker(NamedTuple):
 
 
 class Publisher:
-    """In a worker."""
+    """Makes a worker's stack readable for its rank. In a worker."""
 
     _descriptor, _written = 0, b""
     _file: object = None
@@ -61,7 +61,7 @@ def pids() -> list[int]:
 
 
 def of_rank() -> list[Worker]:
-    return [it for pid in pids() for it in _read(pid)]
+    return [worker for pid in pids() for worker in _read(pid)]
 
 
 def _read(pid: int) -> Iterator[Worker]:

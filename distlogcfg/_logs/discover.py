@@ -36,7 +36,7 @@ class Inputs:
             elif os.path.isdir(path):
                 self.folders.append(run := _run_folder(path))
                 if run != path and (others := len(_runs_in(path)) - 1):
-                    count = f"{others} other run{'s' * (others > 1)}"
+                    count = f"{others} other {'runs' if others > 1 else 'run'}"
                     self.choices.append(f"Read {run}. {path} holds {count}; name one to read it.")
                 if run != path or not _logs_in(run):
                     self._parents[path] = subfolders(path) if run != path else set()
@@ -62,9 +62,9 @@ class Inputs:
     def add_stack_dumps(self) -> set[int]:
         """Adds the dumps that lie beside rank files named one by one, since without them a rank that
         was terminated looks as if it vanished. Returns the ranks whose files were passed over."""
-        chosen = [it for it in self.sources if it.is_rank_file]
-        ranks, passed_over = {it.hints["rank"] for it in chosen}, set()
-        for folder in {os.path.dirname(it.path) for it in chosen}.difference(self.folders):
+        chosen = [source for source in self.sources if source.is_rank_file]
+        ranks, passed_over = {source.hints["rank"] for source in chosen}, set()
+        for folder in {os.path.dirname(source.path) for source in chosen}.difference(self.folders):
             for other in map(Source, _logs_in(folder)):
                 if other.hints and other.hints["rank"] not in ranks:
                     passed_over.add(other.hints["rank"])
@@ -128,7 +128,7 @@ def _join_parts(sources: list[Source]) -> list[int]:
 
 def _logs_in(folder: str) -> list[str]:
     with os.scandir(folder or ".") as entries:
-        names = [it.name for it in entries if it.is_file()]
+        names = [entry.name for entry in entries if entry.is_file()]
     logs = sorted(
         filter(_is_log, names), key=lambda name: (name.removesuffix(OLDER), not name.endswith(OLDER))
     )
@@ -145,8 +145,8 @@ def _torchrun_logs(folder: str) -> list[Source]:
     below = (f"{glob.escape(folder)}/{'*/' * depth}std[oe][ur][tr].log" for depth in range(4))
     places = {
         path: re.search(r"(.*)/attempt_(\d+)/(\d+)/[^/]+$", os.path.abspath(path))
-        for it in below
-        for path in glob.glob(it)
+        for pattern in below
+        for path in glob.glob(pattern)
     }
     found = {
         path: (place[1], int(place[2]), int(place[3])) for path, place in sorted(places.items()) if place
@@ -157,7 +157,9 @@ def _torchrun_logs(folder: str) -> list[Source]:
     # The random part has eight characters. Jobs with no id cannot be told from the nodes of one job.
     has_id = not os.path.basename(newest).startswith("none_")
     found = {
-        path: it for path, it in found.items() if it[0] == newest or (has_id and it[0][:-8] == newest[:-8])
+        path: place
+        for path, place in found.items()
+        if place[0] == newest or (has_id and place[0][:-8] == newest[:-8])
     }
     offsets = {newest: 0} if len({node for node, _, _ in found.values()}) == 1 else {}
     for path, (node, _, local_rank) in found.items():
@@ -178,12 +180,12 @@ def _torchrun_logs(folder: str) -> list[Source]:
 
 def subfolders(folder: str) -> set[str]:
     with os.scandir(folder) as entries:
-        return {it.path for it in entries if it.is_dir()}
+        return {entry.path for entry in entries if entry.is_dir()}
 
 
 def _record_files(folder: str) -> list[str]:
     try:
-        return [it for it in _logs_in(folder) if ".jsonl" in os.path.basename(it)]
+        return [path for path in _logs_in(folder) if ".jsonl" in os.path.basename(path)]
     except PermissionError:
         return []
 
@@ -211,10 +213,10 @@ def _run_folder(folder: str) -> str:
 
 def _was_launched(run: str) -> bool:
     files = [Source(path) for path in _record_files(run)]
-    if any(it.hints and it.hints["rank"] != 0 for it in files):
+    if any(source.hints and source.hints["rank"] != 0 for source in files):
         return True
     for line in (
-        line for it in files for line in it.read(100_000).splitlines() if b'"event":"start"' in line
+        line for source in files for line in source.read(100_000).splitlines() if b'"event":"start"' in line
     ):
         try:
             record = json.loads(line)

@@ -7,7 +7,7 @@ from .source import Source
 
 
 def may_overlap(sources: list[Source]) -> bool:
-    return any(it.is_rank_file for it in sources) and any(not it.hints for it in sources)
+    return any(source.is_rank_file for source in sources) and any(not source.hints for source in sources)
 
 
 class Copies:

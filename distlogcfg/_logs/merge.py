@@ -59,7 +59,7 @@ def merge(parsers: list[Parser], keep: Keep | None, to_the_end: bool = True) -> 
                 cursor.horizon == horizon or len(cursor.entries) <= cursor.low_water
             ):
                 cursor.fill(size, keep, to_the_end)
-        horizon = min((it.horizon for it in cursors if it.horizon is not None), default=None)
+        horizon = min((cursor.horizon for cursor in cursors if cursor.horizon is not None), default=None)
         ready: list[Entry] = []
         for cursor in cursors:
             entries = cursor.entries
@@ -69,6 +69,6 @@ def merge(parsers: list[Parser], keep: Keep | None, to_the_end: bool = True) -> 
             if count:
                 ready += entries[:count]
                 del entries[:count]
-        cursors = [it for it in cursors if it.entries or it.horizon is not None]
+        cursors = [cursor for cursor in cursors if cursor.entries or cursor.horizon is not None]
         ready.sort(key=_key)
         yield ready

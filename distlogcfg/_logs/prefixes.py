@@ -101,14 +101,15 @@ class Prefixes:
             list(found)[-1] in ("rank", "local") and "rank" in found and line[end : end + 1] in (" ", "\xa0")
         )
         fields = self._fields(found)
-        return Prefix(speaker, fields, is_hook, is_role_rank), line[end + is_hook :]
+        return Prefix(speaker, fields, is_hook, is_role_rank), line[end + 1 if is_hook else end :]
 
     def learn(self, prefix: Prefix, rank: int | None) -> None:
         """A line that states its rank teaches how to read its prefix."""
         task, local = prefix.fields.get("_task"), prefix.fields.get("local_rank")
         if rank is not None and local is not None and len(self._offsets) < _MAX_KNOWN:
             node = task, prefix.fields.get("host")
-            self._offsets_learnt += self._offsets.get(node) != rank - local
+            if self._offsets.get(node) != rank - local:
+                self._offsets_learnt += 1
             self._offsets[node] = rank - local
         if task is not None and rank != task:
             self.tasks_are_ranks = False
@@ -132,7 +133,9 @@ class Prefixes:
 
     def _fields(self, found: dict[str, str]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        if label := next((found[it] for it in ("task", "mpi", "mpi5", "hydra") if it in found), None):
+        if label := next(
+            (found[launcher] for launcher in ("task", "mpi", "mpi5", "hydra") if launcher in found), None
+        ):
             fields["_task"] = int(label)
         if actor := found.get("actor"):
             names = {
@@ -140,8 +143,10 @@ class Prefixes:
                 "rank": r"(?:rank=|Worker_TP)(\d{1,9})\b",
                 "host": r"ip=([\w.]+)",
             }
-            values = {name: it[1] for name, pattern in names.items() if (it := re.search(pattern, actor))}
-            fields.update({name: it if name == "host" else int(it) for name, it in values.items()})
+            values = {
+                name: match[1] for name, pattern in names.items() if (match := re.search(pattern, actor))
+            }
+            fields.update({name: value if name == "host" else int(value) for name, value in values.items()})
             fields.update({"logger": "raylet"} if actor.startswith("raylet") else {})
         if host := found.get("host") or found.get("pod", "/").split("/")[1] or found.get("service"):
             fields["host"] = host

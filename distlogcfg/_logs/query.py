@@ -32,26 +32,28 @@ def selection(
     """The test that a record must pass, or None if all do. Raises `ValueError` for a bad argument."""
     tests: list[Keep] = []
     if ranks:
-        tests.append(lambda it, key: ranks.matches(it["rank"], it["local_rank"], it["world_size"]))
+        tests.append(
+            lambda record, key: ranks.matches(record["rank"], record["local_rank"], record["world_size"])
+        )
     if level:
-        tests.append(lambda it, key: level_number(it["level"]) >= level)
+        tests.append(lambda record, key: level_number(record["level"]) >= level)
     if loggers:
         names = dict.fromkeys(name.strip() for entry in loggers for name in entry.split(","))
-        tests.append(lambda it, key: bool(nearest(names, it["logger"])))
+        tests.append(lambda record, key: bool(nearest(names, record["logger"])))
     if roles:
-        tests.append(lambda it, key: it["role"] in roles)
+        tests.append(lambda record, key: record["role"] in roles)
     if since:
         first = moment(since)
-        tests.append(lambda it, key: key >= first)
+        tests.append(lambda record, key: key >= first)
     if until:
         last = moment(until)
-        tests.append(lambda it, key: key <= last)
+        tests.append(lambda record, key: key <= last)
     if grep:
         try:
             pattern = re.compile(grep)
         except re.error as error:
             raise ValueError(f"--grep {grep!r} is not a regular expression: {error}") from None
-        tests.append(lambda it, key: any(map(pattern.search, _texts(it))))
+        tests.append(lambda record, key: any(map(pattern.search, _texts(record))))
     if len(tests) <= 1:
         return tests[0] if tests else None
     return lambda record, key: all(test(record, key) for test in tests)

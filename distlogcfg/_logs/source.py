@@ -198,7 +198,9 @@ class Source:
         try:
             if not self._is_begun and (start := self._raw.peek()):
                 self._is_begun = True
-                unpack = next((it for magic, it in _UNPACKERS.items() if start.startswith(magic)), None)
+                unpack = next(
+                    (opener for magic, opener in _UNPACKERS.items() if start.startswith(magic)), None
+                )
                 self._unpacked = unpack and unpack(self._raw)
             return (
                 b"" if self.damage else self._unpacked.read1(size) if self._unpacked else self._raw.read(size)

@@ -22,7 +22,8 @@ _OWN_FORMATTERS = ("distlogcfg.JsonFormatter", "distlogcfg.TextFormatter")
 
 
 def render(plan: Plan, screen: str, reopened: Collection[str] = ()) -> Config:
-    """`screen` says who reads the console: a `machine`, or a person, in `plain` text or in `colour`.
+    """Turns a plan into a dictConfig. `screen` says who reads the console: a `machine`, or a person, in
+    `plain` text or in `colour`.
 
     The files in `reopened` are in use already, and must not be truncated.
     """
@@ -51,7 +52,7 @@ def render(plan: Plan, screen: str, reopened: Collection[str] = ()) -> Config:
         tables[FILE] = _numbers(plan.file)
     tables.update(_add_extra(config, extra, plan, reopened))
     if FALLBACK in plan.feeds and not plan.has_console:
-        filters = [MUTE] * bool(plan.mute) + [REDACT] * (plan.redact is not None)
+        filters = _muting(plan) + _redacting(plan)
         config["handlers"][FALLBACK] = {**console, "filters": filters}
         tables[FALLBACK] = _fed_levels(FALLBACK, plan, WARNING)
     _add_used(config, plan, screen)
@@ -63,7 +64,7 @@ def render(plan: Plan, screen: str, reopened: Collection[str] = ()) -> Config:
         handler = config["handlers"][name]
         handler["filters"] = [f"distlog_levels_{name}", *handler.get("filters", [])]
     # Loggers get the job's lowest level, so that `isEnabledFor` is the same on every rank.
-    everyone = [*tables.values(), *(it.lowest for it in plan.job_levels)]
+    everyone = [*tables.values(), *(levels.lowest for levels in plan.job_levels)]
     lowest = {
         logger: level_name(max(1, min(lookup(table, logger) for table in everyone)))
         for logger in dict.fromkeys(
@@ -98,15 +99,26 @@ def _redact(plan: Plan) -> bool | list[str]:
     return plan.redact is not None and (list(plan.redact) or True)
 
 
+def _muting(plan: Plan) -> list[str]:
+    return [MUTE] if plan.mute else []
+
+
+def _redacting(plan: Plan) -> list[str]:
+    return [] if plan.redact is None else [REDACT]
+
+
 def _with_parts(handler: Config, parts: Parts, plan: Plan, mutes: bool) -> Config:
     """Our console or file, with the filters and the formatter that the profile names for it."""
-    filters = [*handler.get("filters", ()), *[MUTE] * (mutes and bool(plan.mute))]
-    filters += [LABELS] * bool(parts.filters) + list(parts.filters)
+    filters = list(handler.get("filters", ()))
+    if mutes:
+        filters += _muting(plan)
+    if parts.filters:
+        filters += [LABELS, *parts.filters]
     if parts.formatter and parts.formatter.startswith("distlog_") and mutes:
         handler["formatter"] = parts.formatter
     elif parts.formatter:
         handler.update(formatter=parts.formatter, base_formatter=f"cfg://formatters.{handler['formatter']}")
-        filters += [REDACT] * (plan.redact is not None)
+        filters += _redacting(plan)
     return {**handler, "filters": filters}
 
 
@@ -115,7 +127,10 @@ def _add_used(config: Config, plan: Plan, screen: str) -> None:
     on_demand = {
         "formatters": {
             "distlog_text": _formatter(plan, "TextFormatter", colour=screen == "colour", static_once=True),
-            **{f"distlog_{it}": _formatter(plan, "JsonFormatter", layout=it) for it in ("gcp", "ecs")},
+            **{
+                f"distlog_{layout}": _formatter(plan, "JsonFormatter", layout=layout)
+                for layout in ("gcp", "ecs")
+            },
         },
         "filters": {
             name: {"()": "distlogcfg.LevelFilter", "levels": "NOTSET", key: value}
@@ -135,7 +150,7 @@ def _add_used(config: Config, plan: Plan, screen: str) -> None:
     # A profile's own handler may turn out to be a console.
     used |= {MUTE} if plan.mute else set()
     for part, entries in on_demand.items():
-        config[part].update({name: it for name, it in entries.items() if name in used})
+        config[part].update({name: entry for name, entry in entries.items() if name in used})
 
 
 def _numbers(table: Table) -> dict[str, int]:
@@ -143,7 +158,10 @@ def _numbers(table: Table) -> dict[str, int]:
 
 
 def _named(table: dict[str, int]) -> dict[str, str | int]:
-    """Without the entries that only repeat what their logger would inherit."""
+    """Returns a table of levels as it is written in a dictConfig.
+
+    Without the entries that only repeat what their logger would inherit.
+    """
     return {
         logger: level_name(level)
         for logger, level in table.items()
@@ -152,8 +170,8 @@ def _named(table: dict[str, int]) -> dict[str, str | int]:
 
 
 def _process_filters(plan: Plan) -> Config:
-    """The level filter is exact for this process. These two keep the dict right in a forked worker,
-    and if the rank turns out to be another."""
+    """Returns the entries of the rank filter and the worker filter. The level filter is exact for this
+    process. These two keep the dict right in a forked worker, and if the rank turns out to be another."""
     return {
         "distlog_rank": {
             "()": "distlogcfg.RankFilter",
@@ -178,18 +196,17 @@ def _add_extra(
         if formatter.get("()") in _OWN_FORMATTERS:
             formatter.setdefault("redact", _redact(plan))
     handlers = extra.get("handlers", {})
-    inner = {name for it in handlers.values() for name in inner_handlers(it)}
+    inner = {name for entry in handlers.values() for name in inner_handlers(entry)}
     tables = {}
-    for name in (it for it in dict.fromkeys([*plan.feeds, *handlers]) if it in handlers):
-        handler = _for_process(handlers[name], plan, reopened)
+    for name in dict.fromkeys([*plan.feeds, *handlers]):
+        handler = _for_process(handlers[name], plan, reopened) if name in handlers else None
         if handler is None:
             continue
         is_fed = any(plan.feeds.get(name, {}).values())
-        handler["filters"] = [
-            *["distlog_rank", "distlog_worker"] * is_fed,
-            *[MUTE] * (is_on_console(handler) and bool(plan.mute)),
-            *(LABELS, *listed(handler, "filters"), *[REDACT] * (plan.redact is not None)),
-        ]
+        filters = ["distlog_rank", "distlog_worker"] if is_fed else []
+        if is_on_console(handler):
+            filters += _muting(plan)
+        handler["filters"] = [*filters, LABELS, *listed(handler, "filters"), *_redacting(plan)]
         config["handlers"][name] = handler
         if is_fed:
             tables[name] = (
@@ -204,7 +221,10 @@ def _add_extra(
 
 
 def _for_process(handler: Config, plan: Plan, reopened: Collection[str]) -> Config | None:
-    """Only a rank truncates or rotates a file. None if its name needs a run folder and there is none."""
+    """Adapts a handler's entry to this process.
+
+    Only a rank truncates or rotates a file. None if its name needs a run folder and there is none.
+    """
     if "filename" not in handler:
         return handler
     handler["filename"] = fill(handler["filename"], plan)

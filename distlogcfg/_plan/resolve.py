@@ -35,7 +35,7 @@ _FIXED = ("env", "log_dir", "job_has_files", "only_some_have_files", "job_levels
 
 
 def resolve(profile: Profile, who: Identity, run: str | None, is_program: bool = False) -> Plan:
-    """A child that `is_program` says what its rank would."""
+    """Works out what a profile means for one process. A child that `is_program` says what its rank would."""
     if is_program:
         own = resolve(profile, who._replace(role="main"), run)
         return own._replace(who=who, console_in_worker=own.console)
@@ -57,10 +57,13 @@ def for_follower(profile: Profile, who: Identity, run: str | None) -> Plan:
 
 
 def _changed(table: Table, change: LevelChange, settings: Settings) -> Table:
-    """The new level replaces all at and below its logger. A noisy logger below it stays held back."""
+    """Returns a table of levels with one change from `set`.
+
+    The new level replaces all at and below its logger. A noisy logger below it stays held back.
+    """
     new = Setting(change.level, "distlogcfg set")
     below = (name for name in table if not change.logger or name.startswith(f"{change.logger}."))
-    noisy = {name: it for name, it in section(settings, "noisy") if name not in _named(settings)}
+    noisy = {name: setting for name, setting in section(settings, "noisy") if name not in _named(settings)}
     return {**table, **{name: _highest(new, noisy.get(name, new)) for name in below}, change.logger: new}
 
 
@@ -81,7 +84,9 @@ def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
         return tuple(name for name, _ in section(settings, key))
 
     def parts(sink: str) -> Parts:
-        return Parts(**{key: it.value for key, it in section(settings, sink) if key in Parts._fields})
+        return Parts(
+            **{key: setting.value for key, setting in section(settings, sink) if key in Parts._fields}
+        )
 
     def anywhere(*path: str) -> list[Any]:
         return [layer.settings[path].value for layer in profile.layers if path in layer.settings]
@@ -91,7 +96,10 @@ def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
         who=who,
         lead=lead,
         is_lead=is_lead,
-        warnings=(*(it for it in profile.warnings if who.world_size != 1 or not it.is_advice), *warnings),
+        warnings=(
+            *(warning for warning in profile.warnings if who.world_size != 1 or not warning.is_advice),
+            *warnings,
+        ),
         has_console=value("console"),
         format=value("console", "format"),
         stream=value("console", "stream"),
@@ -117,13 +125,16 @@ def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
         live=Live(*(value("live", key) for key in Live._fields)) if value("live") else None,
         redact=names("redact") if value("redact") else None,
         fields=tree(settings, "fields"),
-        env={name: Variable(it.value[1], it.value[0], it.origin) for name, it in section(settings, "env")},
+        env={
+            name: Variable(setting.value[1], setting.value[0], setting.origin)
+            for name, setting in section(settings, "env")
+        },
         dictconfig=tree(settings, "dictconfig"),
-        feeds={name: it.value for name, it in section(settings, "feeds")},
-        logger_filters={name: it.value for name, it in section(settings, "logger_filters")},
+        feeds={name: setting.value for name, setting in section(settings, "feeds")},
+        logger_filters={name: setting.value for name, setting in section(settings, "logger_filters")},
         folders=profile.folders,
         job_has_files=any(anywhere("file", "dir")),
-        only_some_have_files=any(_turns_files(it) for it in profile.layers if it.match),
+        only_some_have_files=any(_turns_files(layer) for layer in profile.layers if layer.match),
         job_levels=tuple(map(_levels_of_lead, variants(profile.layers, _bears_on_levels))),
         job_torch_logs=tuple(value for _, value in anywhere("env", "TORCH_LOGS") if value),
         settings=settings,
@@ -133,15 +144,16 @@ def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
 def _settings_for(profile: Profile, who: Identity, lead: Selector) -> tuple[Settings, bool]:
     """The settings of this process, and whether it leads."""
     is_lead = who.role != "launcher" and lead.matches(who.rank, who.local_rank, who.world_size)
-    settings = merged(it for it in profile.layers if _matches(it.match, who, is_lead))
+    settings = merged(layer for layer in profile.layers if _matches(layer.match, who, is_lead))
     if who.role == "launcher":
         settings = _for_launcher(settings)
     return settings, is_lead
 
 
 def _for_launcher(settings: Settings) -> Settings:
-    """A launcher changes no variable, and has our console. Of the profile's own handlers it keeps those that
-    forward records, as to syslog, so that the end of a rank that was killed reaches them."""
+    """Cuts the settings down to those that a launcher follows. A launcher changes no variable, and has our
+    console. Of the profile's own handlers it keeps those that forward records, as to syslog, so that the end
+    of a rank that was killed reaches them."""
     handlers = tree(settings, "dictconfig").get("handlers", {})
     forwarding = {
         name
@@ -179,7 +191,9 @@ def _uses_console_levels(settings: Settings) -> bool:
 def _last_words(settings: Settings) -> tuple[int, dict[str, int]]:
     """How many hidden lines are kept, and from which level of each logger."""
     lines = settings["last_words", "lines"].value if settings[("last_words",)].value else 0
-    return lines, {name: it.value if lines else OFF for name, it in _for_all(settings, "last_words").items()}
+    return lines, {
+        name: setting.value if lines else OFF for name, setting in _for_all(settings, "last_words").items()
+    }
 
 
 def _named(settings: Settings) -> frozenset[str]:
@@ -191,14 +205,17 @@ def _bears_on_levels(path: tuple[str, ...]) -> bool:
 
 
 def _levels_of_lead(settings: Settings) -> Levels:
-    """It asks nothing about this process, not even the world size, so no two ranks can disagree."""
+    """Returns the levels that the lead shows.
+
+    It asks nothing about this process, not even the world size, so no two ranks can disagree.
+    """
     console = _console_levels(settings, "main", is_lead=True)
     tables = [console] if _uses_console_levels(settings) else []
     handlers = {path[2] for path in settings if path[:2] == ("dictconfig", "handlers")}
     has_files = settings[("file",)].value and settings[("file", "dir")].value
     if has_files or any(("feeds", name) not in settings for name in handlers):
         tables.append(_file_levels(settings, console))
-    lowest = {name: min((lookup(it, name).value for it in tables), default=OFF) for name in console}
+    lowest = {name: min((lookup(table, name).value for table in tables), default=OFF) for name in console}
     return Levels(lowest, _named(settings), settings[("libraries",)].value)
 
 
@@ -237,7 +254,10 @@ def _is_users_choice(name: str, users: Mapping[str, str]) -> bool:
 
 
 def _for_recorder(plan: Plan) -> dict[str, Variable]:
-    """`live` needs torch's flight recorder, which is off by default up to torch 2.10."""
+    """Returns the variables that turn the flight recorder on.
+
+    `live` needs torch's flight recorder, which is off by default up to torch 2.10.
+    """
     name = "TORCH_FR_BUFFER_SIZE"
     if plan.live and plan.env.keys().isdisjoint(all_names(name)) and (torch_version() or (2, 11)) < (2, 11):
         return {name: Variable("2000", "default", plan.settings[("live",)].origin)}
@@ -250,12 +270,12 @@ def _lead(profile: Profile, world_size: int | None) -> tuple[Selector, tuple[Pro
     if world_size is None:
         return lead, ()
     warnings = []
-    for it in [setting, *(layer.match["ranks"] for layer in profile.layers if "ranks" in layer.match)]:
-        if beyond := [max(low, world_size) for low, high in it.value.spans if high >= world_size]:
-            text = f"'{it.value}' names rank {beyond[0]}, but the world size is {world_size}"
-            if it is setting and not (lead.words or lead.local_spans or lead.spans[0][0] < world_size):
+    for given in [setting, *(layer.match["ranks"] for layer in profile.layers if "ranks" in layer.match)]:
+        if beyond := [max(low, world_size) for low, high in given.value.spans if high >= world_size]:
+            text = f"'{given.value}' names rank {beyond[0]}, but the world size is {world_size}"
+            if given is setting and not (lead.words or lead.local_spans or lead.spans[0][0] < world_size):
                 lead, text = Selector(spans=((0, 0),)), f"{text}; rank 0 leads instead"
-            warnings.append(Problem(it.origin, text, fatal=False))
+            warnings.append(Problem(given.origin, text, fatal=False))
     return lead, tuple(warnings)
 
 
@@ -301,9 +321,15 @@ def _console_levels(settings: Settings, role: str, is_lead: bool) -> Table:
     if role in ("worker", "child"):
         floors.append(settings[("workers",)])
     if role == "launcher":
-        table = {name: _highest(it, Setting(WARNING, "the launcher's role")) for name, it in asked.items()}
+        table = {
+            name: _highest(setting, Setting(WARNING, "the launcher's role"))
+            for name, setting in asked.items()
+        }
     else:
-        table = {name: it if it.in_rule else _highest(it, *floors) for name, it in asked.items()}
+        table = {
+            name: setting if setting.in_rule else _highest(setting, *floors)
+            for name, setting in asked.items()
+        }
     if settings[("native",)].value == "log":  # what is written to stderr is shown from every process
         table["stderr"] = asked.get("stderr") or Setting(1, settings[("native",)].origin)
     return _with_noisy(table, settings)
@@ -320,5 +346,6 @@ def _file_levels(settings: Settings, console: Table) -> Table:
     everyone = _for_all(settings, "file")
     shown = console if _uses_console_levels(settings) else {"": Setting(OFF, "")}
     return {
-        name: min(it, lookup(shown, name), key=lambda setting: setting.value) for name, it in everyone.items()
+        name: min(filed, lookup(shown, name), key=lambda setting: setting.value)
+        for name, filed in everyone.items()
     }

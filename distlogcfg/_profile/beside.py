@@ -38,7 +38,8 @@ def home_of(name: str, folders: Iterable[str]) -> str | None:
 
 @contextmanager
 def importable(name: str, folders: Sequence[str]) -> Iterator[None]:
-    """The first folder is the script's, and only that one comes before what is installed.
+    """Makes a module beside the script or the profile importable, for the length of the block. The first
+    folder is the script's, and only that one comes before what is installed.
 
     Raises `ValueError` if importing the name would run the script.
     """

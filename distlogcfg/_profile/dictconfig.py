@@ -19,7 +19,10 @@ EXPRESSION = "python://"
 
 
 def evaluate(source: str) -> Any:
-    """As fileConfig does. A profile is as trusted as code."""
+    """Evaluates a handler's arguments, which are Python code.
+
+    As fileConfig does. A profile is as trusted as code.
+    """
     return eval(source, dict(vars(logging)))
 
 
@@ -29,16 +32,16 @@ def listed(handler: dict[str, Any], key: str) -> list[Any]:
 
 
 def references(handler: dict[str, Any], key: str) -> list[str]:
-    names = (it for it in listed(handler, key) if isinstance(it, str))
+    names = (name for name in listed(handler, key) if isinstance(name, str))
     plain = (
-        re.sub(rf"^cfg://{REFERENCES[key]}(?:\.|\[)([\w-]+)\]?$", r"\1", it) if "://" in it else it
-        for it in names
+        re.sub(rf"^cfg://{REFERENCES[key]}(?:\.|\[)([\w-]+)\]?$", r"\1", name) if "://" in name else name
+        for name in names
     )
     return [name for name in plain if "://" not in name]
 
 
 def inner_handlers(handler: dict[str, Any]) -> list[str]:
-    """Those behind a buffer or a queue."""
+    """Returns the handlers that this one passes records to. Those behind a buffer or a queue."""
     return [*references(handler, "target"), *references(handler, "handlers")]
 
 
@@ -48,7 +51,7 @@ def kind_of(component: dict[str, Any]) -> str:
 
 
 def is_on_console(handler: dict[str, Any]) -> bool:
-    """As far as its entry tells."""
+    """Whether a handler writes to stdout or stderr. As far as its entry tells."""
     stream = handler.get("stream", "ext://sys.stderr" if kind_of(handler) == "logging.StreamHandler" else "")
     is_call = "()" in handler and "class" in handler
     return not is_call and (
@@ -94,9 +97,11 @@ def _unused_filters(layers: list[Layer]) -> Iterator[Problem]:
     settings = [item for layer in layers for item in layer.settings.items()]
     used = {
         name
-        for path, it in settings
-        for name in references({"filters": it.value}, "filters")
-        if path[-1] == "filters" or path[0] == "logger_filters" or f"cfg://filters.{name}" in str(it.value)
+        for path, component in settings
+        for name in references({"filters": component.value}, "filters")
+        if path[-1] == "filters"
+        or path[0] == "logger_filters"
+        or f"cfg://filters.{name}" in str(component.value)
     }
     is_plain = any(path[0] == "feeds" for path, _ in settings)
     for path, setting in settings:

@@ -31,7 +31,8 @@ def _nccl_subsystems(value: str) -> str:
     for name in names or [value]:
         if name not in _NCCL_SUBSYSTEMS.split():
             raise ValueError(f"{name!r} is not a subsystem; {suggest(name, _NCCL_SUBSYSTEMS.split())}")
-    return "^" * value.strip().startswith("^") + ",".join(names)
+    negation = "^" if value.strip().startswith("^") else ""
+    return negation + ",".join(names)
 
 
 def _torch_logs(value: str) -> str:

@@ -24,10 +24,10 @@ _STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
 
 
 def parse(text: str, path: str, folders: Sequence[str] | None) -> Node:
-    """`args` and `kwargs` are Python code. They run only if there are `folders` to import classes from;
-    otherwise their literals are read, and the rest stays text."""
+    """Reads a file in the format of `fileConfig`. `args` and `kwargs` are Python code. They run only if there
+    are `folders` to import classes from; otherwise their literals are read, and the rest stays text."""
     place = {"here": os.path.dirname(path), "__file__": path}  # as Alembic and Pyramid define them
-    parser = configparser.ConfigParser({name: it.replace("%", "%%") for name, it in place.items()})
+    parser = configparser.ConfigParser({name: value.replace("%", "%%") for name, value in place.items()})
     try:
         parser.read_string(text := re.sub(r"\r\n?", "\n", text), path)
     except configparser.Error as error:
@@ -49,25 +49,28 @@ def parse(text: str, path: str, folders: Sequence[str] | None) -> Node:
         raise Invalid(origin, f"[{name}] {reason}")
 
     def listed(kind: str, read: Callable[[configparser.SectionProxy], Entry]) -> dict[str, Node]:
-        names = section(f"{kind}s", lambda it: _names(it["keys"])).value
-        return {it.value: section(f"{kind}_{it.value}", read) for it in names}
+        names = section(f"{kind}s", lambda section: _names(section["keys"])).value
+        return {name.value: section(f"{kind}_{name.value}", read) for name in names}
 
     loggers = listed("logger", _logger)
     parts = {
-        "loggers": {it.value.pop("qualname").value: it for it in loggers.values()},
-        "formatters": listed("formatter", lambda it: _formatter(it, folders is not None)),
-        "handlers": listed("handler", lambda it: _handler(it, folders)),
+        "loggers": {logger.value.pop("qualname").value: logger for logger in loggers.values()},
+        "formatters": listed("formatter", lambda section: _formatter(section, folders is not None)),
+        "handlers": listed("handler", lambda section: _handler(section, folders)),
     }
-    return Node({"version": Node("1", path), **{key: Node(it, path) for key, it in parts.items()}}, path)
+    return Node({"version": Node("1", path), **{key: Node(item, path) for key, item in parts.items()}}, path)
 
 
 def _node(value: Any, origin: str, is_literal: bool = False) -> Node:
-    """Nothing in this format is a `${VAR}`. The schema knows that of a format in the `$` style."""
+    """Wraps a value as a node of a profile.
+
+    Nothing in this format is a `${VAR}`. The schema knows that of a format in the `$` style.
+    """
     if isinstance(value, dict):
         is_literal |= value.get("style") == "$"
-        return Node({key: _node(it, origin, is_literal) for key, it in value.items()}, origin)
+        return Node({key: _node(item, origin, is_literal) for key, item in value.items()}, origin)
     if isinstance(value, (list, tuple)):
-        return Node([_node(it, origin) for it in value], origin)
+        return Node([_node(item, origin) for item in value], origin)
     if isinstance(value, str):
         return Node(value if is_literal else value.replace("${", "$${"), origin, quoted=True)
     return Node(None if value is None else str(value if isinstance(value, bool) else value + 0), origin)
@@ -93,7 +96,7 @@ def _formatter(section: configparser.SectionProxy, runs_code: bool) -> Entry:
         entry["defaults"] = (
             evaluate(source) if runs_code else _unevaluated(ast.parse(source, mode="eval").body)
         )
-    return {key: it for key, it in entry.items() if it is not None}
+    return {key: item for key, item in entry.items() if item is not None}
 
 
 def _handler(section: configparser.SectionProxy, folders: Sequence[str] | None) -> Entry:
@@ -104,7 +107,7 @@ def _handler(section: configparser.SectionProxy, folders: Sequence[str] | None) 
         with importable(name, folders or ()):
             kind = logging.config.BaseConfigurator({}).resolve(name)
     if folders is None:
-        by_place, by_name = (_unevaluated(ast.parse(it, mode="eval").body) for it in (args, kwargs))
+        by_place, by_name = (_unevaluated(ast.parse(part, mode="eval").body) for part in (args, kwargs))
         by_place = by_place if kind and isinstance(by_place, list) else []
         by_name = by_name if isinstance(by_name, dict) else {}
     else:
@@ -113,7 +116,7 @@ def _handler(section: configparser.SectionProxy, folders: Sequence[str] | None) 
     if kind and not issubclass(kind, logging.handlers.MemoryHandler):
         own.pop("target", None)
     named = dict(zip(_positional(kind) if kind else [], by_place, strict=False))
-    arguments = {key: _as_data(it) for key, it in {**named, **by_name}.items()}
+    arguments = {key: _as_data(item) for key, item in {**named, **by_name}.items()}
     if kind and "target" not in own and not (len(named) == len(by_place) and _fits(kind, arguments)):
         call = f"config.BaseConfigurator({{}}).resolve({name!r})(*({args}\r), **({kwargs}\r))"
         return {"()": f"{EXPRESSION}lambda **_: {call}", "class": name, **own}
@@ -127,15 +130,15 @@ def _fits(kind: type, arguments: Entry) -> bool:
     except TypeError:
         return False
     if kind.__module__.startswith("logging"):
-        return all(_is_data(it) and not (key == "credentials" and it) for key, it in arguments.items())
-    is_plain = all(_is_data(it) and not isinstance(it, tuple) for it in arguments.values())
+        return all(_is_data(item) and not (key == "credentials" and item) for key, item in arguments.items())
+    is_plain = all(_is_data(item) and not isinstance(item, tuple) for item in arguments.values())
     return is_plain and arguments.keys().isdisjoint({*REFERENCES, "level"})
 
 
 def _positional(kind: type) -> list[str]:
     """The names of its positional arguments. `*args` stands for those of its base class."""
     names: list[str] = []
-    for base in (it for it in kind.__mro__ if "__init__" in vars(it)):
+    for base in (base for base in kind.__mro__ if "__init__" in vars(base)):
         found = inspect.getfullargspec(vars(base)["__init__"])
         names += [name for name in found.args[1:] if name not in names]
         if not found.varargs:
@@ -144,14 +147,14 @@ def _positional(kind: type) -> list[str]:
 
 
 def _as_data(value: Any) -> Any:
-    if stream := next((it for it in _STREAMS if value is not None and value is getattr(sys, it)), None):
+    if stream := next((name for name in _STREAMS if value is not None and value is getattr(sys, name)), None):
         return f"ext://sys.{stream}"
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _is_data(value: Any) -> bool:
     if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_data(it) for key, it in value.items())
+        return all(isinstance(key, str) and _is_data(item) for key, item in value.items())
     if isinstance(value, (list, tuple)):
         return all(map(_is_data, value))
     return value is None or isinstance(value, (str, int, float))
@@ -162,8 +165,8 @@ def _unevaluated(node: ast.expr) -> Any:
         return list(map(_unevaluated, node.elts))
     if isinstance(node, ast.Dict):
         return {
-            str(_unevaluated(key)): _unevaluated(it)
-            for key, it in zip(node.keys, node.values, strict=True)
+            str(_unevaluated(key)): _unevaluated(item)
+            for key, item in zip(node.keys, node.values, strict=True)
             if key
         }
     if isinstance(node, ast.Constant) and _is_data(node.value):

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from . import built_in, nodes, schema, search
+from . import nodes, schema, search
 from .beside import script_folder
 from .dictconfig import check_components
 from .model import Layer, Origin, Profile, Setting, Settings, Source, names_component, version_of
@@ -56,7 +56,7 @@ def inspect(
     problems = list(dict.fromkeys(problems))
     warnings = tuple(problem for problem in problems if not problem.fatal)
     profile = Profile(name, tuple(loader.layers), warnings, loader.off, folders=loader.folders())
-    if any(("live",) in it.settings for it in loader.layers[1:]):
+    if any(("live",) in layer.settings for layer in loader.layers[1:]):
         profile = profile._replace(origin=Origin(loader.source, loader.start, loader.files))
     return profile, problems
 
@@ -93,7 +93,10 @@ class _Loader:
             self.context.problems.append(Problem(origin, f"{source!r} is not a name, a path or a mapping"))
         for reference in references:
             self.add_reference(reference, origin, None)
-        return ",".join(it if search.is_path(it) else search.canonical(it) for it in references)
+        return ",".join(
+            reference if search.is_path(reference) else search.canonical(reference)
+            for reference in references
+        )
 
     def add_reference(self, reference: str, origin: str, referrer: str | None) -> None:
         try:
@@ -147,9 +150,7 @@ class _Loader:
             from . import file_config
 
             return file_config.parse(text, path, self.folders() if self.runs_code else None)
-        if node := built_in.parsed(text, path):
-            return node
-        from . import yaml_nodes
+        from . import yaml_nodes  # a worker gets its profile parsed, and never imports yaml
 
         return yaml_nodes.parse(text, path, self.context.problems)
 

@@ -89,7 +89,7 @@ def without_components(profile: Profile) -> Profile:
     """The profile with our own console in place of whatever it has under `dictconfig`."""
     layers = [
         layer._replace(
-            settings={path: it for path, it in layer.settings.items() if not names_component(path)}
+            settings={path: setting for path, setting in layer.settings.items() if not names_component(path)}
         )
         for layer in profile.layers
     ]
@@ -114,8 +114,8 @@ def merged(layers: Iterable[Layer]) -> Settings:
 
 def variants(layers: Sequence[Layer], matters: Callable[[Path], bool] = names_component) -> list[Settings]:
     """The settings of a process that no rule matches, and those under each rule that `matters`, alone."""
-    rules = [it for it in layers if it.match and any(map(matters, it.settings))]
-    return [merged(it for it in layers if not it.match or it is rule) for rule in [None, *rules]]
+    rules = [layer for layer in layers if layer.match and any(map(matters, layer.settings))]
+    return [merged(layer for layer in layers if not layer.match or layer is rule) for rule in [None, *rules]]
 
 
 def tree(settings: Mapping[Path, Setting], key: str) -> dict[str, Any]:

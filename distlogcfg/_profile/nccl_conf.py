@@ -16,7 +16,10 @@ class Line(NamedTuple):
 
 
 def look_up(name: str, environ: Mapping[str, str]) -> Line | None:
-    """NCCL takes the first value that it finds: in the user's file, and then in the system's."""
+    """Finds a variable in NCCL's own config files.
+
+    NCCL takes the first value that it finds: in the user's file, and then in the system's.
+    """
     if not name.startswith("NCCL_"):
         return None
     paths = environ.get("NCCL_CONF_FILE") or os.path.expanduser("~/.nccl.conf"), "/etc/nccl.conf"
@@ -25,7 +28,7 @@ def look_up(name: str, environ: Mapping[str, str]) -> Line | None:
 
 @lru_cache(8)
 def _read(path: str) -> dict[str, Line]:
-    """NCCL trims nothing, so `NCCL_DEBUG = INFO` sets no variable."""
+    """Reads one of NCCL's config files. NCCL trims nothing, so `NCCL_DEBUG = INFO` sets no variable."""
     lines: dict[str, Line] = {}
     with suppress(OSError), open(path, errors="replace") as file:
         for number, line in enumerate(file, 1):

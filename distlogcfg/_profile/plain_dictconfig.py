@@ -23,7 +23,7 @@ def _flag(node: Node, context: Context) -> bool:
 
 
 def _propagates(node: Node, context: Context) -> bool:
-    """To stock logging, any text is true, also JSON's `"no"`."""
+    """Reads a logger's `propagate`. To stock logging, any text is true, also JSON's `"no"`."""
     return bool(node.value) if node.quoted and "${" not in node.value else _flag(node, context)
 
 
@@ -46,7 +46,10 @@ _LOGGER_KEYS: dict[str, Kind] = {
 
 
 class _Lenient(Keys):
-    """Stock logging ignores a key that it does not know, so that is no more than a warning."""
+    """A mapping that may hold unknown keys.
+
+    Stock logging ignores a key that it does not know, so that is no more than a warning.
+    """
 
     def __init__(self, keys: dict[str, Kind]) -> None:
         super().__init__({name: (kind, "") for name, kind in keys.items()})
@@ -56,7 +59,9 @@ class _Lenient(Keys):
             for name, item in node.value.items():
                 if name not in self.keys and (hint := suggest(name, self.keys)).startswith("did"):
                     context.problems.append(Problem(item.origin, f"{name!r} is ignored; {hint}", False, True))
-            node = node._replace(value={name: it for name, it in node.value.items() if name in self.keys})
+            node = node._replace(
+                value={name: child for name, child in node.value.items() if name in self.keys}
+            )
         super().parse(node, path, context, out)
 
 
@@ -77,7 +82,7 @@ Routes = dict[str, dict[str, Any]]
 
 def parse_plain(node: Node, context: Context, out: Settings, routes: Routes) -> None:
     _components(node, context, out)
-    entries = {name: it for name, it in node.value.items() if name not in _PARTS}
+    entries = {name: child for name, child in node.value.items() if name not in _PARTS}
     if (loggers := entries.get("loggers")) and isinstance(loggers.value, dict):
         filled = {name: item for name, item in loggers.value.items() if item.value is not None}
         entries["loggers"] = loggers._replace(value=filled)
@@ -88,7 +93,7 @@ def parse_plain(node: Node, context: Context, out: Settings, routes: Routes) -> 
     out[("level",)], out[("console",)] = Setting(30, node.origin), Setting(False, node.origin)
     out[("libraries",)] = Setting(0, node.origin)  # in stock logging, root's level holds for them too
     routes.setdefault("", {})["handlers"] = []
-    for path, setting in (it for it in found.items() if len(it[0]) > 1 and it[1].value is not None):
+    for path, setting in (pair for pair in found.items() if len(pair[0]) > 1 and pair[1].value is not None):
         logger, key = path[1] if path[0] == "loggers" else "", path[-1]
         if key == "level" and (setting.value or not logger):
             out[("loggers", logger) if logger else ("level",)] = setting
@@ -101,16 +106,16 @@ def parse_plain(node: Node, context: Context, out: Settings, routes: Routes) -> 
 
 
 def on_top_of(layers: list[Layer], own: Settings, routes: Routes, origin: str) -> Settings:
-    """Its own levels stand, also for noisy loggers. Handlers come in the order in which a record meets
-    them."""
+    """Lays a plain dictConfig over the layers of a profile. Its own levels stand, also for noisy loggers.
+    Handlers come in the order in which a record meets them."""
     noisy = {path: Setting(None, origin) for layer in layers for path in layer.settings if path[0] == "noisy"}
     defined = [path[2] for path in own if path[:2] == ("dictconfig", "handlers")]
     defined += [path[1] for layer in layers for path in layer.settings if path[0] == "feeds"]
     reached = {logger: _reached(logger, routes) for logger in sorted(routes, reverse=True)}
     names = [*(name for logger in reached for name in routes[logger].get("handlers", ())), *defined]
-    feeds = {name: {logger: name in it for logger, it in reached.items()} for name in names}
-    feeds[FALLBACK] = {logger: not it for logger, it in reached.items()}
-    return {**noisy, **own, **{("feeds", name): Setting(it, origin) for name, it in feeds.items()}}
+    feeds = {name: {logger: name in handlers for logger, handlers in reached.items()} for name in names}
+    feeds[FALLBACK] = {logger: not handlers for logger, handlers in reached.items()}
+    return {**noisy, **own, **{("feeds", name): Setting(fed, origin) for name, fed in feeds.items()}}
 
 
 def _reached(logger: str, routes: Routes) -> list[str]:
@@ -136,6 +141,6 @@ def _components(node: Node, context: Context, out: Settings) -> None:
 
 def _check_names(path: Path, setting: Setting, out: Settings, context: Context) -> None:
     defined = list(dict.fromkeys(at[2] for at in out if at[:2] == ("dictconfig", path[-1])))
-    for name in (it for it in setting.value if it not in defined):
+    for name in (item for item in setting.value if item not in defined):
         text = f"{'.'.join(path)} names {name!r}, which is not defined; {suggest(name, defined)}"
         context.problems.append(Problem(setting.origin, text))

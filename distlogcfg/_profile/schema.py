@@ -167,7 +167,10 @@ class _Component(Data):
 
 
 def _literal(node: Node) -> Node:
-    """In a `$`-style format, `${message}` is a record's attribute and not a variable."""
+    """Keeps `${VAR}` from being expanded in a format.
+
+    In a `$`-style format, `${message}` is a record's attribute and not a variable.
+    """
     return node._replace(value=node.value.replace("${", "$${")) if isinstance(node.value, str) else node
 
 
@@ -189,12 +192,15 @@ class _Rules(Kind):
                     text = f"`{key}` is empty; remove it to match every process"
                     context.problems.append(Problem(value.origin, text))
             match = {key: found.pop((key,)) for key in _MATCH if (key,) in found}
-            layers.append(Layer({key: it._replace(in_rule=True) for key, it in found.items()}, match))
+            layers.append(Layer({key: value._replace(in_rule=True) for key, value in found.items()}, match))
         out[path] = Setting(layers, node.origin)
 
 
 def logger_key(name: str) -> str:
-    """The root logger's key in a table of levels is ''. A name stands for all below it, as `name.*` would."""
+    """Returns a logger's key in a table of levels.
+
+    The root logger's key in a table of levels is ''. A name stands for all below it, as `name.*` would.
+    """
     return "" if name in ("root", "*") else name.removesuffix(".*")
 
 

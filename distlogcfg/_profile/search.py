@@ -55,7 +55,9 @@ def catalogue(search_path: list[str]) -> Iterator[tuple[str, str]]:
     """Each profile's name and file. The first of a name shadows the rest."""
     for folder in search_path:
         try:
-            entries = sorted(os.listdir(folder), key=lambda it: (it.endswith(_INI), it.endswith(".json"), it))
+            entries = sorted(
+                os.listdir(folder), key=lambda name: (name.endswith(_INI), name.endswith(".json"), name)
+            )
         except OSError:
             continue
         for entry in entries:

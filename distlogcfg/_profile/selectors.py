@@ -28,7 +28,7 @@ class Selector(NamedTuple):
         )
 
     def matches_local(self, rank: int | None, local_rank: int | None) -> bool:
-        """For a selector whose plain numbers are local ranks."""
+        """Whether the selector takes this rank. For a selector whose plain numbers are local ranks."""
         return self.matches(_local(rank, local_rank), local_rank, None)
 
     def __str__(self) -> str:
@@ -67,7 +67,7 @@ def format_spans(spans: Iterable[tuple[int, int]]) -> str:
 
 
 def format_ranks(ranks: Iterable[int]) -> str:
-    """`0-511,513-1023`"""
+    """Writes ranks as ranges, such as `0-511,513-1023`"""
     return format_spans(merge_spans((rank, rank) for rank in ranks))
 
 
@@ -90,7 +90,10 @@ def _parse_span(part: str, words: tuple[str, ...]) -> tuple[int, int]:
 
 
 def _local(rank: int | None, local_rank: int | None) -> int | None:
-    """Some launchers give no local rank. Rank 0 is the first on its node all the same."""
+    """Returns the local rank, if it is known.
+
+    Some launchers give no local rank. Rank 0 is the first on its node all the same.
+    """
     return 0 if local_rank is None and rank == 0 else local_rank
 
 

@@ -87,7 +87,7 @@ def is_false(node: Node) -> bool:
 
 
 def items_of(node: Node) -> list[Node]:
-    """One value stands for a list of one."""
+    """Returns the items of a list. One value stands for a list of one."""
     return node.value if isinstance(node.value, list) else [node]
 
 

@@ -33,7 +33,10 @@ def parse(text: str, path: str, problems: list[Problem]) -> Node:
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON is YAML but for tabs between tokens and escaped surrogate pairs."""
+    """Rewrites JSON so that the YAML parser reads it.
+
+    JSON is YAML but for tabs between tokens and escaped surrogate pairs.
+    """
     pair = r"(?i)(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
     return re.sub(
         pair,

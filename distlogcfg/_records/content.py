@@ -59,7 +59,9 @@ def content_of(record: logging.LogRecord, default: Callable[[Any], Any] | None =
     }
     if fields.keys() >= _LABELS:  # `LabelFilter` has been here, for another handler's format
         labels = writer_of(record)._asdict()
-        fields = {key: it for key, it in fields.items() if key not in labels or not _same(it, labels[key])}
+        fields = {
+            key: item for key, item in fields.items() if key not in labels or not _same(item, labels[key])
+        }
     if isinstance(record.msg, dict) and not record.args:
         fields = {**record.msg, **fields}
         message = safe_text(fields.pop("message", ""))
@@ -216,7 +218,7 @@ def own_record(
     """
     record, thread = object.__new__(logging.LogRecord), threading.get_ident()
     own, file = record.__dict__, os.path.basename(caller[0])
-    thread_name = next((it.name for it in threading.enumerate() if it.ident == thread), "")
+    thread_name = next((known.name for known in threading.enumerate() if known.ident == thread), "")
     own.update(_BLANK, name=logger, msg=message, levelno=level, levelname=logging.getLevelName(level))
     own.update(pathname=caller[0], filename=file, module=file.rpartition(".")[0], lineno=caller[1])
     own.update(exc_info=exc_info, thread=thread, threadName=thread_name)

@@ -51,10 +51,12 @@ def content_of_call(
     if arguments:
         if type(arguments) is not tuple:
             return None
-        for it in arguments:
-            kind = type(it)
+        for argument in arguments:
+            kind = type(argument)
             if not (
-                it.bit_length() < 64 if kind is int else kind is float or (kind is str and len(it) < _SHORT)
+                argument.bit_length() < 64
+                if kind is int
+                else kind is float or (kind is str and len(argument) < _SHORT)
             ):
                 return None
         try:

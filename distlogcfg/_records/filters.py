@@ -13,7 +13,7 @@ from .content import EVENT, content_of, is_vital, message_of, writer_of
 from .redact import Redact, Redactor
 
 Level = int | str
-Levels = Level | Mapping[str, Level]
+LevelOrTable = Level | Mapping[str, Level]
 """One level, or one for each logger and all below it, where the root's key is ''."""
 Ranks = int | str | Iterable[int | str]
 
@@ -29,7 +29,7 @@ class LevelFilter(logging.Filter):
     def __init__(
         self,
         *,
-        levels: Levels,
+        levels: LevelOrTable,
         labels: bool = False,
         mute: Iterable[str] = (),
         redact: Redact = False,
@@ -37,7 +37,7 @@ class LevelFilter(logging.Filter):
     ) -> None:
         super().__init__()
         self._labels, self._redactor = LabelFilter() if labels else None, Redactor.of(redact)
-        self._mute = [re.compile(it) for it in ([mute] if isinstance(mute, str) else mute)]
+        self._mute = [re.compile(pattern) for pattern in ([mute] if isinstance(mute, str) else mute)]
         self._events = frozenset([events] if isinstance(events, str) else events)
         table = levels if isinstance(levels, Mapping) else {"": levels}
         self._levels = {"": logging.WARNING, **{name: parse_level(level) for name, level in table.items()}}
@@ -77,7 +77,7 @@ class RankFilter(LevelFilter):
     """
 
     def __init__(
-        self, ranks: Ranks | None = None, local_ranks: Ranks | None = None, always: Levels = "WARNING"
+        self, ranks: Ranks | None = None, local_ranks: Ranks | None = None, always: LevelOrTable = "WARNING"
     ) -> None:
         super().__init__(levels=always)
         if ranks is None:
@@ -102,7 +102,7 @@ class WorkerFilter(LevelFilter):
         self,
         roles: str | Iterable[str] | None = None,
         workers: Ranks | None = None,
-        always: Levels = "WARNING",
+        always: LevelOrTable = "WARNING",
     ) -> None:
         super().__init__(levels=always)
         names = ["main"] if roles is None else roles.split(",") if isinstance(roles, str) else roles

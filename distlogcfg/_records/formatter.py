@@ -21,6 +21,7 @@ from .redact import Redact, Redactor
 from .text import escape_in_json
 from .values import Cleaner, is_plain
 
+_HOOKS = "add_fields", "process_log_record", "jsonify_log_record", "serialize_log_record"
 _MAX_SITES = 4096
 _DIGITS = [str(number)[1:] for number in range(1000, 2000)]
 _to_json = json.JSONEncoder(
@@ -34,15 +35,25 @@ def _encode(data: dict[str, Any]) -> str:
     return text if text.isascii() and "\x7f" not in text else escape_in_json(text)
 
 
+class _Attributes:
+    """Stands for a record. The library takes all that is in its `__dict__` for fields."""
+
+    __slots__ = ("__dict__", "created")
+
+    def __init__(self, created: float, named: dict[str, Any]) -> None:
+        self.created = created
+        self.__dict__.update(named)
+
+
 class JsonFormatter(_Base):
-    """Writes a record as one line of strict JSON that says which process wrote it.
+    """python-json-logger's formatter, with the fields that say which process wrote a record.
 
-    It works alone in any dictConfig. Of python-json-logger's options it honours `rename_fields`,
-    `static_fields`, `json_default` and the record attributes named in `fmt`, and a subclass may
-    override `add_fields` or `process_log_record`. No value makes it raise.
+    This class makes a record's values safe and strict: no value makes it raise. The library then does the
+    rest: `fmt`, `rename_fields`, `timestamp`, `prefix`, and the hooks `add_fields` and `process_log_record`.
+    Where none of those is in use, a short cut joins the same line from cached pieces.
 
-    `redact` masks secrets. `layout` is `json`, or `gcp` or `ecs` for those collectors' field names.
-    With `max_bytes`, a longer line loses the middle of its longest texts, and stays JSON.
+    `redact` masks secrets. `layout` is `json`, or `gcp` or `ecs` for those collectors' field names. With
+    `max_bytes`, a longer line loses the middle of its longest texts, and stays JSON.
     """
 
     def __init__(
@@ -53,14 +64,14 @@ class JsonFormatter(_Base):
             raise ValueError(f"{layout!r} is not a layout; expected json, {' or '.join(LAYOUTS)}")
         self._redactor, self._layout = Redactor.of(redact), LAYOUTS.get(layout)
         self._max_bytes = max_bytes
-        self._attributes = [name for name in self._required_fields if name not in RESERVED]
+        self._required_fields = [name for name in self._required_fields if name not in RESERVED]
+        # Static fields are cleaned and masked with the record's own, so the library must not add them again.
         defaults = getattr(self, "defaults", {})  # absent before python-json-logger 3.2
         self._static = clean_fields({**defaults, **self.static_fields}, self.json_default)
-        self._is_subclassed = any(
-            getattr(type(self), hook) is not getattr(JsonFormatter, hook)
-            for hook in ("add_fields", "process_log_record")
-        )
-        self._is_customised = bool(self._is_subclassed or self.rename_fields or self._attributes or max_bytes)
+        self.static_fields, self.defaults = {}, {}
+        has_hooks = any(getattr(type(self), hook) is not getattr(JsonFormatter, hook) for hook in _HOOKS)
+        options = self.rename_fields, self._required_fields, self.timestamp, self.prefix, max_bytes
+        self._is_customised = has_hooks or any(options)
         self._second = (0.0, "1970-01-01T00:00:00")
         self._sites: tuple[Identity | None, dict[object, str]] = (None, {})
         self._ambient: tuple[object, tuple[dict[str, Any], str | None]] = (None, ({}, None))
@@ -94,35 +105,43 @@ class JsonFormatter(_Base):
             f'{{"time":"{self._time(created)}",{source},"message":{quote(content[0])}{ambient}{content[1]}}}'
         )
 
-    def add_fields(
-        self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]
-    ) -> None:
-        """Fills `log_data` with the whole record. `message_dict` holds the message and the fields."""
-        log_data.update(time=self._time(record.created), **source_of(site_of(record), writer_of(record)))
-        log_data.update(message_dict)
-
     def _format_in_full(self, record: logging.LogRecord) -> str:
+        """The library's three steps.
+
+        Its own `format` would raise for a bad message, and change the record.
+        """
         data: dict[str, Any] = {}
         body = body_of(record, self._static, self.json_default)
         self.add_fields(data, record, self._redactor.body(body) if self._redactor else body)
-        if self._layout:
-            data = self._layout(data, record.levelno)
-        data = self._customise(data, record) if self._is_customised else data
-        return fitted(data, _encode, self._max_bytes) if self._max_bytes else _encode(data)
+        return self.serialize_log_record(self.process_log_record(data))
 
-    def _customise(self, data: dict[str, Any], record: logging.LogRecord) -> dict[str, Any]:
-        values = (
-            {**vars(record), "asctime": self.formatTime(record, self.datefmt)} if self._attributes else {}
-        )
-        data.update(Cleaner(self.json_default).fields({name: values.get(name) for name in self._attributes}))
-        targets = {new for old, new in self.rename_fields.items() if old in data}
-        data = {
-            self.rename_fields.get(key, f"extra_{key}" if key in targets else key): value
-            for key, value in data.items()
+    def add_fields(
+        self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]
+    ) -> None:
+        """Fills `log_data` with the whole record. `message_dict` holds the message and the cleaned fields."""
+        fields = {
+            "time": self._time(record.created),
+            **source_of(site_of(record), writer_of(record)),
+            **message_dict,
         }
-        return (
-            Cleaner(self.json_default).fields(self.process_log_record(data)) if self._is_subclassed else data
-        )
+        if self._layout:
+            fields = self._layout(fields, record.levelno)
+        taken = {new for old, new in self.rename_fields.items() if old in fields} - self.rename_fields.keys()
+        fields = {f"extra_{key}" if key in taken else key: value for key, value in fields.items()}
+        log_data.update(dict.fromkeys(self.rename_fields.get(key, key) for key in fields))  # ours come first
+        super().add_fields(log_data, self._without_extras(record), fields)
+
+    def _without_extras(self, record: logging.LogRecord) -> Any:
+        """What the library reads of a record: the time, and the attributes that `fmt` names."""
+        named = {name: getattr(record, name, None) for name in self._required_fields}
+        if "asctime" in named:
+            named["asctime"] = self.formatTime(record, self.datefmt)
+        return _Attributes(record.created, named)
+
+    def jsonify_log_record(self, log_data: dict[str, Any]) -> str:
+        """One line of strict JSON, whatever the hooks have put in."""
+        data = Cleaner(self.json_default).fields(log_data) if self._is_customised else log_data
+        return fitted(data, _encode, self._max_bytes) if self._max_bytes else _encode(data)
 
     def _time(self, created: float) -> str:
         start, text = self._second

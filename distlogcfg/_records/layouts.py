@@ -61,8 +61,8 @@ def _to_ecs(data: Data, level: int) -> Data:
         "log.level": data.pop("level").lower(),
         "message": data.pop("message"),
     }
-    error = {ECS_ERROR[key]: it for key, it in data.pop("exception", {}).items()}
-    rest = {ECS_NAMES.get(key, key): it for key, it in data.items()}
+    error = {ECS_ERROR[key]: item for key, item in data.pop("exception", {}).items()}
+    rest = {ECS_NAMES.get(key, key): item for key, item in data.items()}
     origin = {ECS_FILE: file, ECS_LINE: int(line) if line.isdecimal() else 0}
     return {**head, "ecs.version": "8.11.0", **rest, **origin, **error}
 

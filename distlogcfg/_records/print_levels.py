@@ -52,10 +52,10 @@ class PrintLevels:
     def __init__(self, words: tuple[str, ...]) -> None:
         self._words = words
         starts = (
-            it.lower().partition(" ")[0]
-            for it in (*words, *_LEVEL.strip("()").split("|"), "exception", HEADER)
+            word.lower().partition(" ")[0]
+            for word in (*words, *_LEVEL.strip("()").split("|"), "exception", HEADER)
         )
-        self._starts = {_without_numbers(it).decode() for it in starts}
+        self._starts = {_without_numbers(word).decode() for word in starts}
         self._harmless: set[bytes] = set()
 
     def of(self, line: str) -> int:

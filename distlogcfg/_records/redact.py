@@ -23,7 +23,7 @@ def _mask_all(match: re.Match[str]) -> str:
 
 class Redactor:
     def __init__(self, patterns: Iterable[str] = ()) -> None:
-        self.patterns = [re.compile(it) for it in patterns]
+        self.patterns = [re.compile(pattern) for pattern in patterns]
 
     @classmethod
     def of(cls, redact: Redact) -> Redactor | None:
@@ -65,7 +65,7 @@ class Redactor:
 
     def body(self, body: dict[str, Any]) -> dict[str, Any]:
         """Of an event, only what comes from the program is masked: readers depend on the rest."""
-        found = {key: dict(it) if key == "distlog" else self.data(it, key) for key, it in body.items()}
+        found = {key: dict(item) if key == "distlog" else self.data(item, key) for key, item in body.items()}
         event = found.get("distlog", {})
         event.update({key: self.data(event[key]) for key in ("reason", "exception") if key in event})
         if "env" in event:
@@ -83,7 +83,9 @@ class Redactor:
                     attributes[key] = changed
         if not isinstance(record.msg, dict) and self.finds(message_of(record)):
             if type(record.args) is tuple:  # a formatter may unpack them, as uvicorn's does
-                record.args = tuple(self.text(it) if type(it) is str else it for it in record.args)
+                record.args = tuple(
+                    self.text(argument) if type(argument) is str else argument for argument in record.args
+                )
             if self.finds(text := message_of(record)):
                 record.msg, record.args = self.text(text), ()
         if (exception := exception_of(record)) and self.finds(text := exception["traceback"]):

@@ -42,10 +42,10 @@ def report_data(run: RunIndex, verdicts: list[Verdict]) -> Report:
     verdict = verdicts[-1]
     state, failure = verdict.state, verdict.failure
     attempt = state.attempt
-    start = next((event_of(it.start) for it in attempt.ranks.values() if it.start), {})
+    start = next((event_of(process.start) for process in attempt.ranks.values() if process.start), {})
     suspects = sorted(failure.ranks) if failure else []
-    hosts = {it.host for it in attempt.processes if it.rank is not None or not start}
-    hosts |= {it.found.get("host") for it in state.clues if not start}
+    hosts = {process.host for process in attempt.processes if process.rank is not None or not start}
+    hosts |= {clue.found.get("host") for clue in state.clues if not start}
     first = earliest(process.non_finite.first for process in attempt.processes)
     command = next((end.command for end in attempt.commands), None)
     return {
@@ -61,11 +61,11 @@ def report_data(run: RunIndex, verdicts: list[Verdict]) -> Report:
         "attempts": [
             {
                 "attempt": number,
-                "status": _status(it),
-                **_span(it.state.attempt),
-                "first_failure": _first_failure(it),
+                "status": _status(each),
+                **_span(each.state.attempt),
+                "first_failure": _first_failure(each),
             }
-            for number, it in enumerate(verdicts)
+            for number, each in enumerate(verdicts)
         ],
         "never_started_ranks": state.never_started,
         "vanished_ranks": sorted(state.ranks("vanished")),
@@ -105,9 +105,11 @@ def _status(verdict: Verdict) -> str:
 
 def _span(attempt: Attempt) -> Report:
     processes = (
-        attempt.ranks.values() if any(it.start for it in attempt.ranks.values()) else attempt.processes
+        attempt.ranks.values()
+        if any(process.start for process in attempt.ranks.values())
+        else attempt.processes
     )
-    first = min((it.first for it in processes if it.first), default="")
+    first = min((process.first for process in processes if process.first), default="")
     took = round(seconds_of(attempt.last) - seconds_of(first), 3) if first else None
     return {"started": first or None, "ended": attempt.last or None, "duration": took}
 
@@ -139,21 +141,25 @@ def _first_failure(verdict: Verdict) -> Report | None:
 
 def _advice(advice: str, state: RunState) -> str:
     """Without the sentences that suggest a profile whose evidence the run has already."""
-    is_live = any(it.live for it in state.attempt.ranks.values())
-    known = ["DISTLOG_PROFILE=cluster"] * state.has_files + ["DISTLOG_PROFILE=live"] * is_live
-    return " ".join(it for it in re.split(r"(?<=\.) ", advice) if not any(name in it for name in known))
+    is_live = any(process.live for process in state.attempt.ranks.values())
+    known = ["DISTLOG_PROFILE=cluster"] if state.has_files else []
+    if is_live:
+        known.append("DISTLOG_PROFILE=live")
+    return " ".join(
+        sentence for sentence in re.split(r"(?<=\.) ", advice) if not any(name in sentence for name in known)
+    )
 
 
 def _evidence(failure: Finding, state: RunState) -> list[str]:
     """The finding's own lines, and then what the others said of it, which is often what the user saw."""
-    lines = [" ".join(it.split()) for it in failure.evidence if any(map(str.isalnum, it))] or [
+    lines = [" ".join(line.split()) for line in failure.evidence if any(map(str.isalnum, line))] or [
         failure.message
     ]
     lines = list(dict.fromkeys(lines))[:_MOST_EVIDENCE]
-    symptoms = [" ".join(it.line.split()) for it in state.with_role(Role.SYMPTOM)]
+    symptoms = [" ".join(clue.line.split()) for clue in state.with_role(Role.SYMPTOM)]
     if symptoms and not set(symptoms) & set(lines):
         lines.append(f"also: {symptoms[0]}")
-    return [shorten(it, _LONGEST_EVIDENCE) for it in lines]
+    return [shorten(line, _LONGEST_EVIDENCE) for line in lines]
 
 
 def _consequences(state: RunState) -> Report | None:

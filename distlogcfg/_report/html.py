@@ -66,9 +66,10 @@ def _text(value: object) -> str:
 
 
 def _section(section: Section) -> str:
-    rows = [("th", section.headings)] * any(section.headings) + [("td", row) for row in section.rows]
+    heading = [("th", section.headings)] if any(section.headings) else []
+    rows = heading + [("td", row) for row in section.rows]
     table = "".join(
-        "<tr>" + "".join(f"<{tag}>{_text(it)}</{tag}>" for it in row) + "</tr>" for tag, row in rows
+        "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in row) + "</tr>" for tag, row in rows
     )
     quote = section.quote and f"<pre>{_text(section.quote)}</pre>"
     note = section.note and f'<p class="note">{_text(section.note)}</p>'

@@ -25,21 +25,21 @@ _UNNAMED = ("text", "stdout", "stderr", "unknown", "root", "__main__")
 def noise(run: RunIndex, profile: str | None, has_failed: bool) -> list[dict[str, Any]]:
     """Errors are never noise."""
     rows: dict[object, Noise] = {}
-    for at, it in enumerate(run.lines.noise.commonest_first()):
-        key = it.logger if it.logger in _BY_SOURCE and not it.warns else at
-        rows[key] = replace(rows[key], count=rows[key].count + it.count) if key in rows else it
+    for at, noise_row in enumerate(run.lines.noise.commonest_first()):
+        key = noise_row.logger if noise_row.logger in _BY_SOURCE and not noise_row.warns else at
+        rows[key] = replace(rows[key], count=rows[key].count + noise_row.count) if key in rows else noise_row
     advisor = _Advisor(frozenset((profile or "").split(",")) - {""}, run.has_files, has_failed)
     return [
         {
-            "logger": it.logger,
-            "message": _LONE_NUMBERS.sub("N", " ".join(it.example.split())),
-            "warnings": it.warns,
-            "lines": it.count,
-            "share": round(it.count / run.records, 4),
-            "remedy": advisor.remedy(it),
+            "logger": row.logger,
+            "message": _LONE_NUMBERS.sub("N", " ".join(row.example.split())),
+            "warnings": row.warns,
+            "lines": row.count,
+            "share": round(row.count / run.records, 4),
+            "remedy": advisor.remedy(row),
         }
-        for it in sorted(rows.values(), key=lambda it: -it.count)[:20]
-        if it.count > 1
+        for row in sorted(rows.values(), key=lambda row: -row.count)[:20]
+        if row.count > 1
     ]
 
 

@@ -53,7 +53,10 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
         title = _TITLES.get(found["status"]) or _TITLES.get(failure["kind"], "What failed first")
         quote = _excerpt(failure["traceback"] or "", most_lines, width * 2)
         yield Section(
-            title, ("", ""), [(key, short(it)) for key, it in rows[failure["kind"] in _TITLES :] if it], quote
+            title,
+            ("", ""),
+            [(key, short(value)) for key, value in rows[failure["kind"] in _TITLES :] if value],
+            quote,
         )
     if (effect := found["consequences"]) and failure and failure["kind"] != "followed":
         yield Section(
@@ -68,13 +71,13 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
         ("ranks", "state", "step", "last stack"),
         [
             (
-                short(it["ranks"], 40),
-                it["state"],
-                "-" if it["step"] is None else it["step"],
-                it["where"] or "-",
+                short(position["ranks"], 40),
+                position["state"],
+                "-" if position["step"] is None else position["step"],
+                position["where"] or "-",
             )
-            for it in found["positions"]
-            if any(it["where"] or it["step"] is not None for it in found["positions"])
+            for position in found["positions"]
+            if any(position["where"] or position["step"] is not None for position in found["positions"])
         ],
     )
     yield from listing(
@@ -82,12 +85,12 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
         ("count", "level", "ranks", "message"),
         [
             (
-                it["count"],
-                it["level"],
-                short(it["ranks"], 30) or "-",
-                f"{it['logger']}: {it['message']}".removeprefix("unknown: "),
+                problem["count"],
+                problem["level"],
+                short(problem["ranks"], 30) or "-",
+                f"{problem['logger']}: {problem['message']}".removeprefix("unknown: "),
             )
-            for it in found["problems"]
+            for problem in found["problems"]
         ],
     )
     yield from listing(
@@ -95,13 +98,13 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
         ("lines", "share", "source", "to quiet it", "message"),
         [
             (
-                it["lines"],
-                f"{it['share']:.0%}",
-                _SOURCES.get(it["logger"], it["logger"]) + " (warnings)" * it["warnings"],
-                it["remedy"],
-                short(it["message"], 60),
+                row["lines"],
+                f"{row['share']:.0%}",
+                _SOURCES.get(row["logger"], row["logger"]) + " (warnings)" * row["warnings"],
+                row["remedy"],
+                short(row["message"], 60),
             )
-            for it in found["noise"]
+            for row in found["noise"]
             if _is_noisy(found)
         ],
     )
@@ -164,7 +167,7 @@ def _facts(found: Report, most_rows: int) -> Iterator[tuple[str, str]]:
     if origin := [f"{words} {found[key]}" for key, words in _ORIGIN.items() if found[key]]:
         yield "started", ", ".join(origin)
     if hosts:
-        yield "hosts", f"{len(hosts)}: {', '.join(hosts[:4])}{', ...' * (len(hosts) > 4)}"
+        yield "hosts", f"{len(hosts)}: {', '.join(hosts[:4])}{', ...' if len(hosts) > 4 else ''}"
     if round(found["duration"] or 0):
         yield "took", f"{timedelta(seconds=round(found['duration']))} from {found['started'][:19]}Z"
     yield "records", f"{found['records']:,}"
@@ -180,11 +183,11 @@ def _facts(found: Report, most_rows: int) -> Iterator[tuple[str, str]]:
     *earlier, _ = found["attempts"]
     if earlier:
         yield "attempts", f"{len(earlier) + 1}; this report covers the last"
-    for it in earlier[-most_rows:]:
-        failure = it["first_failure"]
+    for attempt in earlier[-most_rows:]:
+        failure = attempt["first_failure"]
         yield (
-            f"attempt {it['attempt']}",
-            it["status"]
+            f"attempt {attempt['attempt']}",
+            attempt["status"]
             + (
                 f", rank {'?' if failure['rank'] is None else failure['rank']}: {failure['message']}"
                 if failure

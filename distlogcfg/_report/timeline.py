@@ -55,7 +55,7 @@ class _Picture:
     def _columns(self, activity: Activity | None, warned: bool = False) -> int:
         bits = 0
         for span in activity.spans(warned) if activity else ():
-            low, high = (min(int(self._fraction(it) * _COLUMNS), _COLUMNS - 1) for it in span)
+            low, high = (min(int(self._fraction(time) * _COLUMNS), _COLUMNS - 1) for time in span)
             bits |= (1 << high + 1) - (1 << low)
         return bits
 
@@ -73,7 +73,7 @@ class _Picture:
 
     def frame(self) -> Iterator[str]:
         yield f'<rect class="ground" x="{_LEFT}" y="{_TOP}" width="{_WIDTH}" height="{self.height}"/>'
-        step = next((it for it in _TICKS if self.length / it < 8), -(-self.length // 604_800) * 86_400)
+        step = next((tick for tick in _TICKS if self.length / tick < 8), -(-self.length // 604_800) * 86_400)
         for seconds in (step * tick for tick in range(int(self.length / step) + 1)):
             label = f"{seconds:g} s" if self.length < 60 else timedelta(seconds=seconds)
             x, y = _LEFT + _WIDTH * seconds / self.length, _TOP + self.height + 20
@@ -95,7 +95,9 @@ class _Picture:
         """Where a rank wrote nothing for long, while most ranks did write."""
         sample = list(self.active.values())[:: max(len(self.active) // 64, 1)]
         busy = sum(
-            1 << it for it in range(_COLUMNS) if sum(bits >> it & 1 for bits in sample) * 2 > len(sample)
+            1 << column
+            for column in range(_COLUMNS)
+            if sum(bits >> column & 1 for bits in sample) * 2 > len(sample)
         )
         height = max(self.height / self.size - 2, 4)
         silent = {**dict.fromkeys(self.verdict.state.never_started[:_MAX_MARKS], 0), **self.active}
@@ -107,7 +109,8 @@ class _Picture:
                 inside = gap & busy & ~(0b111 << match.start()) & ~(0b111 << match.end() - 3)
                 gaps |= gap if inside.bit_count() > 1 else 0
             if gaps:
-                yield self._runs(gaps, self._y(rank + 0.5) - height / 2 - (self.size <= 64), height, "silent")
+                lift = 1 if self.size <= 64 else 0
+                yield self._runs(gaps, self._y(rank + 0.5) - height / 2 - lift, height, "silent")
 
     def marks(self) -> Iterator[str]:
         errors = [
@@ -117,7 +120,7 @@ class _Picture:
             if (record := clue.record)["time"] and level_number(record["level"]) >= logging.ERROR
         ]
         # Causes are drawn last, so that they lie on top.
-        for rank, record, is_symptom in sorted(errors, key=lambda it: not it[2])[-_MAX_MARKS:]:
+        for rank, record, is_symptom in sorted(errors, key=lambda pair: not pair[2])[-_MAX_MARKS:]:
             style, radius = ("effect", 3) if is_symptom else ("error", 6)
             x = _LEFT + self._fraction(seconds_of(record["time"])) * _WIDTH
             title = escape(escape_controls(f"rank {rank}: {record['message'][:150]}"))

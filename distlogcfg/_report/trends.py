@@ -23,20 +23,22 @@ def trends(verdict: Verdict) -> Iterator[tuple[str, str]]:
     """Each picture with its title."""
     attempt = verdict.state.attempt
     named = [*(verdict.failure.ranks if verdict.failure else []), *verdict.pace.slow_ranks]
-    beats = {rank: it.beats.all for rank, it in sorted(attempt.ranks.items())}
+    beats = {rank: process.beats.all for rank, process in sorted(attempt.ranks.items())}
 
     def series(value: Callable[[Beat], float | None], scale: float) -> dict[int, Points]:
         found = {
             rank: [
-                (it.time - seconds_of(attempt.first), y * scale) for it in own if (y := value(it)) is not None
+                (beat.time - seconds_of(attempt.first), y * scale)
+                for beat in own
+                if (y := value(beat)) is not None
             ]
             for rank, own in beats.items()
         }
-        return {rank: it for rank, it in found.items() if it}
+        return {rank: points for rank, points in found.items() if points}
 
-    if waiting := series(lambda it: it.waiting, 100):
+    if waiting := series(lambda beat: beat.waiting, 100):
         yield "Waiting for other ranks", _Plot(waiting, "%", named, None).svg()
-    if memory := series(lambda it: it.memory, 0.001):
+    if memory := series(lambda beat: beat.memory, 0.001):
         limit = min((own[-1].limit for own in beats.values() if own and own[-1].limit), default=None)
         yield (
             "Memory of each rank with its workers",
@@ -46,9 +48,9 @@ def trends(verdict: Verdict) -> Iterator[tuple[str, str]]:
 
 class _Plot:
     def __init__(self, series: dict[int, Points], unit: str, named: list[int], limit: float | None) -> None:
-        self._series, self._unit, self._named = series, unit, [it for it in named if it in series][:4]
-        self._length = max(max(x for it in series.values() for x, _ in it), 1)
-        highest = max(max(y for it in series.values() for _, y in it), 0.001)
+        self._series, self._unit, self._named = series, unit, [rank for rank in named if rank in series][:4]
+        self._length = max(max(x for points in series.values() for x, _ in points), 1)
+        highest = max(max(y for points in series.values() for _, y in points), 0.001)
         self._limit = limit if limit and limit < 4 * highest else None
         self._top = max(highest, self._limit or 0) * 1.05
 
@@ -64,13 +66,15 @@ class _Plot:
         return round(_TOP + _HEIGHT * (1 - value / self._top), 1)
 
     def _path(self, points: Points) -> str:
-        return " ".join(f"{self._x(x)},{self._y(y)}" for x, y in points * (1 + (len(points) == 1)))
+        if len(points) == 1:  # a line from a point to itself is drawn as a dot
+            points = points * 2
+        return " ".join(f"{self._x(x)},{self._y(y)}" for x, y in points)
 
     def _frame(self) -> Iterator[str]:
         yield f'<rect class="ground" x="{_LEFT}" y="{_TOP}" width="{_WIDTH}" height="{_HEIGHT}"/>'
         for value in (0, float(f"{self._top / 2.2:.1g}"), float(f"{self._top / 1.1:.2g}")):
             yield _text(_LEFT - 6, self._y(value) + 4, f"{value:g}{self._unit}", "end")
-        for seconds in (round(self._length * it / 4) for it in range(5)):
+        for seconds in (round(self._length * quarter / 4) for quarter in range(5)):
             yield _text(self._x(seconds), _TOP + _HEIGHT + 20, timedelta(seconds=seconds), "middle")
         if limit := self._limit:
             yield f'<polyline class="limit" points="{self._path([(0, limit), (self._length, limit)])}"/>'
@@ -79,7 +83,7 @@ class _Plot:
     def _crowd(self) -> Iterator[str]:
         count = min(_SLOTS, max(map(len, self._series.values())))
         slots = defaultdict(list)
-        for x, y in (it for rank, own in self._series.items() if rank not in self._named for it in own):
+        for x, y in (point for rank, own in self._series.items() if rank not in self._named for point in own):
             slots[round(x / self._length * count) * self._length / count].append(y)
         low, middle, high = ([(x, of(ys)) for x, ys in sorted(slots.items())] for of in (min, median, max))
         yield f'<polygon class="active" points="{self._path(high + low[::-1])}"/>'
@@ -91,7 +95,7 @@ class _Plot:
     def _lines(self) -> Iterator[str]:
         shown = sorted(self._series, key=lambda rank: self._series[rank][-1][1], reverse=True)
         if len(shown) > _MOST_LINES:
-            shown = [it for it in shown if it in (self._named or (shown[0], shown[-1]))]
+            shown = [rank for rank in shown if rank in (self._named or (shown[0], shown[-1]))]
         label = 0.0
         for at, rank in enumerate(shown):
             points = self._series[rank]

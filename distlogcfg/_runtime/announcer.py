@@ -35,7 +35,7 @@ _LIGHTNING = frozenset(("lightning.fabric", "lightning_fabric"))
 
 
 def describe(who: Identity, gpus: int) -> str:
-    """`8 processes under torchrun`"""
+    """Puts the job into words, such as `8 processes under torchrun`"""
     size = "an unknown number of" if who.world_size is None else who.world_size
     count = "1 process" if size == 1 else f"{size} processes"
     visible = f"{gpus or 'no'} GPU{'' if gpus == 1 else 's'} visible"
@@ -86,13 +86,19 @@ class Announcer:
             self._give_notices()
 
     def _queue_notices(self, new: list[str] | None, outdated: set[str]) -> None:
-        """`new` is None in a process that does not speak for the job. No notice is given twice."""
-        waiting = [it for it in self._notices if it not in outdated]
-        given = {it: True for it, is_given in self._notices.items() if is_given}
+        """Queues the warnings about the profile and the environment.
+
+        `new` is None in a process that does not speak for the job. No notice is given twice.
+        """
+        waiting = [notice for notice in self._notices if notice not in outdated]
+        given = {notice: True for notice, is_given in self._notices.items() if is_given}
         self._notices = dict.fromkeys([] if new is None else [*new, *waiting], False) | given
 
     def _is_read_as_text(self) -> bool:
-        """Then the start line must not wait for the lead's first record, which another rank's may precede."""
+        """Whether a person reads the console.
+
+        Then the start line must not wait for the lead's first record, which another rank's may precede.
+        """
         console, who = self._emitter.outputs.console, self._emitter.plan.who
         is_job = (who.world_size or 1) > 1 and argv.program(sys.orig_argv)[0] != "-c"
         return is_job and console is not None and isinstance(console.formatter, TextFormatter)
@@ -103,14 +109,20 @@ class Announcer:
             self._give_notices()
 
     def at_exit(self, facts: dict[str, Any], place: tuple[str, int] | None) -> None:
-        """`place` is where the program called `sys.exit`."""
+        """Writes the record that says how the process exits.
+
+        `place` is where the program called `sys.exit`.
+        """
         self._give_notices()
         if "reason" in facts:
             self._start(self._started_at, on_console=False)  # it may be a lone script's only word
         self.end("exit", place, **facts)
 
     def end(self, event: str, place: tuple[str, int] | None = None, **facts: Any) -> None:
-        """`exit`: the interpreter shuts down. `detach`: the process goes on, but not in this file."""
+        """Writes this process's last record.
+
+        `exit`: the interpreter shuts down. `detach`: the process goes on, but not in this file.
+        """
         for output in self._outputs:
             if output.sink.outage.dropped:
                 self._report_outage(output, "lost", None, output.sink.outage.dropped)
@@ -124,7 +136,7 @@ class Announcer:
 
     def _give_notices(self) -> None:
         due, self._notices = self._notices, dict.fromkeys(self._notices, True)
-        for notice in (it for it, is_given in due.items() if not is_given):
+        for notice in (notice for notice, is_given in due.items() if not is_given):
             self._emitter.notify(notice)
 
     def _start_again(self, path: str) -> None:
@@ -162,7 +174,7 @@ class Announcer:
             "launch": self._launch,
         }
         more["reopened"], self._is_reopened = self._is_reopened, False
-        facts.update({key: it for key, it in more.items() if it})
+        facts.update({key: value for key, value in more.items() if value})
         return own_record(LOGGER, logging.INFO, describe(plan.who, gpus), **{"event": "start", **facts})
 
     def _origin(self) -> dict[str, Any]:
@@ -172,7 +184,10 @@ class Announcer:
         return {**facts, "job_id": origin.scheduler_job(os.environ)}
 
     def _report_outage(self, failing: Output, state: str, error: Exception | None, dropped: int) -> None:
-        """Told to every output that works, whatever its level: lost records are never hidden."""
+        """Says that an output has failed, or works again.
+
+        Told to every output that works, whatever its level: lost records are never hidden.
+        """
         sink = failing.sink.description
         message = {
             "failed": f"cannot write to {sink} ({error}); records are dropped until it works again",
@@ -182,7 +197,7 @@ class Announcer:
         count: dict[str, Any] = {} if error else {"dropped": dropped}
         record = own_record(LOGGER, logging.WARNING, message, event=f"sink_{state}", sink=sink, **count)
         resumed = failing if state == "resumed" else None
-        targets = [it for it in self._outputs if it is resumed or not it.sink.outage.dropped]
+        targets = [output for output in self._outputs if output is resumed or not output.sink.outage.dropped]
         shown = False
         for output in targets:
             if not (shown and output.sink is self._emitter.outputs.fallback):

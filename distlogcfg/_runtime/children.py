@@ -77,7 +77,10 @@ def preparation_data(session: Session, original: Function, *arguments: Any) -> A
 
 
 def bootstrap(session: Session, original: Function, process: object, *arguments: Any, **keywords: Any) -> Any:
-    """The one place that sees a child's whole life: a forked child runs no atexit hook."""
+    """Runs a child of multiprocessing, and records how it ends.
+
+    The one place that sees a child's whole life: a forked child runs no atexit hook.
+    """
     if tracker.birth is None:
         session.refresh()  # applied while the script was re-imported, before its target was known
     session.crashes.guard_child(process)
@@ -88,7 +91,7 @@ def bootstrap(session: Session, original: Function, process: object, *arguments:
 
 
 def _before_fork() -> None:
-    for session in (it for it in _latest if it.emitter.is_open):
+    for session in (entry for entry in _latest if entry.emitter.is_open):
         _starting.forking = _starting.birth or _birth_of(session, None)
         # The child builds the profile's own handlers again, and they may need locks that their libraries'
         # fork hooks have yet to reset. Hooks run in the order of their registration.
@@ -101,7 +104,7 @@ def _in_forked_child(turn: int = 1) -> None:
     if turn != len(_registered):
         return
     birth, _starting.birth = _starting.forking, None
-    for session in (it for it in _latest if birth and it.emitter.is_open):
+    for session in (entry for entry in _latest if birth and entry.emitter.is_open):
         session.after_fork()
         tracker.born(birth._replace(variables=launchers.detect(os.environ)))  # type: ignore[union-attr]
         session.adopt_or_degrade(session.profile, session.state)

@@ -32,7 +32,11 @@ class Environment:
         changed, and what the user should know."""
         users, changed, notices = parent_state.users_environment(os.environ, earlier), {}, []
         wanted = {name: variable.value for name, variable in environment(plan, users).items()}
-        for name in [it for it in {**earlier, **wanted} if it not in self.left_to_program]:
+        for name in [
+            variable_name
+            for variable_name in {**earlier, **wanted}
+            if variable_name not in self.left_to_program
+        ]:
             value, current = wanted.get(name, users.get(name)), os.environ.get(name)
             known = env_vars.KNOWN.get(name)
             if value != users.get(name):
@@ -59,15 +63,19 @@ class Environment:
             _write(name, value)
 
     def restore(self) -> None:
-        """Back to how this process found it. What the program has changed since then stands."""
+        """Undoes our changes to the environment.
+
+        Back to how this process found it. What the program has changed since then stands.
+        """
         for name, (before, ours) in self._before.items():
             if os.environ.get(name) == ours != before:
                 _write(name, before)
                 _reread(name)
 
     def _prepare(self, path: str) -> None:
-        """NCCL falls back to stdout if the folder is missing, and truncates a file that exists. In a
-        restarted container even the pid recurs, so an earlier file of the same name is set aside."""
+        """Gets the path of NCCL's debug file ready. NCCL falls back to stdout if the folder is missing, and
+        truncates a file that exists. In a restarted container even the pid recurs, so an earlier file of the
+        same name is set aside."""
         path = "%".join(part.replace("%p", str(os.getpid())) for part in path.split("%%"))
         with quietly(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)

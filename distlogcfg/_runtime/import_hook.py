@@ -27,7 +27,7 @@ class ImportHook:
 
     def remove(self) -> None:
         self._actions.clear()
-        sys.meta_path = [it for it in sys.meta_path if it is not self]
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         self.on_any_import()
@@ -35,7 +35,9 @@ class ImportHook:
             return None
         self._finding.add(name)  # another hook like this one may ask all the finders again
         try:
-            others = (it for it in sys.meta_path if it is not self and hasattr(it, "find_spec"))
+            others = (
+                finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")
+            )
             spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         finally:
             self._finding.discard(name)

@@ -103,7 +103,10 @@ class Native:
         return self._without_follower("has died")
 
     def after_fork(self) -> None:
-        """A child that outlives the rank keeps the helpers only for as long as it holds the pipes."""
+        """Lets go of the parent's helpers, in a forked child.
+
+        A child that outlives the rank keeps the helpers only for as long as it holds the pipes.
+        """
         self._follower = self._drain = None
         for taken in self._taken.values():
             if taken.spool.descriptor in taken.own_descriptors:
@@ -130,7 +133,10 @@ class Native:
 
 
 def _numbers_to_take() -> list[int]:
-    """A person at a terminal needs it as it is."""
+    """Returns the descriptors whose output is to become records.
+
+    A terminal is left out. A person at a terminal needs it as it is.
+    """
     if not job_console.holds(2) or os.isatty(2):
         return []
     has_stdout = job_console.holds(1) or job_console.shares_stderr()
@@ -176,7 +182,10 @@ def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict
 
 
 def _named_pipe() -> tuple[int, int]:
-    """The two ends. Its name is gone at once, but tells any Python that inherits it what it leads to."""
+    """Makes a pipe that has a name.
+
+    The two ends. Its name is gone at once, but tells any Python that inherits it what it leads to.
+    """
     with tempfile.TemporaryDirectory(
         dir=SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else None
     ) as folder:
@@ -197,7 +206,10 @@ def _point(number: int, at: int) -> None:
 
 
 def _flush_c_by_lines() -> None:
-    """NCCL writes through C's stdout, whose buffer an abort would lose. `python -u` has turned that off."""
+    """Has C's stdout flushed after each line.
+
+    NCCL writes through C's stdout, whose buffer an abort would lose. `python -u` has turned that off.
+    """
     if not getattr(sys.__stdout__, "write_through", False):
         with quietly(AttributeError, ValueError):
             libc = ctypes.CDLL(None)

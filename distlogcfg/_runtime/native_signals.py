@@ -12,7 +12,10 @@ _sigaction = ctypes.CDLL(None).sigaction
 
 
 def _read(number: int) -> ctypes.Array[ctypes.c_void_p]:
-    """A `struct sigaction`. Its first member is the handler, and it is no larger than this anywhere."""
+    """Reads a signal's present action.
+
+    A `struct sigaction`. Its first member is the handler, and it is no larger than this anywhere.
+    """
     action = (ctypes.c_void_p * 64)()
     _sigaction(number, None, action)
     return action
@@ -28,7 +31,8 @@ def replaced(ours: Mapping[int, int]) -> list[int]:
 
 
 def remove(ours: Mapping[int, int], removal: Callable[[], object]) -> None:
-    """faulthandler restores what it found, whatever came since. So what came since is put back."""
+    """Removes faulthandler's handlers, and leaves everybody else's. faulthandler restores what it found,
+    whatever came since. So what came since is put back."""
     theirs = {number: _read(number) for number in replaced(ours)}
     removal()
     for number, action in theirs.items():

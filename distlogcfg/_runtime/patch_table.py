@@ -19,7 +19,7 @@ _WORKERS = "torch.utils.data._utils.signal_handling"
 
 
 def replacements(session: Session) -> dict[str, Replacement]:
-    """By target, as `module:attribute`."""
+    """Returns every replacement that a session installs. By target, as `module:attribute`."""
     emitter, levels, crashes = session.emitter, session.levels, session.crashes
     around, calls = session.patches.around, session.log_calls
     return {

@@ -17,7 +17,8 @@ _ABSENT = object()
 
 
 class _Builtin(functools.partial[Any]):
-    """Like the builtin whose place it takes, it does not bind to an instance, and is pickled by its name."""
+    """A replacement for a function that is written in C. Like the builtin whose place it takes, it does not
+    bind to an instance, and is pickled by its name."""
 
     def __get__(self, *_: object) -> _Builtin:
         return self

@@ -14,7 +14,10 @@ from .session import Session
 
 
 def write_variable(session: Session, original: Function, environ: object, name: Any, *value: Any) -> None:
-    """Other variables may be about to follow, so the new plan waits for the next record."""
+    """Sets or removes a variable, and marks the identity as stale if a launcher's was changed.
+
+    Other variables may be about to follow, so the new plan waits for the next record.
+    """
     original(environ, name, *value)
     if (os.fsdecode(name) if isinstance(name, bytes) else name) in launchers.WATCHED:
         tracker.forget()
@@ -23,8 +26,8 @@ def write_variable(session: Session, original: Function, environ: object, name: 
 
 
 def before_group(session: Session, original: Function, *arguments: Any, **keywords: Any) -> Any:
-    """torch looks this function and the next up at each call, so they also catch an `init_process_group` that
-    was imported by name."""
+    """Exports this rank's variables before a process group is made. torch looks this function and the next up
+    at each call, so they also catch an `init_process_group` that was imported by name."""
     session.refresh()
     return original(*arguments, **keywords)
 
@@ -36,7 +39,10 @@ def after_group(session: Session, original: Function, *arguments: Any, **keyword
 
 
 def start_program(session: Session, original: Function, *arguments: Any, **keywords: Any) -> None:
-    """A launcher learns its ranks' run from the environment that it gives them."""
+    """Starts a subprocess, and notices if that is a rank.
+
+    A launcher learns its ranks' run from the environment that it gives them.
+    """
     environ = keywords.get("env") or os.environ
     try:
         theirs = launchers.detect(environ)

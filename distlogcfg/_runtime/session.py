@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._capture import crashes
-from .._capture.levels import Levels
+from .._capture.levels import LevelGate
 from .._capture.libraries import packages_of_main
 from .._capture.log_calls import LogCalls
 from .._capture.loguru import Loguru
@@ -35,7 +35,7 @@ from .._signals import quietly
 from .._sinks import shared_words
 from .._sinks.emit import Emitter
 from .._sinks.job_console import Tap, job_console, observer
-from .._sinks.outputs import Outputs, builder_for
+from .._sinks.outputs import Outputs
 from .announcer import Announcer
 from .environment import Environment
 from .patching import Patches
@@ -57,7 +57,7 @@ class Session:
         """Only `remember` and `adopt` replace it."""
         self.patches, self.environment = Patches(), Environment()
         self.emitter = emitter = Emitter(self.refresh, self._begin)
-        self.levels, self.prints = Levels(emitter), {number: Prints(emitter, number) for number in (1, 2)}
+        self.levels, self.prints = LevelGate(emitter), {number: Prints(emitter, number) for number in (1, 2)}
         self.crashes, self._loguru = crashes.Crashes(emitter, self._before_failure), Loguru(emitter)
         self.log_calls = LogCalls(emitter, self.levels)
         self._announcer = Announcer(emitter, self._begin)
@@ -74,7 +74,6 @@ class Session:
 
     def adopt(self, profile: Profile, state: ProcessState, closes_previous: bool = True) -> None:
         """Raises `ProfileError`, with nothing changed, if the profile's handlers cannot be built."""
-        builder_for(profile.has_components)  # a later plan may need it, and must import nothing
         with logging_lock:
             emitter, plan, state = self.emitter, self._plan_of(profile, state), with_console(state, tracker)
             _import_all(plan)
@@ -203,7 +202,10 @@ class Session:
         return self.prints[tap.number].receive(tap, text) or self._print_masks.receive(tap, text)
 
     def _begin(self, created: float, on_console: bool = True) -> None:
-        """The plan's first record, made at this time, is about to be written."""
+        """Writes what must precede the first record.
+
+        The plan's first record, made at this time, is about to be written.
+        """
         with logging_lock:
             self.crashes.note_main_frame()
             self.emitter.has_begun |= on_console
@@ -219,7 +221,10 @@ class Session:
             self.remember(open_files=opened)
 
     def change_levels(self, changes: tuple[LevelChange, ...]) -> None:
-        """It touches no file, so it is safe in a thread while the program logs."""
+        """Applies the levels that `set` asked for.
+
+        It touches no file, so it is safe in a thread while the program logs.
+        """
         with logging_lock:
             self.profile = self.profile._replace(changes=changes)
             plan = resolve(self.profile, self.plan.who, self.plan.run)
@@ -228,7 +233,10 @@ class Session:
             self.levels.forget()
 
     def adopt_or_degrade(self, profile: Profile, state: ProcessState) -> None:
-        """Past start-up nobody can catch an error, so a handler that cannot be built is left out."""
+        """Follows a profile, without the parts that fail.
+
+        Past start-up nobody can catch an error, so a handler that cannot be built is left out.
+        """
         try:
             self.adopt(profile, state)
         except ProfileError as error:
@@ -254,7 +262,10 @@ class Session:
             self.environment.put(parent_state.VARIABLE, parent_state.encode(state._replace(changed=changed)))
 
     def launches(self, run: str) -> None:
-        """This process is starting a rank of that run. A launcher's own records go to its folder."""
+        """Makes this process a launcher.
+
+        This process is starting a rank of that run. A launcher's own records go to its folder.
+        """
         if run != self.state.launched_run:
             self.remember(launched_run=run)
             if self.plan.who.role == "launcher":
@@ -266,10 +277,13 @@ class Session:
         if state.role == "launcher" and not (state.launched_run or self.crashes.exit):  # it started no rank
             self.launches(run_id.run_name(os.environ, tracker.variables, state.lone_run, state.pid))
         claims = emitter.claims if self.plan.collapse else None
-        emitter.last_words.show(failure, [it.sink for it in emitter.outputs.consoles], claims)
+        emitter.last_words.show(failure, [output.sink for output in emitter.outputs.consoles], claims)
 
     def after_fork(self) -> None:
-        """In the child, before it follows its own plan. No thread has come along."""
+        """Drops the state that belongs to the parent.
+
+        In the child, before it follows its own plan. No thread has come along.
+        """
         self._watcher = None
         for prints in self.prints.values():
             prints.forget()
@@ -288,7 +302,10 @@ class Session:
             output.sink.flush()
 
     def finish(self) -> None:
-        """The process ends, which for a child of multiprocessing is not through `atexit`."""
+        """Writes what is still held back, and the last record.
+
+        The process ends, which for a child of multiprocessing is not through `atexit`.
+        """
         if self.emitter.is_open:
             self.emitter.current()
             self.flush()
@@ -349,9 +366,16 @@ _LIVE, _NATIVE = "distlogcfg._live.watcher", "distlogcfg._runtime.native"
 
 
 def _import_all(plan: Plan) -> None:
-    """Nothing may be imported later, in a logging call, a crash or a fork: another thread may hold that
-    module's lock, for good in a forked child. A job without files never needs ctypes."""
-    wanted = [*crashes.NEEDED, *["distlogcfg._runtime.native_signals"] * plan.job_has_files]
-    for module in wanted + [_LIVE] * bool(plan.live) + [_NATIVE] * plan.logs_native:
+    """Imports, now, every module that this plan may need. Nothing may be imported later, in a logging call, a
+    crash or a fork: another thread may hold that module's lock, for good in a forked child. A job without
+    files never needs ctypes."""
+    wanted = list(crashes.NEEDED)
+    if plan.job_has_files:
+        wanted.append("distlogcfg._runtime.native_signals")
+    if plan.live:
+        wanted.append(_LIVE)
+    if plan.logs_native:
+        wanted.append(_NATIVE)
+    for module in wanted:
         with suppress(ImportError):
             importlib.import_module(module)

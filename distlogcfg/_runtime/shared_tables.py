@@ -51,7 +51,10 @@ class SharedTables:
                 self.since = time() if is_rerun else 0
 
     def hold(self) -> None:
-        """Before a child starts. That keeps the table from one epoch's workers to the next."""
+        """Keeps the shared table of repeats open.
+
+        Before a child starts. That keeps the table from one epoch's workers to the next.
+        """
         if self._host:
             self._host.join()
 

@@ -39,7 +39,7 @@ class StackDumps:
     def _open(self, path: str, is_owner: bool) -> None:
         opened, handler_of = open_for_append(path), self._native.handler_of
         self._remove_if_empty(but=path)
-        self.path, self._owner = path, os.getpid() * is_owner
+        self.path, self._owner = path, os.getpid() if is_owner else 0
         if self._descriptor not in (0, opened) and is_ours(self._descriptor):
             # The number stays, so faulthandler need not be set again, over what the program has set since.
             os.dup2(opened, self._descriptor, inheritable=False)
@@ -58,8 +58,8 @@ class StackDumps:
         self._on_fatal = {number: self._native.handler_of(number) for number in _FATAL}
 
     def before_handlers(self, install: Callable[[], None]) -> None:
-        """A DataLoader worker installs torch's handlers. faulthandler goes before them, and passes the signal
-        on."""
+        """Lets a worker that crashes leave its stack. A DataLoader worker installs torch's handlers.
+        faulthandler goes before them, and passes the signal on."""
         was_ours = bool(self._on_fatal)
         self._leave_fatal()
         install()

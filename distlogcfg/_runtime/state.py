@@ -15,7 +15,10 @@ from .._identity.tracker import Tracker, tracker
 
 
 def starting_state(own: ProcessState | None) -> ProcessState:
-    """For a call of `apply()`. `own` is from the call before, if there was one."""
+    """Returns the state that this process starts from.
+
+    For a call of `apply()`. `own` is from the call before, if there was one.
+    """
     settings = path_settings(os.environ)
     state = own or _inherited(settings)._replace(command=sys.orig_argv)
     # Relative paths keep their first meaning, here and in children, while the variables stay the same.
@@ -58,7 +61,10 @@ def own_run(tracker: Tracker, state: ProcessState) -> str | None:
 
 
 def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:
-    """A rank and a launcher have a console of their own, and any other process has its parent's."""
+    """Returns the state with the job's console filled in.
+
+    A rank and a launcher have a console of their own, and any other process has its parent's.
+    """
     role, parent = tracker.current().role, tracker.local_parent()
     if role not in ("main", "launcher") or (state.console and state.console.stdout):
         return state

@@ -63,7 +63,10 @@ class Claims:
         self._host.update(self._audience + key, lambda _: Entry())
 
     def hold(self, key: bytes) -> None:
-        """This process has begun to count copies. It must `settle` them."""
+        """Registers this process as one that counts a line's copies.
+
+        This process has begun to count copies. It must `settle` them.
+        """
         result = self._host.update(
             self._audience + key, lambda entry: entry._replace(holders=entry.holders + 1)
         )

@@ -40,6 +40,9 @@ class Components(logging.config.DictConfigurator):
             self.close()
             raise
 
+    def new_filter(self, name: str) -> Any:
+        return self.configure_filter(dict(self.config["filters"][name].items()))
+
     def convert(self, value: Any) -> Any:
         if isinstance(value, str) and value.startswith(EXPRESSION):
             return evaluate(value.removeprefix(EXPRESSION))
@@ -73,8 +76,8 @@ class Components(logging.config.DictConfigurator):
         kind = self.resolve(kind_of(entry))
         is_file = isinstance(kind, type) and issubclass(kind, logging.FileHandler)
         return is_file and any(
-            it.name == "delay" or it.kind is it.VAR_KEYWORD
-            for it in inspect.signature(kind).parameters.values()
+            parameter.name == "delay" or parameter.kind is parameter.VAR_KEYWORD
+            for parameter in inspect.signature(kind).parameters.values()
         )
 
     def open_files(self) -> None:
@@ -97,14 +100,18 @@ class Components(logging.config.DictConfigurator):
 
 
 def _append_from_now_on(handler: logging.Handler) -> None:
-    """A file opened with mode `w` is written at its own offset, over what workers have appended."""
+    """Makes a file handler append.
+
+    A file opened with mode `w` is written at its own offset, over what workers have appended.
+    """
     if isinstance(handler, logging.FileHandler) and handler.stream and handler.mode.startswith("w"):
         fcntl.fcntl(handler.stream, fcntl.F_SETFL, fcntl.fcntl(handler.stream, fcntl.F_GETFL) | os.O_APPEND)
 
 
 def _without_queue(handler: Any) -> None:
-    """dictConfig gives a QueueHandler a listener, and leaves it to the program to start its thread. That
-    would lose records at a fork or a kill, so the listener gets each at once."""
+    """Has a QueueHandler pass its records on at once. dictConfig gives a QueueHandler a
+    listener, and leaves it to the program to start its thread. That would lose records at a fork or a kill,
+    so the listener gets each at once."""
     listener = getattr(handler, "listener", None)
     if isinstance(listener, logging.handlers.QueueListener) and listener.handlers and not listener._thread:
         handler.enqueue = listener.handle

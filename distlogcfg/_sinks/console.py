@@ -76,7 +76,7 @@ class ConsoleHandler(Sink):
         return self._number == 2 and job_console.is_bare(sys.stderr)
 
     def append(self, line: bytes) -> None:
-        """While it `is_bare`."""
+        """Writes a finished line, with no record. While it `is_bare`."""
         try:
             descriptor(2).write(line)
         except unless_from_signal(Exception) as error:

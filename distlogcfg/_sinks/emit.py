@@ -71,7 +71,9 @@ class Emitter:
         """Each output, with its level for this logger."""
         routes = self._routes if len(self._routes) < _MAX_ROUTES else {}
         if name not in routes:
-            routes[name] = [(it.threshold(str(name or ""), self.plan.who), it) for it in self.outputs.all]
+            routes[name] = [
+                (output.threshold(str(name or ""), self.plan.who), output) for output in self.outputs.all
+            ]
         return routes[name]
 
     def fallback_level(self, name: str) -> int:
@@ -122,8 +124,9 @@ class Emitter:
     def emit_call(
         self, name: str, level: int, message: Any, arguments: Any, extra: Any, place: tuple[str, int]
     ) -> bool:
-        """A faster way to the same result, for the usual call to our JSON console and file. It makes no
-        record. Returns False, with nothing changed, where it takes one. A property test holds both equal."""
+        """Writes a logging call without making a record. A faster way to the same result, for the usual call
+        to our JSON console and file. It makes no record. Returns False, with nothing changed, where it takes
+        one. A property test holds both equal."""
         route, now = self._direct_route(name, level), time()
         if route is None or self.is_stale or not self.is_open:
             return False
@@ -154,7 +157,7 @@ class Emitter:
         return True
 
     def _is_as_built(self, console: ConsoleHandler | None, file: RankFileHandler | None) -> bool:
-        """The program can reach our handlers by their names."""
+        """Whether our handlers are unchanged. The program can reach our handlers by their names."""
         formatter = self.outputs.json_formatter
         if not self.has_begun or (file and (file.filters or file.formatter is not formatter)):
             return False
@@ -166,13 +169,19 @@ class Emitter:
         )
         if not is_usual or self.plan.who.role == "launcher" or self.outputs.fallback:
             return None
-        sinks = [it.sink for threshold, it in self.route(name) if level >= threshold]
-        console, file = (it if it in sinks else None for it in (self.outputs.console, self.outputs.file))
+        sinks = [output.sink for threshold, output in self.route(name) if level >= threshold]
+        console, file = (
+            sink if sink in sinks else None for sink in (self.outputs.console, self.outputs.file)
+        )
         is_kept = not console and level >= lookup(self.plan.last_words, name)
-        return None if is_kept or len(sinks) > bool(console) + bool(file) else (console, file)  # type: ignore[return-value]
+        has_other_sinks = any(sink is not console and sink is not file for sink in sinks)
+        return None if is_kept or has_other_sinks else (console, file)  # type: ignore[return-value]
 
     def file(self, record: LogRecord, is_progress: bool = True) -> None:
-        """For a record that the console has shown in its own way, or is not meant for."""
+        """Writes a record to the file.
+
+        For a record that the console has shown in its own way, or is not meant for.
+        """
         self.is_active |= is_progress
         self.current()
         for output in self.outputs.all:

@@ -14,7 +14,8 @@ _SLOT = 8
 
 
 def empty_once(path: str, run: str, rank: int, launch: str) -> None:
-    """Whichever rank comes first empties it. In doubt nobody does, which loses nothing.
+    """Empties a file once for the whole job. Whichever rank comes first empties it. In doubt nobody does,
+    which loses nothing.
 
     A hidden file beside it has the run that emptied it last, and then the launch of each rank that has come
     since. A rank that finds another launch in its own place belongs to a later job with the same run id.

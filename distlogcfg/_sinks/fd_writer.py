@@ -31,7 +31,7 @@ class Outage:
             self.report("failed", error, 1)
 
     def ended(self) -> None:
-        """Call after a write that worked, while `dropped` is not 0."""
+        """Closes an outage. Call after a write that worked, while `dropped` is not 0."""
         if self._is_ending:
             return
         self._is_ending = True

@@ -44,7 +44,8 @@ class RankFileHandler(Sink):
         self._is_released = False
 
     def _at_fork_reinit(self) -> None:
-        """logging calls this in a forked child, in which another thread's locks would stay taken."""
+        """Makes new locks. logging calls this in a forked child, in which another thread's locks would stay
+        taken."""
         super()._at_fork_reinit()  # type: ignore[misc]
         self._rotating = threading.RLock()
 
@@ -95,22 +96,25 @@ class RankFileHandler(Sink):
         return bool(self._max_size) and os.lseek(descriptor, 0, os.SEEK_END) >= self._max_size
 
     def _format_their_way(self, record: logging.LogRecord, base: logging.Formatter) -> str:
-        """The file stays JSON: their text is the message, or the keys of their JSON are the fields."""
+        """Formats a record with the profile's own formatter.
+
+        The file stays JSON: their text is the message, or the keys of their JSON are the fields.
+        """
         bare = copy_of(record, exc_info=None, exc_text=None, stack_info=None)
         line, twin = self._theirs(bare), copy_of(record)
         if exception := exception_of(record):
             shown = self._theirs(copy_of(bare, msg=exception["traceback"], args=()))
             if not holds(readable(shown), exception["traceback"]) and HEADER in shown:
-                twin.exc_info, twin.exc_text = None, (it := readable(shown))[it.index(HEADER) :]
+                twin.exc_info, twin.exc_text = None, (plain := readable(shown))[plain.index(HEADER) :]
         data = json.loads(line) if line.startswith("{") and line != readable(line) else {}
-        twin.__dict__.update({key: it for key, it in data.items() if key not in STANDARD | RESERVED})
+        twin.__dict__.update({key: value for key, value in data.items() if key not in STANDARD | RESERVED})
         is_masked = not holds(readable(line), message_of(record))
         if not isinstance(record.msg, dict) and (is_masked or not (data or EVENT in record.__dict__)):
             twin.msg, twin.args = data.get("message") or data.get("msg") or line, ()
         return base.format(twin)
 
     def release_file(self) -> None:
-        """Not `close`, which anyone's dictConfig calls."""
+        """Closes the file. Not `close`, which anyone's dictConfig calls."""
         self._is_released = True
         self._close()
 

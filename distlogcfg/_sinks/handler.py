@@ -36,9 +36,11 @@ class Sink(logging.Handler):
         """
         if self.filters:
             is_kept, record = is_vital(record), copy_of(record)
-            for it in self.filters:
+            for own_filter in self.filters:
                 try:
-                    passed = it.filter(record) if hasattr(it, "filter") else it(record)
+                    passed = (
+                        own_filter.filter(record) if hasattr(own_filter, "filter") else own_filter(record)
+                    )
                 except unless_from_signal(Exception):
                     continue
                 if not (passed or is_kept):

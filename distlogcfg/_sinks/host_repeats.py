@@ -32,7 +32,7 @@ class HostTable(FileTable):
         super().__init__(os.path.join(self._folder, f"{self._prefix}{digest:016x}"))
 
     def _open(self) -> None:
-        """A rank first clears away what earlier jobs left."""
+        """Opens the host's table. A rank first clears away what earlier jobs left."""
         if self._is_rank:
             self._sweep()
         for _ in range(3):
@@ -46,7 +46,7 @@ class HostTable(FileTable):
                 os.pwrite(descriptor, _HEADER.pack(_header(descriptor)[0] + 1, self._expected), 0)
 
     def leave(self, sweep: bool = True) -> None:
-        """The last one out removes the file."""
+        """Stops using the table. The last one out removes the file."""
         had_joined = self._descriptor is not None
         super().leave()
         with quietly(OSError):

@@ -57,11 +57,17 @@ class Tap:
 
     @property
     def is_on_top(self) -> bool:
-        """False if someone replaced `write` after us, as wandb and vLLM do."""
+        """Whether our `write` is still the stream's.
+
+        False if someone replaced `write` after us, as wandb and vLLM do.
+        """
         return self.stream.__dict__.get("write") is self.own_write
 
     def remove(self) -> None:
-        """Under someone else's wrapper it must stay, and passes all text on."""
+        """Takes our `write` off the stream.
+
+        Under someone else's wrapper it must stay, and passes all text on.
+        """
         if self.is_on_top:
             del self.stream.write
             if self.stream.write != self.beneath:
@@ -81,8 +87,8 @@ class JobConsole:
         self.release()
 
     def claim(self, files: Console | None, is_asked_for: bool, receiver: Receiver) -> None:
-        """If the program `is_asked_for` it, records go wherever it points stderr, also to a notebook's
-        cell."""
+        """Declares these files to be the job's console. If the program `is_asked_for` it, records go wherever
+        it points stderr, also to a notebook's cell."""
         self._files, self._is_asked_for, self.receiver = files or Console(), is_asked_for, receiver
         for number, *streams in (1, sys.__stdout__, sys.stdout), (2, sys.__stderr__, sys.stderr):
             for stream in streams:
@@ -123,7 +129,7 @@ class JobConsole:
         return id(stream) in self.taps and stream.write in self.bare_writes
 
     def look_again(self) -> None:
-        """A descriptor may have moved."""
+        """Checks anew which descriptors lead to the job's console. A descriptor may have moved."""
         for tap in list(self.taps.values()):
             tap.is_bare = tap.is_direct and self.holds(tap.number)
         self.bare_writes = tuple(tap.own_write for tap in reversed(list(self.taps.values())) if tap.is_bare)
@@ -137,7 +143,10 @@ class JobConsole:
                 self.look_again()
 
     def release(self) -> None:
-        """With no profile applied, our handlers are in a dictConfig of the program's own."""
+        """Gives the console up.
+
+        With no profile applied, our handlers are in a dictConfig of the program's own.
+        """
         self._files, self._is_asked_for, self.receiver = Console(), True, _nobody
         self._line_buffering.turn_off()
         while self.taps:

@@ -49,7 +49,10 @@ class JobRepeats:
                     os.unlink(f"{self.path}/{name}")
 
     def hold(self, key: bytes) -> None:
-        """This host has begun to count copies. It must `settle` them."""
+        """Registers this host as one that counts a line's copies.
+
+        This host has begun to count copies. It must `settle` them.
+        """
         with quietly(OSError):
             os.makedirs(holders := f"{self._stem(key)}-holders", exist_ok=True)
             os.symlink("holds", f"{holders}/{self._host}")
@@ -88,7 +91,7 @@ def _make(name: str, now: float) -> bool:
 
 
 def _time_at(name: str) -> float:
-    """0 if there is no such claim."""
+    """Returns when a claim was made. 0 if there is no such claim."""
     try:
         return float(os.readlink(name))
     except FileNotFoundError:

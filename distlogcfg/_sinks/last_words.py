@@ -34,7 +34,7 @@ class LastWords:
         self._lines = deque(self._lines.copy(), maxlen=size)
 
     def forget(self) -> None:
-        """After a fork, the lines and the ring are the parent's."""
+        """Drops what is kept. After a fork, the lines and the ring are the parent's."""
         self._lines.clear()
         self.ring = None
 

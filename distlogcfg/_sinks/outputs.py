@@ -21,13 +21,13 @@ from .._profile.problems import ProfileError
 from .._records.filters import LevelFilter
 from .._records.formatter import JsonFormatter
 from .._records.text_formatter import TextFormatter
+from .components import Components
 from .console import ConsoleHandler
 from .emptying import empty_once
 from .file import RankFileHandler
 from .guarded import Guarded
 from .handler import Sink
 from .job_console import job_console
-from .own_components import OwnComponents, build
 from .streams import number_of, screen_of
 
 DEVICES = {
@@ -49,7 +49,7 @@ class Output(NamedTuple):
     """It gets what the rank's file does, the start and exit records included."""
 
     def threshold(self, logger: str, who: Identity) -> int:
-        return max([self.level, *(it._threshold(logger, who) for it in self.filters)])
+        return max([self.level, *(own_filter._threshold(logger, who) for own_filter in self.filters)])
 
 
 class Outputs:
@@ -64,9 +64,9 @@ class Outputs:
         config = render(plan, screen_of(getattr(sys, plan.stream)), self.opened)
         if plan.who.world_size != 1:
             _empty_shared_files(config, plan)
-        self._filenames = {it["filename"] for it in config["handlers"].values() if "filename" in it}
-        self._behind = {name: inner_handlers(it) for name, it in config["handlers"].items()}
-        self._components = builder_for(bool(plan.dictconfig or plan.file_parts.formatter))(config)
+        self._filenames = {entry["filename"] for entry in config["handlers"].values() if "filename" in entry}
+        self._behind = {name: inner_handlers(entry) for name, entry in config["handlers"].items()}
+        self._components = Components(config)
         try:
             self._components.build_all(plan.folders, opens_files)
         except ProfileError as error:
@@ -80,12 +80,14 @@ class Outputs:
         """Without a console of ours, for what the console must not lose."""
         self.file: RankFileHandler | None = self._handlers.get(FILE)
         self._take_own_handlers(plan, built["filters"])
-        ours = [it for name, it in built["filters"].items() if _is_level_filter(name)]
+        ours = [own_filter for name, own_filter in built["filters"].items() if _is_level_filter(name)]
         self.all = [self._output(name, ours, plan) for name in config["root"]["handlers"]]
-        consoles = [it for it in self.all if it.is_console]
-        self.consoles = [it for it in consoles if it.sink is not self.fallback] or consoles
+        consoles = [output for output in self.all if output.is_console]
+        self.consoles = [output for output in consoles if output.sink is not self.fallback] or consoles
         self._logger_filters = [
-            (name, built["filters"][it]) for name, own in plan.logger_filters.items() for it in own
+            (name, built["filters"][filter_name])
+            for name, own in plan.logger_filters.items()
+            for filter_name in own
         ]
 
     def _take_own_handlers(self, plan: Plan, filters: dict[str, Any]) -> None:
@@ -101,9 +103,13 @@ class Outputs:
 
     def _output(self, name: str, level_filters: list[LevelFilter], plan: Plan) -> Output:
         handler, chain = self._handlers[name], list(self._chain(name))
-        filters = [it for it in handler.filters if isinstance(it, LevelFilter) and it in level_filters]
-        handler.filters = [it for it in handler.filters if it not in filters]
-        is_ours = any(isinstance(it.formatter, (JsonFormatter, TextFormatter)) for it in chain)
+        filters = [
+            own_filter
+            for own_filter in handler.filters
+            if isinstance(own_filter, LevelFilter) and own_filter in level_filters
+        ]
+        handler.filters = [own_filter for own_filter in handler.filters if own_filter not in filters]
+        is_ours = any(isinstance(link.formatter, (JsonFormatter, TextFormatter)) for link in chain)
         sink = handler
         if not isinstance(handler, Sink):
             sink = Guarded(name, handler, _is_on_console(handler), is_ours)
@@ -128,26 +134,33 @@ class Outputs:
         return [handler for handler in handlers if not self.has_twin_of(handler)] if self._twins else handlers
 
     def follow_levels(self, plan: Plan) -> None:
-        """For a plan that differs only in its levels. No handler is touched."""
+        """Takes over a new plan's levels.
+
+        For a plan that differs only in its levels. No handler is touched.
+        """
         config = render(plan, "machine")
+        components = Components(config)
         for output in self.all:
             names = filter(_is_level_filter, config["handlers"][output.name]["filters"])
-            output.filters[:] = [build(config["filters"][name]) for name in names]
+            output.filters[:] = [components.new_filter(name) for name in names]
 
     def attach(self) -> None:
-        for name, it in self._logger_filters:
-            logging.getLogger(name).addFilter(it)
+        for name, own_filter in self._logger_filters:
+            logging.getLogger(name).addFilter(own_filter)
         self.name_handlers()
 
     def name_handlers(self) -> None:
-        """For `getHandlerByName`. A name that the program uses stays the program's."""
+        """Registers our handlers under their names.
+
+        For `getHandlerByName`. A name that the program uses stays the program's.
+        """
         for name, handler in self._handlers.items():
             if _handler_named and not _handler_named(name):
                 handler.name = name
 
     def detach(self) -> None:
-        for name, it in self._logger_filters:
-            logging.getLogger(name).removeFilter(it)
+        for name, own_filter in self._logger_filters:
+            logging.getLogger(name).removeFilter(own_filter)
         for name, handler in self._handlers.items():
             other = _handler_named and _handler_named(name)
             handler.name = None  # which frees the name, whoever has it
@@ -170,14 +183,6 @@ def _empty_shared_files(config: Config, plan: Plan) -> None:
             empty_once(handler["filename"], plan.run or "", plan.who.rank or 0, launch)
 
 
-def builder_for(has_components: bool) -> Any:
-    if not has_components:
-        return OwnComponents
-    from .components import Components
-
-    return Components
-
-
 def _is_level_filter(name: object) -> bool:
     return str(name).startswith("distlog_") and name not in (LABELS, MUTE, REDACT)
 
@@ -192,7 +197,10 @@ def stream_of(handler: logging.Handler | None) -> Any:
 
 
 def cover_stream_of(handler: Any) -> None:
-    """A file handler on /dev/stdout has a stream of its own."""
+    """Watches what a handler writes to the console through its own stream.
+
+    A file handler on /dev/stdout has a stream of its own.
+    """
     if number := DEVICES.get(getattr(handler, "baseFilename", "")):
         handler.stream = handler.stream or handler._open()
     job_console.cover(getattr(handler, "stream", None), number)
@@ -207,10 +215,17 @@ def _is_on_console(handler: logging.Handler) -> bool:
 
 
 def _likeness(name: str | None, handler: Any) -> tuple[object, ...]:
-    """A file is known by its path, since a worker does not rotate it and so has another class."""
+    """Returns what tells a handler from the others across plans.
+
+    A file is known by its path, since a worker does not rotate it and so has another class.
+    """
     if path := getattr(handler, "baseFilename", None):
         return name, str(path)
     formatter, filters = getattr(handler, "formatter", None), getattr(handler, "filters", ())
-    kinds = type(handler), type(formatter), *(type(it) for it in filters if not isinstance(it, LevelFilter))
+    kinds = (
+        type(handler),
+        type(formatter),
+        *(type(own_filter) for own_filter in filters if not isinstance(own_filter, LevelFilter)),
+    )
     place = number_of(getattr(handler, "stream", None)), str(getattr(handler, "address", ""))
     return name, *kinds, *place, str(getattr(formatter, "_fmt", ""))

@@ -12,7 +12,7 @@ _COMPARED = _APPENDING | os.O_RDWR
 
 
 def open_high(path: str, flags: int, mode: int) -> int:
-    """The descriptor is never 0, 1 or 2, even if the program closed those."""
+    """Opens a file for our own use. The descriptor is never 0, 1 or 2, even if the program closed those."""
     low = os.open(path, flags, mode)
     try:
         return copy_high(low)

@@ -26,7 +26,8 @@ def keep_start(path: str, line: bytes) -> None:
 
 
 def rotate(path: str, descriptor: int) -> None:
-    """Call when the file behind the descriptor is full, and then close that.
+    """Makes the full file the older part. Call when the file behind the descriptor is full, and then close
+    that.
 
     Another process may have been first.
     """

@@ -41,7 +41,7 @@ Change = Callable[[Entry], Entry]
 
 
 class MemoryTable:
-    """For a process that shares with nobody."""
+    """A table of repeats in this process's memory. For a process that shares with nobody."""
 
     def __init__(self) -> None:
         self._entries: dict[bytes, Entry] = {}
@@ -98,7 +98,10 @@ class FileTable(MemoryTable):
         self._file = file_id(self._descriptor)
 
     def _is_ours(self, descriptor: int) -> bool:
-        """The program may have closed it, and opened a file of its own under the same number."""
+        """Whether the descriptor is still the one that we opened.
+
+        The program may have closed it, and opened a file of its own under the same number.
+        """
         return file_id(descriptor) == self._file
 
     @contextmanager
@@ -145,5 +148,8 @@ def lock(descriptor: int, kind: int, byte: int, wait: float) -> bool:
 
 
 def digest_of(data: bytes) -> int:
-    """64 bits that are the same in every process. Importing hashlib would cost start-up time."""
+    """Hashes the data. 64 bits that are the same in every process.
+
+    Importing hashlib would cost start-up time.
+    """
     return zlib.crc32(data) << 32 | zlib.crc32(data[::-1])

@@ -49,7 +49,10 @@ class Repeats:
         """When each routine line that has come only once did so."""
 
     def admit(self, record: LogRecord) -> int | None:
-        """None to hold the record back; otherwise how many copies were held back before it."""
+        """Decides whether a record is shown.
+
+        None to hold the record back; otherwise how many copies were held back before it.
+        """
         level = record.levelno
         if is_vital(record):
             return 0
@@ -77,7 +80,10 @@ class Repeats:
     def admit_call(
         self, name: str, level: int, text: Text, place: tuple[str, int], now: float
     ) -> bool | None:
-        """The usual answers of `admit`, without a record. None if it takes one, and nothing has changed."""
+        """Decides whether a call on the short cut is shown.
+
+        The usual answers of `admit`, without a record. None if it takes one, and nothing has changed.
+        """
         key = hash(content := (name, level, *text))
         line, is_for_job = self._lines.get(key), _is_for_job(name, level)
         if not is_for_job and line is None:
@@ -90,7 +96,10 @@ class Repeats:
         return False
 
     def _is_first(self, key: int, now: float) -> bool:
-        """Most lines never come again, so a first copy is remembered in the cheapest way."""
+        """Whether this is a line's first copy.
+
+        Most lines never come again, so a first copy is remembered in the cheapest way.
+        """
         if key in self._firsts:
             return False
         if len(self._firsts) >= _REMEMBERED:
@@ -136,7 +145,10 @@ class Repeats:
         return None
 
     def _keep(self, line: _Line, record: LogRecord) -> None:
-        """A copy without the arguments, which might keep a tensor alive."""
+        """Keeps a record for the summary of its repeats.
+
+        A copy without the arguments, which might keep a tensor alive.
+        """
         if line.last is None:
             message, fields = content_of(record)
             place, fields = (record.pathname, record.lineno), {**fields, "levelname": record.levelname}
@@ -145,12 +157,19 @@ class Repeats:
                 self.claims.hold(line.key)
 
     def _add(self, key: int, line: _Line, now: float) -> _Line:
-        """To make room, lines that repeat stay, unless they alone would fill half of it."""
+        """Starts counting a line.
+
+        To make room, lines that repeat stay, unless they alone would fill half of it.
+        """
         if len(self._lines) >= _REMEMBERED:
             lines = self._lines.copy()
-            kept = {key: it for key, it in lines.items() if (it.last or it.shown > 1) and now < it.until}
+            kept = {
+                key: known
+                for key, known in lines.items()
+                if (known.last or known.shown > 1) and now < known.until
+            }
             self._lines = kept if len(kept) < _REMEMBERED // 2 else {}
-            self._settle([it for key, it in lines.items() if key not in self._lines])
+            self._settle([known for key, known in lines.items() if key not in self._lines])
         self._lines[key] = line
         return line
 

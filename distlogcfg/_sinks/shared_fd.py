@@ -74,7 +74,10 @@ class Descriptor:
                         fcntl.lockf(self.number, fcntl.LOCK_UN, len(_TURNS), _FIRST_TURN)
 
     def _interrupt(self, data: bytes) -> None:
-        """A signal handler or `__del__` logs while this thread writes. A long line may be half out."""
+        """Handles a write that begins inside another.
+
+        A signal handler or `__del__` logs while this thread writes. A long line may be half out.
+        """
         if len(self._writing or b"") > select.PIPE_BUF or len(data) > select.PIPE_BUF:
             self._deferred.append(data)
         else:
@@ -107,7 +110,10 @@ class Descriptor:
         return True
 
     def _wait(self, turn: int) -> bool:
-        """A full pipe excuses the holder: we would block on it too, unless it is non-blocking."""
+        """Waits for this process's turn to write.
+
+        A full pipe excuses the holder: we would block on it too, unless it is non-blocking.
+        """
         deadline, pause = monotonic() + PATIENCE, 0.00005
         while monotonic() < deadline:
             time.sleep(pause)
@@ -151,12 +157,15 @@ detours: dict[int, tuple[int, FileId | None]] = {}
 
 
 def forget_descriptor(number: int) -> None:
-    """It points at another file now."""
+    """Drops what is known about a descriptor. It points at another file now."""
     _descriptors.pop(number, None)
 
 
 def _forget() -> None:
-    """A forked child has none of its parent's bars, and must not inherit a lock that a thread held."""
+    """Drops what is known about all descriptors.
+
+    A forked child has none of its parent's bars, and must not inherit a lock that a thread held.
+    """
     _descriptors.clear()
     Descriptor.bars = 0
 

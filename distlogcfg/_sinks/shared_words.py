@@ -17,7 +17,10 @@ _HEAD = struct.Struct("QII")  # the line's number, from 1; its length; its check
 
 
 def create(lines: int) -> tuple[int, str]:
-    """In the launcher. Returns a descriptor of the memory, and the path by which a rank opens it."""
+    """Makes the shared memory for one rank's last words.
+
+    In the launcher. Returns a descriptor of the memory, and the path by which a rank opens it.
+    """
     descriptor = os.memfd_create("distlog-last-words")
     os.ftruncate(descriptor, lines * _SLOT)
     return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
@@ -45,7 +48,10 @@ class Ring:
         self.clear()
 
     def add(self, line: tuple[Any, ...]) -> None:
-        """`line` is plain data. Its last item is left out if it does not fit."""
+        """Keeps one line for the launcher.
+
+        `line` is plain data. Its last item is left out if it does not fit.
+        """
         data = marshal.dumps(line, 4)
         if len(data) > _SLOT - _HEAD.size:
             data = marshal.dumps(line[:-1], 4)[: _SLOT - _HEAD.size]

@@ -7,7 +7,7 @@ from .._signals import unless_from_signal
 
 
 def is_spool(number: int) -> bool:
-    """The pipe before a spool has the same name."""
+    """Whether a descriptor leads to a spool. The pipe before a spool has the same name."""
     try:
         return os.readlink(f"/proc/self/fd/{number}").removesuffix(" (deleted)").endswith(SPOOL)
     except unless_from_signal(OSError):

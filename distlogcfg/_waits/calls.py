@@ -119,11 +119,11 @@ def from_data(event: dict[str, Any]) -> tuple[Call, ...]:
         return tuple(
             Call(
                 Group(name.removeprefix("nccl "), "nccl" if name.startswith("nccl ") else "gloo"),
-                int(it["number"]),
-                str(it["operation"]),
-                "done" if it["done"] else "open",
+                int(last["number"]),
+                str(last["operation"]),
+                "done" if last["done"] else "open",
             )
-            for name, it in event.get("collectives", {}).items()
+            for name, last in event.get("collectives", {}).items()
         )
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"damaged calls: {error!r}") from None

@@ -83,7 +83,7 @@ def is_at_exit(stack: Sequence[Frame]) -> bool:
 
 
 def own_frame(stack: Sequence[Frame]) -> Frame | None:
-    return next((it for it in stack if not _is_library(it[0])), None)
+    return next((frame for frame in stack if not _is_library(frame[0])), None)
 
 
 def innermost_and_own(stack: Sequence[Frame], count: int) -> list[Frame]:
@@ -94,7 +94,9 @@ def innermost_and_own(stack: Sequence[Frame], count: int) -> list[Frame]:
 def place(stack: Sequence[Frame]) -> str:
     """The innermost frame, and the innermost of the program's own if that is another."""
     shown = dict.fromkeys(
-        filter(None, [next((it for it in stack if not _LOGGING.search(it[0])), None), own_frame(stack)])
+        filter(
+            None, [next((frame for frame in stack if not _LOGGING.search(frame[0])), None), own_frame(stack)]
+        )
     )
     return ", from ".join(f"{function} ({os.path.basename(file)}:{line})" for file, line, function in shown)
 

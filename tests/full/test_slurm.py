@@ -150,7 +150,7 @@ def test_one_srun_of_torchrun_for_each_node_leaves_one_folder(job, cluster):
 def test_the_recipe_requeues_a_later_step_without_the_faulty_node(job, cluster):
     recipe = re.search(r"(?s)#!/bin/bash\n#SBATCH.*?(?=```)", (ROOT / "docs/ops.md").read_text())[0]
     recipe = recipe.replace("--nodes=16 --ntasks-per-node=8", "--nodes=1 --ntasks-per-node=2")
-    recipe = recipe.replace("distlogcfg run", "srun true\ndistlogcfg run").replace(
+    recipe = recipe.replace("if distlogcfg run", "srun true\nif distlogcfg run").replace(
         " python ", " sh on-node.sh "
     )
     job.write("on-node.sh", 'exec unshare --uts sh -c "hostname $SLURMD_NODENAME; exec python $1"')

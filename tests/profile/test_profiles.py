@@ -3,7 +3,6 @@
 import codecs
 import json
 import os
-from pathlib import Path
 
 import pytest
 from harness import needs
@@ -14,7 +13,6 @@ from distlogcfg import ProfileError, render
 from distlogcfg._identity.model import Identity
 from distlogcfg._levels import lookup
 from distlogcfg._plan.resolve import environment, resolve
-from distlogcfg._profile import built_in, search, yaml_nodes
 from distlogcfg._profile.loader import inspect, load
 from distlogcfg._profile.selectors import format_ranks, parse_selector
 
@@ -361,16 +359,3 @@ def test_any_mapping_renders_or_raises_profile_error(mapping):
         assert str(error).startswith("profile")
     else:
         assert json.loads(json.dumps(config)) == config
-
-
-def test_the_parsed_built_ins_are_up_to_date():
-    assert Path(built_in.FILE).read_text() == built_in.generate() + "\n", "run `make parsed`"
-    for _, path in search.catalogue([search.BUILT_IN]):
-        text = Path(path).read_text()
-        assert built_in.parsed(text, path) == yaml_nodes.parse(text, path, [])
-        assert built_in.parsed(f"{text}\nlevel: DEBUG", path) is None
-
-
-def test_a_built_in_profile_needs_neither_yaml_nor_logging_config(job):
-    script = "log.warning('x'); print({'yaml', 'logging.config'} & sys.modules.keys())"
-    assert job.python(script, DISTLOG_PROFILE="quiet").stdout == "set()\n"

@@ -267,3 +267,11 @@ def test_other_scripts_are_utf_8_and_what_could_break_or_reorder_a_line_is_escap
     line = JsonFormatter().format(logging.makeLogRecord({"msg": message, "名": "é"}))
     assert r'"message":"训练 café\u007f\u0085\u2028\u200f\u202e\u2066","名":"é"' in line
     assert strict(line)["message"] == message
+
+
+def test_the_librarys_other_options_work_too():
+    options = {"timestamp": "at", "prefix": "@cee:", "rename_fields_keep_missing": True}
+    line = JsonFormatter("%(asctime)s", rename_fields={"absent": "kept"}, **options).format(record())
+    data = strict(line.removeprefix("@cee:"))
+    assert line.startswith('@cee:{"time":') and data["kept"] is None
+    assert data["at"][:10] == data["time"][:10] and data["asctime"]

@@ -8,7 +8,7 @@ from distlogcfg._diagnosis.hangs.facts import Facts
 from distlogcfg._diagnosis.hangs.reasoning import Case, who_waits
 from distlogcfg._live.recorder import _Backend, _counted_by_old_nccl
 from distlogcfg._waits.calls import Group
-from distlogcfg._waits.recorder import calls_counted, calls_in
+from distlogcfg._waits.entries import calls_counted, calls_in
 
 WORLD = Group("0", "nccl", "", "0-2/1")
 

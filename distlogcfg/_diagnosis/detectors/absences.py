@@ -39,7 +39,7 @@ def never_started(state: RunState) -> Iterator[Finding]:
             summary=f"{who(ranks)} never started.",
             message="never started",
             advice="Look at the launcher's output on that node."
-            + " If it logs to a local disk, collect its files." * state.has_files,
+            + (" If it logs to a local disk, collect its files." if state.has_files else ""),
             ranks=ranks,
             evidence=[evidence],
             kind="never started",
@@ -49,12 +49,14 @@ def never_started(state: RunState) -> Iterator[Finding]:
 
 def _never_joined(state: RunState) -> tuple[list[int], str]:
     """On a console silence proves nothing, unless as many ranks say that they came as were counted."""
-    said = [(it, found) for it in state.with_role(Role.SYMPTOM) if (found := _JOINED.search(it.line))]
-    came = {it.rank for it, _ in said if it.rank is not None}
+    said = [(clue, found) for clue in state.with_role(Role.SYMPTOM) if (found := _JOINED.search(clue.line))]
+    came = {clue.rank for clue, _ in said if clue.rank is not None}
     for clue, found in said[:1]:
         if int(found["came"] or found["came_"]) == len(came):
             return [
-                it for it in range(min(int(found["size"] or found["size_"]), MAX_WORLD)) if it not in came
+                rank
+                for rank in range(min(int(found["size"] or found["size_"]), MAX_WORLD))
+                if rank not in came
             ], clue.line
     return [], ""
 
@@ -71,7 +73,7 @@ def _left_before_the_end(state: RunState) -> list[int]:
 def vanished(state: RunState) -> Iterator[Finding]:
     ranks = sorted(state.ranks("vanished"), key=lambda rank: state.attempt.ranks[rank].last)
     gone = set(ranks)
-    named = [it.rank for it in state.own_exits if it.rank is not None and it.rank in gone]
+    named = [clue.rank for clue in state.own_exits if clue.rank is not None and clue.rank in gone]
     are_all_gone = len(ranks) == len(state.outcomes) and (len(ranks) > 1 or state.late)
     if not ranks or (not named and (are_all_gone or 0 < len(_left_before_the_end(state)) < len(ranks))):
         return
@@ -97,10 +99,10 @@ def vanished(state: RunState) -> Iterator[Finding]:
 def left_early(state: RunState) -> Iterator[Finding]:
     """Ranks that left with a failing code, or while the others waited for them."""
     left, at_work = _left_before_the_end(state), state.ranks("followed", "terminated", "vanished")
-    told = {it.rank: it.code for it in reversed(state.own_exits)}
+    told = {clue.rank: clue.code for clue in reversed(state.own_exits)}
     codes = {rank: code for rank in left if (code := state.outcomes[rank].code or told.get(rank))}
     # A rank that catches SIGTERM and exits does so after the first witness.
-    noticed = min((state.outcomes[it].time for it in state.ranks("followed", "terminated")), default="~")
+    noticed = min((state.outcomes[rank].time for rank in state.ranks("followed", "terminated")), default="~")
     ranks = [rank for rank in codes if state.outcomes[rank].time <= noticed] or list(codes)
     if ranks := ranks or (left if at_work and _are_missed(state, len(left) <= len(at_work)) else []):
         yield _left(state, ranks, codes.get(ranks[0]), bool(at_work))
@@ -116,11 +118,15 @@ def _left(state: RunState, ranks: list[int], code: int | None, has_left_others: 
     reason = event_of(process.end or {}).get("reason")
     said = _said_just_before(process, state.outcomes[ranks[0]].time) if code else process.last_words
     last, place = reason or (said and said["message"]), _place_of_exit(process)
-    message = "exited" + " while other ranks were still at work" * has_left_others
-    message += f"{',' * has_left_others} with {how(code)}" if code else ""
+    message = "exited while other ranks were still at work" if has_left_others else "exited"
+    if code:
+        message += f", with {how(code)}" if has_left_others else f" with {how(code)}"
     message += f" at {place}" if place else ""
     message += f": {reason}" if reason else f", after: {last}" if code and last else ""
-    is_alike = len(ranks) == len(state.outcomes) > 1 and len({it.code for it in state.outcomes.values()}) == 1
+    is_alike = (
+        len(ranks) == len(state.outcomes) > 1
+        and len({outcome.code for outcome in state.outcomes.values()}) == 1
+    )
     uneven = "Every rank must run the same collectives. Look for an early return, or uneven data."
     return Finding(
         strength=Strength.UNDECIDED if state.with_role(Role.OUTSIDE) and code in ASKED_FOR else Strength.LEFT,
@@ -173,14 +179,16 @@ def undecided(state: RunState) -> Iterator[Finding]:
         advice += " If it hung, DISTLOG_PROFILE=live records who waits for whom."
     else:
         return
-    spoke = ((rank, it.last_words) for rank, it in state.attempt.ranks.items() if it.last_words)
+    spoke = (
+        (rank, process.last_words) for rank, process in state.attempt.ranks.items() if process.last_words
+    )
     yield Finding(
         strength=Strength.UNDECIDED,
         cause=cause,
         summary=f"The run failed: {message}. {UNDECIDED}",
         message=message,
         advice=advice,
-        evidence=[f"rank {rank} last said: {it['message']}" for rank, it in islice(spoke, 2)],
+        evidence=[f"rank {rank} last said: {said['message']}" for rank, said in islice(spoke, 2)],
         time=state.attempt.last,
         kind="ended",
     )

@@ -24,7 +24,7 @@ _LONG_SILENCE = 1800
 
 def from_outside(state: RunState) -> Iterator[Finding]:
     for signature in SIGNATURES:
-        alike = [it for it in state.with_role(Role.OUTSIDE) if it.signature is signature]
+        alike = [other for other in state.with_role(Role.OUTSIDE) if other.signature is signature]
         if not alike or _is_a_launchers_doing(state, alike[0]):
             continue
         clue, is_memory = alike[0], signature.cause == "host-oom"
@@ -38,16 +38,19 @@ def from_outside(state: RunState) -> Iterator[Finding]:
         may_have_hung = signature.cause == "time-limit" and (
             is_too_late or clue.worked_on_for < -_LONG_SILENCE
         )
+        if ranks:
+            sentence += f" It was rank {ranks[0]}."
+        elif not is_memory:
+            sentence += " No rank is at fault."
         yield Finding(
             strength=Strength.ENDED if is_too_late else signature.strength,
             cause=signature.cause,
-            summary=sentence
-            + (f" It was rank {ranks[0]}." if ranks else " No rank is at fault." * (not is_memory)),
+            summary=sentence,
             message=clue.line,
             advice=_HUNG if may_have_hung else signature.advice,
             ranks=ranks,
             evidence=[*(other.line for other in alike[:2]), *_what_ranks_said(state)],
-            host=next((it.found["host"] for it in alike if "host" in it.found), None),
+            host=next((other.found["host"] for other in alike if "host" in other.found), None),
             time=clue.time,
             kind="ended",
         )
@@ -84,13 +87,13 @@ def _came_too_late(state: RunState, clue: Clue) -> bool:
     """A time limit or a preemption explains nothing if the job had hung by then."""
     if clue.signature.strength is not Strength.TIME_IS_UP:
         return False
-    has_waited = any(it.position < clue.position for it in state.with_role(Role.SYMPTOM))
+    has_waited = any(other.position < clue.position for other in state.with_role(Role.SYMPTOM))
     return has_waited or bool(state.snapshots()) or state.had_fallen_silent()
 
 
 def _killed(state: RunState, clues: list[Clue]) -> list[int]:
-    killed = [*clues, *(it for it in state.own_exits if it.code == -9)]
-    ranks = [it.rank for it in killed if it.rank is not None]
+    killed = [*clues, *(other for other in state.own_exits if other.code == -9)]
+    ranks = [clue.rank for clue in killed if clue.rank is not None]
     vanished = state.ranks("vanished")
     return list(dict.fromkeys(ranks or (vanished if len(vanished) < len(state.outcomes) else [])))
 
@@ -99,9 +102,9 @@ def _telling_exits(state: RunState) -> list[Clue]:
     """Those with a code come first. A launcher's "root cause" is only the first exit that it saw, so ranks
     that waited are passed over."""
     own = state.own_exits
-    if any(it.rank is not None for it in state.with_role(Role.EXIT)):
-        own = [it for it in own if it.rank is not None or it.signature.names_worker]
-    return sorted(own, key=lambda it: it.code is None and not it.signature.names_worker)
+    if any(clue.rank is not None for clue in state.with_role(Role.EXIT)):
+        own = [clue for clue in own if clue.rank is not None or clue.signature.names_worker]
+    return sorted(own, key=lambda clue: clue.code is None and not clue.signature.names_worker)
 
 
 def launchers_word(state: RunState) -> Iterator[Finding]:
@@ -110,7 +113,7 @@ def launchers_word(state: RunState) -> Iterator[Finding]:
     if clue is None:
         return
     code, strength = clue.code, _strength_of(state, clue, clue in own)
-    ranks = list(dict.fromkeys(it.rank for it in own if it.rank is not None and it.code == code))
+    ranks = list(dict.fromkeys(clue.rank for clue in own if clue.rank is not None and clue.code == code))
     if strength is Strength.KILLED and state.has_files and set(ranks) & set(state.ranks("vanished")):
         return  # its own file says more, and that finding quotes the launcher
     error = _first_error(clue, ranks)
@@ -190,12 +193,14 @@ def failed_command(state: RunState) -> Iterator[Finding]:
 
 
 def _strength_of(state: RunState, clue: Clue, is_own: bool) -> Strength:
-    if any(it.precedes(clue) for it in state.with_role(Role.OUTSIDE)):
+    if any(other.precedes(clue) for other in state.with_role(Role.OUTSIDE)):
         return Strength.UNDECIDED
     if is_own and (clue.code or 0) < 0:
         return Strength.KILLED
     # A symptom of no known rank may be this rank's.
-    is_alone = clue.rank is not None and all(it.rank is not None for it in state.with_role(Role.SYMPTOM))
+    is_alone = clue.rank is not None and all(
+        other.rank is not None for other in state.with_role(Role.SYMPTOM)
+    )
     return Strength.EXITED_ALONE if is_own and is_alone and not state.has_files else Strength.EXIT_CODE
 
 

@@ -8,7 +8,7 @@ from itertools import filterfalse
 from ..._lines.crashes import CUT_OFF
 from ..._lines.record import Kind, event_of
 from ..clues import Clue, is_fatal
-from ..explain import explain, most_specific
+from ..error_words import explain, most_specific
 from ..findings import Finding, Strength
 from ..input_log import NEAR
 from ..run_state import RunState
@@ -24,20 +24,26 @@ def _fatal_causes(state: RunState) -> list[Clue]:
     ranks = state.ranks("failed")
     ranked = [clue for rank in ranks if (clue := state.outcomes[rank].clue)]
     decided, were_caught = {*ranks, *state.ranks("followed")}, _all_ended_well(state)
-    rest = (it for it in state.with_role(Role.CAUSE) if it.rank not in decided)
-    rest = (it for it in rest if not (were_caught and it.kind is Kind.TRACEBACK))
-    clues = [*ranked, *sorted(rest, key=lambda it: it.rank is None)]
-    return clues if any(it.record["time"] for it in ranked) else sorted(clues, key=lambda it: it.position)
+    rest = (clue for clue in state.with_role(Role.CAUSE) if clue.rank not in decided)
+    rest = (clue for clue in rest if not (were_caught and clue.kind is Kind.TRACEBACK))
+    clues = [*ranked, *sorted(rest, key=lambda clue: clue.rank is None)]
+    return (
+        clues
+        if any(clue.record["time"] for clue in ranked)
+        else sorted(clues, key=lambda clue: clue.position)
+    )
 
 
 def own_faults(state: RunState) -> Iterator[Finding]:
     """What follows an ending from outside is its result. A launcher says more than a traceback that lacks its
     end."""
-    ended = {it.source: it.position for it in reversed(state.with_role(Role.OUTSIDE))}
-    clues = [it for it in _fatal_causes(state) if it.position < ended.get(it.source, it.position + 1)]
+    ended = {clue.source: clue.position for clue in reversed(state.with_role(Role.OUTSIDE))}
+    clues = [
+        clue for clue in _fatal_causes(state) if clue.position < ended.get(clue.source, clue.position + 1)
+    ]
     if not (clues := list(filterfalse(_is_cut_off, clues)) if state.own_exits else clues):
         return
-    suspects = list(dict.fromkeys(it.rank for it in clues if it.rank is not None))
+    suspects = list(dict.fromkeys(clue.rank for clue in clues if clue.rank is not None))
     best = most_specific(state, clues[0])
     is_vague = best.cause in ("worker-died", "network") and best.signature.is_vague
     strength = (
@@ -74,18 +80,22 @@ def _is_cut_off(clue: Clue) -> bool:
 def _all_ended_well(state: RunState) -> bool:
     """Then they caught whatever tracebacks they printed."""
     return bool(state.outcomes) and all(
-        it.state == "exited" and not it.code for it in state.outcomes.values()
+        outcome.state == "exited" and not outcome.code for outcome in state.outcomes.values()
     )
 
 
 def _author(state: RunState) -> list[int]:
     """Who wrote a traceback with no rank on it. If some only lost a peer, it was the first to exit. If all
     but one waited, it was that one."""
-    ranks = list(dict.fromkeys(it.rank for it in state.own_exits if it.rank is not None and it.code != -9))
-    if any(it.rank is None for it in state.with_role(Role.SYMPTOM)):
+    ranks = list(
+        dict.fromkeys(clue.rank for clue in state.own_exits if clue.rank is not None and clue.code != -9)
+    )
+    if any(clue.rank is None for clue in state.with_role(Role.SYMPTOM)):
         ranks = ranks[:1]
     waiting, size = state.waiting(), state.world_size or 0
-    others = [it for it in range(size) if it not in waiting] if waiting and len(waiting) == size - 1 else []
+    others = (
+        [rank for rank in range(size) if rank not in waiting] if waiting and len(waiting) == size - 1 else []
+    )
     return ranks or others[: len(others) == 1]
 
 
@@ -94,9 +104,11 @@ def last_errors(state: RunState) -> Iterator[Finding]:
 
     Releases that recorded no exit codes leave only this to go by: the run failed if all ranks did so.
     """
-    errors = {rank: it.last_error for rank, it in state.outcomes.items() if it.last_error}
+    errors = {rank: outcome.last_error for rank, outcome in state.outcomes.items() if outcome.last_error}
     ranks = sorted(errors, key=lambda rank: errors[rank].record["time"] or "~")
-    named = {it.rank for it in state.with_role(Role.EXIT) if it.rank is not None and (it.code or 0) > 0}
+    named = {
+        clue.rank for clue in state.with_role(Role.EXIT) if clue.rank is not None and (clue.code or 0) > 0
+    }
     if named and not state.has_files:
         ranks = [rank for rank in ranks if rank in named]
     if ranks:
@@ -118,15 +130,15 @@ def helper_faults(state: RunState) -> Iterator[Finding]:
         return is_telling and clue.position < ending.position and ending.work - clue.work <= NEAR
 
     clues = [
-        it
-        for it in state.with_role(Role.CAUSE, fatal=False)
-        if not (is_fatal(it) or it.is_result) and counts(it)
+        clue
+        for clue in state.with_role(Role.CAUSE, fatal=False)
+        if not (is_fatal(clue) or clue.is_result) and counts(clue)
     ]
     is_sent = ending is not None and ending.role is Role.OUTSIDE and not state.with_role(Role.SYMPTOM)
     is_sent |= ending is not None and ending.signature.shows_signal
-    clues = [it for it in clues if not is_sent or it.kind is Kind.CRASH]
+    clues = [clue for clue in clues if not is_sent or clue.kind is Kind.CRASH]
     if clues:
-        ranks = list(dict.fromkeys(it.rank for it in clues if it.rank is not None))
+        ranks = list(dict.fromkeys(clue.rank for clue in clues if clue.rank is not None))
         yield explain(state, clues[0], ranks or _author(state), Strength.HELPER_FAULT, proves_failure=False)
 
 
@@ -136,8 +148,8 @@ def other_processes(state: RunState) -> Iterator[Finding]:
     ranks = state.attempt.ranks.values()
     if not state.has_files or len(state.ranks("exited")) < len(ranks):
         return
-    parents = {(it.host, it.start_fact("parent")) for it in ranks}
-    over = max((it.last_own for it in ranks), default="")
+    parents = {(process.host, process.start_fact("parent")) for process in ranks}
+    over = max((process.last_own for process in ranks), default="")
     for process, outcome in state.others.items():
         error = outcome.clue if outcome.state == "failed" else outcome.last_error
         is_needed = (process.host, process.pid) in parents or process.first > over

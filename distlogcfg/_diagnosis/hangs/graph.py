@@ -30,15 +30,17 @@ class Graph:
         self.facts, self._world = facts, world
         self.entered: dict[Group, dict[int, Call]] = defaultdict(dict)
         """For each group, each rank's furthest call."""
-        for rank, it in facts.items():
-            for call in it.calls:
+        for rank, own in facts.items():
+            for call in own.calls:
                 self.entered[call.group][rank] = call
         self._least_done = {group: _least_done(calls.values()) for group, calls in self.entered.items()}
         self._most_done = {group: _most_done(calls.values()) for group, calls in self.entered.items()}
-        self.open = {rank: self._oldest(list(self._open_calls(rank, it))) for rank, it in facts.items()}
-        self.waiting = {rank for rank, it in facts.items() if it.still and (self.open[rank] or it.is_blocked)}
+        self.open = {rank: self._oldest(list(self._open_calls(rank, own))) for rank, own in facts.items()}
+        self.waiting = {
+            rank for rank, own in facts.items() if own.still and (self.open[rank] or own.is_blocked)
+        }
         self.long = {rank for rank in self.waiting if facts[rank].still >= LONG_WAIT}
-        self.missing = [it for it in world if it not in facts or self._is_unseen(it)]
+        self.missing = [member for member in world if member not in facts or self._is_unseen(member)]
         """The ranks of which nothing is known that would show a wait."""
         self.waits = self._long_waits()
         self.waits_of: dict[int, list[Wait]] = defaultdict(list)
@@ -57,14 +59,16 @@ class Graph:
         return [self._wait(call, ranks) for call, ranks in alike.items() if not self.long.isdisjoint(ranks)]
 
     def _is_untraced(self, rank: int) -> bool:
-        return not (self.open[rank] and all(it.is_known for it in self.waits_of[rank]))
+        return not (self.open[rank] and all(each.is_known for each in self.waits_of[rank]))
 
     def waits_for_nobody(self, rank: int) -> bool:
         """Whether that is proved."""
-        it = self.facts.get(rank)
-        if it is None or it.is_blocked or self.open[rank]:
+        own = self.facts.get(rank)
+        if own is None or own.is_blocked or self.open[rank]:
             return False
-        return it.absence == "exited" or (it.recorded == "all" and not any(map(self._is_doubtful, it.calls)))
+        return own.absence == "exited" or (
+            own.recorded == "all" and not any(map(self._is_doubtful, own.calls))
+        )
 
     def behind(self, ranks: Collection[int]) -> dict[int, int]:
         """The ranks whose arrows lead to these, each with the number of arrows on the way."""
@@ -74,9 +78,9 @@ class Graph:
                 waits_for[rank].append(wait)
         distances, queue, seen = dict.fromkeys(ranks, 0), list(ranks), set()
         for rank in queue:
-            for wait in (it for it in waits_for[rank] if it.call not in seen):
+            for wait in (each for each in waits_for[rank] if each.call not in seen):
                 seen.add(wait.call)
-                queue += (new := [it for it in wait.ranks if it not in distances])
+                queue += (new := [waiter for waiter in wait.ranks if waiter not in distances])
                 distances.update(dict.fromkeys(new, distances[rank] + 1))
         return distances
 
@@ -86,7 +90,7 @@ class Graph:
         for start in self.waits:
             path, places, ahead = [start], {start.call: 0}, [self._next(start)]
             while path and start.call not in finished:
-                wait = next((it for it in ahead[-1] if it.call not in finished), None)
+                wait = next((each for each in ahead[-1] if each.call not in finished), None)
                 if wait is None:
                     finished.add(path.pop().call)
                     ahead.pop()
@@ -107,15 +111,15 @@ class Graph:
     def _next(self, wait: Wait) -> Iterator[Wait]:
         """A rank that shows no call in a group may have finished that one long ago."""
         entered = self.entered[wait.call.group]
-        sure = (it for it in wait.awaited if it in entered or wait.call.group.is_pair)
-        return (it for rank in sure for it in self.waits_of.get(rank, ()))
+        sure = (member for member in wait.awaited if member in entered or wait.call.group.is_pair)
+        return (each for rank in sure for each in self.waits_of.get(rank, ()))
 
     def _wait(self, call: Call, ranks: list[int]) -> Wait:
         members = self.members(call.group)
         if not call.group.name or (call.number is None and not call.group.is_pair):
             return Wait(call, ranks, [], False)
         others = self.entered[call.group] if members is None else members
-        awaited = [it for it in others if not self._has_begun(it, call)]
+        awaited = [member for member in others if not self._has_begun(member, call)]
         return Wait(call, ranks, sorted(awaited), members is not None)
 
     def _has_begun(self, rank: int, call: Call) -> bool:
@@ -157,7 +161,7 @@ class Graph:
         """Whether it is a message that the other end has dealt with."""
         if not call.group.is_pair or call.number is None:
             return False
-        other = next((it for peer, it in self.entered[call.group].items() if peer != rank), None)
+        other = next((theirs for peer, theirs in self.entered[call.group].items() if peer != rank), None)
         if other is None or other.number is None:
             return False
         return other.number > call.number or (
@@ -169,12 +173,14 @@ class Graph:
         return call.state == "open" and call.lingers and call.number is None and call.operation == SEND
 
     def _is_unseen(self, rank: int) -> bool:
-        it = self.facts[rank]
-        return it.recorded == "none" and rank not in self.waiting and not it.absence
+        own = self.facts[rank]
+        return own.recorded == "none" and rank not in self.waiting and not own.absence
 
 
 def _least_done(calls: Iterable[Call]) -> float:
-    return min((it.number for it in calls if it.state == "done" and it.number is not None), default=math.inf)
+    return min(
+        (call.number for call in calls if call.state == "done" and call.number is not None), default=math.inf
+    )
 
 
 def _most_done(calls: Iterable[Call]) -> int:

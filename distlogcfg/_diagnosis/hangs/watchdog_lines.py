@@ -30,17 +30,19 @@ def timeouts(state: RunState) -> list[Clue]:
     """The one with most to say comes first."""
     followed = (state.outcomes[rank].clue for rank in state.ranks("followed"))
     clues = dict.fromkeys([*state.with_role(Role.SYMPTOM), *filter(None, followed)])
-    found = [it for it in clues if it.cause == "collective-timeout"]
+    found = [clue for clue in clues if clue.cause == "collective-timeout"]
     return sorted(found, key=lambda clue: min(vagueness(clue.signature), vagueness(WATCHDOG)))
 
 
 def facts_in_lines(state: RunState) -> dict[int, Facts]:
-    clues = [it for it in timeouts(state) if it.rank is not None]
+    clues = [clue for clue in timeouts(state) if clue.rank is not None]
     lines: dict[int, list[str]] = defaultdict(list)
     for clue in clues:
         lines[clue.rank or 0].append(clue.line)
     works = {
-        rank: it for rank, own in lines.items() if (it := next(filter(None, map(_WORK.search, own)), None))
+        rank: match
+        for rank, own in lines.items()
+        if (match := next(filter(None, map(_WORK.search, own)), None))
     }
     unnamed = _DEFAULT if _are_in_default_group(works) else _UNNAMED
     facts = {rank: _of_rank(own, works.get(rank), unnamed) for rank, own in lines.items()}
@@ -59,12 +61,12 @@ def facts_in_lines(state: RunState) -> dict[int, Facts]:
 
 def _are_in_default_group(works: dict[int, re.Match[str]]) -> bool:
     """A line that names no group has the rank within that group. In the default group that is the rank."""
-    is_alike = len({it["number"] for it in works.values()}) == 1
-    return is_alike and len(works) > 1 and all(it["member"] == str(rank) for rank, it in works.items())
+    is_alike = len({work["number"] for work in works.values()}) == 1
+    return is_alike and len(works) > 1 and all(work["member"] == str(rank) for rank, work in works.items())
 
 
 def _of_rank(lines: list[str], work: re.Match[str] | None, unnamed: Group) -> Facts:
-    own = [it for it in lines if not _SIGNAL.search(it)]
+    own = [line for line in lines if not _SIGNAL.search(line)]
     group = next(filter(None, map(_group_of, own)), unnamed)
     if work:
         size = work["size"] if work["operation"] in ("ALLREDUCE", "BROADCAST") else None
@@ -75,7 +77,7 @@ def _of_rank(lines: list[str], work: re.Match[str] | None, unnamed: Group) -> Fa
     # It was told of another's timeout. Its counters are the default group's, wherever that timeout was.
     if not (counters := next(filter(None, map(_COUNTERS.search, lines)), None)):
         return Facts(recorded="some", absence="reported no timeout")
-    enqueued, completed = (max(int(it), 0) for it in counters.groups())
+    enqueued, completed = (max(int(number), 0) for number in counters.groups())
     if enqueued == completed:
         return Facts((Call(_DEFAULT, enqueued, state="done"),), "some", absence="reported no timeout")
     return Facts((Call(_DEFAULT, min(enqueued, completed + 1)),), "some")

@@ -1,4 +1,4 @@
-"""Puts the verdict on a hang into words, and into the data that `--json` has."""
+"""Puts the conclusion on a hang into words, and into the data that `--json` has."""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,7 @@ from ..._waits.calls import START, Call, last_collectives
 from ..._waits.frames import Frame, is_at_exit, own_frame, place, waits_for_worker
 from .facts import Facts
 from .graph import LONG_WAIT, Graph, Wait
-from .reasoning import Case, Verdict
+from .reasoning import Case, Conclusion
 
 _MOST_PARTS = 4
 _ADVICE = {
@@ -27,95 +27,93 @@ _ADVICE = {
 }
 
 
-def sentence(verdict: Verdict, waited: float | None = None) -> str:
+def sentence(conclusion: Conclusion, waited: float | None = None) -> str:
     """`waited` are the seconds of the longest wait, where more is known of that than the ranks have said."""
-    case, graph = verdict.case, verdict.graph
+    case, graph = conclusion.case, conclusion.graph
     if case is Case.AT_WORK:
-        return _at_work(graph, verdict.ranks, waited)
+        return _at_work(graph, conclusion.ranks, waited)
     if case is Case.HELD_UP:
-        return (
-            f"{_listed(_standing(graph, verdict.suspects, with_lag=True))}; {_chain(graph, verdict.suspects)}"
-        )
+        standing = _listed(_standing(graph, conclusion.suspects, with_lag=True))
+        return f"{standing}; {_chain(graph, conclusion.suspects)}"
     if case is Case.ALONE:
-        return f"{_waits(graph.waits)}, which {ranks_text(verdict.ranks)} never called"
+        return f"{_waits(graph.waits)}, which {ranks_text(conclusion.ranks)} never called"
     if case is Case.BEHIND:
-        step = graph.facts[verdict.suspects[0]].step
-        return (
-            f"{_listed(_standing(graph, verdict.suspects))} in step {step}, which all other ranks have left"
-        )
+        step = graph.facts[conclusion.suspects[0]].step
+        standing = _listed(_standing(graph, conclusion.suspects))
+        return f"{standing} in step {step}, which all other ranks have left"
     if case is Case.ALL_INSIDE:
-        return f"the network or a GPU, since every member has begun the call: {_waits(verdict.waits)}"
+        return f"the network or a GPU, since every member has begun the call: {_waits(conclusion.waits)}"
     if case is Case.CIRCLE:
         steps = (
-            _waits([it]) + ("" if it.call.group.is_pair else f" for {ranks_text(it.awaited)}")
-            for it in verdict.waits
+            _waits([wait]) + ("" if wait.call.group.is_pair else f" for {ranks_text(wait.awaited)}")
+            for wait in conclusion.waits
         )
         return f"the ranks wait for each other in a circle: {_listed(steps)}"
-    others = sorted(set(graph.facts).difference(verdict.suspects))
+    others = sorted(set(graph.facts).difference(conclusion.suspects))
     if case is Case.MISMATCH:
-        return f"a mismatch: {_listed(_mismatched(verdict))}"
-    everyone = _listed([*_standing(graph, verdict.suspects), *_standing(graph, others)])
+        return f"a mismatch: {_listed(_mismatched(conclusion))}"
+    everyone = _listed([*_standing(graph, conclusion.suspects), *_standing(graph, others)])
     unknown = [f"nothing is known of {ranks_text(lost)}"] if (lost := _without_facts(graph)) else []
-    doubt = ["this cannot tell who holds the job up"] * (case is Case.CANNOT_TELL)
+    doubt = ["this cannot tell who holds the job up"] if case is Case.CANNOT_TELL else []
     return "; ".join(filter(None, [everyone, *unknown, *doubt]))
 
 
-def advice(verdict: Verdict) -> str:
-    graph = verdict.graph
-    first = graph.facts[verdict.suspects[0]] if verdict.suspects else Facts()
-    if verdict.case is Case.CANNOT_TELL and any(
-        it.still < float("inf") and it.calls for it in graph.facts.values()
+def advice(conclusion: Conclusion) -> str:
+    graph = conclusion.graph
+    first = graph.facts[conclusion.suspects[0]] if conclusion.suspects else Facts()
+    if conclusion.case is Case.CANNOT_TELL and any(
+        facts.still < float("inf") and facts.calls for facts in graph.facts.values()
     ):
         return "Drain no node on this evidence. Look at the ranks that show no wait, or that are silent."
     if first.absence == "did not answer":
         return "A rank that does not answer is stopped, or holds the GIL. Look at it with ps or py-spy."
-    if first.absence == "exited" or verdict.case is Case.ALONE:
+    if first.absence == "exited" or conclusion.case is Case.ALONE:
         return _ADVICE[Case.MISMATCH]
-    if verdict.case is Case.HELD_UP and not first.stack:
+    if conclusion.case is Case.HELD_UP and not first.stack:
         return (
             "Look at what that rank does alone, such as loading data. DISTLOG_PROFILE=live keeps its stack."
         )
-    return _ADVICE.get(verdict.case, "Look at why that line does not return.")
+    return _ADVICE.get(conclusion.case, "Look at why that line does not return.")
 
 
-def evidence(verdict: Verdict) -> list[str]:
+def evidence(conclusion: Conclusion) -> list[str]:
     """The first suspect's whole stack, and then where the ranks stand."""
-    graph, lines = verdict.graph, []
-    for rank in verdict.suspects[:1]:
+    graph, lines = conclusion.graph, []
+    for rank in conclusion.suspects[:1]:
         facts = graph.facts[rank]
         stacks = [
             (f"rank {rank}", facts.stack),
-            *((f"its worker {it.pid}", it.stack) for it in facts.workers),
+            *((f"its worker {worker.pid}", worker.stack) for worker in facts.workers),
         ]
         lines += [f"{who}: {_trail(stack)}" for who, stack in stacks[:3] if stack]
-    return lines + [it["summary"] for it in groups(verdict)[:_MOST_PARTS]]
+    return lines + [group["summary"] for group in groups(conclusion)[:_MOST_PARTS]]
 
 
-def waits(verdict: Verdict) -> list[dict[str, Any]]:
+def waits(conclusion: Conclusion) -> list[dict[str, Any]]:
     """In the order of the chain: those nearest to a suspect come first."""
-    distances = verdict.graph.behind(verdict.suspects)
+    distances = conclusion.graph.behind(conclusion.suspects)
     ordered = sorted(
-        verdict.graph.waits, key=lambda it: min(distances.get(r, len(distances)) for r in it.ranks)
+        conclusion.graph.waits, key=lambda wait: min(distances.get(r, len(distances)) for r in wait.ranks)
     )
     return [
         {
-            "ranks": it.ranks,
-            "group": it.call.group.label or None,
-            "operation": it.call.operation or None,
-            "number": it.call.number,
-            "waits_for": it.awaited if it.awaited or it.is_known else None,
+            "ranks": wait.ranks,
+            "group": wait.call.group.label or None,
+            "operation": wait.call.operation or None,
+            "number": wait.call.number,
+            "waits_for": wait.awaited if wait.awaited or wait.is_known else None,
         }
-        for it in ordered
+        for wait in ordered
     ]
 
 
-def groups(verdict: Verdict) -> list[dict[str, Any]]:
+def groups(conclusion: Conclusion) -> list[dict[str, Any]]:
     """The ranks that have a stack, by where they stand. The suspects come first, and then the rare ones."""
-    graph, odd = verdict.graph, set(verdict.suspects)
+    graph, odd = conclusion.graph, set(conclusion.suspects)
     alike = defaultdict(list)
-    for rank, it in sorted(graph.facts.items()):
-        if it.stack:
-            alike[it.stack, rank in odd, _doing(graph, rank, False)].append(rank)
+    for rank, facts in sorted(graph.facts.items()):
+        if facts.stack:
+            alike[facts.stack, rank in odd, _doing(graph, rank, False)].append(rank)
     found = []
     for ranks in sorted(alike.values(), key=lambda ranks: (ranks[0] not in odd, len(ranks))):
         first = graph.facts[ranks[0]]
@@ -128,14 +126,16 @@ def groups(verdict: Verdict) -> list[dict[str, Any]]:
                 "collectives": last_collectives(first.calls),
                 "seconds": min(graph.facts[rank].still for rank in ranks),
                 "exception": first.exception or None,
-                "workers": [{"pid": it.pid, "stack": _stack_data(it.stack)} for it in first.workers],
+                "workers": [
+                    {"pid": worker.pid, "stack": _stack_data(worker.stack)} for worker in first.workers
+                ],
             }
         )
     return found
 
 
 def ranks_text(ranks: Sequence[int]) -> str:
-    return f"rank{'s' * (len(ranks) > 1)} {format_ranks(ranks)}"
+    return f"{'ranks' if len(ranks) > 1 else 'rank'} {format_ranks(ranks)}"
 
 
 def _subject(ranks: Sequence[int], verb: str) -> str:
@@ -144,13 +144,13 @@ def _subject(ranks: Sequence[int], verb: str) -> str:
 
 def _listed(parts: Iterable[str]) -> str:
     found = list(parts)
-    return "; ".join(
-        found[:_MOST_PARTS] + [f"and {len(found) - _MOST_PARTS} more"] * (len(found) > _MOST_PARTS)
-    )
+    if len(found) > _MOST_PARTS:
+        found[_MOST_PARTS:] = [f"and {len(found) - _MOST_PARTS} more"]
+    return "; ".join(found)
 
 
 def _waits(found: Iterable[Wait]) -> str:
-    return _listed(f"{_subject(it.ranks, 'waits')} in {it.call}" for it in found)
+    return _listed(f"{_subject(wait.ranks, 'waits')} in {wait.call}" for wait in found)
 
 
 def _chain(graph: Graph, suspects: Sequence[int]) -> str:
@@ -158,7 +158,9 @@ def _chain(graph: Graph, suspects: Sequence[int]) -> str:
     odd, them = set(suspects), "it" if len(suspects) == 1 else "them"
     parts: list[str] = []
     named: set[int] = set()
-    for wait in (it for it in graph.waits if not odd.isdisjoint(it.awaited) and named.isdisjoint(it.ranks)):
+    for wait in (
+        wait for wait in graph.waits if not odd.isdisjoint(wait.awaited) and named.isdisjoint(wait.ranks)
+    ):
         if len(parts) < _MOST_PARTS - 1:
             subject = ranks_text(wait.ranks) if parts else f"{_subject(wait.ranks, 'waits')} for {them}"
             parts.append(f"{subject} in {wait.call}")
@@ -182,18 +184,18 @@ def _at_work(graph: Graph, working: Sequence[int], waited: float | None) -> str:
     return f"{_listed(_standing(graph, working))}; {waiting}"
 
 
-def _mismatched(verdict: Verdict) -> Iterator[str]:
-    graph = verdict.graph
-    if not verdict.waits:
-        yield from _standing(graph, verdict.ranks)
+def _mismatched(conclusion: Conclusion) -> Iterator[str]:
+    graph = conclusion.graph
+    if not conclusion.waits:
+        yield from _standing(graph, conclusion.ranks)
         return
     alike: dict[Call, list[int]] = defaultdict(list)
-    for rank in verdict.ranks:
-        alike[graph.entered[verdict.waits[0].call.group][rank]].append(rank)
-    is_by_size = len({it.operation for it in alike}) == 1
-    for call, ranks in sorted(alike.items(), key=lambda it: len(it[1])):
+    for rank in conclusion.ranks:
+        alike[graph.entered[conclusion.waits[0].call.group][rank]].append(rank)
+    is_by_size = len({entered.operation for entered in alike}) == 1
+    for call, ranks in sorted(alike.items(), key=lambda pair: len(pair[1])):
         opening = f"{_subject(ranks, 'waits')} in" if call.state == "open" else f"{ranks_text(ranks)} called"
-        yield f"{opening} {call}" + f" with size {call.size}" * is_by_size
+        yield f"{opening} {call} with size {call.size}" if is_by_size else f"{opening} {call}"
 
 
 def _standing(graph: Graph, ranks: Iterable[int], with_lag: bool = False) -> list[str]:
@@ -224,7 +226,9 @@ def _doing(graph: Graph, rank: int, is_plural: bool) -> str:
     elif calls:
         what = f"{wait} in {calls[0]}{caller}"
     elif waits_for_worker(facts.stack):
-        stuck = "".join(f", and worker {it.pid} is in {place(it.stack)}" for it in facts.workers[:1])
+        stuck = "".join(
+            f", and worker {worker.pid} is in {place(worker.stack)}" for worker in facts.workers[:1]
+        )
         what = f"{wait} for a DataLoader worker{caller}{stuck}"
     elif where:
         what = f"{wait if facts.is_blocked else 'hung at exit' if is_at_exit(facts.stack) else be} in {where}"
@@ -235,7 +239,7 @@ def _doing(graph: Graph, rank: int, is_plural: bool) -> str:
 
 def _lag(graph: Graph, rank: int) -> str:
     """Only where one collective waits for it: numbers of several groups would say nothing."""
-    calls = [it.call for it in graph.waits if rank in it.awaited][:2]
+    calls = [wait.call for wait in graph.waits if rank in wait.awaited][:2]
     own = graph.entered[calls[0].group].get(rank) if len(calls) == 1 else None
     if (
         graph.facts[rank].workers
@@ -249,13 +253,13 @@ def _lag(graph: Graph, rank: int) -> str:
 
 
 def _without_facts(graph: Graph) -> list[int]:
-    return sorted(it for it in graph.missing if it not in graph.facts)
+    return sorted(rank for rank in graph.missing if rank not in graph.facts)
 
 
 def _trail(stack: Sequence[Frame]) -> str:
     """Its innermost frame and the program's own."""
-    shown = [it for at, it in enumerate(stack) if not at or own_frame([it])]
-    return ", from ".join(filter(None, (place([it]) for it in shown[:12])))
+    shown = [frame for at, frame in enumerate(stack) if not at or own_frame([frame])]
+    return ", from ".join(filter(None, (place([frame]) for frame in shown[:12])))
 
 
 def _stack_data(stack: Sequence[Frame]) -> list[dict[str, Any]]:

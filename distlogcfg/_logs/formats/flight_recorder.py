@@ -8,7 +8,7 @@ from typing import Any
 from ..._lines.record import Kind, Record, make_record
 from ..._waits.calls import Call, to_data
 from ..._waits.durations import durations_in
-from ..._waits.recorder import calls_in, groups_in, leaves_out_messages
+from ..._waits.entries import calls_in, groups_in, leaves_out_messages
 
 
 class _PlainData(pickle.Unpickler):
@@ -25,7 +25,7 @@ def parse_dump(data: bytes) -> Record:
         recorded = "some" if leaves_out_messages(dump) else "all"
     except Exception as error:
         raise ValueError(f"is no flight recorder dump: {error}") from None
-    message = "; ".join(_described(it) for it in calls if it.state != "queued") or "no collectives"
+    message = "; ".join(_described(call) for call in calls if call.state != "queued") or "no collectives"
     record = make_record("flight_recorder", "INFO", message, Kind.COLLECTIVES)
     record["distlog"] = {**record["distlog"], "calls": to_data(calls), "recorded": recorded}
     if durations:

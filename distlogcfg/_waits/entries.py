@@ -26,7 +26,9 @@ def described(description: str) -> str:
 def groups_in(dump: Mapping[str, Any]) -> Groups:
     """gloo's dumps have none before torch 2.15."""
     configs = dump.get("pg_config", {}).items()
-    return {name: (described(it["desc"]), _members(str(it["ranks"]))) for name, it in configs if name}
+    return {
+        name: (described(config["desc"]), _members(str(config["ranks"]))) for name, config in configs if name
+    }
 
 
 @lru_cache(256)
@@ -38,7 +40,7 @@ def leaves_out_messages(dump: Mapping[str, Any]) -> bool:
     """Before torch 2.15 gloo numbers its sends and receives with its collectives, and does not record
     them."""
     entries = dump.get("entries", ())
-    return not groups_in(dump) and any(it.get("op_id", 0) > _number(it) for it in entries)
+    return not groups_in(dump) and any(entry.get("op_id", 0) > _number(entry) for entry in entries)
 
 
 def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str] = ()) -> list[Call]:
@@ -87,8 +89,8 @@ def _with_states(entries: Sequence[Entry], status: Mapping[str, Any]) -> Iterato
     """The old NCCL backend never retires the operations inside a batch. They are done if the entry that
     closes the batch is, or, in a dump of the open entries alone, if their group's counters have passed
     them."""
-    closed = {_batch(it): _is_done(it) for it in entries if _name(it).endswith("coalesced")}
-    inside = {_batch(it) for it in entries if _name(it) != "coalesced"}
+    closed = {_batch(entry): _is_done(entry) for entry in entries if _name(entry).endswith("coalesced")}
+    inside = {_batch(entry) for entry in entries if _name(entry) != "coalesced"}
     for entry in entries:
         if _name(entry) != "coalesced" or _batch(entry) not in inside:
             counters = status.get(str(entry.get("pg_id")))
@@ -151,7 +153,7 @@ def _in_turn(calls: Iterable[Call]) -> Iterator[Call]:
     begun: list[Call] = []
     for call in calls:
         if call.state == "open" and not call.lingers:
-            is_behind = bool(begun) and not all(it.group.is_pair for it in (*begun, call))
+            is_behind = bool(begun) and not all(each.group.is_pair for each in (*begun, call))
             begun.append(call)
             call = call._replace(state="queued") if is_behind else call
         yield call

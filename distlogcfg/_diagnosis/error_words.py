@@ -105,7 +105,11 @@ def most_specific(state: RunState, clue: Clue) -> Clue:
     if not clue.signature.is_vague:
         return clue
     if clue.cause == "worker-died":
-        dumps = (it for it in state.clues if it.signature is WORKERS_SIGNAL and it.rank in (clue.rank, None))
+        dumps = (
+            other
+            for other in state.clues
+            if other.signature is WORKERS_SIGNAL and other.rank in (clue.rank, None)
+        )
         if dump := next(dumps, None):
             return dump
 
@@ -155,19 +159,19 @@ def _fail_alike(state: RunState, clue: Clue, ranks: list[int]) -> bool:
     clues = (
         own.clue or own.last_error or clue if (own := state.outcomes.get(rank)) else clue for rank in ranks
     )
-    return len({gist(it.record["message"]) for it in clues}) == 1
+    return len({gist(each.record["message"]) for each in clues}) == 1
 
 
 def _caught_before(state: RunState, clue: Clue) -> Clue | None:
     """Another exception just before, which a worker or a library printed. It is often the reason."""
     earlier = (
-        it
-        for it in reversed(state.with_role(Role.CAUSE, fatal=False))
-        if it.precedes(clue)
-        and clue.work - it.work <= NEAR
-        and it.record["message"] != clue.record["message"]
+        other
+        for other in reversed(state.with_role(Role.CAUSE, fatal=False))
+        if other.precedes(clue)
+        and clue.work - other.work <= NEAR
+        and other.record["message"] != clue.record["message"]
     )
-    return next((it for it in earlier if it.kind is Kind.TRACEBACK), None)
+    return next((other for other in earlier if other.kind is Kind.TRACEBACK), None)
 
 
 def _lines_of_message(clue: Clue) -> list[str]:
@@ -177,7 +181,7 @@ def _lines_of_message(clue: Clue) -> list[str]:
     )
     skipped = ("frame #", "  File", "    ", "Original", "  what()", "Exception raised")
     lines = text.splitlines()[1:] if clue.kind is not Kind.STACK else []
-    return [it.rstrip() for it in lines if it.strip() and not it.startswith(skipped)]
+    return [line.rstrip() for line in lines if line.strip() and not line.startswith(skipped)]
 
 
 def _last_error(clue: Clue) -> str | None:
