@@ -7,6 +7,7 @@ import os
 import re
 import sys
 
+from .. import _paths
 from .._identity import argv
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
@@ -44,7 +45,7 @@ def packages_of_main() -> list[str]:
         return []
     if package := package_of_file(os.path.abspath(target)):
         return [package]
-    if target.endswith(".py") or not os.path.isfile(target):
+    if target.endswith(".py") or not _paths.is_file(target):
         return []
     try:  # a command that an installer wrote imports the function that it runs
         with open(target, errors="replace") as script:

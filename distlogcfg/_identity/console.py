@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .. import _paths
 from .._signals import unless_from_signal
 from . import argv, launchers
 from .model import Placement
@@ -58,7 +59,7 @@ def _from_launcher(variables: Placement, python_parent: int | None) -> FileId | 
         return None
     if os.isatty(1):
         return ours
-    if variables.launcher is None or not os.path.isdir("/proc/self/fd"):
+    if variables.launcher is None or not _paths.is_folder("/proc/self/fd"):
         return ours if ours == file_id(2) else None  # apart from stderr, it is a lone program's result
     pid = os.getppid()
     while pid > 1 and pid != python_parent and _is_wrapper(pid, variables):

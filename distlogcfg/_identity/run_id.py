@@ -8,6 +8,7 @@ import time
 import zlib
 from collections.abc import Mapping
 
+from .. import _paths
 from . import launchers
 from .model import Identity, Placement
 
@@ -42,7 +43,7 @@ def may_join_parent(environ: Mapping[str, str], place: Placement) -> bool:
 def is_first(path: str, token: str) -> bool:
     """Whether this token was the first to be written to the file. It needs no lock."""
     try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        _paths.make_folders(os.path.dirname(path))
         with open(path, "ab+", buffering=0) as file:
             if not file.tell():
                 file.write(f"{token}\n".encode())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from .. import _paths
 from .._capture.torch_logs import INTERNAL
 from .._identity import parent_state, torch_state
 from .._identity.parent_state import Changed
@@ -78,9 +79,9 @@ class Environment:
         same name is set aside."""
         path = "%".join(part.replace("%p", str(os.getpid())) for part in path.split("%%"))
         with quietly(OSError):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            _paths.make_folders(os.path.dirname(path))
             is_own = str(os.getpid()) in os.path.basename(path)
-            if is_own and path not in self._set_aside and os.path.isfile(path):
+            if is_own and path not in self._set_aside and _paths.is_file(path):
                 stem, suffix = os.path.splitext(path)
                 os.rename(path, f"{stem}.{os.stat(path).st_mtime_ns}{suffix}")
         self._set_aside.add(path)

@@ -18,6 +18,7 @@ import time
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from .. import _paths
 from .._identity import run_id
 from .._identity.console import Console, FileId, file_id
 from .._parent import helpers
@@ -146,7 +147,7 @@ def _numbers_to_take() -> list[int]:
 def _obstacle(plan: Plan) -> str | None:
     if not plan.run_dir:
         return "it needs `file.dir`"
-    if not os.path.isdir("/proc/self/fd"):
+    if not _paths.is_folder("/proc/self/fd"):
         return "it needs Linux"
     if os.getpid() == 1:
         return "process 1 would become the parent of the follower; start it through `distlogcfg run`"
@@ -161,7 +162,7 @@ def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict
     If it raises, it leaves nothing behind.
     """
     stem = f"{plan.run_dir}/{run_id.file_stem(plan.who)}.{plan.who.pid}"
-    os.makedirs(os.path.dirname(stem), exist_ok=True)
+    _paths.make_folders(os.path.dirname(stem))
     spools, writers = {}, {}
     with ExitStack() as undo:
 

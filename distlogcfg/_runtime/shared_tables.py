@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from time import time
 
+from .. import _paths
 from .._identity import launchers, run_id
 from .._identity.tracker import tracker
 from .._plan.model import Plan
@@ -45,7 +46,7 @@ class SharedTables:
             self._job = JobRepeats(path, self._host.path if self._host else plan.who.host)
             # A rank whose file exists is running again, and the table holds what the run before showed.
             if plan.who.role == "main":
-                is_rerun = plan.who.attempt or os.path.exists(
+                is_rerun = plan.who.attempt or _paths.exists(
                     f"{plan.run_dir}/{run_id.file_stem(plan.who)}.jsonl"
                 )
                 self.since = time() if is_rerun else 0

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .. import _paths
 from .._signals import quietly
 from .._sinks.own_fd import is_open_on, is_ours, open_for_append
 
@@ -33,7 +34,7 @@ class StackDumps:
             self._close()
         elif not (self._descriptor and is_open_on(self._descriptor, path)):
             with quietly(OSError):  # the folder cannot be written, which the rank's file reports
-                if is_owner or os.path.exists(path):
+                if is_owner or _paths.exists(path):
                     self._open(path, is_owner)
 
     def _open(self, path: str, is_owner: bool) -> None:

@@ -65,7 +65,7 @@ class Claims:
     def hold(self, key: bytes) -> None:
         """Registers this process as one that counts a line's copies.
 
-        This process has begun to count copies. It must `settle` them.
+        It must `settle` them.
         """
         result = self._host.update(
             self._audience + key, lambda entry: entry._replace(holders=entry.holders + 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 
+from .. import _paths
 from .._signals import quietly
 from .repeat_table import digest_of, lock
 
@@ -24,7 +25,7 @@ def empty_once(path: str, run: str, rank: int, launch: str) -> None:
     own_run, own_launch = (digest_of(text.encode()).to_bytes(_SLOT, "big") for text in (run, launch))
     place = _SLOT * (1 + rank)
     with quietly(OSError):
-        if os.path.exists(path) and not os.path.isfile(path):
+        if _paths.exists(path) and not _paths.is_file(path):
             return
         with open(
             os.open(os.path.join(folder, f".{name}.job"), os.O_RDWR | os.O_CREAT, 0o666), "r+b", 0

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import stat
 
+from .. import _paths
 from .._signals import quietly, unless_from_signal
 from .repeat_table import digest_of
 
@@ -49,19 +50,16 @@ class JobRepeats:
                     os.unlink(f"{self.path}/{name}")
 
     def hold(self, key: bytes) -> None:
-        """Registers this host as one that counts a line's copies.
-
-        This host has begun to count copies. It must `settle` them.
-        """
+        """Registers this host as one that counts a line's copies. It must `settle` them."""
         with quietly(OSError):
-            os.makedirs(holders := f"{self._stem(key)}-holders", exist_ok=True)
+            _paths.make_folders(holders := f"{self._stem(key)}-holders")
             os.symlink("holds", f"{holders}/{self._host}")
 
     def settle(self, key: bytes, held: int) -> int:
         """Hands in this host's count. The last host to do so gets the total, and the others 0."""
         try:
             holders, counts = f"{self._stem(key)}-holders", f"{self._stem(key)}-counts"
-            os.makedirs(counts, exist_ok=True)
+            _paths.make_folders(counts)
             os.rename(f"{holders}/{self._host}", f"{counts}/{held}.{os.urandom(6).hex()}")
         except unless_from_signal(OSError):
             return held
@@ -74,8 +72,8 @@ class JobRepeats:
 
     def _stem(self, key: bytes) -> str:
         """Raises `OSError` unless the folder is this user's alone: another could hide warnings through it."""
-        if not os.path.lexists(self.path):
-            os.makedirs(self.path, 0o700, exist_ok=True)
+        if not _paths.exists(self.path):
+            _paths.make_folders(self.path, 0o700)
         status = os.lstat(self.path)
         if status.st_uid != os.geteuid() or status.st_mode & 0o077 or not stat.S_ISDIR(status.st_mode):
             raise PermissionError(f"{self.path} is not this user's alone")

@@ -3,6 +3,7 @@
 import fcntl
 import os
 
+from .. import _paths
 from .._signals import unless_from_signal
 
 _HIGH = 600
@@ -26,7 +27,7 @@ def copy_high(number: int) -> int:
 
 def open_for_append(path: str) -> int:
     """Makes the folder too. Non-blocking, in case the path is a named pipe that nobody reads."""
-    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    _paths.make_folders(os.path.dirname(path) or ".")
     return open_high(path, _APPENDING | os.O_CREAT, 0o666)
 
 

@@ -1,0 +1,41 @@
+"""Asks about paths and makes folders, for code that can run inside a logging call.
+
+`os.path.exists` and `os.makedirs` catch every `OSError`, and so would swallow the TimeoutError that a
+program's SIGALRM handler raises while they run. These let it through.
+"""
+
+import os
+import stat
+
+from ._signals import unless_from_signal
+
+
+def exists(path: str) -> bool:
+    return _mode_of(path) is not None
+
+
+def is_file(path: str) -> bool:
+    return stat.S_ISREG(_mode_of(path) or 0)
+
+
+def is_folder(path: str) -> bool:
+    return stat.S_ISDIR(_mode_of(path) or 0)
+
+
+def make_folders(path: str, mode: int = 0o777) -> None:
+    """Makes a folder with this mode, and those above it. It may be there already."""
+    parent = os.path.dirname(path.rstrip("/"))
+    if parent and not exists(parent):
+        make_folders(parent)
+    try:
+        os.mkdir(path, mode)
+    except unless_from_signal(OSError):
+        if not is_folder(path):
+            raise
+
+
+def _mode_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mode
+    except unless_from_signal(OSError, ValueError):
+        return None
