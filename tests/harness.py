@@ -50,6 +50,11 @@ def needs(*modules):
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
+def skip_without_torch(command):
+    if "torchrun" in command and importlib.util.find_spec("torch") is None:
+        pytest.skip("needs torch")
+
+
 def needs_programs(*programs):
     missing = [name for name in programs if shutil.which(name) is None]
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
@@ -167,6 +172,7 @@ class Job:
         return self.write(name, PRELUDE + "\n".join(map(textwrap.dedent, sources)))
 
     def start(self, *command, **options):
+        skip_without_torch(command)
         variables = {name: options.pop(name) for name in list(options) if name.isupper()}
         options = {
             "stdout": subprocess.PIPE,

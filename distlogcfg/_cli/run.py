@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from time import monotonic
 
+from .. import _memory_files
 from .._identity import launchers, parent_state
 from .._identity.console import Console, file_id
 from .._identity.model import Birth, Placement
@@ -100,7 +101,7 @@ class _Job:
         self._launch = launch_of(command, environ, resolve(profile, tracker.current(), None).log_dir)
         self._plan = resolve(profile, tracker.current(), safe_name(self._launch.run))
         self.folder = self._plan.run_dir
-        self._applied = os.memfd_create("distlogcfg-applied")
+        self._applied = _memory_files.create("distlogcfg-applied")
         environ.update({"DISTLOG_RUN_ID": self._launch.run, parent_state.VARIABLE: self._state(environ)})
         if self.folder:
             with suppress(OSError):

@@ -15,6 +15,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from .. import _memory_files
 from .._identity.console import file_id
 from .._records.tracebacks import FRAME
 from .._waits.frames import place_in_loader, thread_text
@@ -48,7 +49,7 @@ class Publisher:
         is_idle = ("get", "_worker_loop") in pairwise(name for _, _, name in stack)
         text = b"" if is_idle else thread_text("MainThread", stack).encode(errors="replace")[:_SIZE]
         if not self._file or file_id(self._descriptor) != self._file:  # the program may have closed it
-            self._descriptor, self._written = os.memfd_create(_NAME), b""
+            self._descriptor, self._written = _memory_files.create(_NAME), b""
             self._file = file_id(self._descriptor)
         if text != self._written:
             os.pwrite(self._descriptor, text + b"\0", 0)
@@ -68,7 +69,7 @@ def _read(pid: int) -> Iterator[Worker]:
     with suppress(OSError):
         for entry in list(os.scandir(f"/proc/{pid}/fd")):
             with suppress(FileNotFoundError):
-                if os.readlink(entry).startswith(f"/memfd:{_NAME}"):
+                if _memory_files.is_named(entry, _NAME):
                     with open(entry, "rb") as stack, open(f"/proc/{pid}/stat", "rb") as status:
                         ticks = sum(map(int, status.read().rpartition(b")")[2].split()[11:15]))
                         text = stack.read(_SIZE).partition(b"\0")[0].decode(errors="replace")

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from .. import _memory_files
 from .._capture import crashes
 from .._capture.levels import LevelGate
 from .._capture.libraries import packages_of_main
@@ -141,7 +142,7 @@ class Session:
         """Tells `distlogcfg run` that the profile is applied, and gives torchrun's agent the last words."""
         applied, words = self.state.applied, os.environ.get(shared_words.VARIABLE)
         with quietly(OSError, ValueError):
-            if applied and os.readlink(applied).startswith("/memfd:distlogcfg-applied"):
+            if applied and _memory_files.is_named(applied, "distlogcfg-applied"):
                 os.truncate(applied, 1)
         with quietly(OSError, ValueError):
             if words and plan.who.role == "main" and not (tracker.birth or self.emitter.last_words.ring):

@@ -5,8 +5,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs
 
 import pytest
-from harness import ROOT, events, free_port, strict
+from harness import ROOT, events, free_port, needs, strict
 from terminal import run_on_terminal
+
+pytestmark = needs("torch")
 
 RANK_1_CRASHES = """
 import time
