@@ -69,7 +69,7 @@ def _read(pid: int) -> Iterator[Worker]:
     with suppress(OSError):
         for entry in list(os.scandir(f"/proc/{pid}/fd")):
             with suppress(FileNotFoundError):
-                if _memory_files.is_named(entry, _NAME):
+                if _memory_files.is_named(entry.path, _NAME):
                     with open(entry, "rb") as stack, open(f"/proc/{pid}/stat", "rb") as status:
                         ticks = sum(map(int, status.read().rpartition(b")")[2].split()[11:15]))
                         text = stack.read(_SIZE).partition(b"\0")[0].decode(errors="replace")
