@@ -30,7 +30,7 @@ def main() -> None:
         report = [str(Path(sys.executable).with_name("distlogcfg")), "report", "logs", "--html", page.name]
         subprocess.run(report, cwd=folder, check=False)  # its exit code is 1, since the job failed
         page.stat()  # or Chromium would picture its own error page
-        options = [f"--user-data-dir={folder / 'browser'}", "--window-size=1120,1250"]
+        options = [f"--user-data-dir={folder / 'browser'}", "--window-size=1120,1090"]
         subprocess.run([*CHROMIUM, *options, f"--screenshot={PICTURE}", page.as_uri()], check=True)
 
 
