@@ -2,10 +2,10 @@
 
 import argparse
 
+from .._diagnosis.hangs.words import ranks_text
 from .._lines.record import event_of
 from .._live.requests import Request, new_id
 from .._profile.schema import logger_key
-from .._profile.selectors import format_ranks
 from . import screen
 from .live_run import LiveRun
 
@@ -29,7 +29,7 @@ def set(arguments: argparse.Namespace) -> int:
     }
     for outcome, ranks in outcomes.items():
         if ranks:
-            screen.say(f"{'ranks' if len(ranks) > 1 else 'rank'} {format_ranks(ranks)} {outcome}")
+            screen.say(f"{ranks_text(ranks)} {outcome}")
     events = list(map(event_of, answers.records.values()))
     if events and all(event.get("unknown") for event in events):
         nearest = next(

@@ -58,7 +58,8 @@ class JobRepeats:
     def settle(self, key: bytes, held: int) -> int:
         """Hands in this host's count. The last host to do so gets the total, and the others 0."""
         try:
-            holders, counts = f"{self._stem(key)}-holders", f"{self._stem(key)}-counts"
+            stem = self._stem(key)
+            holders, counts = f"{stem}-holders", f"{stem}-counts"
             _paths.make_folders(counts)
             os.rename(f"{holders}/{self._host}", f"{counts}/{held}.{os.urandom(6).hex()}")
         except unless_from_signal(OSError):
