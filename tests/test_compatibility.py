@@ -39,15 +39,19 @@ def test_a_run_folder_of_the_second_release_is_read_whole(report_on, capsys, nam
 @pytest.mark.parametrize(
     ("name", "status", "suspects", "words"),
     [
-        ("live-crash", "failed", [2], "ValueError: shard 12 is corrupt"),
-        ("live-slow", "finished", [], "Rank 2 holds the job back"),
-        ("live-hang", "failed", [1], "load_batch (flaky.py:24)"),
-        ("all-json-crash", "failed", [1], "ValueError: shard 12 is corrupt"),
-        ("all-json-abort", "failed", [1], "Aborted"),
+        ("release-3/live-crash", "failed", [2], "ValueError: shard 12 is corrupt"),
+        ("release-3/live-slow", "finished", [], "Rank 2 holds the job back"),
+        ("release-3/live-hang", "failed", [1], "load_batch (flaky.py:24)"),
+        ("release-3/all-json-crash", "failed", [1], "ValueError: shard 12 is corrupt"),
+        ("release-3/all-json-abort", "failed", [1], "Aborted"),
+        ("release-4/live-crash", "failed", [2], "ValueError: shard 12 is corrupt"),
+        ("release-4/run-hang", "failed", [1], "load_batch (flaky.py:24)"),
+        ("release-4/run-finished", "finished", [], "No rank failed"),
+        ("release-4/run-killed", "failed", [0], "SIGKILL"),
     ],
 )
-def test_a_run_folder_of_the_third_release_is_read_whole(report_on, capsys, name, status, suspects, words):
-    run = ROOT / "tests/data/release-3" / name / "run"
+def test_a_run_folder_of_a_later_release_is_read_whole(report_on, capsys, name, status, suspects, words):
+    run = ROOT / "tests/data" / name / "run"
     written = [strict(line) for path in run.glob("*.jsonl") for line in path.read_text().splitlines()]
     assert main(["view", str(run), "--json"]) == 0
     viewed = [strict(line) for line in capsys.readouterr().out.splitlines()]
