@@ -39,6 +39,8 @@ _LONGEST_DOUBT = 30.0
 """Seconds for which a rank that others wait for may leave its last word outdated."""
 _JITTER = 0.75, 1.25
 """Rounds vary in length, so as not to fall in step with a loop of the program's."""
+_TO_END = 1.0
+"""Seconds that the thread gets to end."""
 _MAX_CHANGES = 100
 _OWN_LOGGERS = ("", _LOGGER, "stdout", "stderr", "progress", "py", "py.warnings", "py.unraisable")
 
@@ -75,19 +77,32 @@ class Watcher:
         self._version: object = None
         self._seen: set[str] = set()
         self._refused: object = None
-        _thread.start_new_thread(self._run, ())
+        self._has_ended = threading.Event()
+        self._ident = _thread.start_new_thread(self._run, ())
 
     def wake(self) -> None:
         """Has the thread look again at once. The plan has changed."""
         self._alarm.set()
 
     def stop(self) -> None:
-        """Does not wait for the thread, which may be stuck in the file system."""
+        """Ends the thread. The wait for it is short, since it may be stuck in the file system.
+
+        A thread that is left when Python shuts down keeps logging's objects alive, and through them the
+        program's globals, whose open files are then never flushed. Inside torch it can abort the process.
+        """
         self._is_over = True
-        self._alarm.set()
         self._lookout.recorder.close()
+        self._alarm.set()
+        if threading.get_ident() != self._ident:
+            self._has_ended.wait(_TO_END)
 
     def _run(self) -> None:
+        try:
+            self._watch()
+        finally:
+            self._has_ended.set()
+
+    def _watch(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the program
         share = (self._emitter.plan.who.rank or 0) * 0.618034 % 1  # spreads the ranks over an interval
         steps: tuple[Callable[[], None], ...]
