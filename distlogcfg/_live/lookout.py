@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import sys
-import threading
 from pathlib import Path
 from time import monotonic, process_time, thread_time
 from typing import Any
@@ -27,12 +26,12 @@ _LONGEST_WINDOW = 300.0
 class Lookout:
     def __init__(self) -> None:
         self.recorder, self.progress, self._work = Recorder(), Progress(), Work()
-        self.thread, self.standing = threading.main_thread(), Standing()
+        self.thread, self.standing = snapshot.main_thread(), Standing()
         self._counters: Counters = {}
         self._exception = "", 0
         """The one that the program is handling, and in how many looks it has made calls since."""
         self._workers: list[workers.Worker] = []
-        self._moved_bytes: tuple[threading.Thread, int] | None = None
+        self._moved_bytes: tuple[snapshot.ThreadInfo, int] | None = None
 
     def glance(self) -> Standing:
         """Looks at the stack alone, which is cheap."""
@@ -69,10 +68,10 @@ class Lookout:
             return False
         total = sum(map(int, re.findall(r"[rw]char: (\d+)", counts)))
         before, self._moved_bytes = self._moved_bytes, (self.thread, total)
-        return before is not None and before[0] is self.thread and total - before[1] >= least
+        return before is not None and before[0] == self.thread and total - before[1] >= least
 
     def _reading(self) -> Reading:
-        return self.recorder.read(self._counters, self.thread)
+        return self.recorder.read(self._counters, self.thread.ident)
 
     def still(self) -> float:
         """Seconds without progress. It reads the recorder's entries, unless the counters just changed."""

@@ -45,31 +45,28 @@ class _Backend(NamedTuple):
 
 class Recorder:
     def __init__(self) -> None:
-        self._lock, self._is_closed = threading.Lock(), False
+        self._is_closed = False
         self._latest: tuple[Counters, Reading] | None = None
 
     def close(self) -> None:
         """Stops asking torch. A thread that is inside torch while Python shuts down can abort the process."""
         self._is_closed = True
-        if self._lock.acquire(timeout=1):
-            self._lock.release()
 
     def counters(self, backends: Collection[str] = ("gloo", _OLD_NCCL)) -> Counters:
         """Reads each recorder's counters. Cheap enough for every look."""
-        with self._lock:
-            if not self._process_groups():
-                return {}
-            names = (*backends, *_BY_NAME) if _OLD_NCCL in backends else backends
-            return {name: _dump(name, False).get("pg_status", {}) for name in names}
+        if not self._process_groups():
+            return {}
+        names = (*backends, *_BY_NAME) if _OLD_NCCL in backends else backends
+        return {name: _dump(name, False).get("pg_status", {}) for name in names}
 
     def issued(self) -> list[tuple[str, int]]:
         """Each backend's name, and how many operations it has been given."""
-        with self._lock:
-            backends = (pair for group in self._process_groups() for pair in _backends_of(group).items())
-            return [(name, _issued(backend)) for name, backend in backends]
+        backends = (pair for group in self._process_groups() for pair in _backends_of(group).items())
+        return [(name, _issued(backend)) for name, backend in backends]
 
     def has_recorded_messages(self) -> bool:
-        return any(call.group.is_pair for call in self.read(self.counters(), threading.main_thread()).calls)
+        calls = self.read(self.counters(), threading.main_thread().ident or 0).calls
+        return any(call.group.is_pair for call in calls)
 
     def durations(self) -> dict[str, Duration]:
         """Reads how long finished collectives took.
@@ -78,21 +75,22 @@ class Recorder:
         """
         if os.environ.get("TORCH_NCCL_ENABLE_TIMING", "").lower() not in _TRUE:
             return {}
-        with self._lock:
-            dumps = [_dump(name, True) for name in _BY_NAME] if self._process_groups() else []
+        dumps = [_dump(name, True) for name in _BY_NAME] if self._process_groups() else []
         return durations_in(entry for dump in dumps for entry in dump.get("entries", ()))
 
-    def read(self, counters: Counters, thread: threading.Thread) -> Reading:
-        """Reads the entries, and again only after the counters have changed. `thread` is the program's."""
-        with self._lock:
-            try:
-                backends = list(self._backends())
-                version = {**counters, "": {"issued": [backend.issued for backend in backends]}}
-                if self._latest is None or self._latest[0] != version:
-                    self._latest = version, _reading(backends, counters, thread)
-                return self._latest[1]
-            except Exception:  # a torch that we do not know
-                return Reading((), "none")
+    def read(self, counters: Counters, thread: int) -> Reading:
+        """Reads the entries, and again only after the counters have changed.
+
+        `thread` is the ident of the program's thread.
+        """
+        try:
+            backends = list(self._backends())
+            version = {**counters, "": {"issued": [backend.issued for backend in backends]}}
+            if self._latest is None or self._latest[0] != version:
+                self._latest = version, _reading(backends, counters, thread)
+            return self._latest[1]
+        except Exception:  # a torch that we do not know
+            return Reading((), "none")
 
     def _process_groups(self) -> dict[Any, str]:
         """Returns torch's process groups.
@@ -140,7 +138,7 @@ def _dump(name: str, with_entries: bool) -> Any:
         return {}
 
 
-def _reading(backends: list[_Backend], counters: Counters, thread: threading.Thread) -> Reading:
+def _reading(backends: list[_Backend], counters: Counters, thread: int) -> Reading:
     if not backends:
         return Reading((), "all")
     groups = {backend.group.name: (backend.group.description, backend.group.members) for backend in backends}
@@ -179,9 +177,9 @@ def _counted_by_old_nccl(backends: list[_Backend], counters: Counters) -> dict[_
     return found
 
 
-def _background_threads(entries: list[Any], program: threading.Thread) -> set[str]:
+def _background_threads(entries: list[Any], program: int) -> set[str]:
     """Python's other threads, where the program's makes calls too. Autograd's threads work for that one."""
-    own = str(program.ident)
+    own = str(program)
     if not any(entry.get("thread_id") == own for entry in entries):
         return set()
     threads = (thread for thread in threading.enumerate() if type(thread).__name__ != "_DummyThread")

@@ -1,4 +1,8 @@
-"""This process's stacks, and the exception on its way out. It reads no local variable.
+"""This process's stacks, and the exception on its way out, as plain data. It reads no local variable.
+
+A frame holds the program's local variables, and an exception holds frames. While we refer to one, a tensor
+stays allocated and a file stays open after its function has returned. So neither is ever put in a variable
+here: iterators that are written in C reduce them to plain data, and no other thread runs meanwhile.
 
 The private names here are `sys._current_frames` and `sys._current_exceptions`.
 """
@@ -6,13 +10,13 @@ The private names here are `sys._current_frames` and `sys._current_exceptions`.
 from __future__ import annotations
 
 import gc
-import operator
 import sys
 import threading
-from collections.abc import Callable
-from threading import Thread
-from types import FrameType
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import accumulate, chain, repeat, starmap, takewhile
+from operator import attrgetter, is_not, itemgetter, methodcaller
+from typing import Any, NamedTuple
 
 from .._waits.frames import Frame, innermost_and_own, own_frame, thread_text, waits_for_thread
 from .standing import Standing, names_by_line
@@ -21,65 +25,93 @@ _MOST_FRAMES, _MOST_THREADS = 100, 16
 _LONGEST_MESSAGE = 2000
 
 
-def _of_threads(ask: Callable[[], dict[int, Any]]) -> dict[int, Any]:
-    if sys.version_info[:2] == (3, 11) and gc.isenabled():
-        # Python 3.11 can deadlock if it collects garbage inside this call. No other thread runs in between.
-        return list(map(operator.call, (gc.disable, ask, gc.enable)))[1]  # type: ignore
-    return ask()
+class ThreadInfo(NamedTuple):
+    """What we keep of a `Thread`, whose attributes may be the program's data."""
+
+    ident: int
+    native_id: int | None
+    name: str
+    daemon: bool
+
+    @classmethod
+    def of(cls, thread: threading.Thread) -> ThreadInfo:
+        return cls(thread.ident or 0, thread.native_id, thread.name, thread.daemon)
 
 
-def _standing(frame: FrameType | None) -> Standing:
-    if frame is None:
+def main_thread() -> ThreadInfo:
+    return ThreadInfo.of(threading.main_thread())
+
+
+def _entry_of(thread: ThreadInfo, table: Callable[[], dict[int, Any]]) -> Iterator[Any]:
+    """An iterator with one item, `table().get(thread.ident)`. It calls `table` only when it is run."""
+    return map(dict.get, starmap(table, [()]), [thread.ident])
+
+
+def _run_in_one_step(iterator: Iterator[Any]) -> list[Any]:
+    """Returns the items of an iterator that is written in C. No Python code runs before it is exhausted."""
+    if sys.version_info >= (3, 12) or not gc.isenabled():
+        return list(iterator)
+    # An older Python may collect garbage at any allocation. That runs finalizers, and in 3.11 can deadlock.
+    try:
+        steps: tuple[Callable[[], Any], ...] = gc.disable, partial(list, iterator), gc.enable
+        items: list[Any] = list(map(methodcaller("__call__"), steps))[1]
+    except Exception:
+        gc.enable()
+        raise
+    return items
+
+
+def standing_of(thread: ThreadInfo) -> Standing:
+    innermost = _entry_of(thread, sys._current_frames)
+    frames = accumulate(chain(innermost, repeat("f_back")), getattr)  # frame, frame.f_back, and so on
+    places = _run_in_one_step(map(attrgetter("f_code", "f_lineno"), takewhile(bool, frames)))
+    if not places:
         return Standing()
-    names, stack = names_by_line(frame.f_code).get(frame.f_lineno, frozenset()), []
-    while frame is not None:
-        stack.append((frame.f_code.co_filename, str(frame.f_lineno or 0), frame.f_code.co_name))
-        frame = frame.f_back
+    stack = [(code.co_filename, str(line or 0), code.co_name) for code, line in places]
+    code, line = places[0]
+    names = names_by_line(code).get(line, frozenset())
     return Standing(tuple(innermost_and_own(stack, _MOST_FRAMES)[: 2 * _MOST_FRAMES]), names)
 
 
-def main_stack() -> tuple[Frame, ...]:
-    return _standing(_of_threads(sys._current_frames).get(threading.main_thread().ident or 0)).stack
-
-
-def program() -> tuple[Thread, Standing]:
+def program() -> tuple[ThreadInfo, Standing]:
     """The thread that runs the program's code, and where it stands.
 
     That is the main thread, unless it only waits for another, or runs a framework's code alone as under Ray.
     """
-    frames, main = _of_threads(sys._current_frames), threading.main_thread()
-    standing = _standing(frames.get(main.ident or 0))
+    main = main_thread()
+    standing = standing_of(main)
     if own_frame(standing.stack) and not waits_for_thread(standing.stack):
         return main, standing
-    others = [(thread, _standing(frames.get(thread.ident or 0))) for thread in _other_threads(main)]
+    others = [(thread, standing_of(thread)) for thread in _other_threads(main)]
     own = [(thread, where) for thread, where in others if own_frame(where.stack)]
     # A program's helpers are mostly daemons, and are started by the thread that does the work.
     return min(own, key=lambda pair: pair[0].daemon, default=(main, standing))
 
 
-def _other_threads(thread: Thread) -> list[Thread]:
-    """Returns the program's other threads. In the order in which they were started, without our own."""
+def _other_threads(thread: ThreadInfo) -> list[ThreadInfo]:
+    """Returns the program's other threads, in the order in which they were started."""
     skipped = thread.ident, threading.get_ident()
-    return [other for other in threading.enumerate() if other.ident not in skipped][:_MOST_THREADS]
+    others = [ThreadInfo.of(other) for other in threading.enumerate() if other.ident not in skipped]
+    return others[:_MOST_THREADS]
 
 
-def dump(thread: Thread, stack: tuple[Frame, ...]) -> str:
+def dump(thread: ThreadInfo, stack: tuple[Frame, ...]) -> str:
     """All stacks in faulthandler's form, with the given one last."""
-    frames = _of_threads(sys._current_frames)
-    stacks = [(other.name, _standing(frames.get(other.ident or 0)).stack) for other in _other_threads(thread)]
+    stacks = [(other.name, standing_of(other).stack) for other in _other_threads(thread)]
     return "\n".join(thread_text(name, own) for name, own in [*stacks, (thread.name, stack)])
 
 
-def exception_of(thread: Thread) -> str:
-    """Describes the exception that a thread is handling.
-
-    The one whose `except`, `finally` or `__exit__` the thread is in. Empty if there is none.
-    """
-    found = _of_threads(sys._current_exceptions).get(thread.ident or 0)
-    error = found[1] if isinstance(found, tuple) else found
-    if error is None:
+def exception_of(thread: ThreadInfo) -> str:
+    """Describes the exception whose `except`, `finally` or `__exit__` a thread is in. Empty for none."""
+    errors = _entry_of(thread, sys._current_exceptions)
+    if sys.version_info < (3, 12):  # the entry is a triple, as from `sys.exc_info`
+        errors = map(itemgetter(1), filter(None, errors))
+    errors = filter(partial(is_not, None), errors)
+    found = _run_in_one_step(map(attrgetter("__class__.__name__", "args"), errors))
+    if not found:
         return ""
+    [(name, arguments)] = found
     # To format any other argument could run the program's code, or read from a GPU.
-    plain = [argument for argument in error.args if type(argument) in (str, int, float)]
+    plain = [argument for argument in arguments if type(argument) in (str, int, float)]
     message = ", ".join(map(str, plain))[:_LONGEST_MESSAGE].partition("\n")[0]
-    return f"{type(error).__name__}: {message}".removesuffix(": ")
+    return f"{name}: {message}".removesuffix(": ")

@@ -45,7 +45,7 @@ class Publisher:
     _file: object = None
 
     def publish(self) -> None:
-        stack = snapshot.main_stack()
+        stack = snapshot.standing_of(snapshot.main_thread()).stack
         is_idle = ("get", "_worker_loop") in pairwise(name for _, _, name in stack)
         text = b"" if is_idle else thread_text("MainThread", stack).encode(errors="replace")[:_SIZE]
         if not self._file or file_id(self._descriptor) != self._file:  # the program may have closed it
