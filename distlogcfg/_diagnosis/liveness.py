@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from functools import lru_cache
 
+from .._identity.proc import stat_of
 from .._lines.times import seconds_of
 from .process_log import ProcessLog
 
@@ -69,9 +70,8 @@ def is_running(pid: int | None, since: str) -> bool:
     except PermissionError:
         pass  # another user's
     try:
-        with open(f"/proc/{pid}/stat") as file:
-            state, *fields = file.read().rpartition(")")[2].split()
+        stat = stat_of(pid)
     except OSError:
         return True
-    age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[18]) / os.sysconf("SC_CLK_TCK")
-    return state != "Z" and time.time() - age <= seconds_of(since) + 1
+    age = time.clock_gettime(time.CLOCK_BOOTTIME) - stat.started_at / os.sysconf("SC_CLK_TCK")
+    return stat.state != "Z" and time.time() - age <= seconds_of(since) + 1

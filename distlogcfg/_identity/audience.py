@@ -6,7 +6,8 @@ import os
 import stat
 
 from .._signals import unless_from_signal
-from .console import file_id, read_proc
+from .console import file_id
+from .proc import read_proc
 from .torchrun_options import option
 
 EVERYONE = ""

@@ -12,6 +12,7 @@ from .. import _paths
 from .._signals import unless_from_signal
 from . import argv, launchers
 from .model import Placement
+from .proc import read_proc, stat_of
 
 FileId = tuple[int, ...]
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "ash", "make"}
@@ -65,7 +66,7 @@ def _from_launcher(variables: Placement, python_parent: int | None) -> FileId | 
     while pid > 1 and pid != python_parent and _is_wrapper(pid, variables):
         if file_id(f"/proc/{pid}/fd/1") != ours:
             return None
-        pid = int(read_proc(pid, "stat").rpartition(")")[2].split()[1])
+        pid = stat_of(pid).parent
     if file_id(f"/proc/{pid}/fd/1") == ours:
         return ours
     if pid == python_parent:
@@ -94,8 +95,3 @@ def _is_wrapper(pid: int, variables: Placement) -> bool:
 
 def _environ(pid: int) -> Mapping[str, str]:
     return dict(entry.partition("=")[::2] for entry in read_proc(pid, "environ").split("\0"))
-
-
-def read_proc(pid: int, name: str) -> str:
-    with open(f"/proc/{pid}/{name}", "rb") as file:
-        return os.fsdecode(file.read())

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from . import launchers
+from .proc import stat_of
 
 _HAVE_NO_STARTER = ("env", "ray", "lightning", "xla")
 """Their ranks may have been started one by one, from anywhere."""
@@ -41,15 +42,13 @@ def _token_of_starter(pid: int, marks: frozenset[bytes] | None) -> str | None:
     """
     while pid:
         try:
-            with open(f"/proc/{pid}/stat", "rb") as status:
-                fields = status.read().rpartition(b")")[2].split()
+            _, parent, _, started_at = stat_of(pid)
             with open(f"/proc/{pid}/environ", "rb") as variables:
                 began_with = variables.read().split(b"\0")
         except OSError:
             return None
-        parent, started_at = int(fields[1]), fields[19]
         # A process that sets its title, as some frameworks do, overwrites what it began with.
         if marks is None or (any(b"=" in entry for entry in began_with) and not marks.issubset(began_with)):
-            return f"{zlib.crc32(b'%s %d %s' % (os.fsencode(os.uname().nodename), pid, started_at)):08x}"
+            return f"{zlib.crc32(b'%s %d %d' % (os.fsencode(os.uname().nodename), pid, started_at)):08x}"
         pid = parent
     return None

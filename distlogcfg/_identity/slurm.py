@@ -10,6 +10,8 @@ import functools
 import os
 from collections.abc import Mapping
 
+from .proc import read_proc, stat_of
+
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
 
 
@@ -48,9 +50,6 @@ def _is_shell_job() -> bool:
 def _is_batch_script(task_pid: str) -> bool:
     """A task's parent is Slurm's daemon, whose title names the step: `slurmstepd: [77.batch]`."""
     try:
-        with open(f"/proc/{int(task_pid)}/stat", "rb") as file:
-            parent = int(file.read().rpartition(b")")[2].split()[1])
-        with open(f"/proc/{parent}/cmdline", "rb") as file:
-            return b".batch]" in file.read()
+        return ".batch]" in read_proc(stat_of(int(task_pid)).parent, "cmdline")
     except (OSError, ValueError, IndexError):
         return False

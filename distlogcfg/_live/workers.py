@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from .. import _memory_files
 from .._identity.console import file_id
+from .._identity.proc import stat_of
 from .._records.tracebacks import FRAME
 from .._waits.frames import place_in_loader, thread_text
 from . import snapshot
@@ -70,8 +71,7 @@ def _read(pid: int) -> Iterator[Worker]:
         for entry in list(os.scandir(f"/proc/{pid}/fd")):
             with suppress(FileNotFoundError):
                 if _memory_files.is_named(entry.path, _NAME):
-                    with open(entry, "rb") as stack, open(f"/proc/{pid}/stat", "rb") as status:
-                        ticks = sum(map(int, status.read().rpartition(b")")[2].split()[11:15]))
+                    with open(entry, "rb") as stack:
                         text = stack.read(_SIZE).partition(b"\0")[0].decode(errors="replace")
-                    yield Worker(pid, text, ticks / os.sysconf("SC_CLK_TCK"))
+                    yield Worker(pid, text, stat_of(pid).cpu_ticks / os.sysconf("SC_CLK_TCK"))
                     return

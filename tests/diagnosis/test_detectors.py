@@ -13,6 +13,7 @@ from distlogcfg._diagnosis.detectors import detect
 from distlogcfg._diagnosis.findings import Finding, Strength, best
 from distlogcfg._diagnosis.liveness import silence_of
 from distlogcfg._diagnosis.silence import Machine
+from distlogcfg._identity import proc
 from distlogcfg._logs.discover import Inputs
 
 COLLECTIVE = '  File "/lib/site-packages/torch/distributed/distributed_c10d.py", line 9 in all_reduce\n'
@@ -145,10 +146,10 @@ def test_a_profile_that_gives_only_some_ranks_a_file_has_no_missing_ranks(job):
 
 
 def test_live_ranks_are_found_without_proc(tmp_path, monkeypatch, report_on):
-    def no_proc(path):
+    def no_proc(path, mode):
         raise FileNotFoundError(path)
 
-    monkeypatch.setattr(liveness, "open", no_proc, raising=False)
+    monkeypatch.setattr(proc, "open", no_proc, raising=False)
     here = {"host": liveness.socket.gethostname(), "pid": liveness.os.getpid(), "world_size": 1}
     assert report_on(write_run(tmp_path / "run", {0: [event(0, 0, "start", **here)]}))["status"] == "running"
 
