@@ -49,7 +49,7 @@ def rows() -> Rows:
         share = max(float(it.read_text()) for it in Path(folder).glob("share*"))
         beats = [
             line
-            for it in Path(folder).glob("logs/*/*.jsonl")
+            for it in Path(folder).glob("distlogs/*/*.jsonl")
             for line in it.read_bytes().splitlines()
             if b"heartbeat" in line
         ]

@@ -1,7 +1,7 @@
-description: Like rank0, with a JSON console and one file for each rank under ./logs
+description: Like rank0, with a JSON console and one file for each rank under ./distlogs
 
 console: {format: json}
-file: {dir: ./logs, level: INFO}
+file: {dir: ./distlogs, level: INFO}
 prints: log  # off the lead, prints reach the files and not the console
 
 rules:

@@ -27,7 +27,13 @@ def main() -> None:
         folder = Path(name)
         page = folder / "report.html"
         run_job(folder)
-        report = [str(Path(sys.executable).with_name("distlogcfg")), "report", "logs", "--html", page.name]
+        report = [
+            str(Path(sys.executable).with_name("distlogcfg")),
+            "report",
+            "distlogs",
+            "--html",
+            page.name,
+        ]
         subprocess.run(report, cwd=folder, check=False)  # its exit code is 1, since the job failed
         page.stat()  # or Chromium would picture its own error page
         options = [f"--user-data-dir={folder / 'browser'}", "--window-size=1120,1090"]

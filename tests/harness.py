@@ -212,7 +212,7 @@ class Job:
 
     def two_ranks(self, *sources, **options):
         """Runs two ranks one after the other, under `rank0` with files on. Their output is joined."""
-        options = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", **options}
+        options = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "distlogs", **options}
         results = [self.python(*sources, **options, **as_rank(rank, 2)) for rank in range(2)]
         return Result(0, "".join(it.stdout for it in results), "".join(it.stderr for it in results))
 
@@ -227,7 +227,7 @@ class Job:
         """The findings of `report --json`."""
         return strict(self.cli("report", *arguments, "--json", **options).stdout)
 
-    def files(self, pattern="logs/*/rank*.jsonl"):
+    def files(self, pattern="distlogs/*/rank*.jsonl"):
         """The records of each rank's file."""
         return {path.name.split(".")[0]: parse(self.read(path)) for path in sorted(self.folder.glob(pattern))}
 

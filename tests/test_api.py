@@ -287,7 +287,7 @@ def test_the_filters_and_the_formatter_work_alone_in_a_dictconfig(job):
 
 def test_exported_variables_follow_the_profile_for_each_rank(job):
     profile = {
-        "file": {"dir": "logs"},
+        "file": {"dir": "distlogs"},
         "env": {
             "NCCL_DEBUG_FILE": "{run_dir}/nccl/{rank}.{local_rank}.log",
             "NCCL_DEBUG_SUBSYS": "init, coll",
@@ -304,9 +304,9 @@ def test_exported_variables_follow_the_profile_for_each_rank(job):
     result = job.python(APPLY, script, **as_rank(2), **variables)
     assert (
         result.stdout
-        == f"{[f'{job.folder}/logs/run/nccl/2.2.log', 'INIT,COLL', None, '5', 'user', None, '${rank}']}\n"
+        == f"{[f'{job.folder}/distlogs/run/nccl/2.2.log', 'INIT,COLL', None, '5', 'user', None, '${rank}']}\n"
     )
-    assert (job.folder / "logs/run/nccl").is_dir()
+    assert (job.folder / "distlogs/run/nccl").is_dir()
 
 
 def test_the_lead_warns_of_an_exported_nccl_level_that_hides_warnings(job):

@@ -21,11 +21,11 @@ def test_the_variable_governs_a_script_from_its_first_line(job):
 
 
 def test_pip_and_our_own_command_line_are_left_alone(job):
-    variables = {"DISTLOG_PROFILE": "all-ranks", "DISTLOG_DIR": "logs", **as_rank(1)}
+    variables = {"DISTLOG_PROFILE": "all-ranks", "DISTLOG_DIR": "distlogs", **as_rank(1)}
     for command in (["-m", "pip", "--version"], ["-m", "distlogcfg", "schema"]):
         result = job.run(sys.executable, *command, **variables)
         assert result.stdout.startswith(("pip ", '{\n  "$schema"')) and result.stderr == ""
-    assert not (job.folder / "logs").exists()
+    assert not (job.folder / "distlogs").exists()
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])

@@ -64,7 +64,7 @@ def test_a_run_folder_of_a_later_release_is_read_whole(report_on, capsys, name, 
 def test_profiles_of_format_1_keep_their_meaning(job):
     script = "logging.getLogger('myapp.comm').debug('detail'); log.info('routine'); log.error('broken')"
     result = job.python(
-        script, DISTLOG_PROFILE=FORMAT_1 / "every-key.yaml", DISTLOG_DIR="logs", **as_rank(5, 8)
+        script, DISTLOG_PROFILE=FORMAT_1 / "every-key.yaml", DISTLOG_DIR="distlogs", **as_rank(5, 8)
     )
     assert [(it["message"], it["team"]) for it in result.records] == [
         ("detail", "vision"),
@@ -91,7 +91,8 @@ def test_a_dictconfig_that_the_first_release_rendered_still_works(job, name, con
     path = ROOT / f"tests/data/rendered-0.1/{name}.json"
     result = job.python(script, "log.info('routine'); log.error('broken')", args=[path])
     assert all(part in result.stderr for part in console) and ("routine" in result.stderr) == (name == "text")
-    assert job.filed() == ([file] if file else [])
+    filed = [[it["message"] for it in own] for own in job.files("logs/*/rank*.jsonl").values()]
+    assert filed == ([file] if file else [])
 
 
 def test_render_names_only_what_is_public():

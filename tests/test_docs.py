@@ -40,7 +40,7 @@ def test_each_json_example_has_the_shape_of_a_record(text):
 
 def test_each_distlogcfg_command_in_the_docs_succeeds(job):
     write_run(
-        job.folder / "logs/run",
+        job.folder / "distlogs/run",
         {0: [event(0, 0, "start", world_size=1), line(1, 0, "x"), event(2, 0, "exit")]},
     )
     lines = [it for example in examples("sh") for it in example.values[0].splitlines()]

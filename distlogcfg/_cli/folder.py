@@ -5,6 +5,9 @@ import os
 
 from .._identity.run_id import safe_name
 
+_DEFAULT = "distlogs"
+"""Where the built-in profiles keep their files."""
+
 
 def default_folder() -> str:
     """The `file.dir` of the profile in force. `DISTLOG_DIR` beats it, as it does in a job."""
@@ -18,8 +21,8 @@ def default_folder() -> str:
             who = Identity(0, 0, None, os.uname().nodename, os.getpid(), "main", None, 0, None)
             folder = None if profile.off else plan_of(profile, who).log_dir
         except ValueError as error:
-            warn([f"looking in ./logs, since the profile cannot be read: {error}"])
-    return os.path.relpath(folder) if folder == os.path.abspath("logs") else folder or "logs"
+            warn([f"looking in ./{_DEFAULT}, since the profile cannot be read: {error}"])
+    return os.path.relpath(folder) if folder == os.path.abspath(_DEFAULT) else folder or _DEFAULT
 
 
 def located(names: list[str]) -> list[str]:

@@ -118,7 +118,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("schema", "print a JSON Schema for profiles", "distlogcfg schema > distlog.schema.json")
     add("doctor", "find what makes a job noisy or will break it", "srun -n1 distlogcfg doctor")
 
-    example = "distlogcfg view logs --level WARNING --group"
+    example = "distlogcfg view distlogs --level WARNING --group"
     command = add("view", "show a run's records, merged by time", example)
     command.add_argument("inputs", nargs="*", metavar="INPUT", help=_INPUTS)
     ranks = _checked(lambda text: parse_selector(text, ("all", "last")))
@@ -137,7 +137,7 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("--group", action="store_true", help="fold what many ranks said together")
     command.add_argument("--json", action="store_true", help="write JSON lines")
 
-    example = "distlogcfg report logs --html report.html"
+    example = "distlogcfg report distlogs --html report.html"
     command = add("report", "say why a job failed, with the proof and a next step", example)
     command.add_argument("inputs", nargs="*", metavar="INPUT", help=_INPUTS)
     command.add_argument("--json", action="store_true")
@@ -154,7 +154,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     command.add_argument("arguments", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
-    command = add("runs", "list the runs in a folder, newest first", "distlogcfg runs logs")
+    command = add("runs", "list the runs in a folder, newest first", "distlogcfg runs distlogs")
     command.add_argument("folder", nargs="?", metavar="DIR", help="a DISTLOG_DIR")
     command.add_argument("--since", metavar="TIME", help="started since then: ISO 8601, or an age such as 7d")
     command.add_argument("--status", action="extend", type=_some_of(STATUSES), help=", ".join(STATUSES))
@@ -170,10 +170,10 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_argument("--ranks", type=ranks, help="such as 17, 0-3,8, last or local:0 (default: all)")
         return command
 
-    command = add_live("stacks", "ask a running job where its ranks stand", "distlogcfg stacks logs")
+    command = add_live("stacks", "ask a running job where its ranks stand", "distlogcfg stacks distlogs")
     command.add_argument("--json", action="store_true")
 
-    example = "distlogcfg set logs --level DEBUG --ranks 17 --for 10m"
+    example = "distlogcfg set distlogs --level DEBUG --ranks 17 --for 10m"
     command = add_live("set", "change what a running job shows and files", example)
     either = command.add_mutually_exclusive_group(required=True)
     either.add_argument("--level", type=_checked(parse_level))

@@ -84,7 +84,7 @@ def test_an_exception_in_a_finalizer_is_a_warning(job):
 
 
 def stack_dumps(job):
-    return [path.read_text() for path in job.folder.glob("logs/*/rank00001.*.stack")]
+    return [path.read_text() for path in job.folder.glob("distlogs/*/rank00001.*.stack")]
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_the_program_that_a_wrapper_starts_says_what_its_rank_would(job):
     wrapper = "import subprocess; subprocess.run([sys.executable, 'real.py'])"
     result = job.torchrun(wrapper, ranks=2, DISTLOG_PROFILE="cluster")
     assert (result.said(), result.stdout) == ([(0, "broken"), (0, "routine"), (1, "broken")], "printed\n")
-    assert job.report("logs")["status"] == "finished"
+    assert job.report("distlogs")["status"] == "finished"
 
 
 THEIR_TESTS = """

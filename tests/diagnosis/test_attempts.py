@@ -34,7 +34,7 @@ NODES = [{"RANK": node, "WORLD_SIZE": 2} for node in range(2)]
 
 def reports(job, console, code):
     """What the files tell, and what the console does."""
-    return [job.report("logs", code=code), job.report("-", input=console, code=code)]
+    return [job.report("distlogs", code=code), job.report("-", input=console, code=code)]
 
 
 @needs("torch")
@@ -53,7 +53,12 @@ def reports(job, console, code):
 def test_the_parents_of_spawned_ranks_are_no_attempts(job, parents, count, failing):
     script, port = job.script(SPAWN), free_port()
     with open(job.folder / "console", "ab") as console:
-        shared = {"stderr": console, "DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", "DISTLOG_RUN_ID": "a"}
+        shared = {
+            "stderr": console,
+            "DISTLOG_PROFILE": "rank0",
+            "DISTLOG_DIR": "distlogs",
+            "DISTLOG_RUN_ID": "a",
+        }
         arguments = len(parents), count, -1 if failing is None else failing
         nodes = [
             job.start(sys.executable, script, port, node, *arguments, **shared, **variables)
@@ -76,13 +81,15 @@ def test_a_driver_that_speaks_last_does_not_stand_for_the_ranks_that_it_ran(job,
             subprocess.run([sys.executable, {str(rank)!r}], env=dict(os.environ, RANK=rank, WORLD_SIZE="2"))
         log.info("all done")
     """
-    result = job.python(driver, DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs", DISTLOG_RUN_ID="a", **variables)
+    result = job.python(
+        driver, DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs", DISTLOG_RUN_ID="a", **variables
+    )
     for found in reports(job, result.stderr, 1):
         assert (found["suspect_ranks"], len(found["attempts"])) == ([1], 1)
 
 
 def test_programs_that_run_side_by_side_are_one_attempt(job):
-    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", "DISTLOG_RUN_ID": "sweep"}
+    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "distlogs", "DISTLOG_RUN_ID": "sweep"}
     script = job.script("open(sys.argv[1], 'w'); sys.stdin.read(); log.info('working'); 1 / int(sys.argv[1])")
     started = []
     for divisor in "01":
@@ -94,7 +101,7 @@ def test_programs_that_run_side_by_side_are_one_attempt(job):
 
 
 def test_a_lone_script_after_a_failed_job_is_no_second_attempt(job):
-    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", "DISTLOG_RUN_ID": "job"}
+    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "distlogs", "DISTLOG_RUN_ID": "job"}
     console = job.python("log.info('preparing')", **shared).stderr
     for rank in range(2):
         console += job.python(
@@ -113,8 +120,8 @@ def test_a_parent_that_is_killed_after_its_ranks_have_ended_fails_the_run(job):
         subprocess.run([sys.executable, "-c", "pass"], env=rank, check=True)
         os.kill(os.getpid(), 9)
     """
-    job.python(driver, code=-9, DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs", DISTLOG_RUN_ID="a")
-    found = job.report("logs", code=1)
+    job.python(driver, code=-9, DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs", DISTLOG_RUN_ID="a")
+    found = job.report("distlogs", code=1)
     assert (found["first_failure"]["kind"], found["suspect_ranks"]) == ("vanished", [])
 
 
@@ -158,7 +165,7 @@ def test_a_child_that_speaks_before_its_lone_parent_makes_no_attempt_and_joins_n
         log.info("second")
         assert sys.argv[1] == "works"
     """
-    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", "DISTLOG_RUN_ID": "a"}
+    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "distlogs", "DISTLOG_RUN_ID": "a"}
     console = job.python(script, args=["fails"], code=1, **shared).stderr
     console += job.python(script, args=["works"], **shared).stderr
     for found in reports(job, console, 0):

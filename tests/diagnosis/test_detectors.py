@@ -139,10 +139,10 @@ def test_a_watchdogs_abort_on_python_3_14_does_not_blame_the_waiting_ranks(tmp_p
 
 
 def test_a_profile_that_gives_only_some_ranks_a_file_has_no_missing_ranks(job):
-    profile = job.write("p.yaml", "rules: [{ranks: lead, file: {dir: logs}}]")
+    profile = job.write("p.yaml", "rules: [{ranks: lead, file: {dir: distlogs}}]")
     for rank in range(2):
         job.python("log.info('x')", DISTLOG_PROFILE=profile, RANK=rank, WORLD_SIZE=2, DISTLOG_RUN_ID="a")
-    assert list(job.files()) == ["rank00000"] and job.report("logs")["status"] == "finished"
+    assert list(job.files()) == ["rank00000"] and job.report("distlogs")["status"] == "finished"
 
 
 def test_live_ranks_are_found_without_proc(tmp_path, monkeypatch, report_on):

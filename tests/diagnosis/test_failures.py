@@ -37,9 +37,9 @@ def train(job, in_rank="pass", in_worker="pass", timeout=100, code=1, flags=()):
         in_rank=in_rank, in_worker=in_worker, timeout=timeout, workers=int(in_worker != "pass")
     )
     console = job.torchrun(script, flags=flags, code=code, DISTLOG_PROFILE="cluster").stderr
-    files = job.report("logs", code=code)
+    files = job.report("distlogs", code=code)
     assert files["world_size"] == 4
-    both = job.report("logs", "-", input=console, code=code)
+    both = job.report("distlogs", "-", input=console, code=code)
     assert (both["suspect_ranks"], len(both["attempts"])) == (files["suspect_ranks"], len(files["attempts"]))
     return files, job.report("-", input=console, code=None)
 
@@ -113,7 +113,7 @@ def test_torchs_own_flight_recorder_dumps_are_read(job):
         os._exit(1)
     """
     job.torchrun(script, ranks=3, code=1, DISTLOG_PROFILE="debug-hang")
-    dumps = job.cli("view", "logs", "--logger=flight_recorder").stdout
+    dumps = job.cli("view", "distlogs", "--logger=flight_recorder").stdout
     assert (
         dumps.count("waits in all_reduce 2") == 2 and "[rank 1] flight_recorder: group 0: finished" in dumps
     )

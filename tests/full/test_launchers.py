@@ -34,7 +34,7 @@ def test_mpi_processes_are_ranks(job, command, launcher):
     assert found == [(rank, rank, 3, launcher) for rank in range(3)]
     assert sorted(result.messages()) == [launcher] * 3 + ["routine", "shared"]
     assert result.stdout.splitlines() == ["printed"]
-    assert len(list((job.folder / "logs").iterdir())) == 1 and len(job.files()) == 3
+    assert len(list((job.folder / "distlogs").iterdir())) == 1 and len(job.files()) == 3
 
 
 @pytest.mark.parametrize(
@@ -80,13 +80,13 @@ def test_the_lightning_example_says_nothing_twice(job, strategy):
         ROOT / "examples/lightning_trainer.py",
         strategy,
         DISTLOG_PROFILE="rank0",
-        DISTLOG_DIR="logs",
+        DISTLOG_DIR="distlogs",
     )
     launcher = {"ddp": "lightning", "ddp_spawn": "mp.spawn"}[strategy]
     assert [it["message"] for it in events(result.python_records, "start")] == [
         f"2 processes under {launcher}"
     ]
-    assert job.report("logs")["launcher"] == launcher and len(os.listdir(job.folder / "logs")) == 1
+    assert job.report("distlogs")["launcher"] == launcher and len(os.listdir(job.folder / "distlogs")) == 1
     assert result.said("all_ranks") == [(0, "process 0 is done"), (1, "process 1 is done")]
     assert {record["world_size"] for record in result.of("all_ranks")} == {2}
     assert result.said("fit") == [(0, "trained for 4 steps")]

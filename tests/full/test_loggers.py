@@ -121,6 +121,6 @@ def test_submitits_local_tasks_are_ranks(job):
         """,
         DISTLOG_PROFILE="cluster",
     )
-    found = job.report("logs")
+    found = job.report("distlogs")
     assert (found["launcher"], found["world_size"], found["status"]) == ("submitit", 2, "finished")
     assert job.filed() == [["working"]] * 2

@@ -54,7 +54,7 @@ def test_srun_tasks_are_ranks_that_share_a_run_and_their_repeats(job, cluster):
     result = job.run(*cluster, "srun", "-n3", sys.executable, job.script(WHO), DISTLOG_PROFILE="cluster")
     assert places(result.records) == [(rank, rank, 3, "slurm") for rank in range(3)]
     assert (result.messages().count("shared"), result.stdout) == (1, "printed\n")
-    [run] = (job.folder / "logs").iterdir()
+    [run] = (job.folder / "distlogs").iterdir()
     assert run.name.endswith(".0") and run.name[:-2].isdecimal() and len(job.files()) == 3
 
 
@@ -126,8 +126,8 @@ def run_on_two_nodes(job, cluster, commands):
     """The report on a batch job, which must have left one folder."""
     script = job.write("batch.sh", f"#!/bin/bash\n{commands}\nwait\n")
     job.run(*cluster, "sbatch", "--wait", "-N2", "-n2", script, DISTLOG_PROFILE="cluster")
-    assert len(os.listdir(job.folder / "logs")) == 1
-    return job.report("logs")
+    assert len(os.listdir(job.folder / "distlogs")) == 1
+    return job.report("distlogs")
 
 
 @needs_programs("mpirun.openmpi")

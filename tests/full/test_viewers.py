@@ -22,7 +22,7 @@ def run(job):
     """
     for rank in range(2):
         job.python(script, code=rank, DISTLOG_PROFILE="cluster", DISTLOG_RUN_ID="run", **as_rank(rank, 2))
-    return job.folder / "logs/run"
+    return job.folder / "distlogs/run"
 
 
 @needs_programs("lnav")

@@ -31,9 +31,9 @@ def test_a_launcher_that_sets_rank_in_its_own_environment_is_no_rank(job, before
     working = [(it["rank"], it["role"]) for it in result.of() if it["message"] == "working"]
     assert (working, result.stdout) == ([(0, "main")], "printed\n")
     assert (result.of()[-1]["role"], result.of()[-1]["rank"]) == ("launcher", None)
-    [run] = (job.folder / "logs").iterdir()
+    [run] = (job.folder / "distlogs").iterdir()
     assert [it["message"] for it in parse(next(run.glob("launcher.*")).read_text())] == ["all done"]
-    found = job.report("logs")
+    found = job.report("distlogs")
     assert (found["status"], found["world_size"], len(found["attempts"])) == ("finished", 3, 1)
 
 
@@ -53,7 +53,8 @@ def test_a_task_that_copies_its_rank_into_rank_keeps_its_launcher_and_its_childr
     )
     assert [(it["rank"], it["role"]) for it in result.of()] == [(1, "main"), (1, "child")]
     assert (
-        os.listdir(job.folder / "logs") == ["mpich"] and len(events(job.files()["rank00001"], "start")) == 1
+        os.listdir(job.folder / "distlogs") == ["mpich"]
+        and len(events(job.files()["rank00001"], "start")) == 1
     )
 
 
@@ -68,10 +69,10 @@ def test_a_wrapper_shares_its_first_jobs_folder_and_the_files_have_the_exit_code
         log.info("over")
     """
     job.python(wrapper, args=["1"], DISTLOG_PROFILE="cluster", OMP_NUM_THREADS=None)
-    [run] = (job.folder / "logs").iterdir()
+    [run] = (job.folder / "distlogs").iterdir()
     launcher = parse(next(run.glob("launcher.*")).read_text())
     assert "OMP_NUM_THREADS" in launcher[0]["message"] and {it["role"] for it in launcher} == {"launcher"}
-    found = job.report("logs", code=1)
+    found = job.report("distlogs", code=1)
     assert (found["suspect_ranks"], found["first_failure"]["exit_code"], found["world_size"]) == ([1], 3, 2)
     job.python(wrapper, args=["none", "none"], DISTLOG_PROFILE="cluster", DISTLOG_DIR="sweep")
     assert len(os.listdir(job.folder / "sweep")) == 2
@@ -81,13 +82,14 @@ def test_a_script_that_runs_after_a_crash_does_not_hide_the_job(job):
     for rank in range(2):
         job.python(f"assert not {rank}", code=rank, DISTLOG_PROFILE="cluster", **as_rank(rank, 2))
     job.python("log.info('plotting')", DISTLOG_PROFILE="cluster")
-    first, second, *_ = job.cli("report", "logs", code=1).stdout.splitlines()
+    first, second, *_ = job.cli("report", "distlogs", code=1).stdout.splitlines()
     assert (
-        first.startswith("Rank 1") and second == "Read logs/env. logs holds 1 other run; name one to read it."
+        first.startswith("Rank 1")
+        and second == "Read distlogs/env. distlogs holds 1 other run; name one to read it."
     )
-    assert "Read logs/env" in job.cli("view", "logs").stderr
+    assert "Read distlogs/env" in job.cli("view", "distlogs").stderr
 
 
 def test_a_launcher_that_crashes_before_any_rank_leaves_its_crash(job):
     job.run(sys.executable, job.write("torchrun", "1 / 0"), code=1, DISTLOG_PROFILE="cluster")
-    assert "ZeroDivisionError" in job.report("logs", code=1)["summary"]
+    assert "ZeroDivisionError" in job.report("distlogs", code=1)["summary"]

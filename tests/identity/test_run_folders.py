@@ -17,7 +17,7 @@ root: {level: INFO, handlers: [file]}
 
 
 def runs(job):
-    return sorted(os.listdir(job.folder / "logs"))
+    return sorted(os.listdir(job.folder / "distlogs"))
 
 
 def static_torchrun(port, *more):
@@ -30,7 +30,7 @@ def test_two_launches_on_one_port_get_a_folder_each_and_a_restart_stays(job):
     for _ in range(2):
         job.run(*command, DISTLOG_PROFILE="cluster")
     assert [len(job.report(run)["attempts"]) for run in runs(job)] == [2, 2]
-    assert all(list(job.folder.glob(f"logs/{run}/launcher.*")) for run in runs(job))
+    assert all(list(job.folder.glob(f"distlogs/{run}/launcher.*")) for run in runs(job))
 
 
 @needs("torch")
@@ -46,7 +46,7 @@ def test_two_mpich_jobs_at_once_get_a_folder_each_also_behind_a_wrapper(job):
     command = "mpiexec.mpich", "-n", "2", "sh", "-c", f"{sys.executable} {job.script(SPEAKS)}; true"
     for process in [job.start(*command, DISTLOG_PROFILE="cluster") for _ in range(2)]:
         job.finish(process)
-    assert [len(job.files(f"logs/{run}/rank*.jsonl")) for run in runs(job)] == [2, 2]
+    assert [len(job.files(f"distlogs/{run}/rank*.jsonl")) for run in runs(job)] == [2, 2]
 
 
 def test_jobs_with_no_id_that_share_a_folder_say_so(job):

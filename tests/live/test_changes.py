@@ -85,8 +85,8 @@ def test_set_changes_what_a_rank_shows_and_files_and_not_what_the_program_is_tol
 
 def test_a_level_for_one_logger_runs_out(job):
     ranks = Ranks(job)
-    job.cli("set", "logs/a", "--level=debug", "--ranks=0", "--logger=urllib3")
-    job.cli("set", "logs", "--level=ERROR", "--logger=app", "--for=0.5s")
+    job.cli("set", "distlogs/a", "--level=debug", "--ranks=0", "--logger=urllib3")
+    job.cli("set", "distlogs", "--level=ERROR", "--logger=app", "--for=0.5s")
     wait_for(lambda: ranks.changes() == [["set", "set", "expire"], ["set", "expire"]])
     assert ranks.shown("after") == [*USUAL, (0, "urllib3", "DEBUG")]
     job.cli("set", "--level=ERROR", "--logger=app")
@@ -101,9 +101,9 @@ def test_a_request_of_an_earlier_run_does_not_apply(job):
     ranks = Ranks(job)
     assert strict(job.cli("stacks", "--json").stdout)["silent_ranks"] == []
     assert ranks.shown("again") == USUAL
-    assert job.report("logs")["status"] == "running" and "silent for" in job.report("logs")["summary"]
+    assert job.report("distlogs")["status"] == "running" and "silent for" in job.report("distlogs")["summary"]
     ranks.end()
-    assert job.report("logs")["status"] == "finished"
+    assert job.report("distlogs")["status"] == "finished"
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to make another user's file")
@@ -111,7 +111,7 @@ def test_another_users_request_is_ignored_and_never_adopted(job):
     ranks = Ranks(job)
     draft = job.write("draft", json.dumps([{"id": "x", "action": "set", "level": 10}]))
     os.chown(draft, 4242, 4242)
-    draft.rename(job.folder / "logs/a/requests.json")
+    draft.rename(job.folder / "distlogs/a/requests.json")
     job.cli("stacks")
     assert ranks.changes() == [[], []]
 
@@ -156,7 +156,7 @@ def test_no_record_is_lost_while_the_profile_changes(job):
         print(count)
     """
     result = job.python(script, DISTLOG_PROFILE=profile)
-    (path,) = job.folder.glob("logs/*/*.jsonl")
+    (path,) = job.folder.glob("distlogs/*/*.jsonl")
     text = path.read_text()
     assert text.count('"message":"x"') == int(result.stdout) and '"action":"reload"' in text
 
@@ -193,7 +193,7 @@ def test_an_idle_rank_makes_one_call_on_the_folder_in_each_round_and_reset_ends_
         calls, stat, look = [], os.stat, Lookout.look
         log.info("begun"), time.sleep(1)
         sys.addaudithook(lambda it, _: it.startswith(("open", "os.", "socket.")) and calls.append(it))
-        os.stat = lambda path, **more: ("/logs/" in str(path) and calls.append("stat"), stat(path, **more))[1]
+        os.stat = lambda at, **more: ("/distlogs/" in str(at) and calls.append("stat"), stat(at, **more))[1]
         Lookout.look = lambda *it: (calls.append("round"), look(*it))[1]
         while calls.count("round") < 5:
             time.sleep(0.01)
@@ -242,6 +242,6 @@ def test_a_rank_answers_once_however_many_hosts_ask_about_a_stall(job):
     job.start(sys.executable, script, DISTLOG_PROFILE=profile, DISTLOG_RUN_ID="a", **as_rank(0, 1))
     wait_for(lambda: job.filed() == [["up"]])
     for name in [*(requests.new_id(requests.STALL) for _ in range(20)), "last"]:
-        requests.post(str(job.folder / "logs/a"), requests.Request(name, "stacks"), os.geteuid())
-    wait_for(lambda: '"request":"last"' in job.read(next(job.folder.glob("logs/a/*.jsonl"))))
+        requests.post(str(job.folder / "distlogs/a"), requests.Request(name, "stacks"), os.geteuid())
+    wait_for(lambda: '"request":"last"' in job.read(next(job.folder.glob("distlogs/a/*.jsonl"))))
     assert len(events(job.files()["rank00000"], "stacks")) == 2

@@ -50,7 +50,7 @@ def kill(job):
 )
 def test_on_a_mesh_the_rank_at_the_end_of_the_chain_is_named(job, how):
     asked = hang(job, 4, "mesh", *how)
-    reported = job.report("logs", "--html=page.html", code=1)
+    reported = job.report("distlogs", "--html=page.html", code=1)
     operation = None if "nccl" in how else "all_reduce"
     for found in (asked, reported):
         assert found["suspect_ranks"] == [1] and "load_batch (hanging.py:" in found["summary"]
@@ -70,17 +70,17 @@ def test_on_a_mesh_the_rank_at_the_end_of_the_chain_is_named(job, how):
 def test_an_answer_to_stacks_explains_a_job_that_was_killed_before_any_stall(job):
     hang(job, 4, "mesh", stall="false")
     kill(job)
-    found = job.report("logs", code=1)
+    found = job.report("distlogs", code=1)
     assert (found["status"], found["suspect_ranks"]) == ("failed", [1])
 
 
 def test_a_sharded_model_on_a_mesh(job):
-    assert hang(job, 4, "fsdp")["suspect_ranks"] == job.report("logs", code=1)["suspect_ranks"] == [1]
+    assert hang(job, 4, "fsdp")["suspect_ranks"] == job.report("distlogs", code=1)["suspect_ranks"] == [1]
 
 
 @pytest.mark.core_torch
 def test_a_pipeline_schedule_names_the_stage_that_never_sent(job):
-    assert hang(job, 3, "pipeline")["suspect_ranks"] == job.report("logs", code=1)["suspect_ranks"] == [1]
+    assert hang(job, 3, "pipeline")["suspect_ranks"] == job.report("distlogs", code=1)["suspect_ranks"] == [1]
 
 
 @pytest.mark.core_torch
@@ -112,7 +112,7 @@ def test_groups_used_in_different_orders_are_a_circle(job):
 
 @pytest.mark.parametrize("how", [[], ["nccl"]], ids=str)
 def test_a_rank_whose_clean_up_blocks_is_named_with_its_exception(job, how):
-    for found in (hang(job, 2, "raises", *how), job.report("logs", code=1)):
+    for found in (hang(job, 2, "raises", *how), job.report("distlogs", code=1)):
         assert found["suspect_ranks"] == [1]
         assert "rank 1 raised ValueError: bad shard, password=***" in found["summary"]
     assert "hunter2" not in str(job.files()) + job.read("console")

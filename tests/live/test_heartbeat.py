@@ -31,7 +31,7 @@ def start(job, *sources, stall="false", name="job.py", **variables):
 def beats(job, count, run="*"):
     def found():
         return [
-            it for own in job.files(f"logs/{run}/rank*.jsonl").values() for it in events(own, "heartbeat")
+            it for own in job.files(f"distlogs/{run}/rank*.jsonl").values() for it in events(own, "heartbeat")
         ]
 
     return wait_for(lambda: len(found()) >= count and found())
@@ -116,10 +116,14 @@ def test_set_changes_neither_of_two_running_jobs_and_finds_the_only_one(job):
     beats(job, 1, "first"), beats(job, 1, "second")
     said = job.cli("set", "--level", "DEBUG", code=2).stderr
     assert (
-        "logs/first" in said and "logs/second" in said and not list(job.folder.glob("logs/*/requests.json"))
+        "distlogs/first" in said
+        and "distlogs/second" in said
+        and not list(job.folder.glob("distlogs/*/requests.json"))
     )
     first.kill(), job.finish(first, None)
-    (job.folder / "logs/first").joinpath(next((job.folder / "logs/first").glob("*.jsonl")).name).touch()
+    (job.folder / "distlogs/first").joinpath(
+        next((job.folder / "distlogs/first").glob("*.jsonl")).name
+    ).touch()
     said = job.cli("set", "--level", "DEBUG", "--logger", "myap.data").stdout
     assert "No rank has a logger 'myap.data' so far. Did you mean 'myapp.data'?" in said
     assert "No rank has" not in job.cli("set", "--level", "DEBUG", "--logger", "myapp").stdout

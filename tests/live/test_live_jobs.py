@@ -101,7 +101,7 @@ def test_a_rank_that_sleeps_is_named_while_the_job_lives_and_after_it_is_killed(
     if found["groups"][0]["collectives"]:  # an old torch has no flight recorder for gloo
         assert "one collective behind" in found["summary"] and " for it in all_reduce 3" in found["summary"]
 
-    live = job.report("logs", code=1)
+    live = job.report("distlogs", code=1)
     assert (live["status"], live["suspect_ranks"], live["vanished_ranks"]) == ("stalled", [1], [])
     assert "stalled for" in live["summary"] and "load_batch (job.py:10)" in live["summary"]
     assert len(on_console(job, "stall")) - len(on_console(job, "resume")) == 1
@@ -112,8 +112,8 @@ def test_a_rank_that_sleeps_is_named_while_the_job_lives_and_after_it_is_killed(
     for agent in agents:
         agent.kill()
     kill(files)
-    wait_for(lambda: job.report("logs", code=1)["status"] == "failed")
-    dead = job.report("logs", code=1)
+    wait_for(lambda: job.report("distlogs", code=1)["status"] == "failed")
+    dead = job.report("distlogs", code=1)
     assert (dead["suspect_ranks"], dead["first_failure"]["cause"]) == ([1], "stuck")
 
 
@@ -129,7 +129,7 @@ def test_a_rank_that_sleeps_is_named_while_the_job_lives_and_after_it_is_killed(
 def test_other_hangs(job, size, fault, suspects, words):
     launch(job, 1, size, **fault)
     stalled(job, range(size))
-    for found in (stacks(job), job.report("logs", code=1)):
+    for found in (stacks(job), job.report("distlogs", code=1)):
         assert found["suspect_ranks"] == suspects and words in found["summary"]
 
 
@@ -138,18 +138,21 @@ def test_a_rank_under_sigstop_is_silent_and_the_job_goes_on_afterwards(job):
     files = stalled(job, [0])
     found = stacks(job)
     assert (
-        found["suspect_ranks"] == found["silent_ranks"] == job.report("logs", code=1)["suspect_ranks"] == [1]
+        found["suspect_ranks"]
+        == found["silent_ranks"]
+        == job.report("distlogs", code=1)["suspect_ranks"]
+        == [1]
     )
     os.kill(files[1][0]["pid"], signal.SIGCONT)
     job.finish(agent)
-    assert job.report("logs")["status"] == "finished"
+    assert job.report("distlogs")["status"] == "finished"
 
 
 def test_a_rank_that_spins_is_not_stalled_and_yet_its_line_is_known(job):
     launch(job, 1, 2, in_rank="compute(600)")
     stalled(job, [0])
     wait_for(lambda: events(job.files()["rank00001"], "stacks"))
-    found = job.report("logs", code=1)
+    found = job.report("distlogs", code=1)
     assert found["suspect_ranks"] == [1] and "rank 1 is moving, now in compute" in found["summary"]
 
 
@@ -159,7 +162,7 @@ def test_a_long_checkpoint_that_ends_well_is_one_stall_and_no_failure(job):
     (job.folder / "saved").touch()
     job.finish(agent)
     assert [it["distlog"]["event"] for it in job.files()["rank00001"]][-2:] == ["resume", "exit"]
-    found = job.report("logs")
+    found = job.report("distlogs")
     assert (found["status"], found["suspect_ranks"]) == ("finished", [])
 
 
@@ -186,7 +189,7 @@ def test_a_worker_that_hangs_is_shown_with_its_stack_and_one_that_is_busy_is_pro
     records = job.files()["rank00001"]
     assert not [it for it in events(records, "stall") if "_try_get_data" in it["stack"]]
     stalled(job, range(2))
-    asked, reported = stacks(job), job.report("logs", code=1)
+    asked, reported = stacks(job), job.report("distlogs", code=1)
     (worker,) = asked["groups"][0]["workers"]
     assert [it["function"] for it in worker["stack"][:2]] == ["load_batch", "__getitem__"]
     with open(f"/proc/{worker['pid']}/stat") as file:

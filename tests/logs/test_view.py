@@ -28,7 +28,7 @@ def messages(records):
 def run(job):
     ranks = {rank: [line(step + rank / 10, rank, f"{step}.{rank}") for step in range(2)] for rank in range(4)}
     ranks[2].append(line(5, 2, "slow", "WARNING", logger="app.data", role="worker", worker=1, shard="s12"))
-    return write_run(job.folder / "logs/run", ranks)
+    return write_run(job.folder / "distlogs/run", ranks)
 
 
 def test_records_are_merged_by_time_and_come_out_unchanged(job, run):
@@ -66,9 +66,9 @@ def test_a_line_that_waits_for_its_turn_holds_no_more_memory_than_its_text():
 
 def test_a_log_folder_means_its_newest_run_and_gzip_and_stdin_work(job, run):
     expected = view(job, run)
-    for path in write_run(job.folder / "logs/zz-older", {0: [line(0, 0, "older")]}).iterdir():
+    for path in write_run(job.folder / "distlogs/zz-older", {0: [line(0, 0, "older")]}).iterdir():
         os.utime(path, (0, 0))
-    assert view(job, "logs") == view(job, DISTLOG_DIR="logs") == expected
+    assert view(job, "distlogs") == view(job, DISTLOG_DIR="distlogs") == expected
     together = b"".join(path.read_bytes() for path in run.iterdir())
     assert view(job, "-", input=together) == view(job, "-", input=gzip.compress(together)) == expected
     for path in list(run.iterdir()):
@@ -95,8 +95,8 @@ def test_group_folds_what_ranks_said_together(job):
 
 
 def test_follow_tails_a_live_run_and_its_new_files(job):
-    (job.folder / "logs").mkdir()
-    process = job.start("distlogcfg", "view", "logs", "--follow", "--json")
+    (job.folder / "distlogs").mkdir()
+    process = job.start("distlogcfg", "view", "distlogs", "--follow", "--json")
     whole = line(2, 0, "in two writes")
     for ranks, expected in [
         ({0: [line(0, 0, "first"), whole[:50]]}, "first"),
@@ -104,7 +104,7 @@ def test_follow_tails_a_live_run_and_its_new_files(job):
         ({0: [whole[50:]]}, "in two writes"),
         ({0: [line(3, 0, "next run")]}, "next run"),
     ]:
-        write_run(job.folder / "logs" / ("the-next" if expected == "next run" else "run"), ranks)
+        write_run(job.folder / "distlogs" / ("the-next" if expected == "next run" else "run"), ranks)
         assert strict(process.stdout.readline())["message"] == expected
     process.send_signal(signal.SIGINT)
     assert job.finish(process, code=130).stderr == ""
@@ -256,8 +256,8 @@ def test_the_merge_is_complete_and_in_order_however_small_its_buffers(tmp_path_f
 
 def test_a_record_in_both_a_file_and_the_console_is_shown_once(job):
     script = "log.info('é', extra={'lr': 3e-7}); os.write(2, b'native\\nnative\\n'); log.error('broken')"
-    console = job.python(script, DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs").stderr
-    viewed = job.cli("view", "logs", job.write("console.out", console), "--json").stdout
+    console = job.python(script, DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs").stderr
+    viewed = job.cli("view", "distlogs", job.write("console.out", console), "--json").stdout
     start, *said, end = (strict(it)["message"] for it in viewed.splitlines())
     assert said == ["é", "native", "native", "broken"]
     assert start.startswith("1 process") and end == "interpreter shutting down"

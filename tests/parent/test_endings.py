@@ -45,7 +45,7 @@ def test_a_job_that_is_ended_from_outside_has_no_suspect(job, number, cause):
         for pid in [process.pid, *map(int, children.read().split())]:
             os.killpg(pid, number)
     job.finish(process, code=None)
-    for emptied in job.folder.glob("logs/*/rank00001.*.stack"):
+    for emptied in job.folder.glob("distlogs/*/rank00001.*.stack"):
         emptied.write_text("")
     found = job.report(code=1)
     assert (found["first_failure"]["cause"], found["suspect_ranks"], found["vanished_ranks"]) == (
@@ -73,7 +73,7 @@ def test_a_suspended_job_has_not_failed(job):
     process = started(job, SERVES)
     process.send_signal(signal.SIGSTOP)
     assert job.report()["status"] == "running"
-    [path] = job.folder.glob("logs/*/rank*.jsonl")
+    [path] = job.folder.glob("distlogs/*/rank*.jsonl")
     year = job.files()["rank00000"][0]["time"][:4]
     elsewhere = job.read(path).replace(f'"time":"{year}', '"time":"2020').replace('"host":"', '"host":"far-')
     job.write("copy/rank00000.far.jsonl", elsewhere)

@@ -57,7 +57,7 @@ def test_a_healthy_job_leaves_no_verdict_and_each_launch_its_own_folder(job):
         command = python(job, "log.info('done')")
         result = job.cli("run", "--verdict-file", "verdict", *command, SLURM_JOB_ID=77)
         assert not events(result.records, "verdict") and not (job.folder / "verdict").exists()
-    assert sorted(os.listdir(job.folder / "logs")) == ["77.run0", "77.run1"]
+    assert sorted(os.listdir(job.folder / "distlogs")) == ["77.run0", "77.run1"]
     found = job.report("77")
     assert (found["run"], found["job_id"], found["status"]) == ("77.run1", "77", "finished")
 
@@ -65,7 +65,7 @@ def test_a_healthy_job_leaves_no_verdict_and_each_launch_its_own_folder(job):
 def test_the_command_line_is_masked_in_the_files(job):
     job.cli("run", *python(job, "log.info('done')"), "--api-key", "hunter2hunter2", "--lr", "0.1")
     assert job.report()["command"].endswith("--lr 0.1")
-    assert not any("hunter2" in path.read_text() for path in job.folder.glob("logs/*/*.jsonl"))
+    assert not any("hunter2" in path.read_text() for path in job.folder.glob("distlogs/*/*.jsonl"))
 
 
 def test_it_says_so_if_no_process_applied_the_profile(job):

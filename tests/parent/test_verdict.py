@@ -34,7 +34,7 @@ def test_the_verdict_is_the_last_line_and_says_what_report_does(job, report_on):
     assert (facts["evidence"], facts["next"]) == (found["first_failure"]["evidence"], found["next"])
     assert (found["next"]["retry"], found["suspect_ranks"]) == (False, [1])
     assert "job.py" in found["command"] and found["cwd"] == str(job.folder) and found["user"]
-    [launcher] = job.files("logs/*/launcher*.jsonl").values()
+    [launcher] = job.files("distlogs/*/launcher*.jsonl").values()
     [ended] = events(launcher, "ended")
     endings = [(rank["rank"], rank["code"], rank["asked"]) for rank in ended["distlog"]["ranks"]]
     assert endings == [(0, -15, True), (1, 1, False), (2, -15, True)]
@@ -48,7 +48,7 @@ def test_on_a_terminal_it_is_a_block_of_text(job):
     data, screen = run_on_terminal(job, *command, DISTLOG_PROFILE="live")
     assert b'{"time"' not in data
     block = "".join(screen[-9:])
-    assert "Rank 1 failed first: uncaught ValueError: bad sample." in block and "/logs/" in block
+    assert "Rank 1 failed first: uncaught ValueError: bad sample." in block and "/distlogs/" in block
 
 
 def test_a_healthy_job_gets_none(job):

@@ -64,4 +64,4 @@ def test_with_no_path_the_commands_use_the_profiles_folder(job, command):
     job.python("log.info('step')", DISTLOG_PROFILE="site.yaml", DISTLOG_RUN_ID="mine", **as_rank(0, 1))
     assert "mine" in job.cli(command, DISTLOG_PROFILE="site.yaml").stdout
     assert "has ended" in job.cli("stacks", code=2, DISTLOG_PROFILE="site.yaml").stderr
-    assert "logs" in job.cli(command, code=2).stderr
+    assert "distlogs" in job.cli(command, code=2).stderr

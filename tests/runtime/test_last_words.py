@@ -3,7 +3,7 @@
 import pytest
 from harness import as_rank, events, needs
 
-HIDDEN = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "logs", **as_rank(1, 2)}
+HIDDEN = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "distlogs", **as_rank(1, 2)}
 STEPS = "for step in range(30): print('step', step)"
 
 
@@ -89,5 +89,5 @@ def test_an_exit_with_a_message_is_a_failed_run(job, variables):
         job.python("sys.exit('no dataset')", code=1, DISTLOG_PROFILE="cluster", **variables).stderr
         == "no dataset\n"
     )
-    found = job.report("logs", code=1)
+    found = job.report("distlogs", code=1)
     assert "no dataset" in found["summary"] and found["first_failure"]["exit_code"] == 1

@@ -30,7 +30,7 @@ KILL_FOLLOWER = """
         except OSError:
             return False
     [follower] = filter(is_follower, glob.glob("/proc/[0-9]*"))
-    while int(open(glob.glob("logs/*/*stderr*.filed")[0]).read()) < len("\\nbefore\\n"):
+    while int(open(glob.glob("distlogs/*/*stderr*.filed")[0]).read()) < len("\\nbefore\\n"):
         time.sleep(0.01)
     os.kill(int(follower[6:]), 9)
     while os.path.lexists(f"{follower}/fd/0"):
@@ -81,7 +81,7 @@ def test_all_that_a_rank_and_its_children_write_becomes_records_with_its_rank(jo
         *(("stderr", "ERROR", "Error: in a shell"), ("root", "ERROR", "from a program")),
     ]
     assert sorted(said(result.records)) == sorted(said([*job.files().values()][-1])) == sorted(expected)
-    assert [it.suffix for it in job.folder.glob("logs/*/rank*")] == [".jsonl"] and not followers(job)
+    assert [it.suffix for it in job.folder.glob("distlogs/*/rank*")] == [".jsonl"] and not followers(job)
 
 
 def test_off_the_lead_stderr_and_trouble_are_shown_and_the_rest_is_only_filed(job):
@@ -236,7 +236,7 @@ def test_what_is_not_the_jobs_console_is_left_alone(job):
     """
     result = job.python(script, **JSON)
     assert (result.stdout, result.stderr) == ("b'out' b'err'\n", "")
-    wait_for(lambda: not list(job.folder.glob("logs/*")))
+    wait_for(lambda: not list(job.folder.glob("distlogs/*")))
 
 
 @needs_programs("unshare", "mount")
@@ -246,7 +246,7 @@ def test_a_disk_that_fills_up_does_not_end_the_job(job):
     script = job.script(
         r"""
         try:
-            with open("logs/filler", "wb", 0) as file:
+            with open("distlogs/filler", "wb", 0) as file:
                 while True:
                     file.write(b"x" * 4096)
         except OSError:
@@ -255,7 +255,7 @@ def test_a_disk_that_fills_up_does_not_end_the_job(job):
             os.write(2, b"the end")
         """
     )
-    command = f"mkdir logs; mount -t tmpfs -o size=10m none logs; exec {sys.executable} {script}"
+    command = f"mkdir distlogs; mount -t tmpfs -o size=10m none distlogs; exec {sys.executable} {script}"
     result = job.run("unshare", "--mount", "sh", "-c", command, **JSON, **as_rank(1))
     assert result.messages("stderr") == ["the end"]
 
@@ -266,7 +266,7 @@ def test_on_a_terminal_it_falls_back_to_show(job):
     process = job.start(sys.executable, script, stdin=slave, stdout=slave, stderr=slave, **JSON, **as_rank(0))
     os.write(master, b"typed\n")
     job.finish(process)
-    assert b"True typed" in os.read(master, 10_000) and not list(job.folder.glob("logs/*/*.spool"))
+    assert b"True typed" in os.read(master, 10_000) and not list(job.folder.glob("distlogs/*/*.spool"))
     os.close(master), os.close(slave)
 
 
@@ -293,7 +293,7 @@ def test_a_flood_stays_close_to_its_follower(job):
         import glob
         for _ in range(400):
             os.write(2, b"[h264] mmco: unref short failure%s\n" % (b"!" * 200) * 100)
-        [spool] = glob.glob("logs/*/*stderr*.spool")
+        [spool] = glob.glob("distlogs/*/*stderr*.spool")
         log.error(os.path.getsize(spool) - int(open(spool + ".filed").read() or 0))
     """
     assert int(job.python(script, **JSON, **as_rank(1)).messages()[0]) < 3_000_000
@@ -322,7 +322,7 @@ def test_whoever_outlives_a_rank_and_its_follower_shows_what_is_left(job, parent
     lines = job.run(*parent, script, code=None, **JSON).stderr.splitlines()
     records = [strict(line) for line in lines if line.startswith("{")]
     assert [record["rank"] for record in records if record["logger"] == "abort"] == [0]
-    assert "ECC" in records[-1]["message"] and not list(job.folder.glob("logs/*/*.spool"))
+    assert "ECC" in records[-1]["message"] and not list(job.folder.glob("distlogs/*/*.spool"))
 
 
 def test_bars_leave_their_last_count_and_each_written_line_once(job):

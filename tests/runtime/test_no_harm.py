@@ -228,16 +228,16 @@ def test_a_system_without_fcntl_runs_on(job, profile, by_variable):
 
 
 def test_a_file_that_is_deleted_or_rotated_is_started_again(job):
-    for remove in ("shutil.rmtree('logs')", "os.rename(path, 'old')", "os.truncate(path, 0)"):
-        shutil.rmtree(job.folder / "logs", ignore_errors=True)
+    for remove in ("shutil.rmtree('distlogs')", "os.rename(path, 'old')", "os.truncate(path, 0)"):
+        shutil.rmtree(job.folder / "distlogs", ignore_errors=True)
         result = job.python(
             f"""
             import glob, shutil, time
             log.info("before"), log.error("before")
-            [path] = glob.glob("logs/*/*.jsonl")
+            [path] = glob.glob("distlogs/*/*.jsonl")
             {remove}
             time.sleep(1.1), log.info("after")
-            assert glob.glob("logs/*/*.stack")
+            assert glob.glob("distlogs/*/*.stack")
             """,
             **FILES,
             **as_rank(0, 1),
@@ -250,7 +250,7 @@ def test_a_file_that_is_deleted_or_rotated_is_started_again(job):
             "exit",
         ]
         assert "rotated away" in events(result.records, "notice")[0]["message"]
-        assert job.report("logs")["status"] == "finished"
+        assert job.report("distlogs")["status"] == "finished"
 
 
 @pytest.mark.parametrize("rank", [0, 1])

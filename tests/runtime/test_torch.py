@@ -171,7 +171,9 @@ def test_torchs_own_lines_are_records_on_the_console_and_in_the_files(job):
             theirs = logging.getLogger(name)
             theirs.info("routine"), theirs.warning("unusual"), theirs.error("broken\\nbadly")
     """
-    result = job.torchrun(script, ranks=2, DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs", OMP_NUM_THREADS=None)
+    result = job.torchrun(
+        script, ranks=2, DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs", OMP_NUM_THREADS=None
+    )
     for name in ("torch.distributed.distributed_c10d", "torch._dynamo.utils"):
         assert sorted(result.messages(name)) == ["broken\nbadly", "broken\nbadly", "unusual"]
         assert job.filed(name) == [["unusual", "broken\nbadly"]] * 2
@@ -250,7 +252,7 @@ def test_two_agents_are_two_nodes_that_agree_on_the_run(job):
         [(0, 0, 4)],
         [(2, 0, 4)],
     ]
-    assert [path.name for path in (job.folder / "logs").iterdir()] == [f"127.0.0.1-{port}"]
+    assert [path.name for path in (job.folder / "distlogs").iterdir()] == [f"127.0.0.1-{port}"]
     assert list(job.files()) == [f"rank0000{rank}" for rank in range(4)]
 
 
@@ -289,7 +291,7 @@ SPAWN = """
 @pytest.mark.parametrize(("method", "parent"), [("spawn", {}), ("fork", {}), ("fork", as_rank(0, 1))])
 def test_mp_spawn_children_are_ranks_from_their_first_line(job, method, parent):
     result = job.python(
-        SPAWN, args=[method, free_port()], DISTLOG_PROFILE="rank0", DISTLOG_DIR="logs", **parent
+        SPAWN, args=[method, free_port()], DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs", **parent
     )
     routine = [it["message"] for it in result.of() if it["level"] == "INFO"]
     assert routine == ["first line", "index 1 in the group", "index 1 after the group"]
@@ -298,8 +300,8 @@ def test_mp_spawn_children_are_ranks_from_their_first_line(job, method, parent):
     assert result.stdout == "printed by 0\ncaught\n"
     [crash] = events(result.python_records, "crash")
     assert (crash["rank"], crash["level"], crash["exception"]["type"]) == (0, "CRITICAL", "KeyError")
-    assert len(list((job.folder / "logs").iterdir())) == 1
-    assert '"suspect_ranks": [\n    0\n  ]' in job.cli("report", "logs", "--json", code=1).stdout
+    assert len(list((job.folder / "distlogs").iterdir())) == 1
+    assert '"suspect_ranks": [\n    0\n  ]' in job.cli("report", "distlogs", "--json", code=1).stdout
     assert job.cli("report", "-", input=result.stderr, code=1).stdout.startswith("Rank 0 failed first")
 
 

@@ -11,7 +11,12 @@ from array import array
 import pytest
 from harness import as_rank, events, parse, strict, wait_for
 
-EVERYTHING = {"DISTLOG_PROFILE": "all-ranks", "DISTLOG_DIR": "logs", "DISTLOG_RUN_ID": "run", **as_rank(1)}
+EVERYTHING = {
+    "DISTLOG_PROFILE": "all-ranks",
+    "DISTLOG_DIR": "distlogs",
+    "DISTLOG_RUN_ID": "run",
+    **as_rank(1),
+}
 
 
 def said(records):
@@ -135,7 +140,7 @@ def test_logging_from_a_signal_handler_a_finalizer_or_a_repr_does_not_deadlock(j
         """,
         args=[size],
         DISTLOG_PROFILE="default",
-        DISTLOG_DIR="logs",
+        DISTLOG_DIR="distlogs",
     )
     for messages in (said(result.records), said(job.files()["rank00000"])):
         assert [int(it.split()[0]) for it in messages if it[0].isdigit()] == list(range(300))
@@ -158,7 +163,7 @@ def test_a_full_disk_is_one_notice_and_writing_resumes_with_a_count(job, room):
         f"""
         import glob, resource
         log.info("before")
-        size = os.path.getsize(*glob.glob("logs/run/*.jsonl"))
+        size = os.path.getsize(*glob.glob("distlogs/run/*.jsonl"))
         resource.setrlimit(resource.RLIMIT_FSIZE, (size + {room}, resource.RLIM_INFINITY))
         """,
         DURING,
@@ -172,8 +177,10 @@ def test_a_full_disk_is_one_notice_and_writing_resumes_with_a_count(job, room):
 
 
 def test_a_folder_that_cannot_be_written_is_one_notice_and_writing_begins_when_it_can(job):
-    job.write("logs", "a file is in the way")
-    result = job.python("log.info('before')", DURING, "os.remove('logs'); log.info('after')", **EVERYTHING)
+    job.write("distlogs", "a file is in the way")
+    result = job.python(
+        "log.info('before')", DURING, "os.remove('distlogs'); log.info('after')", **EVERYTHING
+    )
     assert said(result.records) == ALL_SAID
     assert outages(result.records) == [("sink_failed", None), ("sink_resumed", 101)]
     in_file = job.files()["rank00001"]

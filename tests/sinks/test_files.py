@@ -16,7 +16,7 @@ def test_a_file_holds_a_start_record_every_level_from_info_and_an_exit_record(jo
         **as_rank(3),
     )
     assert result.stdout == result.stderr == ""
-    assert [path.name for path in (job.folder / "logs/run-1").iterdir()] == [
+    assert [path.name for path in (job.folder / "distlogs/run-1").iterdir()] == [
         f"rank00003.{socket.gethostname()}.jsonl"
     ]
     start, *said, end = job.files()["rank00003"]
@@ -31,7 +31,7 @@ def test_a_file_holds_a_start_record_every_level_from_info_and_an_exit_record(jo
         "gpus": 2,
         "profile": "cluster",
         "run": "run-1",
-        "folder": str(job.folder / "logs/run-1"),
+        "folder": str(job.folder / "distlogs/run-1"),
         "parent": None,
         "env": {"NCCL_DEBUG": {"old": None, "new": "WARN"}},
     }
@@ -39,7 +39,7 @@ def test_a_file_holds_a_start_record_every_level_from_info_and_an_exit_record(jo
 
 def test_a_lone_process_opens_nothing_before_its_first_record(job):
     job.python("log.debug('hidden')", DISTLOG_PROFILE="cluster")
-    assert not (job.folder / "logs").exists()
+    assert not (job.folder / "distlogs").exists()
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
@@ -59,7 +59,7 @@ def test_a_relative_folder_survives_chdir_and_children_share_the_file(job, metho
         args=[method],
     )
     [path] = job.folder.rglob("*.jsonl")
-    assert path.parent.parent == job.folder / "logs"
+    assert path.parent.parent == job.folder / "distlogs"
     said = [(it["role"], it["message"]) for it in job.files()["rank00000"] if it["logger"] == "app"]
     assert said == [("child", "child"), ("main", "main")]
 
@@ -101,7 +101,7 @@ def test_a_restart_appends_and_keeps_the_files_of_real_nccl(job):
         DISTLOG_PROFILE="debug-hang",
     )
     assert "NCCL" not in result.stdout
-    [run] = (job.folder / "logs").iterdir()
+    [run] = (job.folder / "distlogs").iterdir()
     for rank, records in enumerate(job.files().values()):
         said = [it for it in records if it["logger"] == "app"]
         assert [(it.get("attempt"), it["message"]) for it in said] == [(None, "attempt 0"), (1, "attempt 1")]
@@ -135,7 +135,7 @@ def test_no_secret_reaches_a_record_or_a_childs_environment(job):
     result = job.python(
         "log.info('x'); print(os.environ['_DISTLOG_PARENT'])",
         DISTLOG_PROFILE=profile,
-        DISTLOG_DIR="logs",
+        DISTLOG_DIR="distlogs",
         HF_TOKEN="sesame-hf",
         WANDB_API_KEY="sesame-old",
         UNRELATED="sesame-other",

@@ -34,7 +34,7 @@ def said(records):
 
 def test_the_files_stay_within_twice_the_size_and_keep_the_start_and_the_newest(job):
     job.finish(flood(job, "100KB", ending="raise KeyError('the end')"), code=1)
-    assert 100_000 < sum(path.stat().st_size for path in job.folder.glob("logs/*/*")) < 210_000
+    assert 100_000 < sum(path.stat().st_size for path in job.folder.glob("distlogs/*/*")) < 210_000
     (records, told), found = viewed(job), job.report(code=1)
     assert (
         len(events(records, "start")) == 1 and "were dropped" in told and "were dropped" in found["notes"][0]
@@ -45,13 +45,13 @@ def test_the_files_stay_within_twice_the_size_and_keep_the_start_and_the_newest(
 def test_two_parts_read_as_one_and_lose_nothing(job):
     job.finish(flood(job, "600KB"))
     records, told = viewed(job)
-    assert len(list(job.folder.glob("logs/*/*.jsonl*"))) == 2
+    assert len(list(job.folder.glob("distlogs/*/*.jsonl*"))) == 2
     assert (said(records), len(events(records, "start")), told) == (ALL, 1, "")
 
 
 def test_a_collector_that_follows_the_name_loses_nothing(job):
     process, opened = flood(job, "200KB", pause=0.002), {}
-    [path] = wait_for(lambda: list(job.folder.glob("logs/*/*.jsonl")))
+    [path] = wait_for(lambda: list(job.folder.glob("distlogs/*/*.jsonl")))
     while not opened or process.poll() is None or path.stat().st_ino not in opened:
         try:
             descriptor = os.open(path, os.O_RDONLY)

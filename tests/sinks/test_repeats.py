@@ -20,7 +20,9 @@ TABLES = """
 
 
 def test_a_routine_line_shows_five_times_and_its_count_at_exit(job):
-    result = job.python("for _ in range(12): log.info('tick')", DISTLOG_PROFILE="default", DISTLOG_DIR="logs")
+    result = job.python(
+        "for _ in range(12): log.info('tick')", DISTLOG_PROFILE="default", DISTLOG_DIR="distlogs"
+    )
     assert [record.get("repeated") for record in result.of()] == [None] * 5 + [7]
     assert [record["message"] for record in job.files()["rank00000"]].count("tick") == 12
 
@@ -95,7 +97,7 @@ def test_a_warning_that_all_ranks_and_every_epochs_workers_share_shows_once(job)
         """,
         ranks=2,
         DISTLOG_PROFILE="default",
-        DISTLOG_DIR="logs",
+        DISTLOG_DIR="distlogs",
     )
     assert result.messages() == ["slow disk"]
     assert [[it["message"] for it in records].count("slow disk") for records in job.files().values()] == [
@@ -156,7 +158,7 @@ def test_warnings_that_differ_only_in_numbers_show_five_times_and_are_then_count
             log.error("sample %d is broken", number)
         log.warning("sample 40 is too long")  # another line of code
     """
-    result = job.python(script, DISTLOG_PROFILE="quiet", DISTLOG_DIR="logs")
+    result = job.python(script, DISTLOG_PROFILE="quiet", DISTLOG_DIR="distlogs")
     warnings = [
         (it["message"].split()[1], it.get("repeated")) for it in result.of() if it["level"] == "WARNING"
     ]

@@ -167,7 +167,7 @@ def test_the_file_stays_json_that_report_reads(job, formatter, first):
     assert [records[1][key] for key in ("message", "team", "rank")] == [first, "vision1", 1]
     assert records[1].get("site") == ("b" if formatter == "as_json" else None)
     assert len(job.filed()[1]) == 2 and events(records, "start") and "alice" not in json.dumps(records)
-    assert job.report("logs", code=1)["first_failure"]["cause"] == "exception"
+    assert job.report("distlogs", code=1)["first_failure"]["cause"] == "exception"
 
 
 def test_a_formatter_that_fails_hides_nothing_and_the_variable_beats_a_formatter(job):
