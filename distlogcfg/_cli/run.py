@@ -11,7 +11,7 @@ from time import monotonic
 
 from .. import _memory_files
 from .._identity import launchers, parent_state
-from .._identity.console import Console, file_id
+from .._identity.console import own_console
 from .._identity.model import Birth, Placement
 from .._identity.run_id import safe_name
 from .._identity.tracker import tracker
@@ -29,6 +29,7 @@ from .._records.redact import Redactor
 from .._records.text import escape_controls, verdict_text
 from .._runtime.state import path_settings
 from .._sinks.emit import Emitter
+from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
 from .target import users_environment, warn
 
@@ -111,7 +112,7 @@ class _Job:
         self._mark = environ.get(launch_mark.VARIABLE)
 
     def _state(self, environ: dict[str, str]) -> str:
-        """Tells the processes on this host that both of our streams are the job's console."""
+        """What the processes on this host learn from their parent."""
         who = self._plan.who
         state = parent_state.ProcessState(
             cwd=parent_state.working_folder(),
@@ -121,7 +122,6 @@ class _Job:
             host=who.host,
             pid=who.pid,
             slurm_job=environ.get("SLURM_JOB_ID", ""),
-            console=Console(file_id(1), file_id(2), file_id(1)),
             applied=f"/proc/{who.pid}/fd/{self._applied}",
         )
         return parent_state.encode(state)
@@ -150,6 +150,8 @@ class _Job:
 
     def _emitter(self) -> Emitter:
         emitter = Emitter(lambda: None, lambda *_: None)
+        console = own_console(Placement(), None, is_shared=False, is_wrapped=False)
+        job_console.claim(console, False, lambda tap, text: False)  # keeps us out of a stdout that is data
         try:
             emitter.follow(self._plan, Outputs(self._plan, None, opens_files=False))
         except ProfileError:  # a class may be importable only from the script's folder

@@ -36,11 +36,17 @@ def file_id(file: int | str) -> FileId | None:
         return None
 
 
-def own_console(variables: Placement, python_parent: int | None, is_shared: bool) -> Console:
-    """For a launcher or a main process. One that multiprocessing started `is_shared` with the whole job."""
-    ours, parent = file_id(1), os.getppid()
+def own_console(
+    variables: Placement, python_parent: int | None, is_shared: bool, is_wrapped: bool
+) -> Console:
+    """For a launcher or a main process. One that multiprocessing started `is_shared` with the whole job.
+
+    If it `is_wrapped` by `distlogcfg run`, it gets the console that it would have had in the place of `run`.
+    """
+    ours = file_id(1)
     try:
-        stdout = ours if is_shared else _from_launcher(variables, python_parent)
+        parent = stat_of(os.getppid()).parent if is_wrapped else os.getppid()
+        stdout = ours if is_shared else _from_launcher(variables, parent, python_parent)
         # dash redirects its own stdout while the program runs, so there any file counts.
         is_own = ours == file_id(f"/proc/{parent}/fd/1") and not (_program(parent) == "dash" and _is_file(1))
         is_redirected = _program(parent) in _SHELLS and not is_own and ours != file_id(2)
@@ -49,7 +55,7 @@ def own_console(variables: Placement, python_parent: int | None, is_shared: bool
     return Console(stdout, file_id(2), None if is_redirected else ours)
 
 
-def _from_launcher(variables: Placement, python_parent: int | None) -> FileId | None:
+def _from_launcher(variables: Placement, parent: int, python_parent: int | None) -> FileId | None:
     """This rank's standard output, if it is still the one that its launcher gave it.
 
     Between the launcher and us there may be shells and other processes of the same rank. If one
@@ -62,7 +68,7 @@ def _from_launcher(variables: Placement, python_parent: int | None) -> FileId | 
         return ours
     if variables.launcher is None or not _paths.is_folder("/proc/self/fd"):
         return ours if ours == file_id(2) else None  # apart from stderr, it is a lone program's result
-    pid = os.getppid()
+    pid = parent
     while pid > 1 and pid != python_parent and _is_wrapper(pid, variables):
         if file_id(f"/proc/{pid}/fd/1") != ours:
             return None

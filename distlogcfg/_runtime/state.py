@@ -72,7 +72,7 @@ def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:
     is_shared = bool(tracker.birth) or role == "launcher"
     if parent and parent.role == "launcher" and parent.console and not tracker.variables.launcher:
         is_shared |= parent.console.stdout == file_id(1)  # a job of one process gets no rank's variables
-    own = own_console(tracker.variables, python_parent, is_shared)
+    own = own_console(tracker.variables, python_parent, is_shared, is_run_itself(state))
     # A test may have moved the descriptors since, and then set a rank's variables.
     if state.console and not own.stdout:
         return state

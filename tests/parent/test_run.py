@@ -31,6 +31,19 @@ def test_input_output_and_the_exit_code_pass_through(job):
     assert (result.stdout, result.stderr) == ("a\0b", "err\n")
 
 
+@pytest.mark.parametrize("redirection", ["> out", "| cat > out"])
+def test_neither_records_nor_the_verdict_go_into_a_result_on_stdout(job, redirection):
+    job.write("p.yaml", "extends: cluster\nconsole: {stream: stdout}")
+    command = f"distlogcfg run --profile p.yaml -- python {job.script('print(42)', CRASH)} {redirection}"
+    records = job.run("bash", "-c", f"{command}; true").records
+    assert job.read("out") == "42\n" and events(records, "crash") and events(records, "verdict")
+
+
+def test_a_further_descriptor_passes_through(job):
+    job.run("sh", "-c", "distlogcfg run -- sh -c 'echo three >&3' 3> out")
+    assert job.read("out") == "three\n"
+
+
 def test_a_command_that_dies_of_a_signal_takes_run_with_it(job):
     job.cli("run", *python(job, "log.info('step 1'); os.kill(os.getpid(), 9)"), code=-9)
     failure = job.report(code=1)["first_failure"]
