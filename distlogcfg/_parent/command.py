@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import resource
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from time import sleep, time
 from typing import NamedTuple
 
 _ENDING = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM})
-_PASSED_ON = _ENDING | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGURG, signal.SIGXCPU}
-_IGNORED_BY_PYTHON = signal.SIGPIPE, signal.SIGXFSZ
+_JOB_CONTROL = frozenset({signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT})
+_PASSED_ON = signal.valid_signals() - _JOB_CONTROL - {signal.SIGCHLD, signal.SIGKILL}
+_SET_PARENT_DEATH_SIGNAL = 1
+"""`PR_SET_PDEATHSIG`, for Linux's `prctl`."""
 _SPREAD = 0.05
 """Seconds that a sender gets to reach all the processes that it means to."""
 
@@ -34,10 +38,10 @@ class Command:
         self._signals = {number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN}
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it ignored, the exit code would be lost
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*self._signals, signal.SIGCHLD})
-        self._witness = _Witness()
-        self.pid = os.posix_spawnp(
-            arguments[0], list(arguments), environ, setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON
-        )
+        self._witness, self._witnessed = _Witness(), set[int]()
+        prepare = partial(_before_exec, os.getpid(), mask)
+        self._process = subprocess.Popen(arguments, env=environ, close_fds=False, preexec_fn=prepare)
+        self.pid = self._process.pid
 
     def wait(self) -> Ending:
         """Passes signals on until the command has ended. As process 1 of a container, it reaps orphans."""
@@ -57,8 +61,9 @@ class Command:
     def _reap(self) -> int | None:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == self.pid:
-                return os.waitstatus_to_exitcode(ended[1])
-        return None
+                self._process.returncode = os.waitstatus_to_exitcode(ended[1])
+                break
+        return self._process.returncode
 
     def _has_got(self, number: int) -> bool:
         """Whether the signal went to the command too, as Ctrl-C and Slurm's signals do.
@@ -66,13 +71,27 @@ class Command:
         A second copy would interrupt the shutdown that the first has begun.
         """
         sleep(_SPREAD)
-        if not self._witness.has_got(number):
+        if pending := self._witness.pending():
+            self._witnessed |= pending
+            self._witness.end()
+            self._witness = _Witness()
+        if number not in self._witnessed:
             return False
-        self._witness.end()
-        self._witness = _Witness()
+        self._witnessed &= signal.sigpending()  # those that came with it, and have yet to be looked at
         with suppress(OSError):
             return os.getpgid(self.pid) == os.getpgrp()
         return False
+
+
+def _before_exec(parent: int, mask: Iterable[int]) -> None:
+    """Runs in the command's process. SIGKILL cannot be passed on, so the kernel sends it when we die."""
+    with suppress(AttributeError):  # only Linux can
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() != parent:  # we died before that call
+        os.kill(os.getpid(), signal.SIGKILL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class _Witness:
@@ -82,13 +101,15 @@ class _Witness:
         self._process: subprocess.Popen[bytes] | None = None
         with suppress(OSError):  # in an image without `cat`, every signal is passed on
             nowhere = subprocess.DEVNULL
-            self._process = subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere)
+            self._process = subprocess.Popen(
+                "cat", stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, restore_signals=False
+            )
 
-    def has_got(self, number: int) -> bool:
+    def pending(self) -> set[int]:
         with suppress(OSError, AttributeError), open(f"/proc/{self._process.pid}/status") as status:  # type: ignore[union-attr]
-            pending = (int(line.split()[1], 16) for line in status if line.startswith("ShdPnd:"))
-            return bool(next(pending, 0) >> (number - 1) & 1)
-        return False
+            bits = next((int(line.split()[1], 16) for line in status if line.startswith("ShdPnd:")), 0)
+            return {number for number in _PASSED_ON if bits >> (number - 1) & 1}
+        return set()
 
     def end(self) -> None:
         if self._process:

@@ -105,6 +105,24 @@ def test_a_signal_reaches_the_command_once(job, send):
     assert job.report()["summary"] == "No rank failed. The job was asked to end, and stopped cleanly."
 
 
+@pytest.mark.parametrize("first", [signal.SIGWINCH, signal.SIGPIPE])
+def test_so_does_one_that_comes_right_after_another(job, first):
+    process = job.start("distlogcfg", "run", *python(job, COUNTS_SIGNALS))
+    wait_for((job.folder / "ready").exists)
+    os.killpg(process.pid, first), os.killpg(process.pid, signal.SIGTERM)
+    assert job.finish(process).stdout == "1\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGPWR, signal.SIGRTMIN + 3])
+def test_any_other_signal_reaches_the_commands_handler_too(job, number):
+    process = job.start(
+        "distlogcfg", "run", *python(job, COUNTS_SIGNALS.replace("signal.SIGTERM", f"{number:d}"))
+    )
+    wait_for((job.folder / "ready").exists)
+    process.send_signal(number)
+    assert job.finish(process).stdout == "1\n"
+
+
 @needs_programs("unshare")
 def test_as_process_1_it_reaps_orphans_and_gives_a_signals_code(job):
     container = "unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"
