@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from .._identity.console import Console, file_id
-from .line_buffering import LineBuffering
+from .line_buffering import LineBuffering, buffer_by_lines
 from .shared_fd import forget_descriptor
 from .streams import is_capture, is_notebook, number_of
 
@@ -42,6 +42,11 @@ class Tap:
         """Whether `beneath` only writes to the descriptor."""
         self.is_bare = self.is_direct and job_console.holds(number)
         self.own_write = stream.write = self.write
+        self._lines: LineBuffering | None = None
+
+    def buffer_by_lines(self) -> None:
+        if not self._lines and (lines := buffer_by_lines(self.stream, self.beneath)):
+            self._lines, self.beneath = lines, lines.write
 
     def write(self, text: str, /) -> Any:
         # Bytes go on to the real method, which refuses them. click relies on that.
@@ -68,6 +73,9 @@ class Tap:
 
         Under someone else's wrapper it must stay, and passes all text on.
         """
+        if self._lines:
+            self._lines.turn_off()
+            self.beneath = self._lines.stream_write
         if self.is_on_top:
             del self.stream.write
             if self.stream.write != self.beneath:
@@ -83,7 +91,6 @@ class JobConsole:
         self.taps: dict[int, Tap] = {}
         self.bare_writes: tuple[Callable[[str], Any], ...] = ()
         """The `write` of each stream that `is_bare`."""
-        self._line_buffering = LineBuffering()
         self.release()
 
     def claim(self, files: Console | None, is_asked_for: bool, receiver: Receiver) -> None:
@@ -94,8 +101,9 @@ class JobConsole:
             for stream in streams:
                 self.cover(stream, number if is_asked_for and is_notebook(stream) else None)
         self.look_again()
-        if self.holds(1) or self.shares_stderr():
-            self._line_buffering.turn_on()
+        stdout = self.taps.get(id(sys.__stdout__))
+        if stdout and (self.holds(1) or self.shares_stderr()):
+            stdout.buffer_by_lines()
 
     def holds(self, number: int, for_records: bool = False) -> bool:
         """Whether descriptor 1 or 2 is the job's console. Anything else is somebody's data, and stays as it
@@ -148,7 +156,6 @@ class JobConsole:
         With no profile applied, our handlers are in a dictConfig of the program's own.
         """
         self._files, self._is_asked_for, self.receiver = Console(), True, _nobody
-        self._line_buffering.turn_off()
         while self.taps:
             self.taps.popitem()[1].remove()
         self.bare_writes = ()

@@ -1,56 +1,67 @@
 """Gets each print out when its line ends. In Python's buffer it is late in a batch log, and lost in a kill.
 
-Line buffering alone is not safe. A signal handler can run while the binary buffer is being flushed, and if it
-prints too, the program gets "RuntimeError: reentrant call". So that buffer is bypassed, as under `python -u`.
+Python's own line buffering would harm the program in two ways, so this flushes for itself:
+
+- A signal handler can run while the binary buffer is being flushed. If it prints too, the program gets
+  "RuntimeError: reentrant call". So that buffer is bypassed, as under `python -u`.
+- A full disk or a closed pipe would raise at the first print. So what cannot be written goes back into the
+  buffer, and from then on Python buffers as ever. The error comes no earlier than it would without us.
 """
 
 from __future__ import annotations
 
 import io
 import os
-import sys
+from collections.abc import Callable
 from typing import Any
 
-from .._signals import quietly
+from .._signals import quietly, unless_from_signal
+
+Write = Callable[[str], Any]
+
+
+def buffer_by_lines(stream: Any, write: Write) -> LineBuffering | None:
+    """Turns line buffering on. None if the stream is not Python's usual one, or does not hold lines back."""
+    with quietly(AttributeError, OSError, ValueError, RuntimeError):
+        is_usual = type(stream.buffer) is io.BufferedWriter and "write" not in vars(stream.buffer)
+        if is_usual and not (stream.line_buffering or stream.write_through):
+            stream.flush()  # or later lines would pass what is in the buffer
+            return LineBuffering(stream, write)
+    return None
 
 
 class LineBuffering:
-    def __init__(self) -> None:
-        self._changed: tuple[Any, Any] | None = None
-        """The text stream and its buffer."""
+    """Its `write` is to be called in the place of the stream's own."""
 
-    def turn_on(self) -> None:
-        stream: Any = sys.__stdout__
-        with quietly(AttributeError, OSError, ValueError, RuntimeError):
-            if self._changed or stream.line_buffering or stream.write_through:
-                return
-            buffer = stream.buffer
-            stream.reconfigure(line_buffering=True)
-            self._changed = stream, buffer
-            if type(buffer) is io.BufferedWriter:
-                vars(buffer).setdefault("write", _Unbuffered(buffer))
+    def __init__(self, stream: Any, write: Write) -> None:
+        self._stream, self._buffer, self.stream_write, self._is_on = stream, stream.buffer, write, True
+        self._os_write = os.write  # it is still called while Python clears its modules
+        self._flush = io.TextIOWrapper.flush  # not the stream's, which takes a flush to be the program's
+        self._buffer.write = self._write_unbuffered
 
     def turn_off(self) -> None:
-        changed, self._changed = self._changed, None
-        if changed:
-            stream, buffer = changed
-            if isinstance(vars(buffer).get("write"), _Unbuffered):
-                del buffer.write
-            with quietly(OSError, ValueError, RuntimeError):
-                stream.reconfigure(line_buffering=False)
+        self._is_on = False
+        if vars(self._buffer).get("write") == self._write_unbuffered:
+            del self._buffer.write
 
+    def write(self, text: str, /) -> Any:
+        count = self.stream_write(text)
+        if self._is_on and ("\n" in text or "\r" in text):
+            try:
+                self._flush(self._stream)
+            except unless_from_signal(OSError):
+                pass  # the program did not ask for this flush
+        return count
 
-class _Unbuffered:
-    """Stands in for the `write` of stdout's buffer."""
-
-    def __init__(self, buffer: io.BufferedWriter) -> None:
-        self._buffer = buffer
-        self._write = os.write  # it is still called while Python clears its modules
-
-    def __call__(self, data: Any, /) -> int:
+    def _write_unbuffered(self, data: Any, /) -> int:
+        """Stands in for the `write` of the stream's binary buffer."""
         view = memoryview(data)
         whole = view.cast("B") if view.nbytes else b""
         number, done = self._buffer.fileno(), 0
-        while done < len(whole):
-            done += self._write(number, whole[done:])
-        return done
+        try:
+            while done < len(whole):
+                done += self._os_write(number, whole[done:])
+            return done
+        except unless_from_signal(OSError):
+            self.turn_off()
+        return done + io.BufferedWriter.write(self._buffer, whole[done:])
