@@ -4,10 +4,14 @@
 program's SIGALRM handler raises while they run. These let it through.
 """
 
+import errno
 import os
 import stat
 
 from ._signals import unless_from_signal
+
+_NO_REFUSAL = errno.ENOENT, errno.ESTALE, errno.EMFILE, errno.ENFILE
+"""The file has gone, or the process has no descriptor left."""
 
 
 def exists(path: str) -> bool:
@@ -32,6 +36,21 @@ def make_folders(path: str, mode: int = 0o777) -> None:
     except unless_from_signal(OSError):
         if not is_folder(path):
             raise
+
+
+class OneWriterOnly(OSError):
+    """The file system lets only one descriptor write to a file, as mountpoint-s3 does."""
+
+
+def check_shared(path: str) -> None:
+    """Raises `OneWriterOnly` unless a file that this process is writing can be opened for appending again."""
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK))
+    except OSError as error:
+        if not unless_from_signal(OSError):
+            raise
+        if error.errno not in _NO_REFUSAL:
+            raise OneWriterOnly(error.errno, error.strerror) from None
 
 
 def _mode_of(path: str) -> int | None:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import time
 import zlib
 from collections.abc import Mapping
 
 from .. import _paths
+from .._signals import unless_from_signal
 from . import launchers
 from .model import Identity, Placement
 
 _MAX_NAME = 100
+_MOST_NUMBERED = 1000
 # Their first process starts the others, and hands them its own run.
 SELF_LAUNCHING = (None, "lightning", "mp.spawn", "xla")
 
@@ -40,31 +41,39 @@ def may_join_parent(environ: Mapping[str, str], place: Placement) -> bool:
     return nodes == 1 if nodes else environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1")
 
 
-def is_first(path: str, token: str) -> bool:
-    """Whether this token was the first to be written to the file. It needs no lock."""
+def first_token(path: str, token: str) -> str | None:
+    """Writes the token to the file unless one is there, and returns the first. It needs no lock.
+
+    None if the folder cannot tell: it is full, say, or takes only one writer for a file.
+    """
     try:
         _paths.make_folders(os.path.dirname(path))
         with open(path, "ab+", buffering=0) as file:
+            _paths.check_shared(path)  # or the first process would fail to read, and later ones succeed
             if not file.tell():
                 file.write(f"{token}\n".encode())
             file.seek(0)
-            return file.read(2 * _MAX_NAME).partition(b"\n")[0] == token.encode()
-    except OSError:
-        return False
+            first, end, _ = file.read(2 * _MAX_NAME).partition(b"\n")
+    except unless_from_signal(OSError):
+        return None
+    return first.decode(errors="replace") if end else None
 
 
 def numbered_run(job: str, token: str, environ: Mapping[str, str], log_dir: str) -> str:
     """`JOB.run0` for a batch job's first launch, and so on. `token` stands for the launch.
 
-    After a requeue the count begins again, so each launch finds its own folder.
+    After a requeue the count begins again, so each launch finds its own folder. Where the folder cannot keep
+    the count, or the numbers have run out, the name is `JOB.TOKEN`.
     """
     restarts = launchers.number(environ.get("SLURM_RESTART_COUNT")) or 0
-    for number in itertools.count():
+    for number in range(_MOST_NUMBERED):
         name = safe_name(f"{job}.run{number}")
-        mark = f"{log_dir}/{name}/.restart{restarts}"
-        if is_first(mark, token) or not os.access(mark, os.R_OK | os.W_OK):  # the ranks will report that
+        first = first_token(f"{log_dir}/{name}/.restart{restarts}", token)
+        if first == token:
+            return name
+        if first is None:
             break
-    return name
+    return safe_name(f"{job}.{token}")
 
 
 def safe_name(name: str) -> str:

@@ -10,7 +10,6 @@ from functools import partial
 from time import time
 from typing import Any
 
-from .. import _paths
 from .._identity import argv, origin, run_id
 from .._identity.gpus import visible_gpus
 from .._identity.model import Identity
@@ -209,8 +208,7 @@ class Announcer:
 
 
 def _is_second_launch(plan: Plan, token: str) -> bool:
-    mark = f"{plan.run_dir}/.launch"
-    return not run_id.is_first(mark, token) and _paths.exists(mark)
+    return run_id.first_token(f"{plan.run_dir}/.launch", token) not in (None, token)
 
 
 def _announced(plan: Plan) -> object:

@@ -20,7 +20,8 @@ def chosen_run(
     """
     lone, token = state.lone_run, _token_on_one_node(environ, place)
     may_join = lone and log_dir and (token or lone != name) and run_id.may_join_parent(environ, place)
-    if lone and may_join and run_id.is_first(f"{log_dir}/{lone}/.job", f"{name} {token}"):
+    launch = f"{name} {token}"
+    if lone and may_join and run_id.first_token(f"{log_dir}/{lone}/.job", launch) == launch:
         return lone
     if token is None:
         return name

@@ -15,6 +15,8 @@ from .._signals import quietly, unless_from_signal
 from .repeat_table import digest_of
 
 FOLDER = ".repeats"
+_MOST_RUNS = 20
+"""How many earlier runs' claims on one line are looked past. After that it is shown."""
 
 
 class JobRepeats:
@@ -32,7 +34,9 @@ class JobRepeats:
             if max(since, now - window) < _time_at(f"{stem}.{number - 1}") < now + window:
                 return False
             name = f"{stem}.{number}"
-            while not _make(name, now):
+            for _ in range(_MOST_RUNS):
+                if _make(name, now):
+                    break
                 if (shown_at := _time_at(name)) >= since:
                     return False
                 name = f"{stem}.{number}.{shown_at}"  # that was an earlier run's

@@ -6,6 +6,8 @@ import sys
 import pytest
 from harness import as_rank, events, free_port, needs, needs_programs, wait_for
 
+from distlogcfg._identity.run_id import numbered_run
+
 SPEAKS = "log.info('step 1')"
 FAILS_ONCE = "log.info('step 1'); sys.exit(os.environ['TORCHELASTIC_RESTART_COUNT'] == '0')"
 LOGGING_FILE = """
@@ -80,3 +82,18 @@ def test_a_file_of_mode_w_is_emptied_once_for_each_launch(job, run_id):
         job.run(*command, DISTLOG_PROFILE=job.write("logging.yaml", LOGGING_FILE), DISTLOG_RUN_ID=run_id)
         lines = job.read("app.log").splitlines()
         assert [line for line in lines if line != "helper"] == [f"line {number}" for number in range(200)]
+
+
+def test_a_folder_that_cannot_keep_the_count_of_launches_is_tried_once(tmp_path):
+    (tmp_path / "9.run0").mkdir()
+    (tmp_path / "9.run0/.restart0").symlink_to("/dev/full")
+    assert numbered_run("9", "abc", {}, str(tmp_path)) == "9.abc"
+    assert os.listdir(tmp_path) == ["9.run0"]
+
+
+def test_the_numbers_of_a_batch_jobs_launches_run_out(tmp_path):
+    for number in range(1000):
+        (tmp_path / f"9.run{number}").mkdir()
+        (tmp_path / f"9.run{number}/.restart0").write_text(f"launch{number}\n")
+    names = [numbered_run("9", token, {}, str(tmp_path)) for token in ("launch999", "abc")]
+    assert names == ["9.run999", "9.abc"]

@@ -10,6 +10,7 @@ from harness import as_rank, needs
 
 from distlogcfg._sinks import host_repeats
 from distlogcfg._sinks.claims import Claims
+from distlogcfg._sinks.job_repeats import JobRepeats
 from distlogcfg._sinks.repeats import Repeats
 
 TABLES = """
@@ -227,3 +228,11 @@ def test_a_rank_that_nobody_sees_does_not_use_up_a_warning(job, flags):
     """
     result = job.torchrun(script, ranks=2, flags=[*flags, "--log-dir=tee"], DISTLOG_PROFILE="rank0")
     assert (result.stdout + result.stderr).count("the disk is slow") == 1
+
+
+def test_a_warning_is_shown_if_the_folder_refuses_every_claim_and_shows_none(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise FileExistsError
+
+    monkeypatch.setattr(os, "symlink", refuse)
+    assert JobRepeats(str(tmp_path / ".repeats"), "host").claim(b"slow", 60, 100, since=50)
