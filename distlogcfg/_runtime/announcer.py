@@ -20,11 +20,10 @@ from .._profile.env_vars import is_secret
 from .._records.content import EVENT, FORMAT_VERSION, copy_of, own_record, stamped
 from .._records.redact import Redactor
 from .._records.text_formatter import TextFormatter
-from .._signals import quietly
 from .._sinks.console import ConsoleHandler
 from .._sinks.emit import Emitter
-from .._sinks.job_console import job_console
 from .._sinks.outputs import Output
+from .outages import Outages
 from .run_folder import launch_in_shared_folder
 from .state import is_run_itself
 
@@ -53,6 +52,7 @@ class Announcer:
     def __init__(self, emitter: Emitter, begin: Callable[[float], None]) -> None:
         self._emitter, self._begin_again = emitter, begin
         self._outputs: list[Output] = []
+        self._outages: Outages | None = None
         self._plan: Plan | None = None
         self._files_need_start = self._console_needs_start = self._is_reopened = False
         self._started_in: int | None = None
@@ -70,8 +70,7 @@ class Announcer:
         self._launch = launch_in_shared_folder(os.environ, tracker.place) if is_first_rank else None
         if self._launch and _is_second_launch(plan, self._launch):
             notices = [*notices, _SHARED_FOLDER.format(plan.run_dir)]
-        for output in self._outputs:
-            output.sink.outage.report = partial(self._report_outage, output)
+        self._outages = Outages(self._emitter)
         if outputs.file:
             outputs.file.on_new_file = partial(self._start_again, outputs.file.description)
         if not previous or _announced(previous) != _announced(plan):
@@ -123,9 +122,8 @@ class Announcer:
 
         `exit`: the interpreter shuts down. `detach`: the process goes on, but not in this file.
         """
-        for output in self._outputs:
-            if output.sink.outage.dropped:
-                self._report_outage(output, "lost", None, output.sink.outage.dropped)
+        if self._outages:
+            self._outages.report_losses()
         if self._started_in == os.getpid():
             self._started_in = None
             message = "interpreter shutting down" if event == "exit" else "no longer logging here"
@@ -162,6 +160,9 @@ class Announcer:
                 output.sink.take(record)
         if in_files:
             self._started_in = who.pid
+            notice = self._outages.check_folder() if self._outages else None
+            if notice and self._emitter.plan.is_lead:
+                self._notices.setdefault(notice, False)
 
     def _start_record(self) -> logging.LogRecord:
         plan, state, gpus = self._emitter.plan, self._state, visible_gpus(os.environ)
@@ -182,29 +183,6 @@ class Announcer:
         command = Redactor(self._emitter.plan.redact or ()).command(self._state.command)
         facts = {"command": command, "cwd": working_folder(), "user": origin.user(os.environ)}
         return {**facts, "job_id": origin.scheduler_job(os.environ)}
-
-    def _report_outage(self, failing: Output, state: str, error: Exception | None, dropped: int) -> None:
-        """Says that an output has failed, or works again.
-
-        Told to every output that works, whatever its level: lost records are never hidden.
-        """
-        sink = failing.sink.description
-        message = {
-            "failed": f"cannot write to {sink} ({error}); records are dropped until it works again",
-            "resumed": f"writing to {sink} works again; {dropped} records were dropped",
-            "lost": f"{dropped} records could not be written to {sink}",
-        }[state]
-        count: dict[str, Any] = {} if error else {"dropped": dropped}
-        record = own_record(LOGGER, logging.WARNING, message, event=f"sink_{state}", sink=sink, **count)
-        resumed = failing if state == "resumed" else None
-        targets = [output for output in self._outputs if output is resumed or not output.sink.outage.dropped]
-        shown = False
-        for output in targets:
-            if not (shown and output.sink is self._emitter.outputs.fallback):
-                shown = output.sink.take(record) or shown
-        if job_console.holds(2) and not any(output.is_console for output in self._outputs):
-            with quietly(OSError):
-                os.write(2, f"distlogcfg: {message}\n".encode("utf-8", "backslashreplace"))
 
 
 def _is_second_launch(plan: Plan, token: str) -> bool:

@@ -70,6 +70,8 @@ class Native:
             return console, [f"`native: log` is off in this process: {obstacle}"]
         try:
             spools, writers = _open_spools(plan, numbers)
+        except _paths.OneWriterOnly:
+            return console, []  # the notice about the rank's file says so
         except unless_from_signal(OSError) as error:
             return console, [f"`native: log` is off in this process: {error}"]
         self._before, self._folder, notices = console, plan.run_dir or "", []
@@ -173,13 +175,19 @@ def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict
         for number in numbers:
             path = f"{stem}.{_NAMES[number]}-{time.monotonic_ns():x}{SPOOL}"
             file = opened(open_high(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600))
-            undo.callback(os.unlink, path)
+            undo.callback(_remove, path)
+            _paths.check_shared(path)  # the follower opens it too
             fcntl.flock(file, fcntl.LOCK_SH)
             os.write(file, b"\n")  # on a disk that is full already, this fails
             reader, writers[number] = map(opened, _named_pipe())
             spools[number] = Spool(path, file, reader, opened(copy_high(number)))
         undo.pop_all()
     return spools, writers
+
+
+def _remove(path: str) -> None:
+    with quietly(OSError):
+        os.unlink(path)
 
 
 def _named_pipe() -> tuple[int, int]:

@@ -313,8 +313,8 @@ class Session:
             self._stop_live()
             self.crashes.at_exit()
             self._check_native()
-            self.tables.leave(sweep=self.plan.who.role != "worker")
             self._announcer.at_exit(self.crashes.exit or {}, self.crashes.exit_place)
+            self.tables.leave(sweep=self.plan.who.role != "worker")
             self.dumps.at_exit()
             if self.plan.who.role == "launcher":
                 self.agent.finish(self.profile, has_failed=bool((self.crashes.exit or {}).get("code")))

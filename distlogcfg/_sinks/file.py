@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 
+from .. import _paths
 from .._records.content import EVENT, RESERVED, STANDARD, copy_of, exception_of, is_vital, message_of
 from .._records.text import holds, readable
 from .._records.tracebacks import HEADER
@@ -112,6 +113,11 @@ class RankFileHandler(Sink):
         if not isinstance(record.msg, dict) and (is_masked or not (data or EVENT in record.__dict__)):
             twin.msg, twin.args = data.get("message") or data.get("msg") or line, ()
         return base.format(twin)
+
+    def check_shared(self) -> None:
+        """Raises `OneWriterOnly` if the file is open here, and the rank's children could not open it too."""
+        if self._open:
+            _paths.check_shared(self._path)
 
     def release_file(self) -> None:
         """Closes the file. Not `close`, which anyone's dictConfig calls."""

@@ -1,0 +1,92 @@
+"""Says that an output cannot be written, or can be again. Trouble with the run folder is said once."""
+
+from __future__ import annotations
+
+import logging
+import os
+from functools import partial
+from time import time
+from typing import Any
+
+from .. import _paths
+from .._records.content import own_record
+from .._signals import quietly
+from .._sinks.emit import Emitter
+from .._sinks.job_console import job_console
+from .._sinks.outputs import Output
+
+_ONE_WRITER = (
+    "{} takes only one writer for a file, as an object store's mount does. Workers' records are not filed, "
+    "and `stacks`, `set` and `native: log` do not work. Set DISTLOG_DIR to a disk or a file server"
+)
+_ONE_TROUBLE = 86_400.0
+"""Seconds for which one notice about the run folder serves the job, unless the trouble ends."""
+
+
+class Outages:
+    """Reports for the outputs of one plan."""
+
+    def __init__(self, emitter: Emitter) -> None:
+        self._emitter, self._outputs = emitter, emitter.outputs
+        self._trouble, self._has_reported = b"", False
+        """What last went wrong with the rank's file, and whether this process has said so for the job."""
+        for output in self._outputs.all:
+            output.sink.outage.report = partial(self._report, output)
+
+    def report_losses(self) -> None:
+        """Counts what the outputs that never came back have dropped."""
+        for output in self._outputs.all:
+            if output.sink.outage.dropped:
+                self._report(output, "lost", None, output.sink.outage.dropped)
+
+    def check_folder(self) -> str | None:
+        """Returns a notice if the rank's children cannot add to its file. They will then give none."""
+        try:
+            if self._outputs.file:
+                self._outputs.file.check_shared()
+        except _paths.OneWriterOnly as error:
+            self._emitter.claims.on_host(_key_of(error), _ONE_TROUBLE, time())
+            return _ONE_WRITER.format(self._emitter.plan.log_dir)
+        return None
+
+    def _report(self, failing: Output, state: str, error: Exception | None, dropped: int) -> None:
+        """Tells every output that works, whatever its level: a loss of records is never hidden."""
+        sink, outputs = failing.sink.description, self._outputs
+        message = {
+            "failed": f"cannot write to {sink} ({error}); records are dropped until it works again",
+            "resumed": f"writing to {sink} works again; {dropped} records were dropped",
+            "lost": f"{dropped} records could not be written to {sink}",
+        }[state]
+        count: dict[str, Any] = {} if error else {"dropped": dropped}
+        record = own_record("distlogcfg", logging.WARNING, message, event=f"sink_{state}", sink=sink, **count)
+        resumed = failing if state == "resumed" else None
+        targets = [output for output in outputs.all if output is resumed or not output.sink.outage.dropped]
+        is_for_console = failing.sink is not outputs.file or self._speaks_for_folder(state, error)
+        shown = False
+        for output in (target for target in targets if is_for_console or not target.is_console):
+            if not (shown and output.sink is outputs.fallback):
+                shown = output.sink.take(record) or shown
+        if is_for_console and job_console.holds(2) and not any(output.is_console for output in outputs.all):
+            with quietly(OSError):
+                os.write(2, f"distlogcfg: {message}\n".encode("utf-8", "backslashreplace"))
+
+    def _speaks_for_folder(self, state: str, error: Exception | None) -> bool:
+        """Whether the console hears of an outage of this process's file.
+
+        All ranks and workers have the same folder, so the first to meet a trouble there reports it for all.
+        A launcher leaves that to its ranks.
+        """
+        if self._emitter.plan.who.role == "launcher":
+            return False
+        if error:
+            self._trouble, self._has_reported = _key_of(error), False
+        claims = self._emitter.claims
+        speaks = self._has_reported or claims.is_first(self._trouble, _ONE_TROUBLE, time())
+        self._has_reported = speaks and state != "resumed"
+        if speaks and state == "resumed":
+            claims.release(self._trouble)
+        return speaks
+
+
+def _key_of(error: Exception) -> bytes:
+    return f"run folder: {getattr(error, 'errno', None)}".encode()
