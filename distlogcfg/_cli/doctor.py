@@ -14,6 +14,7 @@ from .._identity.gpus import visible_gpus
 from .._identity.model import Identity
 from .._identity.parent_state import working_folder
 from .._identity.tracker import tracker
+from .._mounts import is_object_store
 from .._plan.model import Plan, Variable
 from .._plan.resolve import environment
 from .._profile import env_vars, nccl_conf
@@ -27,6 +28,10 @@ from .target import plan_of, users_environment
 from .trial import Finding, old_dependencies, run_trial
 
 _QUIETEST = {"NCCL_DEBUG": "WARN", "TORCH_CPP_LOG_LEVEL": "WARNING", "GLOO_LOG_LEVEL": "WARN"}
+_OBJECT_STORE = (
+    "the folder {} is on an object store's mount, where other hosts see a file only when it is closed. "
+    "`stacks`, `set` and `report` cannot follow a running job there, and a node that dies loses its files"
+)
 
 
 def doctor(arguments: argparse.Namespace) -> int:
@@ -195,8 +200,11 @@ def _folder(plan: Plan | None) -> Iterator[Finding]:
     while not os.path.lexists(existing):
         existing = os.path.dirname(existing)
     try:
-        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
-            file.write(b"\n")
+        if is_object_store(existing):
+            yield _OBJECT_STORE.format(plan.log_dir), "set DISTLOG_DIR to a folder on a disk or a file server"
+        else:
+            with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+                file.write(b"\n")
     except OSError as error:
         problem = f"the folder {plan.log_dir} cannot be written: {error.strerror}"
         yield problem, "set DISTLOG_DIR to a folder that this user can write on every node"

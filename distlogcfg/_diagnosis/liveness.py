@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from .._identity.proc import stat_of
 from .._lines.times import seconds_of
+from .._mounts import mount_of
 from .process_log import ProcessLog
 
 RECENT = 600.0
@@ -45,14 +46,7 @@ def silence_of(process: ProcessLog, now: float) -> float:
 
 @lru_cache(64)
 def cache_delay(folder: str) -> float:
-    try:
-        with open("/proc/self/mounts", errors="replace") as file:
-            kinds = {fields[1].rstrip("/") + "/": fields[2] for fields in map(str.split, file)}
-    except OSError:
-        return 0
-    path = os.path.realpath(folder) + "/"
-    mount = max(filter(path.startswith, kinds), key=len, default="")
-    return _NFS_CACHE if kinds.get(mount, "").startswith("nfs") else 0
+    return _NFS_CACHE if mount_of(folder).kind.startswith("nfs") else 0
 
 
 def is_alive(process: ProcessLog) -> bool:
