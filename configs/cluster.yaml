@@ -5,4 +5,4 @@ file: {dir: ./distlogs, level: INFO}
 prints: log  # off the lead, prints reach the files and not the console
 
 rules:
-  - {ranks: lead, role: main, prints: show}
+  - {ranks: lead, role: [main, child], prints: show}  # not its DataLoader workers

@@ -4,7 +4,8 @@ prints: log
 
 rules:
   # Rank 0 keeps telling the job's story when the lead moves.
-  - {ranks: 0, role: main, level: INFO, prints: show, progress: show}
+  - {ranks: 0, role: main, level: INFO, progress: show}
+  - {ranks: 0, role: [main, child], prints: show}
   - ranks: lead
     level: DEBUG  # set in a rule, so it reaches the lead's workers too
     libraries: DEBUG

@@ -3,7 +3,7 @@ description: Only the lead rank logs, prints and draws bars; warnings and errors
 prints: log  # each line becomes an INFO record, which other ranks and workers do not show
 
 rules:
-  - {ranks: lead, role: main, prints: show}
+  - {ranks: lead, role: [main, child], prints: show}  # not its DataLoader workers
   - ranks: others
     env:
       TORCH_CPP_LOG_LEVEL: ERROR

@@ -332,6 +332,9 @@ def _console_levels(settings: Settings, role: str, is_lead: bool) -> Table:
         }
     if settings[("native",)].value == "log":  # what is written to stderr is shown from every process
         table["stderr"] = asked.get("stderr") or Setting(1, settings[("native",)].origin)
+        if is_lead and role == "child" and settings[("prints",)].value == "show":
+            # Its prints are records then, and show as the lead's do.
+            table["stdout"] = lookup(asked, "stdout")
     return _with_noisy(table, settings)
 
 

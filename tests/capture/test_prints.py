@@ -182,3 +182,18 @@ def test_an_unfinished_line_takes_nothing_from_a_later_redirection(job):
     """
     job.python(script, **HIDDEN)
     assert (job.folder / "data").read_text() == "\nrow\n"
+
+
+@pytest.mark.parametrize("profile", ["rank0", "quiet", "cluster", "live", "all-json"])
+@pytest.mark.parametrize(
+    ("rank", "target", "count"), [(0, "train", 1), (0, "_worker_loop", 0), (1, "train", 0)]
+)
+def test_the_leads_children_print_unless_they_are_dataloader_workers(job, profile, rank, target, count):
+    script = f"""
+        import multiprocessing
+        def {target}(worker_id):
+            print("epoch 1")
+        multiprocessing.get_context("fork").Process(target={target}, args=[0]).start()
+    """
+    result = job.python(script, DISTLOG_PROFILE=profile, **as_rank(rank))
+    assert (result.stdout + result.stderr).count("epoch 1") == count
