@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .content import STANDARD, exception_of, message_of
-from .secrets import MASK, has_hint, is_secret_name, masked
+from .secrets import MASK, has_hint, is_secret_field, masked
 from .values import Cleaner, clean_text, safe_text
 
 Redact = bool | Iterable[str]
@@ -53,7 +53,7 @@ class Redactor:
         """`value` is clean JSON data, and `name` its key."""
         if value is None or value == "" or type(value) in (bool, float):
             return value
-        if name and is_secret_name(name):
+        if name and is_secret_field(name, value):
             return MASK
         if type(value) is str:
             return self.text(value)

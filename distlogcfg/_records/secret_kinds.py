@@ -1,17 +1,21 @@
 """The kinds of secret that every profile masks: tokens by their prefix, and the rest by their context.
 
-To add one, add a row to `PREFIXED_TOKENS` or to `BY_CONTEXT`. The tests try each row's example.
+After a name, `secret_values` judges the value. To add a kind, add a row to `PREFIXED_TOKENS` or to
+`BY_CONTEXT`. The tests try each row's example.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 from .secret_parts import (
+    ANY_KEY,
     ARGUMENT,
     BARE_VALUE,
+    GAP,
     NAME,
     NAME_HINTS,
     NEXT_ARGUMENT,
@@ -20,9 +24,12 @@ from .secret_parts import (
     NO_VARIABLE,
     PASSWORD_NAME,
     QUOTED_VALUE,
-    RANDOM_VALUE,
+    SIGN_FOLLOWS,
     WORD_START,
 )
+from .secret_values import RANDOM_CHARACTERS, is_made_of_words, is_ordinary, is_random, is_sequence
+
+Unless = Callable[[re.Match[str]], bool] | None
 
 
 class Kind(NamedTuple):
@@ -33,15 +40,17 @@ class Kind(NamedTuple):
     """Plain strings in lower case. Only a text that has one of them is searched."""
     pattern: str
     """Its group `secret` is masked."""
-    unless: Callable[[re.Match[str]], bool] | None = None
+    unless: Unless = None
     """Says that a match is no secret after all."""
 
 
 def _is_made_of_words(match: re.Match[str]) -> bool:
     """Whether it is a name such as `hf_Qwen2InstructFinetune`, and not as long as a Hugging Face token."""
-    text = match["secret"]
-    words = re.findall("[A-Z][a-z]{2,}", text[:200])
-    return len(text) != len("hf_") + 34 and len(words) > 2 and sum(map(len, words)) >= 0.65 * len(text)
+    return len(match["secret"]) != len("hf_") + 34 and is_made_of_words(match["secret"])
+
+
+def _is_ordinary(match: re.Match[str]) -> bool:
+    return is_ordinary(match["secret"], name=match.string[match.start() : match.start("secret")])
 
 
 def _before(match: re.Match[str]) -> str:
@@ -66,21 +75,36 @@ def _is_no_login(match: re.Match[str]) -> bool:
     return bool(commands) and commands[-1] not in ("curl", "http", "login")
 
 
-def _token(
-    name: str, prefixes: str, rest: str, unless: Callable[[re.Match[str]], bool] | None = None
-) -> Kind:
+def _is_another_commands(match: re.Match[str]) -> bool:
+    """Whether `login` is only a word before another command, as in `on the login node, sbatch -p a100`.
+
+    A real login names a user, or has only options, their values and a server before its `-p`.
+    """
+    command = re.split("[|;&] |\n", match.string[match.start() : match.end() + 300].replace("\\\n", " "))[0]
+    if re.search(_USER_OPTION, command):
+        return False
+    words = re.findall(r"""[^\s"',\\]+""", match.string[match.start() : match.start("secret")])
+    return any(
+        not (word.startswith("-") or before.startswith("-") or re.search(_SERVER, word))
+        for before, word in pairwise(words)
+    )
+
+
+def _token(name: str, prefixes: str, rest: str, unless: Unless = None) -> Kind:
     """A token that starts a word with one of the prefixes, which are parted by spaces."""
     starts = prefixes.split()
     pattern = rf"(?:{WORD_START}|(?<=[_-]))(?P<secret>(?:{'|'.join(map(re.escape, starts))}){rest})"
     return Kind(name, f"{starts[0]}...", tuple(prefixes.lower().split()), pattern, unless)
 
 
-def _option(name: str, example: str, hints: tuple[str, ...], commands: str, option: str) -> Kind:
+def _option(
+    name: str, example: str, hints: tuple[str, ...], commands: str, option: str, unless: Unless = None
+) -> Kind:
     """A short option that is a password only after one of the commands, which are parted by spaces."""
     command = "|".join(commands.split())
     other_arguments = rf"(?:(?!{command}|[|;&] )(?:\\\n|.)){{0,300}}?"
     pattern = rf"""(?:{command})(?!\d){other_arguments}[ "']{option}(?!["']?-){ARGUMENT}"""
-    return Kind(name, example, hints, pattern)
+    return Kind(name, example, hints, pattern, unless)
 
 
 _ALNUM = "[A-Za-z0-9]"
@@ -118,7 +142,12 @@ PREFIXED_TOKENS = (
     _token("Docker Hub", "dckr_pat_ dckr_oat_", f"{_URL_SAFE}{{20,}}"),
     _token("Artifactory", "AKCp cmVmd", f"{_ALNUM}{{59,}}"),
     # Clouds and vaults
-    _token("AWS key ID", "AKIA ASIA ABIA ACCA", f"[A-Z0-9]{{16}}(?!{_ALNUM})"),
+    _token(
+        "AWS key ID",
+        "AKIA ASIA ABIA ACCA",
+        f"[A-Z0-9]{{16}}(?!{_ALNUM})",
+        lambda match: is_sequence(match["secret"]),
+    ),
     _token("AWS Bedrock", "ABSK bedrock-api-key-", f"{_BASE64}{{100,}}"),
     _token("Google API key", "AIza", f"{_URL_SAFE}{{30,}}"),
     _token("Google OAuth", "ya29. GOCSPX-", _DOTTED),
@@ -159,6 +188,9 @@ _QUERY_VALUE = r"""(?P<secret>[^\s&"\x1b]+?)(?=[&"\x1b]|</|[,;'>)\]}\\]{0,8}(?:[
 _SHORT_WORDS = r"""(?:(?:[a-z]{1,15}\d{0,2}|\d{1,8})(?:[_./-]|%2F|(?![^\s&"',;)]))){1,12}(?![^\s&"',;)])"""
 """Such as `train/loss` or `ckpt_100.pt`."""
 _LOGIN_OPTION = r"(?:--(?:[a-z]{1,10}-)?(?:user|auth|creds|credentials)|-[sSLkfvi]{0,4}[uU]|-a(?= ))"
+_USER_OPTION = rf"""[ "'](?:-u|--user\w*)(?:=|{NEXT_ARGUMENT})["']?[^-"' ]"""
+_SERVER = r"^\$|[.:/]\w|localhost"
+_DASH_P = "-p ", "-p'", '-p"'
 _PROSE = "option|flag|argument|parameter|is|was|must|can|cannot|requires|to|or|and|for|with|if|when|instead"
 _NO_HELP = (
     rf"""(?!["']?-|(?:{_PROSE}|[A-Z_]{{0,40}}(?:PASSWORD|PASSWD|KEY|TOKEN|SECRET))[.,`\]]{{0,3}}(?!\S))"""
@@ -247,14 +279,19 @@ BY_CONTEXT = (
         "serve.py --api-key ... --port 80",
         NAME_HINTS,
         rf"--(?!no-|ask-|use[_-])(?:[\w.-]{{0,40}}?{NAME}|token|pass|pwd){NEXT_ARGUMENT}{_NO_HELP}{ARGUMENT}",
+        _is_ordinary,
     ),
     _option("MySQL's -p", "mysql -u root -p... db", ("mysql", "mariadb"), "mysql mariadb", "-p"),
     _option(
         "-p of a login",
         "docker login -u bob -p ...",
-        ("-p ", "-p'", '-p"'),
-        "login sshpass twine mongo",
+        _DASH_P,
+        "login",
         f"-p{NEXT_ARGUMENT}",
+        _is_another_commands,
+    ),
+    _option(
+        "-p of other clients", "sshpass -p ... ssh", _DASH_P, "sshpass twine mongo", f"-p{NEXT_ARGUMENT}"
     ),
     _option("Redis's -a", "redis-cli -a ... ping", ("redis-cli",), "redis-cli", f"-a{NEXT_ARGUMENT}"),
     # Connection strings
@@ -284,12 +321,14 @@ BY_CONTEXT = (
         "Namespace(db_password='...', seed=1)",
         NAME_HINTS,
         rf"(?:{NAME}{_ASSIGNED}|(?i:(?<![a-z])pwd){_ASSIGNED}{_NO_PATH})\[?b?{QUOTED_VALUE}",
+        _is_ordinary,
     ),
     Kind(
         "value after =",
         "PGPASSWORD=... psql",
         NAME_HINTS,
         rf"(?:{NAME}=|(?i:(?<![a-z])pwd)={_NO_PATH})(?!= |>\s){BARE_VALUE}",
+        _is_ordinary,
     ),
     Kind(
         "value after = with spaces",
@@ -298,7 +337,7 @@ BY_CONTEXT = (
         rf"(?:{NAME}|(?i:(?<![a-z])pwd)(?![ \t=]{{1,80}}[/~.]))"
         r"(?:[ \t]{1,40}=(?!=)[ \t]{0,40}|=[ \t]{1,40}(?![\w.-]{1,40}=[^\s=]))"  # no `password= user=bob`
         rf"{NO_VARIABLE}{BARE_VALUE}",
-        _is_a_statement,
+        lambda match: _is_ordinary(match) or _is_a_statement(match),
     ),
     Kind(
         "value after a colon, unless it could be prose",
@@ -307,6 +346,7 @@ BY_CONTEXT = (
         rf"(?:{NAME} {{0,40}}: {{0,40}}(?=[^\s\d]{{0,40}}\d)(?=\S{{10}})"  # long, with a digit
         rf"|{PASSWORD_NAME} {{0,40}}: {{0,40}}(?=\S{{6}})(?=[A-Za-z]{{0,40}}(?:[\d!#$%&*+@^~]|[;,]\w))"
         rf"""|{NAME}["']: ?(?=\d)){BARE_VALUE}""",  # a number in JSON
+        _is_ordinary,
     ),
     Kind(
         "line of YAML",
@@ -314,23 +354,21 @@ BY_CONTEXT = (
         NAME_HINTS,
         rf"(?m:^)[ \t]{{0,40}}(?:- ){{0,3}}[\w.-]{{0,70}}?{NAME}: {NO_PLACEHOLDER}"
         r"""(?!["']|[\[{]\S{0,200}[\]}](?!\S))(?P<secret>\S*[^\s:])(?= +#|\r|(?m:$))""",
+        _is_ordinary,
     ),
     Kind(
         "Megatron's table of arguments",
         "  wandb_api_key .. ...",
         NAME_HINTS,
         rf"{NAME} \.{{2,80}} {BARE_VALUE}",
+        _is_ordinary,
     ),
     Kind(
-        "random value near a secret's name",
-        "| api_key | ... |",
+        "random value after any name that may be a secret's",
+        "MY_SERVICE_KEY=...",
         (*NAME_HINTS, "wandb login"),
-        rf"""(?:{NAME}|(?i:api key|wandb login))["',|: ]{{1,40}}{NO_CODE}{RANDOM_VALUE}""",
-    ),
-    Kind(
-        "random value of any token",
-        "MY_SERVICE_TOKEN=...",
-        NAME_HINTS,
-        rf"""(?i:token)["']? ?[=:] ?["']?{NO_CODE}{RANDOM_VALUE}""",
+        rf"(?:{NAME}|(?i:api key|wandb login)|(?<=[\w-]){ANY_KEY}|{ANY_KEY}{SIGN_FOLLOWS})"
+        rf"{GAP}{NO_CODE}(?P<secret>{RANDOM_CHARACTERS})",
+        lambda match: not is_random(match["secret"]),
     ),
 )

@@ -23,22 +23,22 @@ WORD_START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[\d\[]m))"
 """The start of a word, also right after an escape or a colour code."""
 _WORD_END = r"""(?=\.?[,;)\]}]{0,8}(?:[\s"'`\\\x1b]|\Z)|[,;&][\w.-]{1,40}=)"""
 
-_METRIC = r"(?:\d{1,3}|[a-z_]{1,20}/[a-z_]{1,20}|-?\d{1,20}\.\d{1,30}(?:e-?\d{1,3})?)"
-"""A count, the name of a metric, or a float: `300`, `train/loss`, `1.5e-3`."""
 PASSWORD_NAME = rf"(?i:pass(?:word|wd|phrase)s?|(?=[_-]?p){_after(_ACCOUNTS)}(?:pass|pwd))"
 """How the name of a password ends. Alone, `pass` is a forward pass and `pwd` a folder."""
 _KEY_NAME = (
     rf"(?i:secrets?|jwt(?<![a-z]jwt)"
-    rf"|(?=[_-]?key){_after(f'{_KEY_USES}|{_SERVICES}')}keys?"
+    rf"|(?=[_-]?key){_after(_KEY_USES)}keys?"
     rf"|(?=[_-]?token){_after(f'{_TOKEN_USES}|{_SERVICES}')}token)"
 )
 """How the name of a key ends. Alone, `token` is a piece of text and `key` belongs to a dict."""
 _LAST_WORD = "(?=[_-]?(?i:pass|pwd|secret|jwt|key|token))"
-NAME = rf"""{_LAST_WORD}(?:{PASSWORD_NAME}|{_KEY_NAME}(?![\\"' =:.]{{1,90}}?{_METRIC}{_WORD_END})){COLOUR}"""
-"""The name of a password, or the name of a key unless a metric follows."""
+NAME = rf"{_LAST_WORD}(?:{PASSWORD_NAME}|{_KEY_NAME}){COLOUR}"
+"""The name of a password or a key."""
+ANY_KEY = r"(?i:token|(?=key)(?<!cache)(?<!cache[_ -])(?<!public)(?<!public[_ -])keys?)"
+"""The end of a name that may be a secret's. A cache's key and a public one are random too, and no secret."""
 NAME_HINTS = (
     *("passw", "passp", "pwd", "secret", "key", "jwt"),
-    *(f"token{after}" for after in "=: \"'\\,|\x1b"),
+    *(f"token{after}" for after in "=: \"'\\,|│┃║\t\x1b"),
     *(f"pass{after}" for after in "=:\"'"),
     *("_pass ", "-pass "),
 )
@@ -99,10 +99,8 @@ ARGUMENT = (
 NEXT_ARGUMENT = r"""(?: {1,8}|["'], ?(?=["']))"""
 """What parts two arguments, in a shell or in a Python list."""
 
-RANDOM_VALUE = (
-    r"(?![\d.]{0,40}\d\.\d)"  # no float
-    r"(?=[A-Za-z_.=+-]{0,40}\d)(?=[\d_.=+-]{0,40}[A-Za-z])"  # a digit and a letter
-    r"(?=[\w.=+-]{0,40}?[A-Za-z0-9]{12})"  # no chain of short words
-    r"(?P<secret>[\w.=+-]{20,})"
-)
-"""A value that looks made by a machine."""
+_TABLE_LINES = "|\u2500-\u257f"
+GAP = rf"""(?:[ \t\\"'\[\],.:={_TABLE_LINES}]|\x1b\[[0-9;]{{0,20}}m|(?<==)>|b(?=["'])){{1,150}}"""
+"""What parts a name from its value in a setting, a list or a table."""
+SIGN_FOLLOWS = rf"""(?=(?:[ \t\\"'\]]|\x1b\[[0-9;]{{0,20}}m){{0,150}}[:={_TABLE_LINES}])"""
+"""Matches where that gap is more than the space between two words of a sentence."""

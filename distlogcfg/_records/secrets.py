@@ -7,11 +7,13 @@ import re
 from collections.abc import Callable, Iterable
 
 from .secret_kinds import BY_CONTEXT, PREFIXED_TOKENS, Kind
-from .secret_parts import NAME
+from .secret_parts import ANY_KEY, NAME
+from .secret_values import holds_random, is_ordinary
 
 MASK = "***"
 
 _SECRETS_FIELD = rf"^(?!num_|n_|has_|is_).*(?:{NAME}|(?i:authorization|x-amz-signature))\Z"
+_ANY_KEYS_FIELD = rf"{ANY_KEY}\Z"
 _COMMON_FIRST = " 0123456789.=:,'\"_etsaorinlpcdmu/hg-fbvywk"
 """Characters by how often a training log has them. Those that are missing are rarer still."""
 _WORDS_TO_X = bytes(
@@ -68,8 +70,20 @@ def _has_prefix(lower: str) -> bool:
 
 @functools.lru_cache(4096)
 def is_secret_name(name: str) -> bool:
-    """Says whether a field of this name holds a secret, whatever its value."""
-    return has_hint(f"{name.lower()}=") and bool(_compiled(_SECRETS_FIELD).search(name))
+    """Says whether a field of this name holds a secret, if its value looks like one."""
+    return has_hint(f"{name.lower()}=") and bool(
+        _compiled(f"{_SECRETS_FIELD}|{_ANY_KEYS_FIELD}").search(name)
+    )
+
+
+def is_secret_field(name: str, value: object) -> bool:
+    """Says whether a field's whole value is a secret, by the same rule as in a text."""
+    if not is_secret_name(name):
+        return False
+    if _compiled(_SECRETS_FIELD).search(name):
+        is_count = type(value) is int and value.bit_length() < 64
+        return not ((type(value) is str or is_count) and is_ordinary(str(value), name))
+    return type(value) in (str, list, dict) and holds_random(str(value))
 
 
 def masked(text: str) -> str:
