@@ -67,14 +67,10 @@ class LogCalls:
     def _format_and_write(self, logger: Logger, route: Route, call: Call, extra: Any) -> bool:
         """The short cut beside a console formatter of the program's own. What that returns is its line."""
         name, level, path, line, template = call[:5]
-        if (
-            not route.formatting
-            or type(template) is not str
-            or name == "py.warnings"
-            or level >= logging.ERROR
-        ):
+        formatting = route.formatting
+        if not formatting or type(template) is not str or name == "py.warnings" or level >= logging.ERROR:
             return False
-        if self.emitter.outputs.has_twin_of(route.formatting):
+        if self.emitter.outputs.has_twin_of(formatting):
             return False
         try:
             record = logger.makeRecord(*call, extra)
@@ -82,15 +78,15 @@ class LogCalls:
         except unless_from_signal(Exception):
             return False
         text, is_theirs = None, level >= stock_level(logger)
-        is_asked_for = is_theirs and level >= route.formatting.level
+        is_asked_for = is_theirs and level >= formatting.level
         for handler in route.running if is_theirs else ():
-            if handler is not route.formatting:
+            if handler is not formatting:
                 self._file([handler], record)
             elif is_asked_for:
                 text = _line_of(handler, record, is_asked_for)
         if not is_asked_for:  # it comes last, as it may change the record
-            text = _line_of(route.formatting, record, is_asked_for)
-        layout = format_of(route.formatting)
+            text = _line_of(formatting, record, is_asked_for)
+        layout = format_of(formatting)
         if text and holds_all(text, message, extra or (), layout):
             is_written = self.emitter.emit_call(name, level, message, (), extra, (path, line))
         else:

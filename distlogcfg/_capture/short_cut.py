@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 import time
+import weakref
 from logging import WARNING, FileHandler, Formatter, Handler, Logger, LogRecord, StreamHandler, root
 from typing import Any
 
@@ -23,16 +24,17 @@ class Route:
     """Where the records of one logger go.
 
     A program can change that without calling anything, as by `log.handlers = [...]`. So a route keeps a copy
-    of every attribute that it was worked out from, and `route_of` compares those at each call.
+    of every attribute that it was worked out from, and `route_of` compares those at each call. It refers to
+    the program's objects weakly, and is dropped when one of them is, so that their files close as ever.
     """
 
     def __init__(self, logger: Logger) -> None:
-        self.files: list[Handler] = []
-        """The stock handlers that write to files. They must still get their records."""
-        self.formatting: Handler | None = None
-        """A stock console handler with the program's own formatter, such as one for colours."""
-        self.running: list[Handler] = []
-        """Those two kinds together, in the order in which a record meets them."""
+        cache = vars(logger).get("_cache", {})
+        self._drop = lambda _: cache.pop(_CACHE_KEY, None)
+        self._owners: list[weakref.ref[Any]] = []
+        self._files: list[weakref.ref[Handler]] = []
+        self._formatting: weakref.ref[Handler] | None = None
+        self._running: list[weakref.ref[Handler]] = []
         self.has_console = self.has_handlers = self.reaches_root = False
         self.attributes: list[dict[str, Any]] = []
         self.attributes_then: list[dict[str, Any]] = []
@@ -45,6 +47,21 @@ class Route:
             self.has_console or (self.reaches_root and _is_stderr_unwrapped())
         )
         """Whether the logger's records are the profile's, and none of the program's code need be watched."""
+
+    @property
+    def files(self) -> list[Handler]:
+        """The stock handlers that write to files. They must still get their records."""
+        return _alive(self._files) if self._files else []
+
+    @property
+    def formatting(self) -> Handler | None:
+        """A stock console handler with the program's own formatter, such as one for colours."""
+        return self._formatting() if self._formatting else None
+
+    @property
+    def running(self) -> list[Handler]:
+        """Those two kinds together, in the order in which a record meets them."""
+        return _alive(self._running)
 
     def _follow(self, logger: Logger) -> bool:
         self._depends_on(logger)
@@ -73,14 +90,14 @@ class Route:
         if is_whole:
             self._depends_on(handler.formatter)
         if isinstance(handler, FileHandler) and handler.baseFilename not in DEVICES:
-            self.files.append(handler)
-            self.running.append(handler)
+            self._files.append(weakref.ref(handler))
+            self._running.append(weakref.ref(handler))
             return is_whole
         if self.formatting or (not is_whole and (self.has_console or not has_stock_emit(handler))):
             return False
         if not is_whole:
-            self.formatting = handler
-            self.running.append(handler)
+            self._formatting = weakref.ref(handler)
+            self._running.append(weakref.ref(handler))
         if is_rich(handler):
             console = vars(handler)["console"]
             self._depends_on(console)
@@ -95,10 +112,19 @@ class Route:
 
     def _depends_on(self, owner: object) -> None:
         if attributes := getattr(owner, "__dict__", None):
+            self._owners.append(weakref.ref(owner, self._drop))
             self.attributes.append(attributes)
-            self.attributes_then.append(
-                {name: value.copy() if type(value) is list else value for name, value in attributes.items()}
-            )
+            self.attributes_then.append({name: self._copy(name, value) for name, value in attributes.items()})
+
+    def _copy(self, name: str, value: Any) -> Any:
+        """Returns what equals an attribute for as long as that is unchanged."""
+        if name in ("handlers", "filters") and type(value) is list:
+            return list(map(self._proxy, value))
+        return self._proxy(value)
+
+    def _proxy(self, value: Any) -> Any:
+        """A proxy equals its object, and does not keep it alive. Numbers and text can have none."""
+        return weakref.proxy(value, self._drop) if type(value).__weakrefoffset__ else value
 
     def is_heard(self, level: int) -> bool:
         """Whether a record that the program enabled would do more than put a line on the console."""
@@ -110,13 +136,17 @@ class Route:
         return not self.has_handlers and level >= WARNING and not job_console.is_bare(sys.stderr)
 
 
+def _alive(references: list[weakref.ref[Handler]]) -> list[Handler]:
+    return [handler for reference in references if (handler := reference()) is not None]
+
+
 def route_of(logger: Any) -> Route:
     """The logger's route as it is now. It is kept in logging's private `_cache`, if there is one."""
     try:
         route: Route = logger._cache[_CACHE_KEY]
         if route.attributes == route.attributes_then and route.surroundings == _surroundings(type(logger)):
             return route
-    except (KeyError, AttributeError, TypeError, ValueError):  # the last is from comparing arrays
+    except (KeyError, AttributeError, ReferenceError, TypeError, ValueError):  # the last is from arrays
         pass
     route = Route(logger)
     vars(logger).get("_cache", {})[_CACHE_KEY] = route
@@ -153,8 +183,8 @@ def _surroundings(kind: type[Logger]) -> tuple[object, ...]:
         Handler.format,
         StreamHandler.emit,
         Formatter.format,
-        sys.stdout,
-        sys.stderr,
+        job_console.taps.get(id(sys.stdout)),  # not the stream, which may be a file of the program's
+        job_console.taps.get(id(sys.stderr)),
         job_console.bare_writes,
     )
 
