@@ -16,12 +16,13 @@ class Loguru:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self._latest: object = None
+        """The latest entry's own `time` object. The entry itself may hold a traceback."""
 
     def receive(self, tap: Tap, text: str) -> bool:
         if (entry := foreign.loguru_entry(text)) is None or not job_console.holds(tap.number):
             return False
-        if entry is not self._latest:  # it may have a sink on each stream
-            self._latest, record = entry, foreign.from_loguru(entry)
+        if entry["time"] is not self._latest:  # it may have a sink on each stream
+            self._latest, record = entry["time"], foreign.from_loguru(entry)
             record = version_of(record, Line(str(text), record)).record
             record.__dict__[WRITTEN] = True
             self._emitter.emit(record)
