@@ -37,6 +37,7 @@ class Crashes:
         self.forget()
 
     def forget(self) -> None:
+        """Drops all that is known. That frees the program's globals, which Python must close at exit."""
         self.exit: dict[str, Any] | None = None
         """The exit code, once it is known."""
         self.exit_place: tuple[str, int] | None = None
@@ -92,33 +93,35 @@ class Crashes:
         run, is_rank = process.run, torch_state.is_spawned_rank(process)
 
         def guarded() -> None:
+            # The exception holds this frame. A variable here that held it in turn, or its frames, would keep
+            # the child's files from being closed before it exits.
             del process.run
             try:
                 run()
                 self._exits_with(0)
             except SystemExit as leaving:
-                # If the target itself called sys.exit, its frame follows ours, `run` and `_wrap`.
-                calls = (frame for frame, _ in traceback.walk_tb(leaving.__traceback__))
-                *_, last = (
-                    call
-                    for call in calls
-                    if not str(call.f_globals.get("__name__")).startswith("distlogcfg.")
-                )
-                cause = leaving.__context__
-                if is_rank and isinstance(cause, Exception) and last.f_code.co_name == "_wrap":
-                    self._report_in_child(cause, cause.__traceback__)
-                self.exit_place = self._asked[1] if self._asked else None
-                self._exits_with(leaving.code)
+                self._child_exits(leaving, is_rank)
                 raise
             except Exception as error:
-                below_ours = error.__traceback__ and error.__traceback__.tb_next
-                is_shown = self._report_in_child(error, below_ours)
+                is_shown = self._report_in_child(error, error.__traceback__ and error.__traceback__.tb_next)
                 self.exit = {"code": 1}
                 if not (is_shown and job_console.leads_here(sys.stderr)):
                     raise
                 raise SystemExit(1) from None  # the exit code that multiprocessing would give
 
         process.run = guarded
+
+    def _child_exits(self, leaving: SystemExit, is_rank: bool) -> None:
+        # If the target itself called sys.exit, its frame follows ours, `run` and `_wrap`.
+        calls = (frame for frame, _ in traceback.walk_tb(leaving.__traceback__))
+        *_, last = (
+            call for call in calls if not str(call.f_globals.get("__name__")).startswith("distlogcfg.")
+        )
+        cause = leaving.__context__
+        if is_rank and isinstance(cause, Exception) and last.f_code.co_name == "_wrap":
+            self._report_in_child(cause, cause.__traceback__)
+        self.exit_place = self._asked[1] if self._asked else None
+        self._exits_with(leaving.code)
 
     def at_exit(self) -> None:
         error, frames = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)

@@ -42,6 +42,7 @@ from .environment import Environment
 from .patching import Patches
 from .run_folder import chosen_run
 from .shared_tables import SharedTables
+from .shutdown import release_loggers_last
 from .stack_dumps import StackDumps
 from .state import is_run_itself, own_run, with_console, with_identity
 
@@ -318,6 +319,8 @@ class Session:
             self.dumps.at_exit()
             if self.plan.who.role == "launcher":
                 self.agent.finish(self.profile, has_failed=bool((self.crashes.exit or {}).get("code")))
+            self.crashes.forget()
+            release_loggers_last()
 
     def raise_signal(self, original: Function, number: int) -> None:
         """Stands in for `signal.raise_signal`, with which a server such as uvicorn ends after its shutdown.
@@ -336,6 +339,7 @@ class Session:
             self._announcer.end("detach")
             self.emitter.is_open = False
             self.patches.undo()
+            self.crashes.forget()
             self.log_calls.remove_implicit_handlers()
             job_console.release()
             if self._native:
