@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import as_rank, events, needs, parse, strict
+from harness import as_rank, needs, parse, strict
 
 TOOL = """
     import warnings
@@ -25,16 +25,15 @@ def both(job, script, profile="cluster", **variables):
     return [job.run(sys.executable, path, DISTLOG_PROFILE=it, **variables).stdout for it in (None, profile)]
 
 
-@pytest.mark.parametrize("profile", ["cluster", "quiet", "plain.yaml"])
 @pytest.mark.parametrize("variables", [{}, as_rank(0)])
-def test_a_subprocess_whose_output_is_captured_gives_the_same_bytes(job, profile, variables):
+def test_under_a_logging_file_a_captured_subprocess_gives_the_same_bytes(job, variables):
     job.script(TOOL, name="tool.py"), job.write("plain.yaml", ON_STDOUT)
     script = """
         import subprocess
         done = subprocess.run([sys.executable, "tool.py"], capture_output=True)
         os.write(1, b"|".join([done.stdout, done.stderr]))
     """
-    stock, ours = both(job, script, profile, **variables)
+    stock, ours = both(job, script, "plain.yaml", **variables)
     assert ours == stock and all(it in stock for it in ("DEBUG detail", "last resort", "2/2", "KeyError: 3"))
 
 
@@ -139,17 +138,6 @@ def test_a_tools_result_has_no_records_in_it(job, profile, command):
     tool = f"{sys.executable} " + str(job.script("log.info('routine'), print(42), log.error('broken')"))
     result = job.run("sh", "-c", command.format(tool), DISTLOG_PROFILE=job.write("p.yaml", profile))
     assert result.stdout == "42\n" and "routine" in result.stderr and result.stderr.count("broken") == 1
-
-
-def test_the_thread_of_live_is_not_among_the_programs(job):
-    script = """
-        import threading, time
-        log.info("begun"), time.sleep(2)
-        [it.join() for it in threading.enumerate() if it is not threading.current_thread()]
-        print(threading.active_count())
-    """
-    path = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 0.5}")
-    assert both(job, script, path, **as_rank(0)) == ["1\n"] * 2 and events(job.files()["rank00000"], "stall")
 
 
 def test_errors_under_a_frozen_clock_are_told_apart(job):

@@ -10,7 +10,7 @@ TEXT = {"DISTLOG_PROFILE": "site.yaml", "DISTLOG_FORMAT": "text"}
 SITE = "extends: rank0\nfields: {team: vision}\nfile: {dir: kept}"
 
 
-def test_a_print_that_is_shown_is_masked_and_a_tools_result_is_not(job):
+def test_a_print_that_is_shown_is_masked(job):
     script = f"""
         import argparse
         print(argparse.Namespace(wandb_key="{KEY}")), print("api_key:", "{KEY}", "ok", file=sys.stderr)
@@ -19,7 +19,6 @@ def test_a_print_that_is_shown_is_masked_and_a_tools_result_is_not(job):
     result = job.python(script, DISTLOG_PROFILE="cluster", **as_rank(0))
     assert result.stdout.startswith("Namespace(wandb_key='***')\n") and "api_key: *** ok\n" in result.stderr
     assert KEY not in result.stdout + result.stderr + str(job.files())
-    assert job.python(script, DISTLOG_PROFILE="cluster").stdout == job.python(script).stdout
 
 
 def test_in_text_the_start_line_is_first_and_alone_has_the_fields_and_a_warning_has_its_place(job):

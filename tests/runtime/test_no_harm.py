@@ -1,4 +1,4 @@
-"""Programs that a profile once harmed. Each runs beside a run with no profile."""
+"""Harms that the twin test cannot show: they need a race, a compiler, or a look at the records."""
 
 import shutil
 import sys
@@ -52,39 +52,20 @@ def test_nothing_is_imported_in_a_logging_call_a_print_a_fork_or_a_crash(job, pr
     assert result.stdout.replace("failed\n", "") == ""
 
 
-POOL = """
-    import multiprocessing
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        pool.apply(print, ["result"], {"flush": True})
-"""
+def test_what_a_lone_programs_dataloader_workers_print_to_a_file_may_be_its_result(job):
+    script = """
+        import multiprocessing
+        def _worker_loop(worker_id):
+            print("result")
+        multiprocessing.get_context("fork").Process(target=_worker_loop, args=[0]).start()
+    """
+    command = f"{sys.executable} {job.script(script)} > out 2>&1; cat out"
+    same_as_without(job, "sh", "-c", command, DISTLOG_PROFILE="quiet")
 
 
-@pytest.mark.parametrize(
-    "wrapper", ["timeout 60 {} > out", "echo | xargs {} > out", "{} > out 2>&1", "{} | cat > out"]
-)
-def test_what_a_lone_programs_workers_print_is_its_result(job, wrapper):
-    command = wrapper.format(f"{sys.executable} {job.script(POOL)}")
-    same_as_without(job, "sh", "-c", f"{command}; cat out", DISTLOG_PROFILE="quiet")
-
-
-HANDLERS = [
-    "logging.basicConfig(stream=sys.stdout, level=logging.INFO, format='%(message)s'); log.info('42')",
-    "logging.basicConfig(filename='/dev/stdout', level=logging.INFO, format='%(message)s'); log.info('42')",
-    "log.addHandler(it := logging.Handler()); it.emit = lambda record: print(record.msg); log.warning('42')",
-]
-
-
-@pytest.mark.parametrize("tool", HANDLERS)
-@pytest.mark.parametrize("variables", [{}, as_rank(1)])
-def test_a_handler_on_a_stdout_that_is_data_is_the_programs_own(job, tool, variables):
-    command = f"{sys.executable} {job.script(tool, name='tool.py')}"
-    caller = job.script(f"import subprocess; os.write(1, subprocess.check_output({command.split()}))")
-    same_as_without(job, "sh", "-c", f'echo "got $({command})"', DISTLOG_PROFILE="quiet", **variables)
-    same_as_without(job, sys.executable, caller, DISTLOG_PROFILE="quiet", **variables)
-
-
-def test_such_a_record_is_not_shown_twice_where_stderr_is_the_same_file(job):
-    command = f"{sys.executable} {job.script(HANDLERS[2])} 2>&1"
+def test_a_record_that_a_handler_prints_is_not_shown_twice_where_stderr_is_the_same_file(job):
+    script = "log.addHandler(it := logging.Handler()); it.emit = lambda record: print(record.msg)"
+    command = f"{sys.executable} {job.script(script, 'log.warning(str(42))')} 2>&1"
     [line] = job.run("sh", "-c", command, DISTLOG_PROFILE="quiet").stdout.splitlines()
     assert '"message":"42"' in line
 
