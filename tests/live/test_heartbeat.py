@@ -72,13 +72,15 @@ def test_pages_that_workers_share_are_counted_once(job):
         import multiprocessing, time
         shared = b"x" * 300_000_000
         for _ in range(4):
-            multiprocessing.get_context("fork").Process(target=time.sleep, args=[5], daemon=True).start()
+            multiprocessing.get_context("fork").Process(target=time.sleep, args=[600]).start()
+        open("forked", "w").close()
         time.sleep(600)
     """
     start(job, script)
-    memory = wait_for(
-        lambda: (last := beats(job, 1)[-1]["distlog"]["memory"]).get("workers", 0) > 200 and last
-    )
+    wait_for((job.folder / "forked").exists)
+    # The next beat may have been measured between two forks, so this takes one that began after it.
+    memory = beats(job, len(beats(job, 1)) + 2)[-1]["distlog"]["memory"]
+    assert memory["workers"] > 200
     assert 300 <= memory["rank"] + memory["workers"] < 400
 
 
