@@ -21,6 +21,13 @@ ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 KEYS = ["time", "level", "rank", "local_rank", "world_size", "host", "pid", "role", "worker"]
 PRELUDE = "import logging, os, sys\nlog = logging.getLogger('app')\n"
+RANKS_MEET = """
+import glob, time
+open(f"met.{os.getppid()}.{os.getpid()}", "w").close()
+while len(glob.glob(f"met.{os.getppid()}.*")) < int(os.environ["LOCAL_WORLD_SIZE"]):
+    time.sleep(0.01)
+"""
+"""Waits for torchrun's other ranks on this node, so that none ends the job before all have opened a file."""
 NCCL = """
 import ctypes, importlib.util, pathlib
 def use_nccl():

@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from harness import as_rank, events, needs, parse
+from harness import RANKS_MEET, as_rank, events, needs, parse
 
 RANK = "log.info('working'); print('printed'); sys.exit(3 * (os.environ['RANK'] == sys.argv[1]))"
 BORROWS_ITS_ENVIRONMENT = """
@@ -60,7 +60,7 @@ def test_a_task_that_copies_its_rank_into_rank_keeps_its_launcher_and_its_childr
 
 @needs("torch")
 def test_a_wrapper_shares_its_first_jobs_folder_and_the_files_have_the_exit_code(job):
-    job.script(RANK, name="rank.py")
+    job.script(RANKS_MEET, RANK, name="rank.py")
     wrapper = """
         import subprocess
         log.info("starting")

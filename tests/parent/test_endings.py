@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from harness import wait_for
+from harness import RANKS_MEET, wait_for
 
 TRAINS = """
     import torch, torch.distributed as dist, time
@@ -57,7 +57,7 @@ def test_a_job_that_is_ended_from_outside_has_no_suspect(job, number, cause):
 
 def test_a_rank_that_alone_is_sent_sigterm_is_named(job):
     source = "import time; os.environ['RANK'] == '1' and os.kill(os.getpid(), 15); time.sleep(60)"
-    job.torchrun(source, ranks=2, code=1, DISTLOG_PROFILE="live")
+    job.torchrun(RANKS_MEET, source, ranks=2, code=1, DISTLOG_PROFILE="live")
     assert job.report(code=1)["summary"].startswith("Rank 1 ended with signal 15 (SIGTERM), which its")
 
 

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs
 
 import pytest
-from harness import ROOT, events, free_port, needs, strict
+from harness import RANKS_MEET, ROOT, events, free_port, needs, strict
 from terminal import run_on_terminal
 
 pytestmark = needs("torch")
@@ -25,8 +25,8 @@ def last_record(console):
 
 
 def test_the_verdict_is_the_last_line_and_says_what_report_does(job, report_on):
-    result = job.torchrun(RANK_1_CRASHES, ranks=3, code=1, DISTLOG_PROFILE="live")
-    verdict, found = last_record(result.stderr), report_on(job.folder / "logs")
+    result = job.torchrun(RANKS_MEET, RANK_1_CRASHES, ranks=3, code=1, DISTLOG_PROFILE="live")
+    verdict, found = last_record(result.stderr), report_on(job.folder / "distlogs")
     facts = verdict["distlog"]
     assert verdict["message"] == job.cli("report", code=1).stdout.splitlines()[0]
     assert verdict["message"].startswith("Rank 1 failed first: uncaught ValueError: bad sample.")
@@ -44,7 +44,7 @@ def test_the_verdict_is_the_last_line_and_says_what_report_does(job, report_on):
 
 
 def test_on_a_terminal_it_is_a_block_of_text(job):
-    command = "torchrun", "--standalone", "--nproc-per-node=2", job.script(RANK_1_CRASHES)
+    command = "torchrun", "--standalone", "--nproc-per-node=2", job.script(RANKS_MEET, RANK_1_CRASHES)
     data, screen = run_on_terminal(job, *command, DISTLOG_PROFILE="live")
     assert b'{"time"' not in data
     block = "".join(screen[-9:])
@@ -63,7 +63,7 @@ def test_a_healthy_job_gets_none(job):
 
 
 def test_an_agent_that_sees_only_its_own_files_blames_no_absent_rank(job):
-    script, port = job.script(RANK_1_CRASHES), free_port()
+    script, port = job.script(RANKS_MEET, RANK_1_CRASHES), free_port()
     flags = "--nnodes=2", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"
     agents = [
         job.start(

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import NCCL, ROOT, as_rank, needs, needs_programs, parse, strict, wait_for
+from harness import NCCL, RANKS_MEET, ROOT, as_rank, needs, needs_programs, parse, strict, wait_for
 
 JSON = {"DISTLOG_PROFILE": "all-json"}
 ABORT = r'''
@@ -142,7 +142,7 @@ def test_a_flood_collapses_on_the_console_and_is_whole_in_the_folder(job):
             os.write(2, b"[h264 @ 0x%x] mmco: unref short failure\n" % (os.getpid() * 999 + line * 64))
             os.write(2, b"[swscaler @ 0x%x] deprecated pixel format used\n" % (os.getpid() * 999 + line))
     """
-    result = job.torchrun(script, ranks=2, **JSON)
+    result = job.torchrun(RANKS_MEET, script, ranks=2, **JSON)
     assert 2 <= len(result.messages("stderr")) <= 14 and result.stdout == ""
     assert list(map(len, job.filed("stderr"))) == [10_000] * 2
     assert sum("mmco" in it for it in viewed(job)) == 10_000
