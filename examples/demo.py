@@ -1,11 +1,19 @@
-"""Runs train.py on four ranks, without distlogcfg and then under four profiles."""
+"""Runs train.py on four ranks, without distlogcfg and under six profiles. Two leave files in ./distlogs."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-RUNS = [(None, "text"), ("rank0", "text"), ("quiet", "json"), ("debug-rank0", "text"), ("all-ranks", "text")]
+RUNS = [
+    (None, "text"),
+    ("rank0", "text"),
+    ("live", "text"),
+    ("quiet", "json"),
+    ("all-json", "json"),
+    ("debug-rank0", "text"),
+    ("all-ranks", "text"),
+]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "4"]
 
 
