@@ -16,7 +16,8 @@ test: .venv/.dev
 	$(PYTEST) tests --ignore tests/full
 
 test-all: test .venv/.all tools
-	$(PYTEST) tests/full
+	$(PYTEST) tests/full --ignore tests/full/test_versions.py
+	$(BIN)/python -m pytest tests/full/test_versions.py
 
 # Unpinned, so that a new release that breaks us is found. It downloads several GB.
 test-newest: tools
