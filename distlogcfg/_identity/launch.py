@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from . import launchers
-from .proc import stat_of
+from .proc import read_proc, stat_of
 
 _HAVE_NO_STARTER = ("env", "ray", "lightning", "xla")
 """Their ranks may have been started one by one, from anywhere."""
@@ -22,9 +22,7 @@ def launch_token(environ: Mapping[str, str]) -> str | None:
     family = launchers.family_of(environ)
     if family is None or family.name in _HAVE_NO_STARTER:
         return None
-    marks = frozenset(
-        os.fsencode(f"{name}={environ[name]}") for name in family.variables() if name in environ
-    )
+    marks = frozenset(f"{name}={environ[name]}" for name in family.variables() if name in environ)
     return _token_of_starter(os.getpid(), marks)
 
 
@@ -34,7 +32,7 @@ def own_token() -> str:
 
 
 @lru_cache(16)
-def _token_of_starter(pid: int, marks: frozenset[bytes] | None) -> str | None:
+def _token_of_starter(pid: int, marks: frozenset[str] | None) -> str | None:
     """The starter is the nearest of this process and its ancestors that did not begin with the rank's
     variables.
 
@@ -43,12 +41,11 @@ def _token_of_starter(pid: int, marks: frozenset[bytes] | None) -> str | None:
     while pid:
         try:
             _, parent, _, started_at = stat_of(pid)
-            with open(f"/proc/{pid}/environ", "rb") as variables:
-                began_with = variables.read().split(b"\0")
+            began_with = read_proc(pid, "environ").split("\0")
         except OSError:
             return None
         # A process that sets its title, as some frameworks do, overwrites what it began with.
-        if marks is None or (any(b"=" in entry for entry in began_with) and not marks.issubset(began_with)):
+        if marks is None or (any("=" in entry for entry in began_with) and not marks.issubset(began_with)):
             return f"{zlib.crc32(b'%s %d %d' % (os.fsencode(os.uname().nodename), pid, started_at)):08x}"
         pid = parent
     return None

@@ -13,6 +13,8 @@ from functools import partial
 from time import sleep, time
 from typing import NamedTuple
 
+from .._identity.proc import read_proc
+
 _ENDING = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM})
 _JOB_CONTROL = frozenset({signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT})
 _PASSED_ON = signal.valid_signals() - _JOB_CONTROL - {signal.SIGCHLD, signal.SIGKILL}
@@ -106,7 +108,8 @@ class _Witness:
             )
 
     def pending(self) -> set[int]:
-        with suppress(OSError, AttributeError), open(f"/proc/{self._process.pid}/status") as status:  # type: ignore[union-attr]
+        with suppress(OSError):
+            status = read_proc(self._process.pid, "status").splitlines() if self._process else []
             bits = next((int(line.split()[1], 16) for line in status if line.startswith("ShdPnd:")), 0)
             return {number for number in _PASSED_ON if bits >> (number - 1) & 1}
         return set()
