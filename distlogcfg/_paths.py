@@ -46,9 +46,7 @@ def check_shared(path: str) -> None:
     """Raises `OneWriterOnly` unless a file that this process is writing can be opened for appending again."""
     try:
         os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK))
-    except OSError as error:
-        if not unless_from_signal(OSError):
-            raise
+    except unless_from_signal(OSError) as error:
         if error.errno not in _NO_REFUSAL:
             raise OneWriterOnly(error.errno, error.strerror) from None
 

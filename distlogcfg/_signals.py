@@ -8,12 +8,12 @@ import _signal  # type: ignore[import-not-found]
 import sys
 from contextlib import suppress
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
-Kinds = tuple[type[Exception], ...]
+_Error = TypeVar("_Error", bound=Exception)
 
 
-def unless_from_signal(*kinds: type[Exception]) -> Kinds:
+def unless_from_signal(*kinds: type[_Error]) -> tuple[type[_Error], ...]:
     """For `except unless_from_signal(OSError):`. It matches nothing if a signal handler raised the error.
 
     A handler is known by being installed, or else by holding the frame that it interrupted.
