@@ -14,10 +14,10 @@ from .._identity.model import Identity
 from .._identity.tracker import tracker
 from . import context
 from .content import RESERVED, Site, body_of, clean_fields, site_of, source_of, writer_of
-from .fast_path import Text, fast_content
 from .fitting import fitted
 from .layouts import LAYOUTS
 from .redact import Redact, Redactor
+from .simple_content import Text, simple_content
 from .text import escape_in_json
 from .values import Cleaner, is_plain
 
@@ -78,7 +78,7 @@ class JsonFormatter(_Base):
 
     def format(self, record: logging.LogRecord) -> str:
         taken, ambient = self._around()
-        content = None if ambient is None else fast_content(record, taken, self._redactor)
+        content = None if ambient is None else simple_content(record, taken, self._redactor)
         if content is None or ambient is None:
             return self._format_in_full(record)
         return self._join(record.created, site_of(record), content, ambient)

@@ -15,7 +15,7 @@ from typing import Any
 from .._levels import OFF, lookup, nearest
 from .._plan.model import Plan
 from .._records.content import own_record
-from .._records.fast_path import content_of_call
+from .._records.simple_content import content_of_call
 from .._records.text_formatter import StockFormatter
 from .._records.tracebacks import HEADER
 from .claims import Claims

@@ -9,9 +9,9 @@ from logging import LogRecord
 from time import time
 
 from .._records.content import content_of, is_vital, own_record, stamped
-from .._records.fast_path import Text, fast_content
 from .._records.formatter import fields_text
 from .._records.numbers import fold
+from .._records.simple_content import Text, simple_content
 from .._records.values import safe_text
 from .claims import Claims
 from .repeat_table import MemoryTable
@@ -59,7 +59,7 @@ class Repeats:
         name = record.name
         if record.exc_info and isinstance(record.exc_info, tuple):
             name += safe_text(record.exc_info[1], repr)  # another exception is news
-        content = name, level, *(fast_content(record) or _content_as_text(record))
+        content = name, level, *(simple_content(record) or _content_as_text(record))
         if level >= logging.WARNING and "\n" in content[2]:
             # A table that was made from a set has another order on each rank.
             content = name, level, "\n".join(sorted(content[2].split("\n"))), content[3]

@@ -17,7 +17,7 @@ import distlogcfg
 from distlogcfg import JsonFormatter, RankFilter, WorkerFilter
 from distlogcfg._identity.model import Identity
 from distlogcfg._records.content import RESERVED
-from distlogcfg._records.fast_path import fast_content
+from distlogcfg._records.simple_content import simple_content
 from distlogcfg._records.text import UNSAFE
 from distlogcfg._records.text_formatter import TextFormatter
 
@@ -259,7 +259,7 @@ def test_the_short_cut_equals_the_plain_way(message, arguments, extra, bound, st
 
 
 def test_the_usual_record_takes_the_short_cut():
-    assert fast_content(record("step %d", 1, loss=0.25), {"step"}) == ("step 1", ',"loss":0.25')
+    assert simple_content(record("step %d", 1, loss=0.25), {"step"}) == ("step 1", ',"loss":0.25')
 
 
 def test_other_scripts_are_utf_8_and_what_could_break_or_reorder_a_line_is_escaped():

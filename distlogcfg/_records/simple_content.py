@@ -1,7 +1,7 @@
-"""The formatter's short cut for the usual record: short ASCII text, and numbers or text as fields.
+"""Formats the content of the usual record quickly: short ASCII text, and numbers or text as fields.
 
 It declines anything else, and all that holds a secret. A property test holds what it accepts equal to the
-plain way.
+full formatting.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _prefixes: dict[str, str] = {}
 """For each field name seen, `,"name":`."""
 
 
-def fast_content(
+def simple_content(
     record: LogRecord, taken: Container[str] = (), redactor: Redactor | None = None
 ) -> Text | None:
     if type(record) is not LogRecord or record.exc_info or record.exc_text or record.stack_info:
