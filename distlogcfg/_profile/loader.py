@@ -146,6 +146,10 @@ class _Loader:
 
     def read(self, path: str) -> Node:
         text = nodes.read_text(path)
+        if path.lower().endswith(".toml"):
+            from . import toml_nodes
+
+            return toml_nodes.parse(text, path)
         if search.is_file_config(text, path):
             from . import file_config
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from .problems import Problem
 
 _INI = (".conf", ".ini", ".cfg")
-SUFFIXES = (".yaml", ".yml", ".json", *_INI)
+SUFFIXES = (".yaml", ".yml", ".json", *_INI, ".toml")
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # In a wheel the built-ins lie inside the package; in a checkout, beside it.
@@ -55,11 +55,14 @@ def catalogue(search_path: list[str]) -> Iterator[tuple[str, str]]:
     """Each profile's name and file. The first of a name shadows the rest."""
     for folder in search_path:
         try:
-            entries = sorted(
-                os.listdir(folder), key=lambda name: (name.endswith(_INI), name.endswith(".json"), name)
-            )
+            entries = sorted(os.listdir(folder), key=_precedence)
         except OSError:
             continue
         for entry in entries:
             if entry.lower().endswith(SUFFIXES) and not entry.startswith("."):
                 yield name_of(entry), os.path.join(folder, entry)
+
+
+def _precedence(file: str) -> tuple[bool, bool, bool, str]:
+    """Among files of one name in one folder, YAML comes first, then JSON, INI and TOML."""
+    return file.endswith(".toml"), file.endswith(_INI), file.endswith(".json"), file

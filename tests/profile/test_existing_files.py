@@ -11,6 +11,9 @@ STOCK = """
     path = os.environ["CONFIG"]
     if path.endswith(".yaml"):
         logging.config.dictConfig({**yaml.safe_load(open(path)), "disable_existing_loggers": False})
+    elif path.endswith(".toml"):
+        toml = __import__("tomllib" if sys.version_info >= (3, 11) else "tomli")
+        logging.config.dictConfig(toml.loads(open(path).read()))
     else:
         logging.config.fileConfig(path, {"here": os.getcwd()}, disable_existing_loggers=False)
 """
@@ -108,6 +111,24 @@ datefmt =
 format = ${levelname}: $message
 style = $
 """
+TOML = """
+version = 1
+disable_existing_loggers = false
+filters.no_data."()" = "parts.NoData"
+formatters.brief = {format = "{name} {levelname} {message}", style = "{"}
+root = {level = "INFO", handlers = ["file"]}
+[handlers.file]
+class = "logging.handlers.RotatingFileHandler"
+filename = "all.log"
+maxBytes = 1_048_576
+filters = ["no_data"]
+[handlers.out]
+class = "logging.StreamHandler"
+stream = "ext://sys.stdout"
+formatter = "brief"
+[loggers]
+"app.data" = {level = 10, handlers = ["out"], propagate = false}
+"""
 FILES = {
     "no-root.yaml": HEAD
     + """
@@ -142,6 +163,7 @@ handlers:
   buffer: {class: logging.handlers.MemoryHandler, capacity: 1, target: err, filters: [masking]}
 root: {level: ERROR, handlers: [buffer, file]}
 """,
+    "site.toml": TOML,
     "site.ini": INI,
     "odd-classes.ini": INI.replace(
         "parts.Rotating\nargs = ['own',", "parts.OnlyArgs\nargs = ['own.log',"
@@ -231,6 +253,25 @@ def test_a_fileconfig_file_as_people_save_it(job, encoding, newline):
     clean = job.cli("explain", job.write("a.ini", INI), DISTLOG_RUN_ID="a").stdout
     (job.folder / "a.ini").write_bytes(INI.replace("\n", newline).encode(encoding))
     assert job.cli("explain", job.folder / "a.ini", DISTLOG_RUN_ID="a").stdout == clean
+
+
+def test_a_toml_file_as_windows_saves_it(job):
+    clean = job.cli("render", job.write("a.toml", TOML)).stdout
+    (job.folder / "a.toml").write_bytes(TOML.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert job.cli("render", "a.toml").stdout == clean
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('"all.log"', "all.log", "invalid TOML: Invalid value (at line 9, column 12)"),
+        ('"INFO"', '"INF"', "a.toml['root']['level']: error: root.level: 'INF' is not a level"),
+        ("1_048_576", "[" * 5000, "nesting passes the limit"),
+    ],
+    ids=["syntax", "value", "depth"],
+)
+def test_a_mistake_in_a_toml_file_is_named(job, old, new, said):
+    assert said in job.cli("check", job.write("a.toml", TOML.replace(old, new)), code=2).stdout
 
 
 QUEUE = (
