@@ -17,7 +17,7 @@ from .._identity import torch_state
 from .._records.content import own_record
 from .._records.values import safe_text
 from .._sinks.emit import Emitter
-from .._sinks.job_console import Tap, job_console, observed_by, observer
+from .._sinks.job_console import StreamHook, job_console, observed_by, observer
 from .other_hooks import HookRun, crash_as_shown
 from .stock import Function, is_ours, without_undone
 from .wrappers import is_stderr_wrapped
@@ -105,7 +105,7 @@ class Crashes:
             except Exception as error:
                 is_shown = self._report_in_child(error, error.__traceback__ and error.__traceback__.tb_next)
                 self.exit = {"code": 1}
-                if not (is_shown and job_console.leads_here(sys.stderr)):
+                if not (is_shown and job_console.is_console_stream(sys.stderr)):
                     raise
                 raise SystemExit(1) from None  # the exit code that multiprocessing would give
 
@@ -170,8 +170,8 @@ class Crashes:
         """
         if without_undone(hook) is not stock or is_stderr_wrapped():
             HookRun(record, self._report, self._emitter.epilogue).run(hook, *arguments)
-        elif not (self._report(record) and job_console.leads_here(sys.stderr)):
-            observed_by(lambda tap, text: False, hook, *arguments)  # what it prints is not filed again
+        elif not (self._report(record) and job_console.is_console_stream(sys.stderr)):
+            observed_by(lambda hook, text: False, hook, *arguments)  # what it prints is not filed again
 
     def _await_later_hook(self, record: logging.LogRecord) -> None:
         """Reports a crash when the hook that called ours prints it.
@@ -180,8 +180,8 @@ class Crashes:
         """
         run = self._later_hook = HookRun(record, self._report, self._emitter.epilogue)
 
-        def receive(tap: Tap, text: str) -> bool:
-            is_taken = run.receive(tap, text)
+        def receive(hook: StreamHook, text: str) -> bool:
+            is_taken = run.receive(hook, text)
             if text.endswith("\n"):
                 observer.set(None)
                 run.finish()

@@ -105,7 +105,7 @@ class LevelGate:
         """Whether the profile may make a record for a call from this file that the program has left off."""
         if self.is_held_library_call(logger, level, path):
             return False
-        handlers = self._emitter.outputs.without_twins(handlers_of(logger)[0])
+        handlers = self._emitter.outputs.without_duplicates(handlers_of(logger)[0])
         return level >= logging.ERROR or can_show_more(handlers, bool(logger.filters))
 
     def is_bound(self, logger: Logger, handlers: list[Handler], top: Logger, level: int) -> bool:
@@ -117,7 +117,7 @@ class LevelGate:
         if top is logging.root or (not handlers and level >= logging.WARNING):
             return True
         named = nearest(self._emitter.plan.named, logger.name)
-        if (named and len(named) >= len(top.name)) or any(map(self._emitter.outputs.has_twin_of, handlers)):
+        if (named and len(named) >= len(top.name)) or any(map(self._emitter.outputs.is_duplicate, handlers)):
             return True
         return any(map(is_console, handlers))
 
@@ -136,7 +136,7 @@ class LevelGate:
         outputs = self._emitter.outputs
         if not outputs.fallback:
             return False
-        handlers = outputs.without_twins(handlers_of(logger)[0])
+        handlers = outputs.without_duplicates(handlers_of(logger)[0])
         return any(is_console(handler) for handler in handlers if handler not in logging.root.handlers)
 
     def _asked(self, logger: Logger) -> int:

@@ -70,7 +70,7 @@ class LogCalls:
         formatting = route.formatting
         if not formatting or type(template) is not str or name == "py.warnings" or level >= logging.ERROR:
             return False
-        if self.emitter.outputs.has_twin_of(formatting):
+        if self.emitter.outputs.is_duplicate(formatting):
             return False
         try:
             record = logger.makeRecord(*call, extra)
@@ -111,7 +111,7 @@ class LogCalls:
     def _file(self, handlers: list[Handler], record: LogRecord) -> None:
         """Does what `Handler.handle` would, for handlers that have no filters."""
         for handler in handlers:
-            if record.levelno >= handler.level and not self.emitter.outputs.has_twin_of(handler):
+            if record.levelno >= handler.level and not self.emitter.outputs.is_duplicate(handler):
                 with handler.lock or nullcontext():
                     handler.emit(record)
 
@@ -152,7 +152,7 @@ class LogCalls:
         observation = observer.get()
         if isinstance(observation, Observation) and observation.is_offering:
             return  # the program did not ask for this call
-        if not job_console.leads_here(sys.stderr):
+        if not job_console.is_console_stream(sys.stderr):
             observed_by(None, original, handler, record)
         elif report := text_written_by(original, handler, record).strip("\n"):
             place = record.pathname, record.lineno

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._records.content import WRITTEN
 from .._sinks.emit import Emitter
-from .._sinks.job_console import Tap, job_console
+from .._sinks.job_console import StreamHook, job_console
 from . import foreign
 from .lines import Line, version_of
 
@@ -18,8 +18,8 @@ class Loguru:
         self._latest: object = None
         """The latest entry's own `time` object. The entry itself may hold a traceback."""
 
-    def receive(self, tap: Tap, text: str) -> bool:
-        if (entry := foreign.loguru_entry(text)) is None or not job_console.holds(tap.number):
+    def receive(self, hook: StreamHook, text: str) -> bool:
+        if (entry := foreign.loguru_entry(text)) is None or not job_console.is_console_fd(hook.number):
             return False
         if entry["time"] is not self._latest:  # it may have a sink on each stream
             self._latest, record = entry["time"], foreign.from_loguru(entry)
@@ -34,7 +34,7 @@ def emit_at_once(original: Callable[..., None], handler: Any, *arguments: Any) -
     loguru could not be known again. `_enqueue`, `_sink` and `_stream` are private; without them it shows
     twice."""
     stream = getattr(getattr(handler, "_sink", None), "_stream", None)
-    if getattr(handler, "_enqueue", False) and job_console.leads_here(stream):
+    if getattr(handler, "_enqueue", False) and job_console.is_console_stream(stream):
         direct = object.__new__(type(handler))
         vars(direct).update(vars(handler), _enqueue=False)
         handler = direct

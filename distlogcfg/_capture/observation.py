@@ -17,7 +17,7 @@ from .._records.print_levels import level_of
 from .._records.text import readable, strip_escapes
 from .._signals import is_in_handler, quietly, unless_from_signal
 from .._sinks.emit import Emitter
-from .._sinks.job_console import Tap, job_console, observed_by, observer
+from .._sinks.job_console import StreamHook, job_console, observed_by, observer
 from .._sinks.outputs import stream_of
 from . import foreign, queues, wrappers
 from .levels import LevelGate
@@ -44,8 +44,8 @@ def observation_of(record: LogRecord, emitter: Emitter, levels: LevelGate) -> Ob
     outer = observer.get()
     if type(outer) is Observation and outer.is_open and outer.identity is queues.identity_of(record):
         return outer
-    job_console.cover(sys.stdout)  # some scripts replace them
-    job_console.cover(sys.stderr)
+    job_console.install_hook(sys.stdout)  # some scripts replace them
+    job_console.install_hook(sys.stderr)
     return Observation(record, emitter, levels)
 
 
@@ -78,7 +78,7 @@ class Observation:
 
     def expect(self, handlers: Iterable[Handler]) -> None:
         """These handlers are on the record's way, whether or not its level lets them have it."""
-        self._handlers += self._emitter.outputs.without_twins(handlers)
+        self._handlers += self._emitter.outputs.without_duplicates(handlers)
         if self._is_bound:
             queues.remember(self.identity, queues.SETTLED)
 
@@ -114,20 +114,20 @@ class Observation:
         queues.remember(self.identity, ticket)
         return record
 
-    def __call__(self, tap: Tap, text: str) -> bool:
+    def __call__(self, hook: StreamHook, text: str) -> bool:
         """Sees what is written to stdout or stderr meanwhile. Returns whether it took the text."""
         if not self.is_open:
             return False  # a task that a handler started has inherited the context
         turn, writer = self._running[-1], sys._getframe(2)
         if writer.f_globals is not vars(logging) and is_in_handler(writer, up_to=STAND_INS):
             return False  # it has only interrupted the record
-        if not (tap.is_bare or job_console.holds(tap.number)):
+        if not (hook.is_unwrapped or job_console.is_console_fd(hook.number)):
             turn.other_writes.append(text)
-            turn.is_on_stdout = tap.number == 1
+            turn.is_on_stdout = hook.number == 1
             return False
         if type(text) is not str and (entry := foreign.loguru_entry(text)):
             turn.given = copy_of(turn.given, **{**foreign.loguru_fields(entry), **vars(turn.given)})
-        turn.console_writes.append((tap, text))
+        turn.console_writes.append((hook, text))
         if self._made.levelno >= logging.ERROR and text.endswith("\n") and self._has_written_all(turn):
             self._settle()  # the handler may be about to end the process, as absl's does
         return True
@@ -272,9 +272,9 @@ class Observation:
         for turn in lines if whole else list(lines)[1:]:  # the first one's text has become the message
             if turn.handler and only_writes(turn.handler):
                 continue
-            for tap, text in turn.prints():
+            for hook, text in turn.prints():
                 if not (turn in whole and self._is_part_of_record(text)):
-                    self._pass_on(tap, text)
+                    self._pass_on(hook, text)
 
     def _is_part_of_record(self, text: str) -> bool:
         record = self._made
@@ -283,12 +283,12 @@ class Observation:
         message = message_text(record)
         return "\n" in message or holds_record(readable(text), record)
 
-    def _pass_on(self, tap: Tap, text: str) -> None:
+    def _pass_on(self, hook: StreamHook, text: str) -> None:
         plain = strip_escapes(text).strip("\n")
         if not any(map(str.isalnum, plain)):
             return  # a rule or a blank line round the record
-        if tap.number == 1:
-            observed_by(None, tap.write, text)  # it is a print like any other
+        if hook.number == 1:
+            observed_by(None, hook.write, text)  # it is a print like any other
         else:
             level, place = max(level_of(plain, ()), logging.WARNING), (self._made.pathname, self._made.lineno)
             self._emitter.emit(own_record("stderr", level, plain, place))

@@ -10,7 +10,7 @@ from typing import Any
 from .._records.content import WRITTEN, copy_of, exception_of
 from .._records.text import holds, strip_escapes
 from .._records.tracebacks import HEADER, exception_from_text, without_rank_prefix
-from .._sinks.job_console import Tap, job_console, observed_by
+from .._sinks.job_console import StreamHook, job_console, observed_by
 from .lines import holds_traceback
 
 Report = Callable[[LogRecord], bool]
@@ -46,7 +46,7 @@ class HookRun:
         self._traceback = exception["traceback"]
         self._line = ""
         self._taken: list[str] = []
-        self._tap: Tap | None = None
+        self._stream_hook: StreamHook | None = None
         self._is_reported = False
         said.clear()
 
@@ -56,11 +56,11 @@ class HookRun:
         finally:
             self.finish()
 
-    def receive(self, tap: Tap, text: str) -> bool:
+    def receive(self, hook: StreamHook, text: str) -> bool:
         self._said.append(text)
-        if self._is_reported or tap.number != 2 or not job_console.holds(2):
+        if self._is_reported or hook.number != 2 or not job_console.is_console_fd(2):
             return False
-        self._tap, self._line = tap, self._line + text
+        self._stream_hook, self._line = hook, self._line + text
         if not text.endswith("\n"):
             return True
         lines, self._line = self._line, ""
@@ -69,7 +69,7 @@ class HookRun:
             if self._is_complete("".join(self._taken)):
                 self.finish()
         else:
-            tap.beneath(lines)
+            hook.beneath(lines)
         return True
 
     def finish(self) -> None:
@@ -80,8 +80,8 @@ class HookRun:
         if self._taken:
             record.__dict__[WRITTEN] = True
         is_shown = observed_by(None, self._report, record)
-        if self._tap:
-            self._tap.beneath(self._line if is_shown else "".join([*self._taken, self._line]))
+        if self._stream_hook:
+            self._stream_hook.beneath(self._line if is_shown else "".join([*self._taken, self._line]))
 
     def _begins_traceback(self, lines: str) -> bool:
         """One whose first exception was never raised has no header."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._records.redact import Redactor
-from .._sinks.job_console import Tap, job_console
+from .._sinks.job_console import StreamHook, job_console
 
 _CONTEXT = 200
 
@@ -14,14 +14,14 @@ class PrintMasks:
         self._begun = {1: "", 2: ""}
         """The end of each stream's unfinished line. `print("api_key:", key)` writes the name apart."""
 
-    def receive(self, tap: Tap, text: str) -> bool:
+    def receive(self, hook: StreamHook, text: str) -> bool:
         """Returns whether it wrote a masked text in this one's place."""
-        redactor, before = self._redactor, self._begun[tap.number]
-        self._begun[tap.number] = (whole := before + text)[-_CONTEXT:].rpartition("\n")[2]
+        redactor, before = self._redactor, self._begun[hook.number]
+        self._begun[hook.number] = (whole := before + text)[-_CONTEXT:].rpartition("\n")[2]
         if not (redactor and redactor.finds(whole)):
             return False
         masked = redactor.continued(before, text)
-        if masked == text or not (job_console.holds(tap.number) or job_console.shares_stderr()):
+        if masked == text or not (job_console.is_console_fd(hook.number) or job_console.shares_stderr()):
             return False
-        tap.beneath(masked)
+        hook.beneath(masked)
         return True

@@ -23,7 +23,7 @@ from .._records.text import strip_escapes
 from .._records.tracebacks import HEADER, is_last_line
 from .._records.values import MAX_TEXT
 from .._sinks.emit import Emitter
-from .._sinks.job_console import Tap, is_writing, job_console, observer
+from .._sinks.job_console import StreamHook, is_writing, job_console, observer
 from .._sinks.shared_fd import descriptor, detours
 from .._sinks.spool import is_spool
 from .stock import Function
@@ -79,8 +79,8 @@ class Prints:
             self._add(pending, "\n")
             self._log_traceback(pending)
 
-    def receive(self, tap: Tap, text: str) -> bool:
-        """The program is behind the tap and the console's receiver, unless Python itself is writing."""
+    def receive(self, hook: StreamHook, text: str) -> bool:
+        """The program is behind the hook and the console's receiver, unless Python itself is writing."""
         if not (self._takes or self._copies or self._emitter.is_stale):
             return False
         thread = threading.get_ident()
@@ -108,7 +108,7 @@ class Prints:
                 if (
                     self._is_spooled
                     and pending.line
-                    and _would_be_out(tap, text, frame, sys._getframe(2).f_back)
+                    and _would_be_out(hook, text, frame, sys._getframe(2).f_back)
                 ):
                     self._log_part(pending)
             if pending.traceback:
@@ -122,7 +122,7 @@ class Prints:
     def _talk(self, text: str) -> bool:
         """A person who types at a question or a debugger needs its text at once, and as it is."""
         _, console = detours.get(self._number, (0, None))
-        if not (console and os.isatty(0) and job_console.holds(self._number)):
+        if not (console and os.isatty(0) and job_console.is_console_fd(self._number)):
             return False
         descriptor(self._number).write(text.encode(errors="backslashreplace"))
         return True
@@ -130,7 +130,7 @@ class Prints:
     def _takes_now(self) -> bool | None:
         """Whether a record takes the text's place, or None if there is no record."""
         self._emitter.current()
-        is_console = job_console.holds(self._number)
+        is_console = job_console.is_console_fd(self._number)
         if self._takes and is_console:
             return True
         if not (self._copies and observer.get() is None and (is_console or job_console.shares_stderr())):
@@ -223,14 +223,14 @@ class Prints:
             self._passing.pop(thread, None)
 
 
-def _would_be_out(tap: Tap, text: str, frame: Any, writer: Any) -> bool:
+def _would_be_out(hook: StreamHook, text: str, frame: Any, writer: Any) -> bool:
     """Whether an unfinished line would have reached the console without us, with no end about to follow.
     `print(..., end="")` ends with an empty write, and `tqdm.write` always writes an end."""
     if text and writer and writer.f_globals.get("__name__") == "tqdm.std":
         return False
     names = frame.f_code.co_names
     is_over = not text or ("write" in names and "print" not in names)
-    return is_over and getattr(tap.stream, "write_through", False)
+    return is_over and getattr(hook.stream, "write_through", False)
 
 
 def _caller(frame: Any) -> Any:

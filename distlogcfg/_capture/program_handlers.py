@@ -36,10 +36,10 @@ def handlers_of(logger: Logger) -> tuple[list[Handler], Logger]:
 def is_console(handler: Any) -> bool:
     """Whether the handler writes to the job's console."""
     if isinstance(handler, FileHandler):
-        return handler.baseFilename in DEVICES and job_console.holds(DEVICES[handler.baseFilename])
+        return handler.baseFilename in DEVICES and job_console.is_console_fd(DEVICES[handler.baseFilename])
     if not isinstance(handler, Handler):
         return False
-    return handler in seen_on_console or job_console.leads_here(stream_of(handler))
+    return handler in seen_on_console or job_console.is_console_stream(stream_of(handler))
 
 
 def is_rich(handler: Handler) -> bool:

@@ -109,7 +109,7 @@ class Drawn(Hidden):
     def write(self, text: str) -> None:
         if self._frame is not None:
             self._frame.append(text)
-        elif not job_console.is_bare(self._stream):
+        elif not job_console.is_unwrapped(self._stream):
             self._stream.write(text)
             self._stream.flush()
         elif text:
@@ -136,7 +136,7 @@ class Drawn(Hidden):
 
 def is_governed(stream: Any, plan: Plan) -> bool:
     """Whether a bar on this stream is the profile's business."""
-    return plan.who.role != "launcher" and job_console.leads_here(stream, True)
+    return plan.who.role != "launcher" and job_console.is_console_stream(stream, True)
 
 
 def new_tqdm(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: Any) -> None:

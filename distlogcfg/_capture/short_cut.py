@@ -41,7 +41,7 @@ class Route:
         self.surroundings = _surroundings(type(logger))
         self.is_stock = self._follow(logger)
         """Whether all other handlers would only write a stock line to the job's console."""
-        if not self.has_console and id(sys.stderr) in job_console.taps:
+        if not self.has_console and id(sys.stderr) in job_console.hooks:
             self._depends_on(sys.stderr)
         self.takes_short_cut = self.is_stock and (
             self.has_console or (self.reaches_root and _is_stderr_unwrapped())
@@ -104,7 +104,7 @@ class Route:
             if console.record:  # the program can export what it printed
                 return False
         stream = stream_of(handler)
-        if not job_console.is_bare(stream):
+        if not job_console.is_unwrapped(stream):
             return False
         self._depends_on(stream)
         self.has_console = True
@@ -133,7 +133,7 @@ class Route:
         for handler in self.files:
             if level >= handler.level:
                 return True
-        return not self.has_handlers and level >= WARNING and not job_console.is_bare(sys.stderr)
+        return not self.has_handlers and level >= WARNING and not job_console.is_unwrapped(sys.stderr)
 
 
 def _alive(references: list[weakref.ref[Handler]]) -> list[Handler]:
@@ -165,7 +165,7 @@ def is_heard(logger: Any, level: int) -> bool:
                 and type(handler.formatter) is Formatter
                 and not handler.filters
                 and "emit" not in handler.__dict__
-                and getattr(handler.stream, "write", None) in job_console.bare_writes
+                and getattr(handler.stream, "write", None) in job_console.unwrapped_writes
             ):
                 break
         else:
@@ -183,16 +183,16 @@ def _surroundings(kind: type[Logger]) -> tuple[object, ...]:
         Handler.format,
         StreamHandler.emit,
         Formatter.format,
-        job_console.taps.get(id(sys.stdout)),  # not the stream, which may be a file of the program's
-        job_console.taps.get(id(sys.stderr)),
-        job_console.bare_writes,
+        job_console.hooks.get(id(sys.stdout)),  # not the stream, which may be a file of the program's
+        job_console.hooks.get(id(sys.stderr)),
+        job_console.unwrapped_writes,
     )
 
 
 def _is_stderr_unwrapped() -> bool:
     """Whether no code of the program's stands between `sys.stderr` and its descriptor."""
-    tap = job_console.taps.get(id(sys.stderr))
-    return tap is not None and tap.is_on_top
+    hook = job_console.hooks.get(id(sys.stderr))
+    return hook is not None and hook.is_on_top
 
 
 _stock_makers: object = None

@@ -17,7 +17,7 @@ from .._signals import unless_from_signal
 from .._sinks.console import Offer
 from .._sinks.guarded import Watch
 from .._sinks.job_console import job_console, observed_by, observer
-from .._sinks.outputs import cover_stream_of
+from .._sinks.outputs import hook_stream_of
 from .log_calls import LogCalls, exception_info
 from .observation import observation_of
 from .program_handlers import has_own_filter, is_buffer, is_queue
@@ -121,12 +121,12 @@ def handler_handle(calls: LogCalls, original: Function) -> Function:
         if not emitter.is_open:
             return original(handler, record)
         outer, outputs = observer.get(), emitter.outputs
-        cover_stream_of(handler)
+        hook_stream_of(handler)
         if handler in outputs.from_profile:
             watch = outer if isinstance(outer, Watch) else Watch(outputs.from_profile[handler])
             return observed_by(watch, original, handler, record)
-        is_replaced = handler is logging.lastResort and outer and job_console.leads_here(sys.stderr)
-        if is_replaced or outputs.has_twin_of(handler):
+        is_replaced = handler is logging.lastResort and outer and job_console.is_console_stream(sys.stderr)
+        if is_replaced or outputs.is_duplicate(handler):
             return True
         observation = observation_of(record, emitter, levels)
         if observation.is_bystander(handler):

@@ -8,7 +8,7 @@ from logging import Handler, LogRecord
 from typing import Any
 
 from .._records.content import copy_of
-from .._sinks.job_console import Tap, job_console, observed_by
+from .._sinks.job_console import StreamHook, job_console, observed_by
 from .._sinks.outputs import stream_of
 from .lines import Line
 from .program_handlers import format_of, has_own_formatter, has_stock_emit, is_rich, writes_records_whole
@@ -23,7 +23,7 @@ class Turn:
         self.given = given
         """Our copy of the record, with the changes of all filters so far."""
         self.has_passed = True
-        self.console_writes: list[tuple[Tap, str]] = []
+        self.console_writes: list[tuple[StreamHook, str]] = []
         self.other_writes: list[str] = []
         self.is_on_stdout = False
         """Whether the other writes went to a stdout that is not the job's console."""
@@ -55,11 +55,11 @@ class Turn:
         stream's `write` are replaced for the time being.
         """
         stream = stream_of(handler)
-        is_bare = job_console.is_bare(stream)
+        is_unwrapped = job_console.is_unwrapped(stream)
         is_file = isinstance(stream, (io.TextIOWrapper, io.StringIO)) and "write" not in vars(stream)
-        if (is_bare or is_file or stream is None) and writes_records_whole(handler):
+        if (is_unwrapped or is_file or stream is None) and writes_records_whole(handler):
             self._is_whole = _is_unchanged(record, self.given) and (is_rich(handler) or not record.exc_info)
-        if self._is_whole or (is_bare and has_stock_emit(handler)):
+        if self._is_whole or (is_unwrapped and has_stock_emit(handler)):
             return
         self._replace(handler, "format", noting_format(handler.format, self))
         if is_file:
@@ -104,13 +104,13 @@ class Turn:
             return not self.has_passed
         return not self.console_writes and self.other_line() is None and has_own_formatter(self.handler)
 
-    def prints(self) -> Iterator[tuple[Tap, str]]:
+    def prints(self) -> Iterator[tuple[StreamHook, str]]:
         """Its writes to the console, joined up to each that ends a line, so that one `print` is one text."""
         begun = ""
-        for number, (tap, text) in enumerate(self.console_writes, 1):
+        for number, (hook, text) in enumerate(self.console_writes, 1):
             begun += text
             if text.endswith("\n") or number == len(self.console_writes):
-                yield tap, begun
+                yield hook, begun
                 begun = ""
 
     def _line(self, text: str) -> Line:

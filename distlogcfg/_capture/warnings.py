@@ -42,7 +42,7 @@ def show(
     logger, fields = logging.getLogger("py.warnings"), {"category": category.__name__}
     record = own_record(logger.name, logging.WARNING, safe_text(message), (filename, lineno), fields)
     has_own_format = module_of(warnings.formatwarning) not in _STOCK
-    is_on_console = job_console.leads_here(sys.stderr)
+    is_on_console = job_console.is_console_stream(sys.stderr)
     if not is_on_console:
         original(*arguments)
         if has_own_format:  # its text went to the program's capture, where we cannot see what it masks

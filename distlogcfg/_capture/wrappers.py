@@ -12,7 +12,7 @@ from .._records.text import holds, strip_escapes
 from .._signals import quietly
 from .._sinks.console import is_wrapper, offer_to
 from .._sinks.emit import Emitter
-from .._sinks.job_console import Tap, job_console, observed_by
+from .._sinks.job_console import StreamHook, job_console, observed_by
 from .lines import Line, as_plain_text, message_text, version_of, with_message
 from .stock import Function
 
@@ -22,14 +22,14 @@ _TRACEBACK_KEYS = ("stack_trace", "error.stack_trace")
 
 def is_stderr_wrapped() -> bool:
     """Whether the program's own code sees what is written to `sys.stderr` on its way to the console."""
-    return job_console.leads_here(sys.stderr) and is_wrapper(sys.stderr, 2)
+    return job_console.is_console_stream(sys.stderr) and is_wrapper(sys.stderr, 2)
 
 
 def text_written_by(function: Function, *arguments: Any) -> str:
     """Calls the function, and takes what it writes to the console."""
     written: list[str] = []
 
-    def take(tap: Tap, text: str) -> bool:
+    def take(hook: StreamHook, text: str) -> bool:
         written.append(text)
         return True
 

@@ -140,9 +140,9 @@ def _numbers_to_take() -> list[int]:
 
     A terminal is left out. A person at a terminal needs it as it is.
     """
-    if not job_console.holds(2) or os.isatty(2):
+    if not job_console.is_console_fd(2) or os.isatty(2):
         return []
-    has_stdout = job_console.holds(1) or job_console.shares_stderr()
+    has_stdout = job_console.is_console_fd(1) or job_console.shares_stderr()
     return [1, 2] if has_stdout and not (os.isatty(0) and os.isatty(1)) else [2]
 
 

@@ -66,7 +66,11 @@ class Outages:
         for output in (target for target in targets if is_for_console or not target.is_console):
             if not (shown and output.sink is outputs.fallback):
                 shown = output.sink.take(record) or shown
-        if is_for_console and job_console.holds(2) and not any(output.is_console for output in outputs.all):
+        if (
+            is_for_console
+            and job_console.is_console_fd(2)
+            and not any(output.is_console for output in outputs.all)
+        ):
             with quietly(OSError):
                 os.write(2, f"distlogcfg: {message}\n".encode("utf-8", "backslashreplace"))
 

@@ -35,7 +35,7 @@ from .._records.redact import Redactor
 from .._signals import quietly
 from .._sinks import shared_words
 from .._sinks.emit import Emitter
-from .._sinks.job_console import Tap, job_console, observer
+from .._sinks.job_console import StreamHook, job_console, observer
 from .._sinks.outputs import Outputs
 from .announcer import Announcer
 from .environment import Environment
@@ -196,12 +196,12 @@ class Session:
             self.remember(stack_file=run_dir and f"{run_dir}/{run_id.file_stem(who)}.{who.pid}.stack")
         self.dumps.follow(None if who.role == "launcher" else self.state.stack_file, who.role == "main")
 
-    def _receive(self, tap: Tap, text: str) -> bool:
+    def _receive(self, hook: StreamHook, text: str) -> bool:
         if "last_value" in sys.__dict__ and observer.get() is None:
             self.emitter.epilogue.append(text[:100_000])
-        if type(text) is not str and self._loguru.receive(tap, text):
+        if type(text) is not str and self._loguru.receive(hook, text):
             return True
-        return self.prints[tap.number].receive(tap, text) or self._print_masks.receive(tap, text)
+        return self.prints[hook.number].receive(hook, text) or self._print_masks.receive(hook, text)
 
     def _begin(self, created: float, on_console: bool = True) -> None:
         """Writes what must precede the first record.

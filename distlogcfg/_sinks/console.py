@@ -9,7 +9,7 @@ from .._records.text import holds, strip_escapes
 from .._records.text_formatter import StockFormatter
 from .._signals import unless_from_signal
 from .handler import Sink
-from .job_console import Tap, is_writing, job_console, observed_by, observer
+from .job_console import StreamHook, is_writing, job_console, observed_by, observer
 from .repeats import Repeats
 from .shared_fd import descriptor
 from .streams import is_capture
@@ -23,7 +23,7 @@ class Offer:
     def __init__(self) -> None:
         self.arrived = ""
 
-    def __call__(self, tap: Tap, text: str) -> bool:
+    def __call__(self, hook: StreamHook, text: str) -> bool:
         self.arrived += text
         return True
 
@@ -48,9 +48,9 @@ class ConsoleHandler(Sink):
     def number(self) -> int | None:
         """Its descriptor. Where stdout is somebody's data it is stderr, and where that is too there is
         none."""
-        if job_console.holds(self._number, True):
+        if job_console.is_console_fd(self._number, True):
             return self._number
-        return 2 if self._number == 1 and job_console.holds(2) else None
+        return 2 if self._number == 1 and job_console.is_console_fd(2) else None
 
     def take(self, record: logging.LogRecord) -> bool:
         return self.number() is not None and super().take(record)
@@ -71,12 +71,12 @@ class ConsoleHandler(Sink):
             if self.outage.dropped:
                 self.outage.ended()
 
-    def is_bare(self) -> bool:
+    def is_unwrapped(self) -> bool:
         """Whether a line can go straight to stderr."""
-        return self._number == 2 and job_console.is_bare(sys.stderr)
+        return self._number == 2 and job_console.is_unwrapped(sys.stderr)
 
     def append(self, line: bytes) -> None:
-        """Writes a finished line, with no record. While it `is_bare`."""
+        """Writes a finished line, with no record. While it `is_unwrapped`."""
         try:
             descriptor(2).write(line)
         except unless_from_signal(Exception) as error:
@@ -89,14 +89,14 @@ class ConsoleHandler(Sink):
         stream, original = getattr(sys, _NAMES[number]), getattr(sys, f"__{_NAMES[number]}__")
         if stream is None and original is None:
             return  # the process started without it, so the number may now be someone's file
-        tap = job_console.taps.get(id(stream))
+        hook = job_console.hooks.get(id(stream))
         if is_for_tee and is_wrapper(stream, number):
             arrived = offer_to(stream, line, number)
-            if not job_console.taps:
+            if not job_console.hooks:
                 return  # with no profile applied, nothing has stopped it on its way
             if arrived and not holds(strip_escapes(arrived), strip_escapes(line)):
                 line = arrived  # the wrapper has masked something
-        end = tap or job_console.taps.get(id(original))
+        end = hook or job_console.hooks.get(id(original))
         if end and not end.is_direct:
             end.beneath(line)
             end.stream.flush()
@@ -113,8 +113,8 @@ class ConsoleHandler(Sink):
 
 def is_wrapper(stream: Any, number: int) -> bool:
     """Whether the program's own code, such as a tee, stands in the place of stdout (1) or stderr (2)."""
-    if tap := job_console.taps.get(id(stream)):
-        return not tap.is_on_top
+    if hook := job_console.hooks.get(id(stream)):
+        return not hook.is_on_top
     return (
         stream is not None and stream is not getattr(sys, f"__{_NAMES[number]}__") and not is_capture(stream)
     )

@@ -161,7 +161,9 @@ class Emitter:
         formatter = self.outputs.json_formatter
         if not self.has_begun or (file and (file.filters or file.formatter is not formatter)):
             return False
-        return not console or (not console.filters and console.formatter is formatter and console.is_bare())
+        return not console or (
+            not console.filters and console.formatter is formatter and console.is_unwrapped()
+        )
 
     def _find_direct_route(self, name: str, level: int) -> _Direct | None:
         is_usual = (

@@ -6,7 +6,7 @@ import sys
 from .._records.content import EVENT, SHARED_COPY, public_copy
 from .._signals import quietly, unless_from_signal
 from .handler import Sink
-from .job_console import Tap, job_console, observed_by
+from .job_console import StreamHook, job_console, observed_by
 
 _FROM_STDERR = frozenset({"py.warnings", "py.unraisable", "stderr", "progress", "distlogcfg"})
 """The loggers of what Python would write to stderr: warnings, crashes and bars."""
@@ -19,9 +19,11 @@ class Watch:
         """A record that `is_logged` may go to a stdout that is also the program's result."""
         self._is_silenced, self._is_logged, self.has_written = is_silenced, is_logged, False
 
-    def __call__(self, tap: Tap, text: str) -> bool:
-        taps = (tap, job_console.taps.get(id(sys.__stderr__)))
-        end = next((end for end in taps if end and job_console.holds(end.number, self._is_logged)), None)
+    def __call__(self, hook: StreamHook, text: str) -> bool:
+        hooks = (hook, job_console.hooks.get(id(sys.__stderr__)))
+        end = next(
+            (end for end in hooks if end and job_console.is_console_fd(end.number, self._is_logged)), None
+        )
         if end and not self._is_silenced:
             self.has_written = True
             end.beneath(text)
@@ -62,7 +64,7 @@ class Guarded(Sink):
         elif self.outage.dropped:
             self.outage.ended()
         is_written = self.is_console and not (error or self.is_silenced) and passed is not False
-        return (is_written and job_console.holds(2)) or watch.has_written
+        return (is_written and job_console.is_console_fd(2)) or watch.has_written
 
     def flush(self) -> None:
         with quietly(Exception):

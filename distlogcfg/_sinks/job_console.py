@@ -1,6 +1,6 @@
-"""The job's console: which files it is, and the taps that see what Python code writes there.
+"""The job's console: which files it is, and the hooks that see what Python code writes there.
 
-A tap replaces `write` on the stream object itself. So every holder of the stream comes through it, also
+A hook replaces `write` on the stream object itself. So every holder of the stream comes through it, also
 a handler that was made earlier, and `sys.stdout` stays the object that it was.
 """
 
@@ -17,7 +17,7 @@ from .line_buffering import LineBuffering, buffer_by_lines
 from .shared_fd import forget_descriptor
 from .streams import is_capture, is_notebook, number_of
 
-Receiver = Callable[["Tap", str], bool]
+Receiver = Callable[["StreamHook", str], bool]
 """Returns whether it took the text. Text that nobody takes is written."""
 
 observer: ContextVar[Receiver | None] = ContextVar("distlogcfg_observer", default=None)
@@ -35,12 +35,12 @@ def observed_by(receiver: Receiver | None, function: Callable[..., Any], *argume
         observer.set(outer)
 
 
-class Tap:
+class StreamHook:
     def __init__(self, stream: Any, number: int) -> None:
         self.stream, self.number, self.beneath = stream, number, stream.write
         self.is_direct = "write" not in vars(stream) and not is_notebook(stream)
         """Whether `beneath` only writes to the descriptor."""
-        self.is_bare = self.is_direct and job_console.holds(number)
+        self.is_unwrapped = self.is_direct and job_console.is_console_fd(number)
         self.own_write = stream.write = self.write
         self._lines: LineBuffering | None = None
 
@@ -82,15 +82,15 @@ class Tap:
                 self.stream.write = self.beneath
 
 
-def _nobody(tap: Tap, text: str) -> bool:
+def _nobody(hook: StreamHook, text: str) -> bool:
     return False
 
 
 class JobConsole:
     def __init__(self) -> None:
-        self.taps: dict[int, Tap] = {}
-        self.bare_writes: tuple[Callable[[str], Any], ...] = ()
-        """The `write` of each stream that `is_bare`."""
+        self.hooks: dict[int, StreamHook] = {}
+        self.unwrapped_writes: tuple[Callable[[str], Any], ...] = ()
+        """The `write` of each stream that `is_unwrapped`."""
         self.release()
 
     def claim(self, files: Console | None, is_asked_for: bool, receiver: Receiver) -> None:
@@ -99,13 +99,13 @@ class JobConsole:
         self._files, self._is_asked_for, self.receiver = files or Console(), is_asked_for, receiver
         for number, *streams in (1, sys.__stdout__, sys.stdout), (2, sys.__stderr__, sys.stderr):
             for stream in streams:
-                self.cover(stream, number if is_asked_for and is_notebook(stream) else None)
+                self.install_hook(stream, number if is_asked_for and is_notebook(stream) else None)
         self.look_again()
-        stdout = self.taps.get(id(sys.__stdout__))
-        if stdout and (self.holds(1) or self.shares_stderr()):
+        stdout = self.hooks.get(id(sys.__stdout__))
+        if stdout and (self.is_console_fd(1) or self.shares_stderr()):
             stdout.buffer_by_lines()
 
-    def holds(self, number: int, for_records: bool = False) -> bool:
+    def is_console_fd(self, number: int, for_records: bool = False) -> bool:
         """Whether descriptor 1 or 2 is the job's console. Anything else is somebody's data, and stays as it
         would be without us. A program or a test may move it at any time.
 
@@ -118,36 +118,38 @@ class JobConsole:
             return file_id(2) in (files.stderr, files.stdout or files.stderr)
         return file_id(1) == (files.stdout or (for_records and files.stdout_for_records))
 
-    def leads_here(self, stream: Any, for_records: bool = False) -> bool:
+    def is_console_stream(self, stream: Any, for_records: bool = False) -> bool:
         """The same for a stream. A tee in the place of stdout or stderr counts, and a capture does not."""
         if stream is None or is_capture(stream):
             return False
-        if tap := self.taps.get(id(stream)):
-            return self.holds(tap.number, for_records)
+        if hook := self.hooks.get(id(stream)):
+            return self.is_console_fd(hook.number, for_records)
         number = 2 if stream is sys.stderr else 1 if stream is sys.stdout else number_of(stream)
-        return number in (1, 2) and not is_notebook(stream) and self.holds(number or 0, for_records)
+        return number in (1, 2) and not is_notebook(stream) and self.is_console_fd(number or 0, for_records)
 
     def shares_stderr(self) -> bool:
         """Whether stdout is the same file as the console's stderr, as in a batch job."""
-        return file_id(1) == file_id(2) and self.holds(2)
+        return file_id(1) == file_id(2) and self.is_console_fd(2)
 
-    def is_bare(self, stream: Any) -> bool:
+    def is_unwrapped(self, stream: Any) -> bool:
         """Whether it is the job's console, and nobody but us sees what is written to it. Every logging call
         asks, so it makes no system call."""
-        return id(stream) in self.taps and stream.write in self.bare_writes
+        return id(stream) in self.hooks and stream.write in self.unwrapped_writes
 
     def look_again(self) -> None:
         """Checks anew which descriptors lead to the job's console. A descriptor may have moved."""
-        for tap in list(self.taps.values()):
-            tap.is_bare = tap.is_direct and self.holds(tap.number)
-        self.bare_writes = tuple(tap.own_write for tap in reversed(list(self.taps.values())) if tap.is_bare)
+        for hook in list(self.hooks.values()):
+            hook.is_unwrapped = hook.is_direct and self.is_console_fd(hook.number)
+        self.unwrapped_writes = tuple(
+            hook.own_write for hook in reversed(list(self.hooks.values())) if hook.is_unwrapped
+        )
 
-    def cover(self, stream: Any, number: int | None = None) -> None:
-        """Taps a stream that writes to descriptor 1 or 2. A tee needs no tap: its text arrives at one."""
-        if id(stream) not in self.taps and (number or isinstance(stream, io.TextIOWrapper)):
+    def install_hook(self, stream: Any, number: int | None = None) -> None:
+        """Hooks a stream that writes to descriptor 1 or 2. A tee needs no hook: its text arrives at one."""
+        if id(stream) not in self.hooks and (number or isinstance(stream, io.TextIOWrapper)):
             number = number or number_of(stream)
             if number in (1, 2) and self.receiver is not _nobody:
-                self.taps[id(stream)] = Tap(stream, number or 0)
+                self.hooks[id(stream)] = StreamHook(stream, number or 0)
                 self.look_again()
 
     def release(self) -> None:
@@ -156,9 +158,9 @@ class JobConsole:
         With no profile applied, our handlers are in a dictConfig of the program's own.
         """
         self._files, self._is_asked_for, self.receiver = Console(), True, _nobody
-        while self.taps:
-            self.taps.popitem()[1].remove()
-        self.bare_writes = ()
+        while self.hooks:
+            self.hooks.popitem()[1].remove()
+        self.unwrapped_writes = ()
 
 
 job_console = JobConsole()

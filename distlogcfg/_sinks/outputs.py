@@ -96,7 +96,7 @@ class Outputs:
             handler: plan.has_console and name in plan.feeds for name, handler in named.items()
         }
         """The handlers that the profile brings, and whether our console has taken their place there."""
-        self._twins = {_likeness(name, handler) for name, handler in named.items()}
+        self._likenesses = {_likeness(name, handler) for name, handler in named.items()}
         for handler in self.from_profile:
             if _is_on_console(handler) and plan.mute and filters[MUTE] not in handler.filters:
                 handler.filters.insert(0, filters[MUTE])
@@ -126,12 +126,18 @@ class Outputs:
         for inner in self._behind[name] if depth else ():
             yield from self._chain(inner, depth - 1)
 
-    def has_twin_of(self, handler: Any) -> bool:
+    def is_duplicate(self, handler: Any) -> bool:
         """Whether the program made this handler from the same file as the profile."""
-        return bool(self._twins) and _likeness(getattr(handler, "name", None), handler) in self._twins
+        return (
+            bool(self._likenesses) and _likeness(getattr(handler, "name", None), handler) in self._likenesses
+        )
 
-    def without_twins(self, handlers: Iterable[logging.Handler]) -> Iterable[logging.Handler]:
-        return [handler for handler in handlers if not self.has_twin_of(handler)] if self._twins else handlers
+    def without_duplicates(self, handlers: Iterable[logging.Handler]) -> Iterable[logging.Handler]:
+        return (
+            [handler for handler in handlers if not self.is_duplicate(handler)]
+            if self._likenesses
+            else handlers
+        )
 
     def follow_levels(self, plan: Plan) -> None:
         """Takes over a new plan's levels.
@@ -196,14 +202,14 @@ def stream_of(handler: logging.Handler | None) -> Any:
     )
 
 
-def cover_stream_of(handler: Any) -> None:
+def hook_stream_of(handler: Any) -> None:
     """Watches what a handler writes to the console through its own stream.
 
     A file handler on /dev/stdout has a stream of its own.
     """
     if number := DEVICES.get(getattr(handler, "baseFilename", "")):
         handler.stream = handler.stream or handler._open()
-    job_console.cover(getattr(handler, "stream", None), number)
+    job_console.install_hook(getattr(handler, "stream", None), number)
 
 
 def _is_on_console(handler: logging.Handler) -> bool:
