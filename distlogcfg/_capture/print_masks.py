@@ -21,7 +21,7 @@ class PrintMasks:
         if not (redactor and redactor.finds(whole)):
             return False
         masked = redactor.continued(before, text)
-        if masked == text or not (job_console.is_console_fd(hook.number) or job_console.shares_stderr()):
+        if masked == text or not job_console.is_console_fd(hook.number):
             return False
         hook.beneath(masked)
         return True

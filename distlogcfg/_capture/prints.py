@@ -130,10 +130,9 @@ class Prints:
     def _takes_now(self) -> bool | None:
         """Whether a record takes the text's place, or None if there is no record."""
         self._emitter.current()
-        is_console = job_console.is_console_fd(self._number)
-        if self._takes and is_console:
+        if self._takes and job_console.may_take_prints(self._number):
             return True
-        if not (self._copies and observer.get() is None and (is_console or job_console.shares_stderr())):
+        if not (self._copies and observer.get() is None and job_console.is_console_fd(self._number)):
             return None
         if self._number == 1:
             self._emitter.begin(time())  # now, so that the start record does not land inside this line

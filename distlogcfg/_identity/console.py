@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from .. import _paths
-from .._signals import unless_from_signal
+from .._signals import quietly, unless_from_signal
 from . import argv, launchers
 from .model import Placement
 from .proc import read_proc, stat_of
@@ -68,18 +68,27 @@ def _from_launcher(variables: Placement, parent: int, python_parent: int | None)
         return ours
     if variables.launcher is None or not _paths.is_folder("/proc/self/fd"):
         return ours if ours == file_id(2) else None  # apart from stderr, it is a lone program's result
-    pid = parent
+    pid, shown_on = parent, (ours == file_id(2) and _behind_tee(parent)) or ours
     while pid > 1 and pid != python_parent and _is_wrapper(pid, variables):
-        if file_id(f"/proc/{pid}/fd/1") != ours:
+        if file_id(f"/proc/{pid}/fd/1") != shown_on:
             return None
         pid = stat_of(pid).parent
-    if file_id(f"/proc/{pid}/fd/1") == ours:
+    if file_id(f"/proc/{pid}/fd/1") == shown_on:
         return ours
     if pid == python_parent:
         return None
     # A launcher gives a pipe or a terminal, one file for both streams, or torchrun's --tee file.
     tee = os.path.join(os.path.dirname(os.environ.get("TORCHELASTIC_ERROR_FILE", "/")), "stdout.log")
     return ours if not _is_file(1) or ours in (file_id(2), file_id(tee)) else None
+
+
+def _behind_tee(parent: int) -> FileId | None:
+    """Where our output goes on to, if we run as `python train.py 2>&1 | tee log`."""
+    with quietly(OSError):  # not every kernel lists a process's children
+        for sibling in map(int, read_proc(parent, f"task/{parent}/children").split()):
+            if _program(sibling) == "tee" and file_id(f"/proc/{sibling}/fd/0") == file_id(1):
+                return file_id(f"/proc/{sibling}/fd/1")
+    return None
 
 
 def _is_file(number: int) -> bool:

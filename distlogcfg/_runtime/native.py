@@ -142,7 +142,7 @@ def _numbers_to_take() -> list[int]:
     """
     if not job_console.is_console_fd(2) or os.isatty(2):
         return []
-    has_stdout = job_console.is_console_fd(1) or job_console.shares_stderr()
+    has_stdout = job_console.is_console_fd(1)
     return [1, 2] if has_stdout and not (os.isatty(0) and os.isatty(1)) else [2]
 
 

@@ -102,7 +102,7 @@ class JobConsole:
                 self.install_hook(stream, number if is_asked_for and is_notebook(stream) else None)
         self.look_again()
         stdout = self.hooks.get(id(sys.__stdout__))
-        if stdout and (self.is_console_fd(1) or self.shares_stderr()):
+        if stdout and self.is_console_fd(1):
             stdout.buffer_by_lines()
 
     def is_console_fd(self, number: int, for_records: bool = False) -> bool:
@@ -114,9 +114,20 @@ class JobConsole:
         files = self._files
         if self._is_asked_for and (for_records or number == 2):
             return True
+        current = file_id(number)
         if number == 2:
-            return file_id(2) in (files.stderr, files.stdout or files.stderr)
-        return file_id(1) == (files.stdout or (for_records and files.stdout_for_records))
+            return current in (files.stderr, files.stdout or files.stderr)
+        if current == (files.stdout or (for_records and files.stdout_for_records)):
+            return True
+        return current == file_id(2) and self.is_console_fd(2)
+
+    def may_take_prints(self, number: int) -> bool:
+        """Whether prints to this descriptor may be hidden, or become records.
+
+        Stdout can be the console only because it shares stderr's file, as in `N=$(python count.py 2>&1)`.
+        Its prints may then still be somebody's data.
+        """
+        return file_id(1) == self._files.stdout if number == 1 else self.is_console_fd(2)
 
     def is_console_stream(self, stream: Any, for_records: bool = False) -> bool:
         """The same for a stream. A tee in the place of stdout or stderr counts, and a capture does not."""
@@ -126,10 +137,6 @@ class JobConsole:
             return self.is_console_fd(hook.number, for_records)
         number = 2 if stream is sys.stderr else 1 if stream is sys.stdout else number_of(stream)
         return number in (1, 2) and not is_notebook(stream) and self.is_console_fd(number or 0, for_records)
-
-    def shares_stderr(self) -> bool:
-        """Whether stdout is the same file as the console's stderr, as in a batch job."""
-        return file_id(1) == file_id(2) and self.is_console_fd(2)
 
     def is_unwrapped(self, stream: Any) -> bool:
         """Whether it is the job's console, and nobody but us sees what is written to it. Every logging call

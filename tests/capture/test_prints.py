@@ -197,3 +197,18 @@ def test_the_leads_children_print_unless_they_are_dataloader_workers(job, profil
     """
     result = job.python(script, DISTLOG_PROFILE=profile, **as_rank(rank))
     assert (result.stdout + result.stderr).count("epoch 1") == count
+
+
+def test_ranks_that_pipe_both_streams_into_tee_say_things_once(job):
+    job.script("logging.basicConfig(stream=sys.stdout, level=20); log.info('routine'); print('printed')")
+    command = "bash", "-c", "python job.py 2>&1 | tee log"
+    lead, other = (job.run(*command, DISTLOG_PROFILE="rank0", **as_rank(rank)).stdout for rank in range(2))
+    assert (lead.count("routine"), lead.count("printed"), other) == (1, 1, "")
+
+
+@pytest.mark.parametrize(
+    "command", ['echo "$({})"', "{} | cat", "{} | tee log | cat", 'echo "$({} | tee log)"']
+)
+def test_both_streams_in_any_other_pipe_keep_their_prints_and_hide_routine_records(job, command):
+    job.script("logging.basicConfig(stream=sys.stdout, level=20); log.info('routine'); print(42)")
+    assert job.run("bash", "-c", command.format("python job.py 2>&1"), **HIDDEN).stdout == "42\n"
