@@ -27,6 +27,8 @@ class Console(NamedTuple):
     stdout_for_records: FileId | None = None
     """A stdout whose prints may be the program's result, and that nobody was seen to redirect: a
     container's."""
+    stdout_for_handlers: FileId | None = None
+    """Any stdout but one that a shell captures. A handler of the profile's that names stdout writes there."""
 
 
 def file_id(file: int | str) -> FileId | None:
@@ -50,9 +52,25 @@ def own_console(
         # dash redirects its own stdout while the program runs, so there any file counts.
         is_own = ours == file_id(f"/proc/{parent}/fd/1") and not (_program(parent) == "dash" and _is_file(1))
         is_redirected = _program(parent) in _SHELLS and not is_own and ours != file_id(2)
+        is_captured = _is_captured(parent)
     except unless_from_signal(OSError, IndexError, ValueError):  # an ancestor exited while we looked
-        stdout, is_redirected = None, False
-    return Console(stdout, file_id(2), None if is_redirected else ours)
+        stdout, is_redirected, is_captured = None, False, False
+    return Console(stdout, file_id(2), None if is_redirected else ours, None if is_captured else ours)
+
+
+def _is_captured(pid: int) -> bool:
+    """Whether a shell, from this one up, reads our output or that of our pipeline: `N=$(python count.py)`."""
+    outputs = {file_id(1)}
+    while _program(pid) in _SHELLS:
+        own = file_id(f"/proc/{pid}/fd/1")
+        held = {
+            file_id(f"/proc/{pid}/fd/{number}") for number in os.listdir(f"/proc/{pid}/fd") if int(number) > 2
+        }
+        if (outputs & held) - {own, None}:
+            return True
+        outputs.add(own)
+        pid = stat_of(pid).parent
+    return False
 
 
 def _from_launcher(variables: Placement, parent: int, python_parent: int | None) -> FileId | None:

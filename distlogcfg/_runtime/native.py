@@ -91,7 +91,8 @@ class Native:
         if 1 in numbers:
             _flush_c_by_lines()
         stdout = file_id(1) if 1 in numbers else None
-        return Console(stdout or console.stdout, file_id(2), stdout or console.stdout_for_records), notices
+        taken = Console(stdout, file_id(2), stdout, stdout) if stdout else console._replace(stderr=file_id(2))
+        return taken, notices
 
     def check(self) -> str | None:
         """Replaces a drain that has died. Returns what the user should be told, once, if the follower has."""

@@ -13,7 +13,10 @@ _FROM_STDERR = frozenset({"py.warnings", "py.unraisable", "stderr", "progress", 
 
 
 class Watch:
-    """Sends what a profile's own handler writes to stdout or stderr to the job's console, or nowhere."""
+    """Sends what a profile's own handler writes to stdout or stderr there, unless that is somebody's data.
+
+    Then it goes to the console's stderr, or nowhere.
+    """
 
     def __init__(self, is_silenced: bool, is_logged: bool = True) -> None:
         """A record that `is_logged` may go to a stdout that is also the program's result."""
@@ -21,13 +24,16 @@ class Watch:
 
     def __call__(self, hook: StreamHook, text: str) -> bool:
         hooks = (hook, job_console.hooks.get(id(sys.__stderr__)))
-        end = next(
-            (end for end in hooks if end and job_console.is_console_fd(end.number, self._is_logged)), None
-        )
+        end = next((end for end in hooks if end and self._may_write_to(end.number)), None)
         if end and not self._is_silenced:
             self.has_written = True
             end.beneath(text)
         return True
+
+    def _may_write_to(self, number: int) -> bool:
+        if number == 1 and self._is_logged and job_console.is_own_stdout():
+            return True
+        return job_console.is_console_fd(number, self._is_logged)
 
 
 class Guarded(Sink):

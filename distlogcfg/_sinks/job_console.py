@@ -129,6 +129,10 @@ class JobConsole:
         """
         return file_id(1) == self._files.stdout if number == 1 else self.is_console_fd(2)
 
+    def is_own_stdout(self) -> bool:
+        """Whether stdout is still the one that the program began with, and no shell captures it."""
+        return file_id(1) == self._files.stdout_for_handlers
+
     def is_console_stream(self, stream: Any, for_records: bool = False) -> bool:
         """The same for a stream. A tee in the place of stdout or stderr counts, and a capture does not."""
         if stream is None or is_capture(stream):

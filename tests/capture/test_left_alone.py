@@ -132,12 +132,31 @@ def test_a_process_that_logs_nothing_does_not_open_the_profiles_file(job):
     assert job.read("own.log") == "second run\n"
 
 
-@pytest.mark.parametrize("profile", [ON_STDOUT, "console: {stream: stdout}"])
-@pytest.mark.parametrize("command", ['echo "$({})"', "{} | cat", "{} > out; cat out"])
-def test_a_tools_result_has_no_records_in_it(job, profile, command):
+def run_tool(job, shell, command, profile):
     tool = f"{sys.executable} " + str(job.script("log.info('routine'), print(42), log.error('broken')"))
-    result = job.run("sh", "-c", command.format(tool), DISTLOG_PROFILE=job.write("p.yaml", profile))
+    return job.run(shell, "-c", command.format(tool), DISTLOG_PROFILE=job.write("p.yaml", profile))
+
+
+@pytest.mark.parametrize(
+    ("profile", "shell", "command"),
+    [
+        (ON_STDOUT, "sh", 'echo "$({})"'),
+        (ON_STDOUT, "bash", 'echo "$({} | tail -n 5)"'),
+        ("console: {stream: stdout}", "sh", 'echo "$({})"'),
+        ("console: {stream: stdout}", "sh", "{} | cat"),
+        ("console: {stream: stdout}", "sh", "{} > out; cat out"),
+    ],
+)
+def test_a_tools_result_has_no_records_in_it(job, profile, shell, command):
+    result = run_tool(job, shell, command, profile)
     assert result.stdout == "42\n" and "routine" in result.stderr and result.stderr.count("broken") == 1
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+@pytest.mark.parametrize("command", ["{} > out; cat out", "{} | tee log"])
+def test_a_logging_files_handler_on_stdout_writes_there_also_when_it_is_redirected(job, shell, command):
+    result = run_tool(job, shell, command, ON_STDOUT)
+    assert (result.stdout, result.stderr) == ("routine\n42\nbroken\n", "")
 
 
 def test_errors_under_a_frozen_clock_are_told_apart(job):
