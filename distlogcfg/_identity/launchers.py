@@ -108,6 +108,8 @@ def family_of(environ: Mapping[str, str]) -> Family | None:
             continue
         if family.name == "slurm" and not slurm.is_task(environ):
             continue
+        if family.name == "lightning" and not family.final and _is_notebook_launcher(environ):
+            continue
         rank, _, world_size = _read(family, environ)
         if world_size is not None and (rank or 0) >= world_size:
             continue
@@ -118,6 +120,11 @@ def family_of(environ: Mapping[str, str]) -> Family | None:
         elif family.name == "slurm" and rank == _read(found, environ)[0]:
             return family  # srun's Cray plugin sets the PALS variables, and only Slurm knows the size.
     return found
+
+
+def _is_notebook_launcher(environ: Mapping[str, str]) -> bool:
+    """accelerate's sets `NODE_RANK` and `WORLD_SIZE` in the notebook's own process, beside these."""
+    return "NPROC" in environ and ("ACCELERATE_MIXED_PRECISION" in environ or "MIXED_PRECISION" in environ)
 
 
 def local_size(environ: Mapping[str, str]) -> int | None:

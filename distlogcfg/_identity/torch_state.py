@@ -6,10 +6,12 @@ The private names here are `Process._target`, `._args` and `._inheriting`, and t
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
 from .._signals import unless_from_signal
+from . import launchers
 from .model import Birth, Claim, Placement, has_peers, spawned_rank
 
 C10D = "torch.distributed.distributed_c10d"
@@ -47,6 +49,8 @@ def birth_of(process: Any, role: str, place: Placement, variables: Placement) ->
     """The birth of a process whose parent has this role and place. `process` is None for a bare fork."""
     if is_spawned_rank(process) and (role == "launcher" or (role != "worker" and not has_peers(place))):
         index = _argument(process, "i")
+        if index is not None and (planned := _planned_by_elastic(process, index)):
+            return Birth("main", None, planned, variables)
         if index is not None:
             parent = Placement() if role == "launcher" else place
             return Birth("main", None, spawned_rank(parent, index, _spawn_count()), variables)
@@ -57,6 +61,18 @@ def birth_of(process: Any, role: str, place: Placement, variables: Placement) ->
         if worker is not None:
             return Birth("worker", worker, place, variables)
     return Birth("child", None, place, variables)
+
+
+def _planned_by_elastic(process: Any, index: int) -> Placement | None:
+    """The place of a rank that `elastic_launch` starts for a function, before it sets its variables."""
+    try:
+        function, _, arguments = process._args[:3]
+        if function.__module__ != "torch.distributed.elastic.multiprocessing.api":
+            return None
+        theirs = arguments[function.__code__.co_varnames.index("envs") - 1][index]
+        return launchers.detect({**os.environ, **theirs})
+    except (AttributeError, ValueError, LookupError, TypeError):
+        return None
 
 
 def _argument(process: Any, name: str) -> int | None:

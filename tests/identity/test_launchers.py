@@ -56,6 +56,8 @@ def environ(text):
         ("LOCAL_RANK=1 NODE_RANK=0 WORLD_SIZE=8", ("lightning", 1, 1, 8)),
         ("LOCAL_RANK=0 NODE_RANK=1 WORLD_SIZE=8", ("lightning", None, 0, 8)),
         ("NODE_RANK=1 WORLD_SIZE=8", ("lightning", None, 0, 8)),
+        ("NODE_RANK=1 WORLD_SIZE=8 NPROC=4", ("lightning", None, 0, 8)),
+        ("NODE_RANK=0 WORLD_SIZE=2 NPROC=2 ACCELERATE_MIXED_PRECISION=no", (None, 0, 0, 1)),
         (f"{TORCH} NODE_RANK=1 LOCAL_WORLD_SIZE=4", ("ray", 5, 1, 8)),
         ("RANK=1 WORLD_SIZE=8 PET_NODE_RANK=1 PET_NPROC_PER_NODE=4", ("env", 1, None, 8)),
         ("PET_NODE_RANK=1 PET_NNODES=2 JOB_COMPLETION_INDEX=1 SM_CURRENT_HOST=algo-2", LONE),
