@@ -13,17 +13,17 @@ from logging import LogRecord
 from typing import Any
 
 from .._signals import unless_from_signal
-from .content import ATTRIBUTES, RESERVED, STANDARD, WRITTEN
+from .content import ATTRIBUTES, RESERVED, STANDARD
 from .redact import Redactor
 from .secrets import is_secret_name
 
 Text = tuple[str, str]
 """A message, and the fields that go with it as JSON: `,"a":1,"b":2`."""
 
+_LAST_STOCK = len(ATTRIBUTES) - 1
 _SHORT = 5000
 _MAX_KEYS = 4096
 _MAX_FIELDS = 100
-_NO_FIELDS = STANDARD | {WRITTEN}
 _WORDS = {None: "null", True: "true", False: "false"}
 _prefixes: dict[str, str] = {}
 """For each field name seen, `,"name":`."""
@@ -32,14 +32,22 @@ _prefixes: dict[str, str] = {}
 def simple_content(
     record: LogRecord, taken: Container[str] = (), redactor: Redactor | None = None
 ) -> Text | None:
+    extra = extra_of(record)
+    return None if extra is None else content_of_call(record.msg, record.args, extra, taken, redactor)
+
+
+def extra_of(record: LogRecord) -> dict[str, Any] | None:
+    """The caller's fields. None if the record says more than those and its message."""
     if type(record) is not LogRecord or record.exc_info or record.exc_text or record.stack_info:
         return None
-    # The caller's fields follow the attributes that every record is born with.
-    rest = islice(record.__dict__.items(), len(ATTRIBUTES) - 1, None)
-    if next(rest, (None,))[0] != ATTRIBUTES[-1]:
+    attributes, extra = record.__dict__, {}
+    names = islice(attributes, _LAST_STOCK, None)
+    if next(names, None) != ATTRIBUTES[-1]:  # the fields follow the attributes that every record is born with
         return None
-    extra = {key: value for key, value in rest if key not in _NO_FIELDS}
-    return content_of_call(record.msg, record.args, extra, taken, redactor)
+    for name in names:
+        if name not in STANDARD:
+            extra[name] = attributes[name]
+    return extra
 
 
 def content_of_call(

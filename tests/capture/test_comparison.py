@@ -4,13 +4,13 @@ import logging
 
 import pytest
 
-from distlogcfg._capture.lines import Line, version_of
+from distlogcfg._capture.comparison import as_shown
 from distlogcfg._records.content import body_of
 
 
 def shown(line, template="", **attributes):
     record = logging.makeLogRecord(attributes)
-    return body_of(version_of(record, Line(line, record, template)).record, {})
+    return body_of(as_shown(record, line, template), {})
 
 
 @pytest.mark.parametrize(
@@ -20,11 +20,15 @@ def shown(line, template="", **attributes):
         ("step 3 done", "\x1b[32mstep \x1b[1m3\x1b[0m done"),
         ("a\nb", "[rank0] a\n[rank0] b"),
         ("at /data/checkpoints now", "INFO at /data/check\n     points now"),
+        ("at /data/checkpoints now", "INFO at /data/check   train.py:7\n     points now"),
         ('say "é"', '{"level": "info", "text": "say \\"\\u00e9\\"", "shard": "a.tar"}'),
     ],
 )
 def test_a_record_stands_if_the_line_holds_its_message(message, line):
-    assert shown(line, msg=message, shard="a.tar") == {"message": message, "shard": "a.tar"}
+    assert shown(line, msg=message, shard="a.tar", filename="train.py", lineno=7) == {
+        "message": message,
+        "shard": "a.tar",
+    }
 
 
 @pytest.mark.parametrize(

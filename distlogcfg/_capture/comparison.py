@@ -1,0 +1,119 @@
+"""Compares a record with the text that the program made of it, so that we say no more than it did."""
+
+from __future__ import annotations
+
+from logging import LogRecord
+from typing import Any
+
+from .._records.content import STANDARD, copy_of, exception_of, message_of
+from .._records.simple_content import extra_of
+from .._records.text import holds, readable, strip_escapes
+from .._records.values import safe_text
+from .._signals import unless_from_signal
+
+
+def as_shown(record: LogRecord, console_text: str, formats: str = "") -> LogRecord:
+    """Returns as much of the record as the console's text shows.
+
+    If the text holds the message and the exception, the record stands, but for the fields that the text
+    masks. Any other text becomes the message. `formats` are the formatters' format strings, which can put a
+    field into the text without its name.
+    """
+    if _is_shown_as_it_is(record, console_text, formats):
+        return record
+    shown = strip_escapes(console_text)
+    text = readable(shown)
+    if not holds_record(text, record):
+        return with_message(record, shown.strip())
+    if record.stack_info and not holds(text, safe_text(record.stack_info)):
+        record = copy_of(record, stack_info=None)
+    is_json = text != shown
+    return without(
+        record, [name for name in field_names(record) if _is_masked(record, name, text, formats, is_json)]
+    )
+
+
+def _is_shown_as_it_is(record: LogRecord, text: str, formats: str) -> bool:
+    """A quick yes for the usual record: the text has its message, and no place for any of its fields."""
+    if (extra := extra_of(record)) is None or type(record.msg) is not str or "{" in text:
+        return False
+    for name in extra:
+        if type(name) is not str or name in text or name in formats:
+            return False
+    return _message(record) in text
+
+
+def holds_record(text: str, record: LogRecord) -> bool:
+    """Whether a text, which is `readable`, has the record's message and its exception."""
+    message = _message(record)
+    # rich wraps a long message round the column that has the place.
+    if not (
+        holds(text, message) or holds(text.replace(f"{record.filename}:{record.lineno}", "", 1), message)
+    ):
+        return False
+    if isinstance(record.msg, dict) and not _holds_value(text, record.msg):  # its items are the message
+        return False
+    exception = exception_of(record) if record.exc_info or record.exc_text else None
+    if exception is None:
+        return True
+    # Not every printer of tracebacks draws the lines of carets.
+    lines = [line for line in exception["traceback"].splitlines() if line.strip(" ^~|")]
+    return holds(text, "\n".join(lines))
+
+
+def _is_masked(record: LogRecord, name: str, text: str, formats: str, is_json: bool) -> bool:
+    """Whether the text has a place for a field, and lacks its value. JSON has a place for every field."""
+    beside_message = text.replace(_message(record), "", 1)
+    has_place = is_json or name in formats or any(name + mark in beside_message for mark in "=:'\"")
+    return has_place and not _holds_value(beside_message, vars(record)[name])
+
+
+def _message(record: LogRecord) -> str:
+    """The message as a formatter gets it, without colours. Of a dict, that is the item `message`."""
+    if isinstance(record.msg, dict) and not record.args:
+        return safe_text(record.msg.get("message", ""))
+    try:
+        return strip_escapes(record.getMessage())
+    except unless_from_signal(Exception):  # as when the arguments do not fit, which `message_of` notes
+        return message_of(record)
+
+
+def _holds_value(text: str, value: Any) -> bool:
+    """Whether the text shows a value, if that could be a secret.
+
+    A float may be rounded, and is none. Nor is a tensor, whose text would have to be read from its device.
+    """
+    if value is None or isinstance(value, (bool, float)) or hasattr(type(value), "dtype"):
+        return True
+    if isinstance(value, dict):
+        return all(_holds_value(text, item) for item in value.values())
+    if isinstance(value, (list, tuple)):
+        return all(_holds_value(text, item) for item in value)
+    return holds(text, safe_text(value)) or holds(text, safe_text(value, repr).strip("'\""))
+
+
+def with_message(record: LogRecord, text: str) -> LogRecord:
+    """A record from the same logger, level and place that says this text and nothing else."""
+    bare = copy_of(record, msg=text, args=(), exc_info=None, exc_text=None, stack_info=None)
+    return without(bare, field_names(record))
+
+
+def without_text_fields(record: LogRecord) -> LogRecord:
+    """For a record whose message may have been masked before we saw it. A field could repeat the secret."""
+    fields = vars(record)
+    return without(
+        record, [name for name in field_names(record) if not isinstance(fields[name], (int, float))]
+    )
+
+
+def field_names(record: LogRecord) -> list[str]:
+    """The names of the caller's own fields."""
+    return [name for name in vars(record).keys() - STANDARD if isinstance(name, str) and name[:1] != "_"]
+
+
+def without(record: LogRecord, fields: list[str]) -> LogRecord:
+    if fields:
+        record = copy_of(record)
+        for name in fields:
+            del vars(record)[name]
+    return record
