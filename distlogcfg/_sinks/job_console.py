@@ -142,6 +142,17 @@ class JobConsole:
         number = 2 if stream is sys.stderr else 1 if stream is sys.stdout else number_of(stream)
         return number in (1, 2) and not is_notebook(stream) and self.is_console_fd(number or 0, for_records)
 
+    def is_wrapper(self, stream: Any) -> bool:
+        """Whether the program's own code sees what is written to the stream, as a tee or a mask does."""
+        if hook := self.hooks.get(id(stream)):
+            return not hook.is_on_top
+        return not (
+            stream is None
+            or isinstance(stream, io.TextIOWrapper)
+            or is_capture(stream)
+            or is_notebook(stream)
+        )
+
     def is_unwrapped(self, stream: Any) -> bool:
         """Whether it is the job's console, and nobody but us sees what is written to it. Every logging call
         asks, so it makes no system call."""
