@@ -17,10 +17,9 @@ from .._identity import torch_state
 from .._records.content import own_record
 from .._records.values import safe_text
 from .._sinks.emit import Emitter
-from .._sinks.job_console import StreamHook, job_console, observed_by, observer
-from .other_hooks import HookRun, crash_as_shown
+from .._sinks.job_console import job_console, observed_by, observer
+from .exception_hooks import ObservedCrash, crash_as_shown
 from .stock import Function, is_ours, without_undone
-from .wrappers import is_stderr_wrapped
 
 NEEDED = ("ast", "tokenize", "unicodedata", "encodings.unicode_escape", "encodings.utf_8_sig")
 """What formatting a traceback imports on demand, in one version of Python or another."""
@@ -45,7 +44,7 @@ class Crashes:
         self._asked: tuple[object, tuple[str, int]] | None = None
         """The argument and the place of the latest `sys.exit`."""
         self._main_frame: FrameType | None = None
-        self._later_hook: HookRun | None = None
+        self._later_hook: ObservedCrash | None = None
 
     def in_main(self, original: Function, kind: Any, error: Any, frames: Any) -> None:
         if hasattr(sys, "ps1") or isinstance(error, KeyboardInterrupt):
@@ -128,7 +127,7 @@ class Crashes:
         top = frames and (frames.tb_frame.f_globals.get("__name__"), frames.tb_frame.f_code.co_name)
         is_uncaught = top in _TOP_LEVELS
         if self._later_hook:
-            self._later_hook.finish()
+            self._later_hook.close()
         if self.exit is not None or hasattr(sys, "ps1"):
             return
         if is_uncaught and isinstance(error, Exception):
@@ -151,7 +150,7 @@ class Crashes:
         """As Python takes the argument of `sys.exit`."""
         if code is None or isinstance(code, int):
             self.exit = {"code": (code or 0) & 0xFF}
-        elif is_stderr_wrapped():  # Python prints the reason through the wrapper, which may mask it
+        elif _is_stderr_wrapped():  # Python prints the reason through the wrapper, which may mask it
             self.exit = {"code": 1}
         else:
             self.exit = {"code": 1, "reason": safe_text(code)[:2000]}
@@ -168,35 +167,32 @@ class Crashes:
 
         Python's own hook need not run where nothing could mask its text, and our record takes its place.
         """
-        if without_undone(hook) is not stock or is_stderr_wrapped():
-            HookRun(record, self._report, self._emitter.epilogue).run(hook, *arguments)
+        if without_undone(hook) is not stock or _is_stderr_wrapped():
+            self._observe(record, hook, *arguments)
         elif not (self._report(record) and job_console.is_console_stream(sys.stderr)):
-            observed_by(lambda hook, text: False, hook, *arguments)  # what it prints is not filed again
+            observed_by(lambda *_: False, hook, *arguments)  # what it prints is not filed again
+
+    def _observe(self, record: logging.LogRecord, hook: Function, *arguments: Any) -> None:
+        try:
+            self._emitter.is_in_exception_hook = True
+            ObservedCrash(record, self._emitter, self._report).run(hook, *arguments)
+        finally:
+            self._emitter.is_in_exception_hook = False
 
     def _await_later_hook(self, record: logging.LogRecord) -> None:
         """Reports a crash when the hook that called ours prints it.
 
         That hook has put a buffer in the place of stderr, as torch's does to prefix the lines.
         """
-        run = self._later_hook = HookRun(record, self._report, self._emitter.epilogue)
-
-        def receive(hook: StreamHook, text: str) -> bool:
-            is_taken = run.receive(hook, text)
-            if text.endswith("\n"):
-                observer.set(None)
-                run.finish()
-            return is_taken
-
-        observer.set(receive)
+        self._later_hook = ObservedCrash(record, self._emitter, self._report)
+        observer.set(self._later_hook)
 
     def _report_in_child(self, error: Exception, frames: Any) -> bool:
         """Reports the crash of a child of multiprocessing. Returns whether the console has shown it."""
         record = self._record(error, frames)
-        if not is_stderr_wrapped():
+        if not _is_stderr_wrapped():
             return self._report(record)
-        HookRun(record, self._report, self._emitter.epilogue).run(
-            traceback.print_exception, type(error), error, frames
-        )
+        self._observe(record, traceback.print_exception, type(error), error, frames)
         return True
 
     def _report(self, record: logging.LogRecord, on_console: bool = True) -> bool:
@@ -215,6 +211,10 @@ class Crashes:
             return False
 
 
+def _is_stderr_wrapped() -> bool:
+    return job_console.is_console_stream(sys.stderr) and job_console.is_wrapper(sys.stderr)
+
+
 def _record(logger: str, level: int, words: str, error: Any, frames: Any, **event: str) -> logging.LogRecord:
     places = [
         ("distlogcfg", 0),
@@ -226,7 +226,7 @@ def _record(logger: str, level: int, words: str, error: Any, frames: Any, **even
 
 
 def _drop_our_last_frames(frames: TracebackType | None) -> None:
-    """Ends a traceback in the program's own line, if Ctrl-C came inside one of our stand-ins."""
+    """Ends a traceback in the program's own line, if Ctrl-C came inside one of our patches."""
     last = None
     while frames:
         last = last if is_ours(frames.tb_frame.f_code.co_filename) else frames

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._records.content import WRITTEN
 from .._sinks.emit import Emitter
 from .._sinks.job_console import StreamHook, job_console
-from . import foreign
-from .lines import Line, version_of
+from . import integrations
+from .comparison import as_shown
 
 
 class Loguru:
@@ -19,13 +18,11 @@ class Loguru:
         """The latest entry's own `time` object. The entry itself may hold a traceback."""
 
     def receive(self, hook: StreamHook, text: str) -> bool:
-        if (entry := foreign.loguru_entry(text)) is None or not job_console.is_console_fd(hook.number):
+        if (entry := integrations.loguru_entry(text)) is None or not job_console.is_console_fd(hook.number):
             return False
         if entry["time"] is not self._latest:  # it may have a sink on each stream
-            self._latest, record = entry["time"], foreign.from_loguru(entry)
-            record = version_of(record, Line(str(text), record)).record
-            record.__dict__[WRITTEN] = True
-            self._emitter.emit(record)
+            self._latest = entry["time"]
+            self._emitter.emit(as_shown(integrations.from_loguru(entry), str(text)))
         return True
 
 

@@ -11,7 +11,6 @@ import logging
 import os
 import sys
 import threading
-from contextvars import copy_context
 from time import monotonic, time
 from typing import Any
 
@@ -23,7 +22,7 @@ from .._records.text import strip_escapes
 from .._records.tracebacks import HEADER, is_last_line
 from .._records.values import MAX_TEXT
 from .._sinks.emit import Emitter
-from .._sinks.job_console import StreamHook, is_writing, job_console, observer
+from .._sinks.job_console import StreamHook, job_console, observer
 from .._sinks.shared_fd import descriptor, detours
 from .._sinks.spool import is_spool
 from .stock import Function
@@ -205,9 +204,7 @@ class Prints:
         part = self._redactor.continued(before[-200:], part) if self._redactor else part
         visible = part.rstrip("\r").rpartition("\r")[2]
         record = own_record(self._logger, logging.INFO, visible, pending.caller, partial=True)
-        context = copy_context()
-        context.run(is_writing.set, True)
-        context.run(self._emitter.emit if self._is_spooled else self._emitter.file, record)
+        (self._emitter.emit if self._is_spooled else self._emitter.file)(record)
 
     def prompt(self, original: Function, *prompt: object) -> Any:
         """A question must be seen, on any rank, with whatever was printed to begin its line."""

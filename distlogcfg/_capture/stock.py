@@ -16,8 +16,8 @@ logging_lock: Any = getattr(logging, "_lock", None) or threading.RLock()
 
 Function = Callable[..., Any]
 
-STAND_INS = "logging.distlogcfg"
-"""The module name in the frames of our stand-ins for logging's methods."""
+PATCHES = "logging.distlogcfg"
+"""The module name in the frames of our patches for logging's methods."""
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _REAL_CLOCKS = time.time, time.time_ns

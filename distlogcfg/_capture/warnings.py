@@ -1,6 +1,6 @@
 """Makes a record of each warning that Python's warning filters let through.
 
-After `logging.captureWarnings(True)` they are records already, which `foreign.unpack` puts in the same form.
+After `logging.captureWarnings(True)` they are records already, which `integrations` gives the same form.
 """
 
 from __future__ import annotations
@@ -11,21 +11,21 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from .._records.content import WRITTEN, own_record
+from .._records.content import own_record
 from .._records.values import safe_text
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
-from .levels import LevelGate
-from .lines import Line, version_of, with_message
+from .comparison import as_shown, with_message
+from .levels import Levels
+from .observation import Observation
 from .stock import module_of
-from .wrappers import is_stderr_wrapped, text_written_by
 
 _STOCK = ("warnings", "_py_warnings")
 
 
 def show(
     emitter: Emitter,
-    levels: LevelGate,
+    levels: Levels,
     original: Callable[..., None],
     message: Any,
     category: type[Warning],
@@ -34,7 +34,7 @@ def show(
     file: Any = None,
     line: str | None = None,
 ) -> None:
-    """Stands in for `warnings.showwarning`."""
+    """Takes the place of `warnings.showwarning`."""
     arguments = message, category, filename, lineno, file, line
     if file is not None or module_of(original) not in _STOCK:
         original(*arguments)
@@ -47,10 +47,9 @@ def show(
         original(*arguments)
         if has_own_format:  # its text went to the program's capture, where we cannot see what it masks
             record = with_message(record, category.__name__)
-    elif has_own_format or is_stderr_wrapped():
-        if not (text := text_written_by(original, *arguments)):
+    elif has_own_format or job_console.is_wrapper(sys.stderr):
+        if not (text := Observation(record).run(original, *arguments)):
             return  # the program's format has made nothing of it, or its wrapper has logged or dropped it
-        record = version_of(record, Line(text, record)).record
-        record.__dict__[WRITTEN] = True
-    if levels.level(logger) <= logging.WARNING and logger.filter(record):
+        record = as_shown(record, text)
+    if levels.is_wanted(logger, logging.WARNING) and logger.filter(record):
         (emitter.emit if is_on_console else emitter.file)(record)

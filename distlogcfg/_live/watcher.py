@@ -22,7 +22,6 @@ from .._profile.model import LevelChange, Profile, version_of
 from .._profile.problems import ProfileError
 from .._records.content import EVENT, own_record
 from .._sinks.emit import Emitter
-from .._sinks.job_console import is_writing
 from .._waits.frames import place
 from . import requests, snapshot, workers
 from .heartbeat import Heartbeat
@@ -105,7 +104,6 @@ class Watcher:
 
     def _watch(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the program
-        is_writing.set(True)  # keeps this thread out of the program's wrapper round stderr
         share = (self._emitter.plan.who.rank or 0) * 0.618034 % 1  # spreads the ranks over an interval
         steps: tuple[Callable[[], None], ...]
         steps = self._watch_progress, self._watch_work, self._take_requests

@@ -31,10 +31,8 @@ RESERVED = frozenset(
 EVENT = "_distlog_event"
 REPEATED = "_distlog_repeated"
 SENDER = "_distlog_sender"
-"""The identity of the process that made a record, if it came through a queue from another."""
+"""The identity of the process that made a record, if that is another one."""
 SHARED_COPY = "_distlog_copy"
-WRITTEN = "_distlog_written"
-"""One of the program's handlers wrote this record to the console, where we took it."""
 
 _BLANK = vars(logging.LogRecord("", 0, "", 0, "", (), None))
 ATTRIBUTES = tuple(_BLANK)
@@ -187,14 +185,14 @@ def is_vital(record: logging.LogRecord) -> bool:
 
 def copy_of(record: logging.LogRecord, **changes: Any) -> logging.LogRecord:
     twin = object.__new__(type(record))
-    twin.__dict__.update(record.__dict__, **changes)
+    twin.__dict__ = record.__dict__ | changes
     return twin
 
 
 def public_copy(record: logging.LogRecord, keeps_event: bool = False) -> logging.LogRecord:
     """For other people's code. Many formatters write out every attribute that they do not know."""
     twin = copy_of(record)
-    for name in (WRITTEN, REPEATED, SHARED_COPY):
+    for name in (REPEATED, SHARED_COPY):
         twin.__dict__.pop(name, None)
     if not keeps_event:
         twin.__dict__.pop(EVENT, None)

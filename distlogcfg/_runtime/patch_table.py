@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from .._capture import loguru, progress, rich_progress, stand_ins, warnings
+from .._capture import fast_path, logging_patches, loguru, progress, rich_progress, warnings
 from .._identity.torch_state import C10D
 from .._sinks.job_console import move_descriptor
 from . import children, rank_changes, torch_settings
@@ -21,19 +21,19 @@ _WORKERS = "torch.utils.data._utils.signal_handling"
 def replacements(session: Session) -> dict[str, Replacement]:
     """Returns every replacement that a session installs. By target, as `module:attribute`."""
     emitter, levels, crashes = session.emitter, session.levels, session.crashes
-    around, calls = session.patches.around, session.log_calls
+    around, routes = session.patches.around, session.routes
     return {
-        "logging:Logger._log": partial(stand_ins.logger_log, calls),
-        "logging:Logger.handle": partial(stand_ins.logger_handle, calls),
-        "logging:Handler.handle": partial(stand_ins.handler_handle, calls),
-        "logging:Handler.handleError": around(calls.handle_error),
-        "logging:Logger.isEnabledFor": levels.is_enabled_for,
+        "logging:Logger._log": partial(logging_patches.logger_log, routes),
+        "logging:Logger.handle": partial(logging_patches.logger_handle, routes),
+        "logging:Handler.handle": partial(logging_patches.handler_handle, routes),
+        "logging:Handler.handleError": around(logging_patches.handle_error, routes),
+        "logging:Logger.isEnabledFor": partial(levels.is_enabled_for, fast_path.has_no_effect),
         "logging:Logger.getEffectiveLevel": around(levels.effective_level),
-        "logging:basicConfig": around(calls.basic_config),
+        "logging:basicConfig": around(session.implicit_handlers.basic_config),
         "os:dup2": around(move_descriptor),
         "logging.config:_handle_existing_loggers": around(levels.disable_existing),
-        "logging.handlers:QueueListener.handle": around(calls.listener_handle),
-        "loguru._logger:get_frame": around(stand_ins.loguru_frame),
+        "logging.handlers:QueueListener.handle": around(logging_patches.listener_handle, routes),
+        "loguru._logger:get_frame": around(logging_patches.loguru_frame),
         "loguru._handler:Handler.emit": around(loguru.emit_at_once),
         "warnings:showwarning": around(warnings.show, emitter, levels),
         "sys:__stdout__.flush": around(session.prints[1].flush_stream),

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _memory_files
 from .._capture import crashes
-from .._capture.levels import LevelGate
+from .._capture.levels import Levels
 from .._capture.libraries import packages_of_main
-from .._capture.log_calls import LogCalls
 from .._capture.loguru import Loguru
 from .._capture.print_masks import PrintMasks
 from .._capture.prints import Prints
+from .._capture.routes import Routes
 from .._capture.stock import Function, logging_lock
 from .._identity import parent_state, run_id
 from .._identity.console import Console
@@ -35,10 +35,11 @@ from .._records.redact import Redactor
 from .._signals import quietly
 from .._sinks import shared_words
 from .._sinks.emit import Emitter
-from .._sinks.job_console import StreamHook, job_console, observer
+from .._sinks.job_console import StreamHook, job_console
 from .._sinks.outputs import Outputs
 from .announcer import Announcer
 from .environment import Environment
+from .implicit_handlers import ImplicitHandlers
 from .patching import Patches
 from .run_folder import chosen_run
 from .shared_tables import SharedTables
@@ -59,9 +60,9 @@ class Session:
         """Only `remember` and `adopt` replace it."""
         self.patches, self.environment = Patches(), Environment()
         self.emitter = emitter = Emitter(self.refresh, self._begin)
-        self.levels, self.prints = LevelGate(emitter), {number: Prints(emitter, number) for number in (1, 2)}
+        self.levels, self.prints = Levels(emitter), {number: Prints(emitter, number) for number in (1, 2)}
         self.crashes, self._loguru = crashes.Crashes(emitter, self._before_failure), Loguru(emitter)
-        self.log_calls = LogCalls(emitter, self.levels)
+        self.routes, self.implicit_handlers = Routes(emitter, self.levels), ImplicitHandlers()
         self._announcer = Announcer(emitter, self._begin)
         self.agent = Agent(emitter)
         self.tables, self.dumps = SharedTables(), StackDumps()
@@ -197,8 +198,7 @@ class Session:
         self.dumps.follow(None if who.role == "launcher" else self.state.stack_file, who.role == "main")
 
     def _receive(self, hook: StreamHook, text: str) -> bool:
-        if "last_value" in sys.__dict__ and observer.get() is None:
-            self.emitter.epilogue.append(text[:100_000])
+        self.emitter.add_to_epilogue(text)
         if type(text) is not str and self._loguru.receive(hook, text):
             return True
         return self.prints[hook.number].receive(hook, text) or self._print_masks.receive(hook, text)
@@ -340,7 +340,7 @@ class Session:
             self.emitter.is_open = False
             self.patches.undo()
             self.crashes.forget()
-            self.log_calls.remove_implicit_handlers()
+            self.implicit_handlers.remove()
             job_console.release()
             if self._native:
                 self._native.give_back(Console())

@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import lru_cache
 from logging import LogRecord
 from time import time
@@ -14,14 +14,13 @@ from typing import Any
 
 from .._levels import OFF, lookup, nearest
 from .._plan.model import Plan
-from .._records.content import own_record
-from .._records.simple_content import content_of_call
+from .._records.content import own_record, site_of
+from .._records.simple_content import content_of_call, extra_of
 from .._records.text_formatter import StockFormatter
 from .._records.tracebacks import HEADER
 from .claims import Claims
 from .console import ConsoleHandler
 from .file import RankFileHandler
-from .job_console import observer
 from .last_words import LastWords
 from .outputs import Output, Outputs
 from .repeat_table import MemoryTable
@@ -47,6 +46,7 @@ class Emitter:
         self.last_words = LastWords()
         self.epilogue: deque[str] = deque(maxlen=500)
         """What the program has said since it crashed, which shows how its own exception hook masks."""
+        self.is_in_exception_hook = False
         self._held: deque[LogRecord] = deque(maxlen=100)
         """A launcher's records from before it knew its run."""
 
@@ -92,7 +92,12 @@ class Emitter:
         """
         if not self.is_open:
             return False
-        plan, name, level, shown, self.is_active = self.current(), record.name, record.levelno, False, True
+        name, level = record.name, record.levelno
+        if level < logging.WARNING and asked == OFF and (extra := extra_of(record)) is not None:
+            place = record.pathname, record.lineno
+            if self.emit_call(name, level, record.msg, record.args, extra, place, record):
+                return self._direct_route(name, level)[0] is not None  # type: ignore[index]
+        plan, shown, self.is_active = self.current(), False, True
         if level >= logging.WARNING:
             self._keep_for_later(record)
         for threshold, output in self.route(name):
@@ -106,28 +111,37 @@ class Emitter:
             self.last_words.keep_record(record)
         return shown
 
-    def emit_to(self, names: Collection[str], record: LogRecord) -> None:
-        """Gives another process's record to the outputs that its own levels chose."""
-        for output in self.outputs.all:
-            if self.is_open and output.name in names:
-                self.begin(record.created)
-                output.sink.take(record)
-
     def _keep_for_later(self, record: LogRecord) -> None:
         if self.plan.who.role == "launcher" and not self.plan.run_dir:
             self._held.append(record)
-        if observer.get() or hasattr(sys, "last_value"):
+        if self._is_crashing():
             text = StockFormatter().format(record)
             if record.levelno >= logging.ERROR or HEADER in text:
-                self.epilogue.append(text + "\n")
+                self.add_to_epilogue(text + "\n")
+
+    def add_to_epilogue(self, text: str) -> None:
+        if self._is_crashing():
+            self.epilogue.append(text[:100_000])
+
+    def _is_crashing(self) -> bool:
+        return self.is_in_exception_hook or "last_value" in sys.__dict__
 
     def emit_call(
-        self, name: str, level: int, message: Any, arguments: Any, extra: Any, place: tuple[str, int]
+        self,
+        name: str,
+        level: int,
+        message: Any,
+        arguments: Any,
+        extra: Any,
+        place: tuple[str, int],
+        record: LogRecord | None = None,
     ) -> bool:
-        """Writes a logging call without making a record. A faster way to the same result, for the usual call
-        to our JSON console and file. It makes no record. Returns False, with nothing changed, where it takes
-        one. A property test holds both equal."""
-        route, now = self._direct_route(name, level), time()
+        """Writes the usual call to our JSON console and file, from its arguments alone.
+
+        It is a faster way to what `emit` writes, and a property test holds both equal. It returns False, with
+        nothing changed, where more is needed. If the call has a `record`, that gives the time and the site.
+        """
+        route, now = self._direct_route(name, level), record.created if record else time()
         if route is None or self.is_stale or not self.is_open:
             return False
         console, file = route
@@ -145,7 +159,11 @@ class Emitter:
             if console and shows is None:
                 return False
             if shows or file:
-                site = logging.getLevelName(level), name, _file_name(place[0]), place[1]
+                site = (
+                    site_of(record)
+                    if record
+                    else (logging.getLevelName(level), name, _file_name(place[0]), place[1])
+                )
                 line = f"{formatter._join(now, site, text, ambient)}\n".encode()
                 if console and shows:
                     console.append(line)

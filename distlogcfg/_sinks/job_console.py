@@ -22,8 +22,6 @@ Receiver = Callable[["StreamHook", str], bool]
 
 observer: ContextVar[Receiver | None] = ContextVar("distlogcfg_observer", default=None)
 """Gets this thread's writes before the console's receiver does."""
-is_writing: ContextVar[bool] = ContextVar("distlogcfg_is_writing", default=False)
-"""True inside a write of the program's. A tee above it may hold a lock, and must not be called again."""
 
 
 def observed_by(receiver: Receiver | None, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -51,13 +49,9 @@ class StreamHook:
     def write(self, text: str, /) -> Any:
         # Bytes go on to the real method, which refuses them. click relies on that.
         if isinstance(text, str):
-            first, outer = observer.get(), is_writing.get()
-            try:
-                is_writing.set(True)
-                if (first and first(self, text)) or job_console.receiver(self, text):
-                    return len(text)
-            finally:
-                is_writing.set(outer)
+            first = observer.get()
+            if (first and first(self, text)) or job_console.receiver(self, text):
+                return len(text)
         return self.beneath(text)
 
     @property
@@ -173,6 +167,11 @@ class JobConsole:
             if number in (1, 2) and self.receiver is not _nobody:
                 self.hooks[id(stream)] = StreamHook(stream, number or 0)
                 self.look_again()
+
+    def hook_standard_streams(self) -> None:
+        """Some scripts put new stream objects in their place."""
+        self.install_hook(sys.stdout)
+        self.install_hook(sys.stderr)
 
     def release(self) -> None:
         """Gives the console up.

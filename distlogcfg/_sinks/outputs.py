@@ -132,7 +132,7 @@ class Outputs:
             bool(self._likenesses) and _likeness(getattr(handler, "name", None), handler) in self._likenesses
         )
 
-    def without_duplicates(self, handlers: Iterable[logging.Handler]) -> Iterable[logging.Handler]:
+    def without_duplicates(self, handlers: list[logging.Handler]) -> list[logging.Handler]:
         return (
             [handler for handler in handlers if not self.is_duplicate(handler)]
             if self._likenesses
@@ -202,14 +202,12 @@ def stream_of(handler: logging.Handler | None) -> Any:
     )
 
 
-def hook_stream_of(handler: Any) -> None:
-    """Watches what a handler writes to the console through its own stream.
-
-    A file handler on /dev/stdout has a stream of its own.
-    """
+def hook_streams_of(handler: Any) -> None:
+    """Hooks each stream by which the handler could reach the console. A file on /dev/stdout is one."""
     if number := DEVICES.get(getattr(handler, "baseFilename", "")):
         handler.stream = handler.stream or handler._open()
     job_console.install_hook(getattr(handler, "stream", None), number)
+    job_console.hook_standard_streams()
 
 
 def _is_on_console(handler: logging.Handler) -> bool:

@@ -80,7 +80,7 @@ class Repeats:
     def admit_call(
         self, name: str, level: int, text: Text, place: tuple[str, int], now: float
     ) -> bool | None:
-        """Decides whether a call on the short cut is shown.
+        """Decides whether a call that has no record is shown.
 
         The usual answers of `admit`, without a record. None if it takes one, and nothing has changed.
         """

@@ -198,3 +198,17 @@ def test_a_crash_that_a_later_hook_keeps_to_itself_is_in_the_file(job):
         "ZeroDivisionError",
         1,
     )
+
+
+def test_a_traceback_within_a_message_does_not_cut_an_earlier_hooks_short(job):
+    result = job.python(
+        "sys.excepthook = lambda *crash: sys.__excepthook__(*crash)",
+        "import distlogcfg; distlogcfg.apply('quiet')",
+        r"""
+        text = "Caught in a worker.\nOriginal Traceback (most recent call last):\nKeyError: 3\n"
+        raise RuntimeError(text) from OSError(text)
+        """,
+        code=1,
+    )
+    [record] = result.records
+    assert record["exception"]["type"] == "RuntimeError"

@@ -3,6 +3,9 @@
 import sys
 
 import pytest
+from harness import as_rank
+
+from distlogcfg._capture.observed_route import WITHHELD
 
 SECRET = "locker hunter2"
 """Only the program knows that this is a secret, and only the program writes `(gone)`."""
@@ -33,8 +36,7 @@ MASK = """
         "record.levelname = f'\\x1b[31m{record.levelname}'; record.colour = 1; inner.emit(record)",
     ],
 )
-@pytest.mark.parametrize("propagate", [True, False])
-def test_a_handler_that_prints_for_itself_gives_one_record(job, write, propagate):
+def test_a_handler_that_prints_for_itself_gives_one_record(job, write):
     run = job.two_ranks(
         f"""
         inner = logging.StreamHandler()
@@ -43,7 +45,7 @@ def test_a_handler_that_prints_for_itself_gives_one_record(job, write, propagate
                 {write}
         log.addHandler(Own())
         log.setLevel(logging.DEBUG)
-        log.propagate = {propagate}
+        log.propagate = os.environ["RANK"] == "1"
         """,
         SPEAK,
     )
@@ -119,17 +121,15 @@ def test_what_a_formatter_masks_stays_masked(job, console, level):
     assert all("OSError: cannot reach locker (gone)" in record["message"] for record in errors)
 
 
-def test_a_mask_inside_emit_and_one_on_the_only_file_handler_hold_too(job):
+def test_a_mask_inside_emit_holds_too(job):
     in_emit = """
         class Own(logging.Handler):
             def emit(self, record):
                 print(mask(self.format(record)))
-        logging.basicConfig(level=logging.INFO, handlers=[Own()], format="%(message)s")
+        logging.basicConfig(handlers=[Own()], format="%(message)s")
+        log.error("cannot open %s", secret), log.info("only the profile enables %s", secret)
     """
-    on_file = "logging.basicConfig(filename='own.log'); logging.root.handlers[0].setFormatter(Masking())"
-    for set_up in (in_emit, on_file):
-        run = job.two_ranks(MASK, set_up, "log.error('cannot open %s', secret)", SECRET=SECRET)
-        assert run.messages() == ["cannot open locker (gone)"] * 2
+    assert job.two_ranks(MASK, in_emit, SECRET=SECRET).messages() == ["cannot open locker (gone)"] * 2
 
 
 def test_a_json_formatter_changes_no_message(job):
@@ -145,21 +145,85 @@ def test_a_json_formatter_changes_no_message(job):
     assert found == [('café "open"\nsecond line', ["é", 2], 0.5)] * 2
 
 
-@pytest.mark.parametrize("level", ["INFO", "WARNING"])
 @pytest.mark.parametrize("console", CONSOLES.values(), ids=CONSOLES)
-def test_a_console_handlers_filter_holds_below_error(job, console, level):
-    run = job.two_ranks(
+def test_what_a_console_handlers_filter_drops_stays_off_and_an_error_leaves_its_place(job, console):
+    result = job.python(
         console,
-        f"""
+        """
         console.addFilter(lambda record: "/health" not in record.getMessage())
-        logging.basicConfig(level="{level}", handlers=[handler])
+        logging.basicConfig(level="INFO", handlers=[handler], format="%(message)s")
         log.info("GET /health"), log.info("routine"), log.error("broken")
         log.warning("slow /health"), log.error("/health is down")
         """,
+        DISTLOG_PROFILE="cluster",
+        **as_rank(0),
     )
-    routine = ["routine"] if level == "INFO" or console in (CONSOLES["stream"], CONSOLES["rich"]) else []
-    errors = ["broken", "/health is down"]
-    assert (run.messages(), job.filed()) == (routine + errors * 2, [routine + errors] * 2)
+    assert (result.messages(), job.filed()) == (["routine", "broken"], [["routine", "broken", WITHHELD]])
+
+
+def test_a_rank_filter_before_a_masking_filter_keeps_the_other_ranks_error_off(job):
+    run = job.two_ranks(
+        MASK,
+        """
+        def masking(record):
+            record.msg, record.args = mask(record.getMessage()), ()
+            return True
+        logging.basicConfig(format="%(message)s")
+        logging.root.handlers[0].filters = [lambda record: os.environ["RANK"] == "0", masking]
+        log.error("cannot open %s", secret, extra={"tried": secret})
+        """,
+        SECRET=SECRET,
+    )
+    assert run.said() == [(0, "cannot open locker (gone)")] and "hunter2" not in str(job.files())
+    lead, other = ([it for it in own if it["logger"] == "app"] for own in job.files().values())
+    assert [(it["level"], it["caller"], it["message"]) for it in other] == [
+        ("ERROR", lead[0]["caller"], WITHHELD)
+    ]
+
+
+@pytest.mark.parametrize("more", ["", "handler.addFilter(lambda record: True)"])
+def test_richs_layout_changes_no_message_beside_a_handler_that_is_observed(job, more):
+    message = "a message that is long enough for rich to wrap it round the column of its caller, twice over"
+    result = job.python(
+        "from rich.logging import RichHandler; handler = RichHandler(rich_tracebacks=True)",
+        more,
+        f"""
+        (other := logging.Handler()).emit = lambda record: None
+        logging.basicConfig(handlers=[other, handler], format="%(message)s")
+        log.info({message!r}), log.error("broken", exc_info=OSError(28))
+        """,
+        DISTLOG_PROFILE="rank0",
+        **as_rank(0),
+    )
+    routine, error = result.of()
+    assert routine["message"] == message and "OSError" in str(error) and result.stdout == ""
+
+
+def test_odd_handlers_and_records_raise_nothing(job):
+    script = """
+        class Duck:
+            __slots__, level = (), 0
+            def handle(self, record):
+                os.write(1, b"quack ")
+        log.handlers = [Duck(), logging.Logger("as a handler", "CRITICAL")]
+        log.info("routine"), log.error("broken")
+        logging.StreamHandler(sys.stdout).handle(logging.makeLogRecord({"msg": "no level"}))
+    """
+    result = job.python(script, DISTLOG_PROFILE="default")
+    assert (result.stdout, result.messages()) == ("quack no level\n", ["routine", "broken"])
+
+
+def test_what_a_handler_logs_by_itself_is_a_record_of_its_own(job):
+    script = """
+        class Paging(logging.StreamHandler):
+            def emit(self, record):
+                super().emit(record)
+                if record.name == "app":
+                    logging.getLogger("pager").error("cannot page")
+        logging.basicConfig(handlers=[Paging()]), log.warning("unusual")
+    """
+    result = job.python(script, DISTLOG_PROFILE="quiet")
+    assert (result.messages(), result.messages("pager")) == (["unusual"], ["cannot page"])
 
 
 def test_filters_that_divide_records_among_handlers_hide_nothing(job):
@@ -188,7 +252,7 @@ def test_a_console_handler_that_prints_and_sends_alerts_still_sends_them(job):
         """,
         SPEAK,
     )
-    assert (run.said(), run.stdout) == (ROUTINE_AND_BROKEN, "paged the team\n" * 2)  # the lead's
+    assert (run.said(), run.stdout) == (ROUTINE_AND_BROKEN, "")
     assert [(job.folder / f"alerts{rank}").read_text() for rank in range(2)] == ["routine\nbroken\n"] * 2
 
 
@@ -356,3 +420,31 @@ def test_masks_on_a_stream_on_warnings_and_on_a_whole_message_hold(job):
     ):
         run = job.two_ranks("import warnings", set_up, "warnings.warn('hunter' + '2')")
         assert "(gone)" in run.messages("py.warnings")[0] and "hunter2" not in run.stderr + str(job.files())
+
+
+def test_a_masked_error_shows_although_its_handler_ends_the_process(job):
+    source = """
+        class Fatal(logging.StreamHandler):
+            def emit(self, record):
+                super().emit(record)
+                os._exit(3)
+        logging.basicConfig(handlers=[fatal := Fatal()]), fatal.setFormatter(Masking())
+        log.error("cannot open %s", secret)
+    """
+    result = job.python(MASK, source, code=3, DISTLOG_PROFILE="quiet", SECRET=SECRET)
+    assert result.messages() == ["cannot open locker (gone)"]
+
+
+def test_what_a_signal_handler_prints_is_not_taken_for_the_line(job):
+    source = """
+        import signal
+        signal.signal(signal.SIGUSR1, lambda *_: print("preempted", file=sys.stderr))
+        class Interrupted(logging.Formatter):
+            def format(self, record):
+                signal.raise_signal(signal.SIGUSR1)
+                return super().format(record)
+        logging.basicConfig(level="INFO"), logging.root.handlers[0].setFormatter(Interrupted())
+        log.info("step 1")
+    """
+    assert job.python(source, DISTLOG_PROFILE="cluster").stderr.count("preempted") == 1
+    assert job.filed() == [["step 1"]]

@@ -271,3 +271,13 @@ def test_a_logger_that_skips_frames_by_their_module_finds_the_caller(job):
         train(), print(open("own.log").read().strip())
     """
     assert both(job, script) == ["job.py:train\n"] * 2
+
+
+def test_a_warning_that_the_profile_hides_still_reaches_a_captured_stderr(job):
+    script = """
+        import contextlib, io
+        with contextlib.redirect_stderr(io.StringIO()) as captured:
+            log.warning("unusual")
+        os.write(1, captured.getvalue().encode())
+    """
+    assert both(job, script, job.write("errors.yaml", "level: ERROR")) == ["unusual\n"] * 2

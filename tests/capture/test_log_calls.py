@@ -132,7 +132,7 @@ def test_a_console_handler_behind_a_queue_or_a_buffer_doubles_nothing(job, set_u
     assert (job.folder / "own.log").read_text() == "routine\nbroken\n"
 
 
-def test_a_replaced_stderr_receives_the_lines(job):
+def test_a_tee_round_stderr_gets_what_the_last_resort_writes(job):
     result = job.python(
         APPLY,
         """
@@ -147,7 +147,7 @@ def test_a_replaced_stderr_receives_the_lines(job):
         SPEAK,
     )
     assert result.messages() == ["routine", "broken"]
-    assert (job.folder / "tee.log").read_text() == result.stderr
+    assert (job.folder / "tee.log").read_text() == "routine\nbroken\n"
 
 
 def test_a_stderr_that_logs_what_it_is_given_does_not_loop(job):
@@ -170,14 +170,6 @@ def test_a_stderr_that_logs_what_it_is_given_does_not_loop(job):
 
 
 SWALLOWERS = {
-    "a hidden logger": """
-        class ToLogger:
-            def write(self, text):
-                logging.getLogger("stderr").info(text)
-            def flush(self):
-                pass
-        sys.stderr = ToLogger()
-    """,
     "nowhere": "sys.stderr = open(os.devnull, 'w')",
     "a tee": """
         class Tee:

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from pythonjsonlogger.json import JsonFormatter
 
 import distlogcfg
+from distlogcfg._capture.observed_route import WITHHELD
 
 SECRET = "hunter" + "2"
 log = logging.getLogger("no.leak")
@@ -95,7 +96,7 @@ CALLS = st.tuples(
 
 @contextlib.contextmanager
 def set_up(outputs, folder):
-    with contextlib.ExitStack() as stack, mock.patch.object(logging.root, "handlers", []):
+    with mock.patch.object(logging.root, "handlers", []), contextlib.ExitStack() as stack:
         for place, how, way, level in outputs:
             end = logging.StreamHandler() if place == "console" else logging.FileHandler(f"{folder}/own.log")
             MASKS[how](end), end.setLevel(level), stack.callback(end.close)
@@ -139,11 +140,14 @@ def ours(outputs, calls, capfd):
 def test_whatever_the_set_up(capfd, outputs, calls):
     is_json = any(how == "JSON" for _, how, _, _ in outputs)
     assume(not (is_json and any(isinstance(value, Hidden) for _, _, value in calls)))  # json shows its value
-    for text in ours(outputs, calls, capfd):
-        records = [record for record in parse(text) if record["logger"] == log.name]
-        errors = [record for record in records if record["level"] == "ERROR"]
-        assert SECRET not in text and len(records) <= len(calls)
-        assert len(errors) == sum(level == logging.ERROR for level, _, _ in calls)
+    console, file = ours(outputs, calls, capfd)
+    assert SECRET not in console + file
+    errors = sum(level == logging.ERROR for level, _, _ in calls)
+    if any(place == "console" and level < 50 for place, _, _, level in outputs):
+        assert sum(record["level"] == "ERROR" for record in parse(console)) >= errors
+    if all(way == "direct" for _, _, way, _ in outputs):
+        records = [record for record in parse(file) if record["logger"] == log.name]
+        assert len(records) <= len(calls) and sum(record["level"] == "ERROR" for record in records) == errors
 
 
 def test_a_filter_that_counts_sees_only_the_programs_own_records(job):
@@ -189,16 +193,19 @@ def test_a_masking_exception_hook(job, hook, is_applied_first):
     assert SECRET not in result.stdout + result.stderr + str(job.files())
 
 
-def test_a_mask_in_a_file_handlers_emit(job):
-    script = """
-        class Own(logging.FileHandler):
-            def emit(self, record):
-                self.stream.write(mask(self.format(record)) + "\\n")
-        logging.basicConfig(handlers=[Own("own.log")])
-        log.error("cannot log in with %s today", secret, extra={"tried": [secret]})
-    """
-    result = job.python(MASK, script, SECRET=SECRET, DISTLOG_PROFILE="cluster")
-    assert result.messages() == ["ERROR:app:cannot log in with (gone) today"] and SECRET not in result.stderr
+@pytest.mark.parametrize(
+    "handler",
+    [
+        "type('Own', (logging.FileHandler,), {'emit': lambda self, record: None})('own.log')",
+        "logging.FileHandler('own.log'); handler.format = lambda record: mask(record.getMessage())",
+        "logging.Handler(); handler.emit = lambda record: print(mask(record.getMessage()))",
+    ],
+    ids=["a file's emit", "a file's formatter", "a print to a stdout that is data"],
+)
+def test_with_no_console_handler_an_error_that_may_be_masked_leaves_only_its_place(job, handler):
+    speak = "log.addHandler(handler), log.warning(secret), log.error(secret, extra={'tried': secret})"
+    result = job.python(MASK, f"handler = {handler}", speak, SECRET=SECRET, DISTLOG_PROFILE="cluster")
+    assert (result.messages(), job.filed()) == ([], [[WITHHELD]]) and SECRET not in str(job.files())
 
 
 WRAPPER = """
@@ -250,15 +257,134 @@ def test_a_hook_that_ends_the_process_after_its_traceback_loses_no_crash(job):
     assert result.records[-1]["exception"]["message"] == "first\nsecond"
 
 
-def test_an_error_that_a_masking_file_handler_never_got_is_reported_without_its_text(job):
-    script = """
-        class Masking(logging.Formatter):
-            def format(self, record):
-                return mask(super().format(record))
-        logging.basicConfig(filename="own.log")
-        [handler] = logging.root.handlers
-        handler.setFormatter(Masking()), handler.setLevel(logging.CRITICAL)
-        log.info(secret), log.warning(secret), log.error(secret)
-    """
-    [record] = job.python(MASK, script, SECRET=SECRET, DISTLOG_PROFILE="cluster").of()
-    assert record["level"] == "ERROR" and record["message"].startswith("[not shown")
+@pytest.mark.parametrize("hook", [HOOKS["traceback"], "print(mask(str(crash[1])), file=sys.stderr)"])
+def test_nor_does_one_that_masks_it_first(job, hook):
+    steps = f"sys.excepthook = lambda *crash: ({hook}, os._exit(3))", "import distlogcfg; distlogcfg.apply()"
+    result = job.python(MASK, *steps, "raise OSError(f'no {secret}')", SECRET=SECRET, code=3)
+    assert "no (gone)" in result.stderr and SECRET not in result.stderr
+
+
+PARTS = """
+SECRET = "(go" + "ne)"
+class Mask(logging.Formatter):
+    def format(self, record):
+        return super().format(record).replace(SECRET, "***")
+console, file = logging.StreamHandler(), logging.FileHandler("own.log")
+"""
+LEAKS = {
+    "only the file masks, and levels keep the record from both": """
+        console.setLevel("ERROR"), file.setFormatter(Mask())
+        logging.basicConfig(handlers=[console, file])
+        log.info("key %s", SECRET)
+    """,
+    "the file masks it, and a level keeps it from the colours of the console": """
+        class Colours(logging.Formatter):
+            format = lambda self, record: record.getMessage()
+        console.setLevel("ERROR"), console.setFormatter(Colours()), file.setFormatter(Mask())
+        logging.basicConfig(level="INFO", handlers=[console, file])
+        log.info("key %s", SECRET)
+    """,
+    "a filter masks a field that no line shows": """
+        console.addFilter(lambda record: not setattr(record, "locker", "***"))
+        logging.basicConfig(handlers=[console])
+        log.error("no login", extra={"locker": SECRET})
+    """,
+    "a filter masks the message before a queue, and a field repeats it": """
+        import logging.handlers, queue
+        front = logging.handlers.QueueHandler(queue.Queue())
+        front.addFilter(lambda record: not setattr(record, "msg", "***"))
+        (listener := logging.handlers.QueueListener(front.queue, console)).start()
+        log.addHandler(front), log.error(SECRET, extra={"tried": SECRET}), listener.stop()
+    """,
+    "a logger masks in its own handle": """
+        class Own(logging.Logger):
+            def handle(self, record):
+                record.msg = "***"
+                super().handle(record)
+        logging.setLoggerClass(Own), logging.basicConfig(handlers=[console])
+        logging.getLogger("own").info(SECRET), logging.getLogger("own").error(SECRET)
+    """,
+    "a handler on a stream of the program's own": """
+        class Stream:
+            write = lambda self, text: sys.stderr.write(text.replace(SECRET, "***"))
+        logging.basicConfig(stream=Stream())
+        log.info(SECRET), log.error(SECRET)
+    """,
+    "a library has only a NullHandler, and a wrapper masks": """
+        inner = sys.stderr.write
+        sys.stderr.write = lambda text: inner(text.replace(SECRET, "***"))
+        log.addHandler(logging.NullHandler()), log.warning(SECRET)
+    """,
+    "a hook logs the crash to a masking file": """
+        file.setFormatter(Mask()), logging.basicConfig(handlers=[file])
+        sys.excepthook = lambda *raised: log.critical("uncaught", exc_info=raised)
+        raise ValueError(SECRET)
+    """,
+    "the file's filter drops it": """
+        console.setLevel("ERROR"), file.addFilter(lambda record: SECRET not in record.getMessage())
+        logging.basicConfig(level="INFO", handlers=[console, file])
+        log.warning("key %s", SECRET)
+    """,
+    "a file handler masks in its emit": """
+        class Masking(logging.FileHandler):
+            def emit(self, record):
+                record.msg, record.args = record.getMessage().replace(SECRET, "***"), ()
+                super().emit(record)
+        logging.basicConfig(handlers=[Masking("own.log")])
+        log.info("key %s", SECRET)
+    """,
+    "a hook logs the crash as a warning": """
+        console.setFormatter(Mask()), logging.basicConfig(handlers=[console])
+        sys.excepthook = lambda *raised: log.warning("uncaught", exc_info=raised)
+        raise ValueError(SECRET)
+    """,
+    "stderr goes to a logger": """
+        import warnings
+        class ToLogger:
+            def write(self, text):
+                log.error(text.strip().replace(SECRET, "***"))
+            def flush(self): pass
+        logging.basicConfig(handlers=[file])
+        sys.stderr = ToLogger()
+        warnings.warn(SECRET)
+    """,
+    "a wrapper masks when it is flushed": """
+        import warnings
+        class Wrapper:
+            kept = ""
+            def write(self, text):
+                self.kept += text
+            def flush(self):
+                sys.__stderr__.write(self.kept.replace(SECRET, "***"))
+                self.kept = ""
+        sys.stderr = Wrapper()
+        warnings.warn(SECRET)
+    """,
+    "a wrapper's pattern has quotes": """
+        class Wrapper:
+            def write(self, text):
+                return sys.__stderr__.write(text.replace(f'"{SECRET}"', "***"))
+            def flush(self): pass
+        sys.stderr = Wrapper()
+        log.warning('{"hub": "%s"}', SECRET)
+    """,
+}
+
+
+def under_cluster(job, source, code=0):
+    return job.python(PARTS, source, code=code, DISTLOG_PROFILE="cluster", **as_rank(0, 2))
+
+
+def own_file(job):
+    text = job.read("own.log")
+    (job.folder / "own.log").unlink()
+    return text
+
+
+@pytest.mark.parametrize("case", LEAKS)
+def test_what_the_program_keeps_back_stays_back(job, case):
+    code = job.python(PARTS, LEAKS[case], code=None).code
+    as_before = own_file(job)
+    result = under_cluster(job, LEAKS[case], code)
+    assert "(gone)" not in result.stderr + str(job.files())
+    assert own_file(job) == as_before

@@ -212,3 +212,8 @@ def test_ranks_that_pipe_both_streams_into_tee_say_things_once(job):
 def test_both_streams_in_any_other_pipe_keep_their_prints_and_hide_routine_records(job, command):
     job.script("logging.basicConfig(stream=sys.stdout, level=20); log.info('routine'); print(42)")
     assert job.run("bash", "-c", command.format("python job.py 2>&1"), **HIDDEN).stdout == "42\n"
+
+
+def test_an_empty_array_can_be_written_to_stdout(job):
+    source = "import ctypes; print(sys.stdout.buffer.write((ctypes.c_char * 3 * 0)()))"
+    assert job.python(source, DISTLOG_PROFILE="cluster", **as_rank(0)).stdout == "0\n"

@@ -34,19 +34,48 @@ def test_a_change_after_a_hidden_call_is_seen(job, change, rank):
     assert (job.folder / "own.log").read_text() == "late\n"
 
 
-@pytest.mark.parametrize("console", ["", "logging.root.addHandler(logging.StreamHandler())"])
-@pytest.mark.parametrize("profile", ["cluster", "debug-rank0"])
-def test_a_file_formatter_that_numbers_its_lines(job, console, profile):
-    set_up = (
-        "logging.basicConfig(filename='own.log', level=20); logging.root.handlers[0].formatter = Numbering()"
-    )
-    speak = "[(log.debug('detail'), log.info(name, extra={'who': name})) for name in 'abc']"
-    result = job.python(NUMBERING, set_up, console, speak, DISTLOG_PROFILE=profile)
-    assert (job.folder / "own.log").read_text() == "1 a\n2 b\n3 c\n"
-    assert [(record["message"], record["who"]) for record in result.of() if "who" in record] == [
-        *zip("abc", "abc", strict=True)
-    ]
-    assert ("detail" in result.messages()) == (profile == "debug-rank0" and bool(console))
+SHARED = {
+    "a filter": "console.addFilter(lambda record: record.msg != 'b')",
+    "a level": "console.setLevel(logging.ERROR)",
+}
+
+
+@pytest.mark.parametrize("kept_off_by", SHARED.values(), ids=SHARED)
+def test_a_numbering_formatter_that_the_console_shares_with_a_file_counts_as_ever(job, kept_off_by):
+    script = f"""
+        file, console = logging.FileHandler("own.log", "w"), logging.StreamHandler()
+        file.formatter = console.formatter = Numbering()
+        logging.basicConfig(level=logging.INFO, handlers=[file, console]), {kept_off_by}
+        log.error("a"), log.error("b"), log.info("c"), log.error("d")
+        os.write(1, open("own.log", "rb").read())
+    """
+    stock, ours = (job.python(NUMBERING, script, DISTLOG_PROFILE=it).stdout for it in (None, "cluster"))
+    assert ours == stock and stock.startswith("1 a\n3 b\n")
+
+
+def test_a_record_that_only_the_profile_enabled_stays_off_if_only_a_file_could_mask_it(job):
+    script = """
+        logging.basicConfig(level=logging.INFO, handlers=[logging.FileHandler("own.log"), console])
+        logging.root.handlers[0].formatter = Numbering()
+        [(log.debug("detail"), log.info(name, extra={"who": name})) for name in "ab"]
+    """
+    result = job.python(NUMBERING, "console = logging.StreamHandler()", script, DISTLOG_PROFILE="debug-rank0")
+    assert job.read("own.log") == "1 a\n2 b\n"
+    assert [(record["message"], record["who"]) for record in result.of()] == [("a", "a"), ("b", "b")]
+
+
+def test_a_formatter_that_the_program_would_not_have_run_leaves_its_file_alone(job):
+    script = """
+        class Colours(logging.Formatter):
+            def format(self, record):
+                record.levelname = f"\\x1b[32m{record.levelname}\\x1b[0m"
+                return super().format(record)
+        (console := logging.StreamHandler()).setLevel("WARNING"), console.setFormatter(Colours())
+        logging.basicConfig(level="INFO", handlers=[console, logging.FileHandler("own.log")])
+        log.info("step 1")
+    """
+    assert job.python(script, DISTLOG_PROFILE="cluster").messages() == ["step 1"]
+    assert job.read("own.log") == "INFO:app:step 1\n"
 
 
 @pytest.mark.parametrize("rank", [0, 1])
@@ -82,8 +111,8 @@ def test_a_file_formatter_that_shortens_leaves_the_console_whole(job, way):
         log.error("cannot save: No space left on device", exc_info=OSError(28))
         """
     )
-    found = [(record["message"], record["exception"]["type"]) for record in run.of()]
-    assert found == [("cannot save: No space left on device", "OSError")] * 2
+    shown = [f"{it['message']}\n{it.get('exception', {}).get('traceback', '')}".strip() for it in run.of()]
+    assert shown == ["cannot save: No space left on device\nOSError: 28"] * 2
     assert (job.folder / "own.log").read_text() == "cannot save\n"
 
 
@@ -99,13 +128,13 @@ def test_a_handler_that_pages_gets_no_record_that_only_the_profile_enabled(job):
     assert (result.stdout, result.messages()) == ("broken", ["routine", "broken"])
 
 
-def test_ranks_that_log_through_their_parents_listener_keep_their_ranks_and_levels(job):
+def test_a_record_out_of_another_processs_queue_claims_no_rank_and_blames_none(job):
     script = """
         import distlogcfg, logging.handlers, multiprocessing
         def rank(number, line):
             distlogcfg.apply(rank=number, world_size=2)
-            logging.basicConfig(level=20, handlers=[logging.handlers.QueueHandler(line)], force=True)
-            log.info("routine"), log.error("broken")
+            logging.root.handlers = [logging.handlers.QueueHandler(line)]
+            log.error("broken in %d", os.getpid(), extra={"step": number})
         if __name__ == "__main__":
             context = multiprocessing.get_context("spawn")
             line = context.Queue()
@@ -114,11 +143,13 @@ def test_ranks_that_log_through_their_parents_listener_keep_their_ranks_and_leve
                 (process := context.Process(target=rank, args=[number, line])).start(), process.join()
             listener.stop()
     """
-    assert job.python(script, DISTLOG_PROFILE="rank0").said() == [
-        (0, "broken"),
-        (0, "routine"),
-        (1, "broken"),
+    records = job.python(script, DISTLOG_PROFILE="cluster").of()
+    assert [(it["rank"], it["role"], it["step"]) for it in records] == [
+        (None, "child", 0),
+        (None, "child", 1),
     ]
+    assert all(it["message"] == f"broken in {it['pid']}" for it in records)
+    assert job.report("distlogs")["status"] == "finished"
 
 
 ON_STDOUT = "logging.basicConfig(stream=sys.stdout, level=logging.INFO); log.info('routine'); print('result')"

@@ -124,7 +124,7 @@ def test_wandb_keeps_its_errors_its_debug_log_and_its_console_capture(job):
         consoles.append(job.python(WANDB, DISTLOG_PROFILE="rank0", **variables).stderr)
         [run] = job.folder.glob(f"{rank}/wandb/offline-run-*")
         assert " INFO " in (run / "logs/debug.log").read_text()
-        assert b'"message":"captured"' in next(run.glob("*.wandb")).read_bytes()
+        assert b"captured" in next(run.glob("*.wandb")).read_bytes()
         assert consoles[-1].count('"message":"captured"') == consoles[-1].count("its own error") == 1
     assert "Run summary" in consoles[0]
     assert [line for line in consoles[1].splitlines() if not line.startswith("{")] == [

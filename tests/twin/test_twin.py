@@ -37,7 +37,6 @@ MAY_DIFFER = {
         WITH_FILES,
         r"SIG(TERM|SEGV|BUS|FPE|ILL|ABRT) is caught",
     ),
-    "A tee round stderr gets the profile's records too.": (ANY, r"file copy-of-stderr"),
     "A line that has become a record gives the program no error when the console is full or closed.": (
         ["all-json", "all-ranks"],
         r"stdout failed at exit",

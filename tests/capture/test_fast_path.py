@@ -1,4 +1,4 @@
-"""The short cut for logging calls is invisible: each case runs with it and without it, in this process."""
+"""The fast path is invisible: each case runs with it and without it, in this process."""
 
 import contextlib
 import json
@@ -13,10 +13,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import distlogcfg
+from distlogcfg._capture import fast_path
 from distlogcfg._records.print_levels import PrintLevels, level_of
 from distlogcfg._sinks.emit import Emitter
 
-log = logging.getLogger("short.cut")
+log = logging.getLogger("fast.path")
 
 
 def marking(function):
@@ -58,6 +59,33 @@ class Masking(logging.Formatter):
         return super().format(record).replace("step", "***")
 
 
+def patched(formatter):
+    formatter.format = lambda record: "***"
+    return formatter
+
+
+@contextlib.contextmanager
+def masking_class():
+    with (
+        handler(formatter=logging.Formatter()),
+        mock.patch.object(logging.Formatter, "formatMessage", lambda *_: "***"),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def with_file():
+    """What the program's file gets is logged afterwards, and so is compared too."""
+    with tempfile.NamedTemporaryFile("r") as file:
+        with (
+            contextlib.closing(logging.FileHandler(file.name)) as own,
+            mock.patch.object(log, "handlers", [own]),
+        ):
+            own.setFormatter(logging.Formatter("%(funcName)s:%(lineno)d %(msg)s"))
+            yield
+        log.error("the file has %r", file.read())
+
+
 CHANGES = {
     "nothing": contextlib.nullcontext,
     "level name": level_name,
@@ -72,8 +100,12 @@ CHANGES = {
     "getMessage": lambda: mock.patch.object(logging.LogRecord, "getMessage", lambda record: "changed"),
     "filter on the logger": lambda: with_filter(lambda: log),
     "stock handler": handler,
+    "basicConfig": lambda: handler(formatter=logging.Formatter(logging.BASIC_FORMAT)),
     "filter on a handler": lambda: handler(filters=[lambda record: False]),
     "masking formatter": lambda: handler(formatter=Masking()),
+    "format of a stock formatter": lambda: handler(formatter=patched(logging.Formatter("%(message)s"))),
+    "format of the class": masking_class,
+    "a file": with_file,
     "no propagation": lambda: mock.patch.object(log, "propagate", False),
     "bound field": lambda: distlogcfg.bind(loss=1, run="a"),
 }
@@ -108,11 +140,16 @@ def written(calls, rank, capfd):
     return [[list(it.items())[1:] for it in own if "distlog" not in it] for own in records]
 
 
+QUICK_WAYS = [(fast_path, "write"), (fast_path, "has_no_effect"), (Emitter, "emit_call")]
+
+
 def both_ways(*arguments):
     """From one line, since logging's report of a bad call quotes the stack."""
     found = []
-    for write in (Emitter.emit_call, lambda *_: False):
-        with mock.patch.object(Emitter, "emit_call", write):
+    for is_fast in (True, False):
+        with contextlib.ExitStack() as stack:
+            for owner, name in [] if is_fast else QUICK_WAYS:
+                stack.enter_context(mock.patch.object(owner, name, lambda *_: False))
             found.append(written(*arguments))
     return found
 
@@ -120,8 +157,8 @@ def both_ways(*arguments):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(CALLS, min_size=2, max_size=8), st.sampled_from([0, 1]))
 def test_the_lines_are_those_of_the_plain_way(capfd, calls, rank):
-    short, plain = both_ways(calls, rank, capfd)
-    assert short == plain
+    fast, plain = both_ways(calls, rank, capfd)
+    assert fast == plain
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -129,17 +166,24 @@ def test_a_change_after_the_first_call_is_seen(capfd, change):
     calls = [
         (it, log, 20, ("step %d", at), None, 1) for at, it in enumerate(["nothing", "stock handler", change])
     ]
-    short, plain = both_ways(calls, 0, capfd)
-    assert short == plain
+    fast, plain = both_ways(calls, 0, capfd)
+    assert fast == plain
 
 
 def test_the_usual_call_makes_no_record(capfd):
     calls = [("stock handler", log, 20, ("step %d", at), {"loss": 0.25}, 1) for at in range(9)]
-    with mock.patch.object(
-        distlogcfg.JsonFormatter, "format", autospec=True, side_effect=distlogcfg.JsonFormatter.format
-    ) as format:
+    made = []
+
+    def note(frame, event, _):
+        if event == "call" and frame.f_code is logging.LogRecord.__init__.__code__:
+            made.append(frame.f_locals["args"])
+
+    try:
+        sys.setprofile(note)
         assert list(map(len, written(calls, 0, capfd))) == [9, 9]
-    assert [it.args[1].args for it in format.call_args_list if it.args[1].name == log.name] == [(0,), (0,)]
+    finally:
+        sys.setprofile(None)
+    assert made == [(0,)]  # the first one has the start record written
 
 
 WORDS = ("error", "out of memory", "xid 79", "non-finite")

@@ -13,11 +13,8 @@ from .._records.content import STANDARD, message_of, own_record
 _WARNING = re.compile(r"(.*?):(\d+): (\w+): ((?s:.*?))\n(?:  .*\n)?")
 
 
-def is_packed(record: logging.LogRecord) -> bool:
-    return "_logger" in record.__dict__ or record.name == "py.warnings"
-
-
 def unpack(record: logging.LogRecord) -> None:
+    """Turns what structlog or `captureWarnings` has packed into the message into an ordinary record."""
     if isinstance(record.msg, dict) and "_logger" in record.__dict__:
         _unpack_event(record, record.msg)
     elif record.name == "py.warnings" and (warning := _WARNING.fullmatch(message_of(record))):

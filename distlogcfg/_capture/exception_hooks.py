@@ -1,0 +1,76 @@
+"""Observes an exception hook that is not ours, such as torch's or Sentry's, as a handler is observed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from logging import LogRecord
+
+from .._records.content import copy_of, exception_of
+from .._records.text import holds, strip_escapes
+from .._records.tracebacks import HEADER, exception_from_text, without_rank_prefix
+from .._sinks.emit import Emitter
+from .._sinks.job_console import StreamHook, job_console, observed_by, observer
+from .comparison import holds_record
+from .observation import Observation
+
+_BEGINNINGS = (f"{HEADER}:", "Exception in thread ", "Exception ignored ")
+"""How Python's own hooks begin."""
+
+
+class ObservedCrash(Observation):
+    """Takes the traceback that a hook prints on stderr, and reports the crash in its place.
+
+    What the hook prints before and after it stays as it is, since it may ask a question or end the process.
+    """
+
+    def __init__(self, crash: LogRecord, emitter: Emitter, report: Callable[[LogRecord], bool]) -> None:
+        """`report` gives the profile the crash's record, and returns whether a console showed it."""
+        super().__init__(_traceback_of(crash))
+        self._crash, self._epilogue, self._report = crash, emitter.epilogue, report
+        self._stderr: StreamHook | None = None
+        self._epilogue.clear()
+
+    def take(self, hook: StreamHook, text: str) -> bool:
+        if hook.number != 2 or not job_console.is_console_fd(2):
+            return False
+        if self.is_emitted:
+            observer.set(None)
+            return text == "\n"  # `print` ends a text that had its own end of line
+        self._stderr, self.text = hook, self.text + text
+        if text.endswith("\n") and not self._has_begun():
+            self._epilogue.append(self.text)
+            hook.beneath(self.text)
+            self.text = ""
+        elif text.endswith("\n") and text == self.text and text.count("\n") > 1:
+            self.emit_once()  # it came in one piece, so it is whole, whatever it masks
+        return True
+
+    def _has_begun(self) -> bool:
+        """A traceback whose first exception was never raised begins with that one's line."""
+        first_line = (self.record.exc_text or "").partition("\n")[0]
+        return any(beginning in self.text for beginning in (*_BEGINNINGS, first_line))
+
+    def emit(self) -> None:
+        crash = crash_as_shown(self._crash, "".join([*self._epilogue, self.text]))
+        if not observed_by(None, self._report, crash) and self._stderr:
+            self._stderr.beneath(self.text)
+
+
+def crash_as_shown(crash: LogRecord, text: str) -> LogRecord:
+    """The record of a crash, saying no more than a hook did. If the hook said nothing, the record stands."""
+    exception, text = exception_of(crash), without_rank_prefix(strip_escapes(text)).strip()
+    if not (exception and text) or holds_record(text, _traceback_of(crash)):
+        return crash
+    message, reason = crash.getMessage(), exception["message"].partition("\n")[0]
+    shown = exception_from_text(text)
+    if not holds(text, reason):
+        message = message.replace(reason, shown["message"].partition("\n")[0], 1)
+    if HEADER not in text and shown["type"] != exception["type"]:
+        text = f"{exception['type']}: {text}"
+    return copy_of(crash, msg=message, exc_info=None, exc_text=text)
+
+
+def _traceback_of(crash: LogRecord) -> LogRecord:
+    """The part of a crash's record that a hook could show. Its message is our own wording."""
+    exception = exception_of(crash) or {"traceback": None}
+    return copy_of(crash, msg="", exc_info=None, exc_text=exception["traceback"])

@@ -1,0 +1,149 @@
+"""Spares the usual call of a plain logger its `LogRecord`.
+
+It changes nothing but the time that a call takes. Each public function may answer False, and the call then
+takes the plain route. A property test holds both ways equal.
+"""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+from logging import Formatter, Handler, Logger, LogRecord, NullHandler, StreamHandler, root
+from typing import Any
+
+from .._signals import unless_from_signal
+from .._sinks.job_console import job_console
+from .._sinks.outputs import DEVICES
+from .handlers import STOCK_FILE_HANDLERS, give, is_console, is_plain
+from .libraries import package_of_file
+from .routes import Routes
+from .stock import is_clock_replaced, is_stock, stock_level
+
+_LOGGING = logging.addLevelName.__code__.co_filename
+_STOCK_LOGGERS = Logger, logging.RootLogger
+_STOCK_CALL_HANDLERS = Logger.callHandlers if is_stock(Logger.callHandlers) else None
+_STOCK_ATTRIBUTES = len(vars(StreamHandler())) + len(vars(Formatter()))
+"""How many the two are born with. One more may be a method that the program has replaced."""
+_LOGGER_METHODS = frozenset({"handle", "filter", "findCaller", "makeRecord", "callHandlers"})
+_known_as_stock: object = None
+"""What `_is_logging_stock` last found to be logging's own."""
+
+
+def has_no_effect(logger: Any) -> bool:
+    """Whether a call would reach only console handlers, which the plain route skips.
+
+    Every hidden call asks, so this knows only what `basicConfig` makes, and calls no other function.
+    """
+    if (
+        logger.filters
+        or type(logger) not in _STOCK_LOGGERS
+        or Logger.callHandlers is not _STOCK_CALL_HANDLERS
+    ):
+        return False
+    while logger is not root:
+        if logger is None or logger.handlers or not logger.propagate:
+            return False
+        logger = logger.parent
+    for handler in root.handlers:
+        if not (
+            type(handler) is StreamHandler
+            and type(handler.formatter) is Formatter
+            and not handler.filters
+            and "emit" not in handler.__dict__
+            and getattr(handler.stream, "write", None) in job_console.unwrapped_writes
+        ):
+            return False
+    return bool(root.handlers)  # with none, `lastResort` may write to a stderr that is not the console
+
+
+def write(routes: Routes, logger: Logger, level: int, message: Any, arguments: Any, extra: Any) -> bool:
+    """Gives a call's arguments straight to the profile's outputs. Returns whether it has dealt with the call.
+
+    Only `Logger._log` may ask. The program's file handlers still get a record.
+    """
+    files, levels, name = _files_of(logger), routes.levels, logger.name
+    if files is None or logger.disabled or levels.has_torch_logs or name == "stdout":
+        return False
+    if not _is_logging_stock(logger) or (files and routes.emitter.outputs.from_profile):
+        return False
+    frame: Any = sys._getframe(2)
+    if frame.f_code.co_filename != _LOGGING:
+        return False  # a wrapper called `_log`
+    while frame and (path := frame.f_code.co_filename) == _LOGGING:
+        frame = frame.f_back
+    if not frame or "importlib" in path:
+        return False
+    if package_of_file(path) and levels.is_left_off_in_library(logger, level, path):
+        return True
+    line = frame.f_lineno
+    try:
+        if not routes.emitter.emit_call(name, level, message, arguments, extra, (path, line)):
+            return False
+    except unless_from_signal(Exception):
+        return False  # the plain route decides whether the program hears of it
+    if files and level >= stock_level(logger):
+        record = logger.makeRecord(
+            name, level, path, line, message, arguments, None, frame.f_code.co_name, extra
+        )
+        for handler in files:
+            if level >= handler.level:
+                give(handler, record)
+    return True
+
+
+def _files_of(logger: Any) -> tuple[Handler, ...] | None:
+    """The file handlers on a logger's way, if its records are the profile's and take the plain route."""
+    if logger.filters or type(logger) not in _STOCK_LOGGERS:
+        return None
+    files: tuple[Handler, ...] = ()
+    has_console = False
+    while True:
+        for handler in logger.handlers:
+            if (  # what `basicConfig` makes, without the two calls below
+                type(handler) is StreamHandler
+                and type(formatter := handler.formatter) is Formatter
+                and not handler.filters
+                and len(handler.__dict__) + len(formatter.__dict__) == _STOCK_ATTRIBUTES
+                and getattr(handler.stream, "write", None) in job_console.unwrapped_writes
+            ):
+                has_console = True
+            elif not is_plain(handler):
+                return None
+            elif type(handler) in STOCK_FILE_HANDLERS and handler.baseFilename not in DEVICES:
+                files += (handler,)
+            elif is_console(handler):
+                has_console = True
+            elif type(handler) is not NullHandler:
+                return None
+        if logger.parent is None or not logger.propagate:
+            break
+        logger = logger.parent
+    if has_console or (logger is root and getattr(sys.stderr, "write", None) in job_console.unwrapped_writes):
+        return files
+    return None
+
+
+def _is_logging_stock(logger: Logger) -> bool:
+    """Whether no code of the program's takes part in making a record, or in formatting it."""
+    global _known_as_stock
+    methods = (
+        Logger.handle,
+        Logger.findCaller,
+        Logger.makeRecord,
+        Logger.callHandlers,
+        LogRecord.__init__,
+        LogRecord.getMessage,
+        Handler.handle,
+        Handler.format,
+        StreamHandler.emit,
+        Formatter.format,
+        Formatter.formatMessage,
+    )
+    # A program sets `_srcfile` to None to spare the search for the caller.
+    factory, source_file = logging.getLogRecordFactory(), logging._srcfile
+    if (current := (methods, factory, source_file, time.time, time.time_ns)) != _known_as_stock:
+        if not (all(map(is_stock, methods)) and factory is LogRecord and source_file) or is_clock_replaced():
+            return False
+        _known_as_stock = current
+    return _LOGGER_METHODS.isdisjoint(logger.__dict__)

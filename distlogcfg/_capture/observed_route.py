@@ -1,0 +1,150 @@
+"""The observed route: the program's handlers run, and what they write to the job's console is taken.
+
+| They wrote                                   | Our record                                          |
+|----------------------------------------------|-----------------------------------------------------|
+| Text                                         | Says no more than that text. See `comparison`       |
+| Nothing, and none of them could mask         | Stands                                              |
+| Nothing, and one could                       | Is withheld. An error leaves its place in the file  |
+| Nothing, as it went into a queue or a buffer | Is observed anew if it comes out                    |
+"""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Sequence
+from logging import Handler, Logger, LogRecord, StreamHandler
+
+from .._records.content import copy_of, message_of
+from .._signals import is_in_handler, quietly
+from .._sinks.job_console import StreamHook, observed_by
+from . import integrations
+from .comparison import as_shown, field_names, with_message, without, without_text_fields
+from .handlers import (
+    format_of,
+    handlers_of,
+    has_own_formatter_or_filter,
+    is_console,
+    is_plain,
+    is_queue,
+    may_mask,
+    only_writes,
+    printed_to,
+    stream_of,
+)
+from .observation import Observation
+from .routes import Routes, our_copy
+from .stock import PATCHES
+
+WITHHELD = "[not shown: the program's own code may mask this error, and kept it off the console]"
+
+
+class ObservedRecord(Observation):
+    """One record on the observed route. The patches run its handlers, and tell it which."""
+
+    def __init__(
+        self, routes: Routes, logger: Logger | None, record: LogRecord, handlers: Sequence[Handler]
+    ) -> None:
+        """`logger` is None if the handlers got the record directly, as from a queue."""
+        super().__init__(our_copy(record))
+        self._routes, self._logger, self.original = routes, logger, record
+        self._handlers = handlers
+        self.called: list[Handler] = []
+        self.running: Handler | None = None
+        self.is_offering = False
+        """Whether the handler at work has the record only because the profile wants it."""
+
+    def is_governed(self) -> bool:
+        return self._logger is not None and self._routes.is_governed(self._logger, self.record.levelno)
+
+    def is_bystander(self, handler: Handler) -> bool:
+        """Whether the handler is off the record's way, as one that Sentry's wrapper round logging calls."""
+        return self.running is None and handler not in self._handlers and stream_of(handler) is None
+
+    def take(self, hook: StreamHook, text: str) -> bool:
+        if self.running and not isinstance(self.running, StreamHandler):
+            printed_to[self.running] = hook.stream
+        if entry := integrations.loguru_entry(text):  # a bridge has passed the record to loguru
+            self.record = copy_of(self.record, **(integrations.loguru_fields(entry) | vars(self.record)))
+        return super().take(hook, text)
+
+    def take_echo(self, logger: Logger, echo: LogRecord) -> bool:
+        """Takes the call with which a `sys.stderr` logs what `lastResort` writes. False for any other call.
+
+        It would loop if its logger has no handler either. After an offer, it would be one record too many
+        in the program's files.
+        """
+        is_echo = self.running is not None and self.running is logging.lastResort
+        is_harmful = self.is_offering or not handlers_of(logger)
+        if not (is_echo and is_harmful) or is_in_handler(sys._getframe(2), up_to=PATCHES):
+            return False
+        self.text += message_of(echo) + "\n"
+        return True
+
+    def drop_changed_fields(self, filtered: LogRecord) -> None:
+        """Leaves out the fields that a handler's filter has replaced or removed."""
+        ours, theirs = vars(self.record), vars(filtered)
+        changed = [name for name in field_names(self.record) if ours[name] is not theirs.get(name)]
+        self.record = without(self.record, changed)
+
+    def close(self) -> None:
+        if not self.text and (console := self._console_to_offer_to()):
+            self.is_offering = True
+            with quietly(Exception):  # the program did not ask for this call
+                observed_by(self, console.handle, self.original)
+        super().close()
+
+    def _console_to_offer_to(self) -> Handler | None:
+        """The console handler for a record that only the profile wants on the console.
+
+        Its text is taken, so the program's output stays the same, and its masks hold. There is none if that
+        could show what another handler masks.
+        """
+        logger, level = self._logger, self.record.levelno
+        if logger is None or any(is_console(handler) or may_mask(handler) for handler in self.called):
+            return None
+        if not (self.is_governed() and self._routes.levels.is_wanted(logger, level)):
+            return None
+        maskers = list(filter(may_mask, self._handlers))
+        consoles = [handler for handler in maskers or self._handlers if is_console(handler)]
+        return min(filter(only_writes, consoles), key=lambda handler: handler.level, default=None)
+
+    def emit(self) -> None:
+        routes, logger, record = self._routes, self._logger, self.record
+        if self.text.strip():
+            if logger is None:
+                logger = _logger_of(record)
+                record = without_text_fields(record) if _may_mask_before_queue(logger) else record
+            routes.emit(logger, as_shown(record, self.text, "".join(map(format_of, self.called))))
+        elif logger is None:
+            if any(map(is_console, self.called)):
+                self._withhold()
+        elif self.is_governed():
+            if self._may_be_masked():
+                self._withhold()
+            else:
+                routes.emit(logger, record, self.called)
+
+    def _may_be_masked(self) -> bool:
+        if any(map(may_mask, [*self._handlers, *self.called])):
+            return True
+        # A console handler that was not even offered the record has an `emit` of its own.
+        return any(map(is_console, self._handlers)) and not any(map(is_console, self.called))
+
+    def _withhold(self) -> None:
+        level, emitter = self.record.levelno, self._routes.emitter
+        if level >= logging.WARNING:  # if an exception hook logged it, the crash's text is withheld too
+            emitter.add_to_epilogue(WITHHELD)
+        if level >= logging.ERROR and not any(map(is_queue, self.called)):
+            emitter.file(with_message(self.record, WITHHELD))
+
+
+def _logger_of(record: LogRecord) -> Logger:
+    logger = Logger.manager.loggerDict.get(record.name)
+    return logger if isinstance(logger, Logger) else logging.root
+
+
+def _may_mask_before_queue(logger: Logger) -> bool:
+    """Whether the program's code had this logger's records before they went into a queue."""
+    handlers = [handler for handler in handlers_of(logger) if not is_plain(handler)]
+    return any(map(is_queue, handlers)) and (len(handlers) > 1 or has_own_formatter_or_filter(handlers[0]))
