@@ -40,6 +40,8 @@ class StreamHook:
         """Whether `beneath` only writes to the descriptor."""
         self.is_unwrapped = self.is_direct and job_console.is_console_fd(number)
         self.own_write = stream.write = self.write
+        self.is_replaced = False
+        """Whether the stream has a newer hook. Text that still comes by has passed that one."""
         self._lines: LineBuffering | None = None
 
     def buffer_by_lines(self) -> None:
@@ -48,7 +50,7 @@ class StreamHook:
 
     def write(self, text: str, /) -> Any:
         # Bytes go on to the real method, which refuses them. click relies on that.
-        if isinstance(text, str):
+        if isinstance(text, str) and not self.is_replaced:
             first = observer.get()
             if (first and first(self, text)) or job_console.receiver(self, text):
                 return len(text)
@@ -162,7 +164,12 @@ class JobConsole:
 
     def install_hook(self, stream: Any, number: int | None = None) -> None:
         """Hooks a stream that writes to descriptor 1 or 2. A tee needs no hook: its text arrives at one."""
-        if id(stream) not in self.hooks and (number or isinstance(stream, io.TextIOWrapper)):
+        hook = self.hooks.get(id(stream))
+        if hook and not (hook.is_direct or hook.is_on_top) and "IPython" in sys.modules:
+            # IPython wraps `write` for the time of each cell, and at its end takes our hook off too.
+            hook.is_replaced = True
+            self.hooks[id(stream)] = StreamHook(stream, hook.number)
+        elif not hook and (number or isinstance(stream, io.TextIOWrapper)):
             number = number or number_of(stream)
             if number in (1, 2) and self.receiver is not _nobody:
                 self.hooks[id(stream)] = StreamHook(stream, number or 0)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import ROOT, as_rank, needs, strict
+from harness import ROOT, as_rank, free_port, needs, strict
 
 pytestmark = pytest.mark.libraries
 NAMES = [
@@ -188,6 +188,47 @@ def test_notebook_output_stays_in_the_notebook(job, cell):
         else text["stderr"].endswith(" INFO     [rank 0] app: routine\n")
     )
     assert "routine" not in result.stdout + result.stderr
+
+
+LAUNCH = """
+import logging, os, accelerate
+def train():
+    rank = os.environ["RANK"]
+    logging.getLogger("app").info("routine %s", rank), logging.getLogger("app").error("broken %s", rank)
+    print("printed", rank)
+accelerate.notebook_launcher(train, num_processes=2, use_port=os.environ["PORT"])
+logging.getLogger("app").info("launched")
+"""
+
+
+@needs("ipykernel", "nbclient", "accelerate")
+def test_ranks_that_a_notebook_launches_say_things_once_in_the_cell(job):
+    result = job.python(
+        """
+        import json, nbclient, nbformat
+        from jupyter_client import AsyncKernelManager
+        notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sys.argv[1:])))
+        client = nbclient.NotebookClient(notebook, km=AsyncKernelManager(transport="ipc"))
+        client.execute(cleanup_kc=True)
+        json.dump(notebook.cells[1].outputs, open("outputs.json", "w"))
+        """,
+        args=["import distlogcfg, logging; distlogcfg.apply('rank0'); logging.basicConfig(level=20)", LAUNCH],
+        NO_COLOR=1,
+        PORT=free_port(),
+    )
+    outputs = json.loads(job.read("outputs.json"))
+    stdout, stderr = (
+        "".join(it["text"] for it in outputs if it["name"] == name) for name in ("stdout", "stderr")
+    )
+    assert stdout == "Launching training on 2 CPUs.\nprinted 0\n" and "routine" not in result.stderr
+    said = [line.split(maxsplit=2)[2] for line in stderr.splitlines() if "py.warnings" not in line]
+    assert sorted(said[1:]) == [
+        "[rank 0] app: broken 0",
+        "[rank 0] app: launched",
+        "[rank 0] app: routine 0",
+        "[rank 0] distlogcfg: 2 processes under torchrun",
+        "[rank 1] app: broken 1",
+    ]
 
 
 @needs("transformers")
