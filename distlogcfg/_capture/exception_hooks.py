@@ -41,7 +41,7 @@ class ObservedCrash(Observation):
             self._epilogue.append(self.text)
             hook.beneath(self.text)
             self.text = ""
-        elif text.endswith("\n") and text == self.text and text.count("\n") > 1:
+        elif text == self.text and _is_whole_traceback(text):
             self.emit_once()  # it came in one piece, so it is whole, whatever it masks
         return True
 
@@ -54,6 +54,11 @@ class ObservedCrash(Observation):
         crash = crash_as_shown(self._crash, "".join([*self._epilogue, self.text]))
         if not observed_by(None, self._report, crash) and self._stderr:
             self._stderr.beneath(self.text)
+
+
+def _is_whole_traceback(write: str) -> bool:
+    header, _, rest = write.partition("\n")
+    return HEADER in header and rest.endswith("\n")
 
 
 def crash_as_shown(crash: LogRecord, text: str) -> LogRecord:
