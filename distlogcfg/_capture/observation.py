@@ -40,7 +40,7 @@ class Observation:
             return False
         # An error is not kept waiting, since its writer may go on to end the process, as absl does.
         is_urgent = self.record.levelno >= logging.ERROR and text.endswith("\n") and not self.is_emitted
-        if is_urgent and (is_from_logging or holds_record(readable(self.text), self.record)):
+        if is_urgent and self.is_complete(is_from_logging):
             self.emit_once()
         return True
 
@@ -50,6 +50,10 @@ class Observation:
             return False
         self.text += text
         return True
+
+    def is_complete(self, is_from_logging: bool) -> bool:
+        """Whether no more text is to be expected. The latest write has ended a line."""
+        return holds_record(readable(self.text), self.record)
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> str:
         """Observes one call, and returns its text."""

@@ -68,6 +68,12 @@ class ObservedRecord(Observation):
             self.record = copy_of(self.record, **(integrations.loguru_fields(entry) | vars(self.record)))
         return super().take(hook, text)
 
+    def is_complete(self, is_from_logging: bool) -> bool:
+        """A stock `emit` writes its text in one piece. After the last console handler's, none will follow."""
+        if is_from_logging and all(handler in self.called for handler in filter(is_console, self._handlers)):
+            return True
+        return super().is_complete(is_from_logging)
+
     def take_echo(self, logger: Logger, echo: LogRecord) -> bool:
         """Takes the call with which a `sys.stderr` logs what `lastResort` writes. False for any other call.
 

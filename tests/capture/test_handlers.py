@@ -448,3 +448,12 @@ def test_what_a_signal_handler_prints_is_not_taken_for_the_line(job):
     """
     assert job.python(source, DISTLOG_PROFILE="cluster").stderr.count("preempted") == 1
     assert job.filed() == [["step 1"]]
+
+
+def test_an_error_stands_if_a_later_console_handler_shows_it_whole(job):
+    script = """
+        (brief := logging.StreamHandler()).format = lambda record: record.getMessage()
+        log.addHandler(brief), logging.basicConfig(), log.error("broken", exc_info=OSError(28))
+    """
+    [record] = job.python(script, DISTLOG_PROFILE="quiet").records
+    assert (record["message"], record["exception"]["type"]) == ("broken", "OSError")
