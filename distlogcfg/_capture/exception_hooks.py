@@ -2,63 +2,68 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from logging import LogRecord
 
 from .._records.content import copy_of, exception_of
 from .._records.text import holds, strip_escapes
-from .._records.tracebacks import HEADER, exception_from_text, without_rank_prefix
+from .._records.tracebacks import HEADER, exception_from_text, is_last_line, without_rank_prefix
 from .._sinks.emit import Emitter
 from .._sinks.job_console import StreamHook, job_console, observed_by, observer
 from .comparison import holds_record
 from .observation import Observation
 
-_BEGINNINGS = (f"{HEADER}:", "Exception in thread ", "Exception ignored ")
-"""How Python's own hooks begin."""
+_BANNER = re.compile(r"Exception in thread .*:\n|Exception ignored ")
+"""What Python's own hooks for threads and finalizers print before the traceback."""
 
 
 class ObservedCrash(Observation):
     """Takes the traceback that a hook prints on stderr, and reports the crash in its place.
 
     What the hook prints before and after it stays as it is, since it may ask a question or end the process.
+    The crash is compared with all that the hook has said, which is the taken text and `Emitter.epilogue`.
     """
 
     def __init__(self, crash: LogRecord, emitter: Emitter, report: Callable[[LogRecord], bool]) -> None:
         """`report` gives the profile the crash's record, and returns whether a console showed it."""
         super().__init__(_traceback_of(crash))
         self._crash, self._epilogue, self._report = crash, emitter.epilogue, report
+        self._traceback = self.record.exc_text or ""
         self._stderr: StreamHook | None = None
         self._epilogue.clear()
 
     def take(self, hook: StreamHook, text: str) -> bool:
         if hook.number != 2 or not job_console.is_console_fd(2):
             return False
-        if self.is_emitted:
+        if self.is_emitted:  # this is the first write after the traceback, and the last that we look at
             observer.set(None)
-            return text == "\n"  # `print` ends a text that had its own end of line
+            return text == "\n"  # from `print(traceback)`, it would be an empty line on the console
         self._stderr, self.text = hook, self.text + text
         if text.endswith("\n") and not self._has_begun():
             self._epilogue.append(self.text)
             hook.beneath(self.text)
             self.text = ""
-        elif text == self.text and _is_whole_traceback(text):
-            self.emit_once()  # it came in one piece, so it is whole, whatever it masks
         return True
 
     def _has_begun(self) -> bool:
-        """A traceback whose first exception was never raised begins with that one's line."""
-        first_line = (self.record.exc_text or "").partition("\n")[0]
-        return any(beginning in self.text for beginning in (*_BEGINNINGS, first_line))
+        """A traceback whose first exception was never raised has no header, and begins with that one."""
+        first_line = self._traceback.partition("\n")[0]
+        return f"{HEADER}:" in self.text or first_line in self.text or bool(_BANNER.match(self.text))
+
+    def is_complete(self, is_from_logging: bool) -> bool:
+        """Whether the text has reached the traceback's last line, or a masked line in that one's place."""
+        text, traceback = without_rank_prefix(strip_escapes(self.text)).rstrip(), self._traceback
+        last_line, real_last_line = text.rpartition("\n")[2], traceback.rpartition("\n")[2]
+        if last_line == real_last_line and text.count(last_line) >= traceback.count(last_line):
+            return True
+        is_in_last_exception = text.count(HEADER) >= traceback.count(HEADER)
+        return is_in_last_exception and is_last_line(last_line) and last_line not in traceback
 
     def emit(self) -> None:
         crash = crash_as_shown(self._crash, "".join([*self._epilogue, self.text]))
         if not observed_by(None, self._report, crash) and self._stderr:
             self._stderr.beneath(self.text)
-
-
-def _is_whole_traceback(write: str) -> bool:
-    header, _, rest = write.partition("\n")
-    return HEADER in header and rest.endswith("\n")
 
 
 def crash_as_shown(crash: LogRecord, text: str) -> LogRecord:

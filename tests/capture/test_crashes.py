@@ -212,3 +212,17 @@ def test_a_traceback_within_a_message_does_not_cut_an_earlier_hooks_short(job):
     )
     [record] = result.records
     assert record["exception"]["type"] == "RuntimeError"
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        "traceback.print_exception(*crash, limit=-1)",
+        "traceback.print_exception(*crash, chain=False)",
+        "print('Exception in thread main:', crash[1], file=sys.stderr)",
+    ],
+)
+def test_a_hook_that_shows_a_part_of_the_crash_and_ends_the_process_hides_nothing(job, show):
+    hook = f"import traceback; sys.excepthook = lambda *crash: ({show}, os._exit(3))"
+    result = job.python(FAIL, hook, "import distlogcfg; distlogcfg.apply('quiet')", "fail()", code=3)
+    assert "cannot load" in result.stderr

@@ -245,6 +245,12 @@ def test_a_masking_wrapper_round_stderr(job, more, rank):
     assert filed[-2]["message"] == result.records[-1]["message"] == "uncaught OSError: cannot open (gone)"
 
 
+def test_a_wrapper_that_masks_a_chain_leaves_one_crash_with_its_last_exception(job):
+    crash = "try:\n    raise KeyError(secret)\nexcept KeyError:\n    raise OSError(secret)"
+    [record] = job.python(MASK, WRAPPER, crash, SECRET=SECRET, code=1, DISTLOG_PROFILE="quiet").records
+    assert record["message"] == "uncaught OSError: (gone)" and SECRET not in str(record)
+
+
 def test_a_reason_for_exiting_is_masked_by_a_wrapper_too(job):
     job.python(MASK, WRAPPER, "sys.exit(secret)", SECRET=SECRET, code=1, DISTLOG_PROFILE="cluster")
     assert job.filed("stderr") == [["(gone)"]] and SECRET not in str(job.files())
@@ -257,7 +263,14 @@ def test_a_hook_that_ends_the_process_after_its_traceback_loses_no_crash(job):
     assert result.records[-1]["exception"]["message"] == "first\nsecond"
 
 
-@pytest.mark.parametrize("hook", [HOOKS["traceback"], "print(mask(str(crash[1])), file=sys.stderr)"])
+@pytest.mark.parametrize(
+    "hook",
+    [
+        HOOKS["traceback"],
+        "print(mask(str(crash[1])), file=sys.stderr)",
+        "[sys.stderr.write(mask(piece)) for piece in traceback.format_exception(*crash)]",
+    ],
+)
 def test_nor_does_one_that_masks_it_first(job, hook):
     steps = f"sys.excepthook = lambda *crash: ({hook}, os._exit(3))", "import distlogcfg; distlogcfg.apply()"
     result = job.python(MASK, *steps, "raise OSError(f'no {secret}')", SECRET=SECRET, code=3)
