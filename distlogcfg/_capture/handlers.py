@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
 from logging import FileHandler, Formatter, Handler, Logger, LogRecord, NullHandler, StreamHandler
 from logging.handlers import BufferingHandler, QueueHandler, RotatingFileHandler, TimedRotatingFileHandler
@@ -119,7 +120,7 @@ def is_queue(handler: Handler) -> bool:
     return isinstance(handler, (QueueHandler, BufferingHandler))
 
 
-def only_writes(handler: Handler) -> bool:
+def _only_writes(handler: Handler) -> bool:
     """Whether one more record would only make it write a line. An own `emit` may page someone, or exit."""
     return module_of(getattr(handler, "emit", None)) in _ONLY_WRITE
 
@@ -148,4 +149,28 @@ def may_mask(handler: Handler) -> bool:
     if has_own_formatter_or_filter(handler) or is_queue(handler) or job_console.is_wrapper(stream):
         return True
     writes_to_file = isinstance(handler, FileHandler) or number_of(stream) is not None
-    return writes_to_file and not is_console(handler) and not only_writes(handler)
+    return writes_to_file and not is_console(handler) and not _only_writes(handler)
+
+
+def console_for_one_more(handlers: Sequence[Handler]) -> Handler | None:
+    """The console handler that can take a record which the program would not have given it.
+
+    Its text is taken, so the program's output stays the same. Of several, it is the first with the lowest
+    level, since that one is meant for the least urgent records.
+    """
+    candidates = [handler for handler in handlers if is_console(handler) and _only_writes(handler)]
+    if any(map(may_mask, handlers)):  # one without masks would show what another hides
+        candidates = list(filter(may_mask, candidates))
+    # A formatter or a filter that counts would change what the program's files get.
+    in_use = [part for handler in handlers if not is_console(handler) for part in _own_parts(handler)]
+    candidates = [
+        handler for handler in candidates if not any(part in in_use for part in _own_parts(handler))
+    ]
+    return min(candidates, key=lambda handler: handler.level, default=None)
+
+
+def _own_parts(handler: Handler) -> list[object]:
+    """The handler's filters, and its formatter unless that is a stock one."""
+    formatter = getattr(handler, "formatter", None)
+    filters = list(getattr(handler, "filters", ()))
+    return filters if formatter is None or type(formatter) is Formatter else [formatter, *filters]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Mapping
-from logging import Handler, Logger, LogRecord
+from logging import Handler, Logger, LogRecord, NullHandler
 from typing import Any
 
 from .._records.content import STANDARD, own_record
@@ -149,7 +149,9 @@ def _handle_for_profile(routes: Routes, logger: Logger, record: LogRecord) -> No
     handlers = routes.handlers_for(logger)
     if module_of(logger.handle) not in ("logging", "absl.logging"):
         return  # its own `handle` might have masked the record
-    if logger.filters and handlers and not any(map(is_console, handlers)):
+    if logger.filters and not all(
+        is_console(handler) or type(handler) is NullHandler for handler in handlers
+    ):
         return  # a filter that counts would change what the program's files get
     if not (passed := logger.filter(record)):
         return

@@ -21,6 +21,7 @@ from .._sinks.job_console import StreamHook, observed_by
 from . import integrations
 from .comparison import as_shown, field_names, with_message, without, without_text_fields
 from .handlers import (
+    console_for_one_more,
     format_of,
     handlers_of,
     has_own_formatter_or_filter,
@@ -28,7 +29,6 @@ from .handlers import (
     is_plain,
     is_queue,
     may_mask,
-    only_writes,
     printed_to,
     stream_of,
 )
@@ -101,19 +101,13 @@ class ObservedRecord(Observation):
         super().close()
 
     def _console_to_offer_to(self) -> Handler | None:
-        """The console handler for a record that only the profile wants on the console.
-
-        Its text is taken, so the program's output stays the same, and its masks hold. There is none if that
-        could show what another handler masks.
-        """
+        """The handler that is offered a record which only the profile wants on the console."""
         logger, level = self._logger, self.record.levelno
-        if logger is None or any(is_console(handler) or may_mask(handler) for handler in self.called):
+        if logger is None or any(map(is_console, self.called)) or any(map(may_mask, self.called)):
             return None
         if not (self.is_governed() and self._routes.levels.is_wanted(logger, level)):
             return None
-        maskers = list(filter(may_mask, self._handlers))
-        consoles = [handler for handler in maskers or self._handlers if is_console(handler)]
-        return min(filter(only_writes, consoles), key=lambda handler: handler.level, default=None)
+        return console_for_one_more(self._handlers)
 
     def emit(self) -> None:
         routes, logger, record = self._routes, self._logger, self.record

@@ -46,11 +46,22 @@ def test_a_numbering_formatter_that_the_console_shares_with_a_file_counts_as_eve
         file, console = logging.FileHandler("own.log", "w"), logging.StreamHandler()
         file.formatter = console.formatter = Numbering()
         logging.basicConfig(level=logging.INFO, handlers=[file, console]), {kept_off_by}
-        log.error("a"), log.error("b"), log.info("c"), log.error("d")
+        log.error("a"), log.error("b"), log.debug("detail"), log.info("c"), log.error("d")
         os.write(1, open("own.log", "rb").read())
     """
-    stock, ours = (job.python(NUMBERING, script, DISTLOG_PROFILE=it).stdout for it in (None, "cluster"))
+    stock, ours = (job.python(NUMBERING, script, DISTLOG_PROFILE=it).stdout for it in (None, "debug-rank0"))
     assert ours == stock and stock.startswith("1 a\n3 b\n")
+
+
+def test_a_loggers_filter_that_drops_repeats_is_not_used_up_by_the_profile(job):
+    script = """
+        seen = set()
+        log.addFilter(lambda record: record.msg not in seen and not seen.add(record.msg))
+        logging.basicConfig(handlers=[logging.StreamHandler(), logging.FileHandler("own.log")])
+        log.info("loss is NaN"), log.error("loss is NaN")
+    """
+    assert [record["level"] for record in job.python(script, DISTLOG_PROFILE="rank0").of()] == ["ERROR"]
+    assert job.read("own.log") == "ERROR:app:loss is NaN\n"
 
 
 def test_a_record_that_only_the_profile_enabled_stays_off_if_only_a_file_could_mask_it(job):
