@@ -27,7 +27,7 @@ def as_shown(record: LogRecord, console_text: str, formats: str = "") -> LogReco
         return with_message(record, shown.strip())
     if record.stack_info and not holds(text, safe_text(record.stack_info)):
         record = copy_of(record, stack_info=None)
-    is_json = text != shown
+    is_json = text != shown  # `readable` changes nothing else
     return without(
         record, [name for name in field_names(record) if _is_masked(record, name, text, formats, is_json)]
     )

@@ -34,6 +34,7 @@ def has_no_effect(logger: Any) -> bool:
     """Whether a call would reach only console handlers, which the plain route skips.
 
     Every hidden call asks, so this knows only what `basicConfig` makes, and calls no other function.
+    It may overlook a mask, since nothing is written.
     """
     if (
         logger.filters
@@ -63,8 +64,10 @@ def write(routes: Routes, logger: Logger, level: int, message: Any, arguments: A
     Only `Logger._log` may ask. The program's file handlers still get a record.
     """
     files, levels, name = _files_of(logger), routes.levels, logger.name
-    if files is None or logger.disabled or levels.has_torch_logs or name == "stdout":
+    if files is None or logger.disabled or levels.has_torch_logs:
         return False
+    if name == "stdout":
+        return False  # `emit_call` would take it for a print, whose text has no arguments
     if not _is_logging_stock(logger) or (files and routes.emitter.outputs.from_profile):
         return False
     frame: Any = sys._getframe(2)
@@ -73,7 +76,7 @@ def write(routes: Routes, logger: Logger, level: int, message: Any, arguments: A
     while frame and (path := frame.f_code.co_filename) == _LOGGING:
         frame = frame.f_back
     if not frame or "importlib" in path:
-        return False
+        return False  # the stock search for the caller would go on
     if package_of_file(path) and levels.is_left_off_in_library(logger, level, path):
         return True
     line = frame.f_lineno
@@ -125,7 +128,7 @@ def _files_of(logger: Any) -> tuple[Handler, ...] | None:
 
 
 def _is_logging_stock(logger: Logger) -> bool:
-    """Whether no code of the program's takes part in making a record, or in formatting it."""
+    """Like `has_stock_methods`, and also for the steps before it that the fast path skips."""
     global _known_as_stock
     methods = (
         Logger.handle,

@@ -97,7 +97,8 @@ def is_rich(handler: Any) -> bool:
     return type(handler).__module__ == _RICH and not handler.console.record
 
 
-def stream_of(handler: Handler) -> Any:
+def known_stream(handler: Handler) -> Any:
+    """The stream that the handler has, or else the one that it was seen to print to."""
     return outputs.stream_of(handler) or (printed_to.get(handler) if handler in printed_to else None)
 
 
@@ -106,17 +107,16 @@ def is_console(handler: Handler) -> bool:
     if isinstance(handler, FileHandler):
         number = outputs.DEVICES.get(handler.baseFilename)
         return number is not None and job_console.is_console_fd(number)
-    stream = stream_of(handler)
+    stream = known_stream(handler)
     return job_console.is_unwrapped(stream) or job_console.is_console_stream(stream)
 
 
 def is_on_stdout(handler: Handler) -> bool:
-    stream = stream_of(handler)
+    stream = known_stream(handler)
     return stream is sys.stdout or number_of(stream) == 1
 
 
-def is_queue(handler: Handler) -> bool:
-    """Whether the handler keeps records for later, in a queue or a buffer."""
+def is_queue_or_buffer(handler: Handler) -> bool:
     return isinstance(handler, (QueueHandler, BufferingHandler))
 
 
@@ -145,8 +145,8 @@ def may_mask(handler: Handler) -> bool:
     An own `emit` counts where it writes to a file. Elsewhere it is more likely an alert or a tracker, and
     those must not keep errors off the console.
     """
-    stream = stream_of(handler)
-    if has_own_formatter_or_filter(handler) or is_queue(handler) or job_console.is_wrapper(stream):
+    stream = known_stream(handler)
+    if has_own_formatter_or_filter(handler) or is_queue_or_buffer(handler) or job_console.is_wrapper(stream):
         return True
     writes_to_file = isinstance(handler, FileHandler) or number_of(stream) is not None
     return writes_to_file and not is_console(handler) and not _only_writes(handler)

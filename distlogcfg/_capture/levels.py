@@ -110,22 +110,24 @@ class Levels:
                 is_for_profile = logger in self._disabled_by_config and _is_logging_call(frame_above(1))
                 return is_for_profile and level > logger.manager.disable and self.is_wanted(logger, level)
             try:
-                for_program, is_wanted, is_enabled_by_program = logger._cache[-1 - level]
+                answer_for_job, is_wanted, is_enabled_by_program = logger._cache[-1 - level]
             except (KeyError, AttributeError, TypeError):
-                for_program, is_wanted, is_enabled_by_program = self._decide(original, logger, level)
-            if for_program is is_wanted:
+                answer_for_job, is_wanted, is_enabled_by_program = self._decide(original, logger, level)
+            if answer_for_job is is_wanted:
                 return is_wanted
             asker = frame_above(1).f_code
             if asker is _INFO or asker is _DEBUG or _is_logging_call(frame_above(1)):
                 return is_wanted or (is_enabled_by_program and not has_no_effect(logger))
-            return for_program
+            return answer_for_job
 
         return is_enabled_for
 
     def _decide(self, original: IsEnabledFor, logger: Logger, level: int) -> tuple[bool, bool, bool]:
-        """Works out the three answers for a level, and caches them.
+        """Works out three answers for a level, and caches them.
 
-        They go into logging's private `_cache`, which `setLevel` clears. Negative keys keep them apart.
+        They are what `isEnabledFor` tells the program on every rank, whether the profile wants the level in
+        this process, and whether it is enabled without a profile. They go into logging's private `_cache`,
+        which `setLevel` clears. Negative keys keep them apart from logging's own.
         """
         with logging_lock:
             cache = vars(logger).get("_cache")

@@ -19,7 +19,7 @@ from .._sinks.guarded import Watch
 from .._sinks.job_console import job_console, observed_by, observer
 from .._sinks.outputs import hook_streams_of
 from . import fast_path
-from .handlers import are_plain, is_console, is_plain, is_queue, is_rich
+from .handlers import are_plain, is_console, is_plain, is_queue_or_buffer, is_rich
 from .observation import Observation
 from .observed_route import ObservedRecord
 from .routes import Routes
@@ -188,7 +188,9 @@ def handler_handle(routes: Routes, original: Function) -> Function:
         caller = observation.running
         try:
             observation.running = handler
-            observer.set(None if is_queue(handler) else observation)  # what comes out is observed anew
+            observer.set(
+                None if is_queue_or_buffer(handler) else observation
+            )  # what comes out is observed anew
             if is_rich(handler) and is_plain(handler) and is_console(handler):
                 observation.text += handler.format(record) + "\n"  # its own layout would not compare
                 return True

@@ -6,6 +6,9 @@
 | Nothing, and none of them could mask         | Stands                                              |
 | Nothing, and one could                       | Is withheld. An error leaves its place in the file  |
 | Nothing, as it went into a queue or a buffer | Is observed anew if it comes out                    |
+
+If levels have kept the record from every console handler and the profile wants it, it is first offered to
+one of them, so that there is a text.
 """
 
 from __future__ import annotations
@@ -27,16 +30,16 @@ from .handlers import (
     has_own_formatter_or_filter,
     is_console,
     is_plain,
-    is_queue,
+    is_queue_or_buffer,
+    known_stream,
     may_mask,
     printed_to,
-    stream_of,
 )
 from .observation import Observation
 from .routes import Routes, our_copy
 from .stock import PATCHES
 
-WITHHELD = "[not shown: the program's own code may mask this error, and kept it off the console]"
+WITHHELD = "[not shown: the program's own code may mask this error]"
 
 
 class ObservedRecord(Observation):
@@ -59,7 +62,7 @@ class ObservedRecord(Observation):
 
     def is_bystander(self, handler: Handler) -> bool:
         """Whether the handler is off the record's way, as one that Sentry's wrapper round logging calls."""
-        return self.running is None and handler not in self._handlers and stream_of(handler) is None
+        return self.running is None and handler not in self._handlers and known_stream(handler) is None
 
     def take(self, hook: StreamHook, text: str) -> bool:
         if self.running and not isinstance(self.running, StreamHandler):
@@ -75,10 +78,11 @@ class ObservedRecord(Observation):
         return super().is_complete(is_from_logging)
 
     def take_echo(self, logger: Logger, echo: LogRecord) -> bool:
-        """Takes the call with which a `sys.stderr` logs what `lastResort` writes. False for any other call.
+        """Takes a logging call that only repeats what `lastResort` is writing. False for any other call.
 
-        It would loop if its logger has no handler either. After an offer, it would be one record too many
-        in the program's files.
+        Some programs replace `sys.stderr` with an object whose `write` calls `log.error(text)`. That call
+        would loop if its logger has no handler either. After an offer, it would be one record too many in
+        the program's files. So its message counts as the console's text.
         """
         is_echo = self.running is not None and self.running is logging.lastResort
         is_harmful = self.is_offering or not handlers_of(logger)
@@ -128,14 +132,15 @@ class ObservedRecord(Observation):
     def _may_be_masked(self) -> bool:
         if any(map(may_mask, [*self._handlers, *self.called])):
             return True
-        # A console handler that was not even offered the record has an `emit` of its own.
+        # A console handler that could not be offered the record may mask in an `emit` of its own.
         return any(map(is_console, self._handlers)) and not any(map(is_console, self.called))
 
     def _withhold(self) -> None:
         level, emitter = self.record.levelno, self._routes.emitter
-        if level >= logging.WARNING:  # if an exception hook logged it, the crash's text is withheld too
+        if level >= logging.WARNING:
+            # This has an effect only during a crash. The record may be an exception hook's report of it.
             emitter.add_to_epilogue(WITHHELD)
-        if level >= logging.ERROR and not any(map(is_queue, self.called)):
+        if level >= logging.ERROR and not any(map(is_queue_or_buffer, self.called)):
             emitter.file(with_message(self.record, WITHHELD))
 
 
@@ -145,6 +150,9 @@ def _logger_of(record: LogRecord) -> Logger:
 
 
 def _may_mask_before_queue(logger: Logger) -> bool:
-    """Whether the program's code had this logger's records before they went into a queue."""
-    handlers = [handler for handler in handlers_of(logger) if not is_plain(handler)]
-    return any(map(is_queue, handlers)) and (len(handlers) > 1 or has_own_formatter_or_filter(handlers[0]))
+    """Whether this logger has a queue, and other code of the program's could change a record before it."""
+    observed = [handler for handler in handlers_of(logger) if not is_plain(handler)]
+    if not any(map(is_queue_or_buffer, observed)):
+        return False
+    is_only_the_queue = len(observed) == 1 and not has_own_formatter_or_filter(observed[0])
+    return not is_only_the_queue

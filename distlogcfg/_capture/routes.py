@@ -74,9 +74,10 @@ class Routes:
             emitter.emit(record, self.levels.asked_by_torch_logs(logger), self._has_own_console(logger))
 
     def _has_own_console(self, logger: Logger) -> bool:
-        """Whether the console is owed this logger's warnings, even if a logging file has no handler for them.
+        """Whether a library's own handler would show this logger's warnings on the console.
 
-        Root's console handlers do not count. Had the file been loaded, `basicConfig` would have added none.
+        It matters where the profile is a plain dictConfig, which may have no handler for them. Root's
+        handlers do not count: had the program loaded that dictConfig, `basicConfig` would have added none.
         """
         outputs = self.emitter.outputs
         if not outputs.fallback:
