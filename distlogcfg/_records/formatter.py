@@ -95,7 +95,8 @@ class JsonFormatter(_Base):
 
     def _join(self, created: float, site: Site, content: Text, ambient: str) -> str:
         """The same line, from pieces: all but the time and the content is constant for a call site."""
-        who, (known, sites) = tracker.known or tracker.current(), self._sites
+        who = tracker.known or tracker.current()
+        known, sites = self._sites
         source = sites.get(site) if known is who else None
         if source is None:
             if known is not who or len(sites) > _MAX_SITES:
@@ -145,12 +146,13 @@ class JsonFormatter(_Base):
 
     def _time(self, created: float) -> str:
         start, text = self._second
-        if not 0 <= created - start < 0.9999995:
+        fraction = created - start
+        if not 0.0 <= fraction < 0.9999995:
             start = (created + 5e-7) // 1  # the last half microsecond rounds up to the next second
-            text = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(start))
+            text, fraction = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(start)), created - start
             self._second = start, text
-        micros = int((created - start) * 1e6 + 0.5)
-        return f"{text}.{_DIGITS[micros // 1000]}{_DIGITS[micros % 1000]}Z"
+        millis, micros = divmod(int(fraction * 1e6 + 0.5), 1000)
+        return f"{text}.{_DIGITS[millis]}{_DIGITS[micros]}Z"
 
 
 def fields_text(fields: dict[str, Any]) -> str:

@@ -47,7 +47,9 @@ class Redactor:
         return whole[len(shown) :] if whole.startswith(shown) else self.text(text)
 
     def finds(self, text: str) -> bool:
-        return bool(self.patterns or has_hint(text.lower())) and self.text(text) != text
+        if self.patterns or has_hint(text.lower()):
+            return self.text(text) != text
+        return False
 
     def data(self, value: Any, name: str = "") -> Any:
         """`value` is clean JSON data, and `name` its key."""

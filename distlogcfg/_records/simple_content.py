@@ -87,10 +87,11 @@ def _fields(extra: Any, taken: Container[str], redactor: Redactor | None) -> str
         return None
     fields = ""
     for key, value in extra.items():
-        prefix, kind = _prefixes.get(key) or _prefix(key), type(value)
+        prefix = _prefixes.get(key) or _prefix(key)
+        kind = type(value)
         if not prefix or key in taken:
             return None
-        if (kind is float and value - value == 0) or (kind is int and value.bit_length() < 64):
+        if (kind is float and value - value == 0.0) or (kind is int and value.bit_length() < 64):
             fields = f"{fields}{prefix}{value!r}"
         elif (
             kind is str

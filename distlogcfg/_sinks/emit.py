@@ -146,9 +146,14 @@ class Emitter:
             return False
         console, file = route
         if console or file:
-            if not self._is_as_built(console, file):
-                return False
             formatter = self.outputs.json_formatter
+            # The program can reach our handlers by their names, and change them.
+            if not self.has_begun or (file and (file.filters or file.formatter is not formatter)):
+                return False
+            if console and (
+                console.filters or console.formatter is not formatter or not console.is_unwrapped()
+            ):
+                return False
             taken, ambient = formatter._around()
             text = content_of_call(message, arguments, extra, taken, formatter._redactor)
             if not text or ambient is None:
@@ -173,15 +178,6 @@ class Emitter:
             self.last_words.keep(now, name, level, message, place)
         self.is_active = True
         return True
-
-    def _is_as_built(self, console: ConsoleHandler | None, file: RankFileHandler | None) -> bool:
-        """Whether our handlers are unchanged. The program can reach our handlers by their names."""
-        formatter = self.outputs.json_formatter
-        if not self.has_begun or (file and (file.filters or file.formatter is not formatter)):
-            return False
-        return not console or (
-            not console.filters and console.formatter is formatter and console.is_unwrapped()
-        )
 
     def _find_direct_route(self, name: str, level: int) -> _Direct | None:
         is_usual = (

@@ -61,7 +61,7 @@ class RankFileHandler(Sink):
 
     def append(self, line: bytes, now: float, must_check: bool = False, is_start: bool = False) -> None:
         try:
-            if must_check or not 0 <= now - self._checked_at < _CHECK_INTERVAL:
+            if must_check or not 0.0 <= now - self._checked_at < _CHECK_INTERVAL:
                 self._check(now)
             if self._max_size:
                 self._write_within_size(line, is_start)
