@@ -24,17 +24,16 @@ _LOGGING = logging.addLevelName.__code__.co_filename
 _STOCK_LOGGERS = Logger, logging.RootLogger
 _STOCK_CALL_HANDLERS = Logger.callHandlers if is_stock(Logger.callHandlers) else None
 _STOCK_ATTRIBUTES = len(vars(StreamHandler())) + len(vars(Formatter()))
-"""How many the two are born with. One more may be a method that the program has replaced."""
 _LOGGER_METHODS = frozenset({"handle", "filter", "findCaller", "makeRecord", "callHandlers"})
 _known_as_stock: object = None
 """What `_is_logging_stock` last found to be logging's own."""
 
 
 def has_no_effect(logger: Any) -> bool:
-    """Whether a call would reach only console handlers, which the plain route skips.
+    """Whether a call would reach only a plain console handler, which the plain route skips.
 
-    Every hidden call asks, so this knows only what `basicConfig` makes, and calls no other function.
-    It may overlook a mask, since nothing is written.
+    Every hidden call asks, so this knows only `lastResort` and the handler that `basicConfig` makes.
+    A mask in a replaced method escapes it, which is harmless where nothing is written.
     """
     if (
         logger.filters
@@ -42,20 +41,23 @@ def has_no_effect(logger: Any) -> bool:
         or Logger.callHandlers is not _STOCK_CALL_HANDLERS
     ):
         return False
-    while logger is not root:
-        if logger is None or logger.handlers or not logger.propagate:
-            return False
-        logger = logger.parent
-    for handler in root.handlers:
-        if not (
+    try:
+        while logger is not root:
+            if logger.handlers or not logger.propagate:
+                return False
+            logger = logger.parent
+        if not logger.handlers:
+            return sys.stderr.write in job_console.unwrapped_writes
+        [handler] = logger.handlers
+        return (
             type(handler) is StreamHandler
             and type(handler.formatter) is Formatter
             and not handler.filters
             and "emit" not in handler.__dict__
-            and getattr(handler.stream, "write", None) in job_console.unwrapped_writes
-        ):
-            return False
-    return bool(root.handlers)  # with none, `lastResort` may write to a stderr that is not the console
+            and handler.stream.write in job_console.unwrapped_writes
+        )
+    except (AttributeError, ValueError):  # a logger with no parent, a stream that is None, several handlers
+        return False
 
 
 def write(routes: Routes, logger: Logger, level: int, message: Any, arguments: Any, extra: Any) -> bool:
@@ -63,7 +65,13 @@ def write(routes: Routes, logger: Logger, level: int, message: Any, arguments: A
 
     Only `Logger._log` may ask. The program's file handlers still get a record.
     """
-    files, levels, name = _files_of(logger), routes.levels, logger.name
+    files: tuple[Handler, ...] | None = ()
+    handlers = root.handlers
+    if len(handlers) > 1 or not has_no_effect(logger):
+        files = _files_of(logger)
+    elif handlers and len(handlers[0].__dict__) + len(handlers[0].formatter.__dict__) != _STOCK_ATTRIBUTES:
+        files = _files_of(logger)  # the attribute that they were not born with may be a method
+    levels, name = routes.levels, logger.name
     if files is None or logger.disabled or levels.has_torch_logs:
         return False
     if name == "stdout":
@@ -73,6 +81,7 @@ def write(routes: Routes, logger: Logger, level: int, message: Any, arguments: A
     frame: Any = sys._getframe(2)
     if frame.f_code.co_filename != _LOGGING:
         return False  # a wrapper called `_log`
+    frame = frame.f_back
     while frame and (path := frame.f_code.co_filename) == _LOGGING:
         frame = frame.f_back
     if not frame or "importlib" in path:
@@ -103,17 +112,9 @@ def _files_of(logger: Any) -> tuple[Handler, ...] | None:
     has_console = False
     while True:
         for handler in logger.handlers:
-            if (  # what `basicConfig` makes, without the two calls below
-                type(handler) is StreamHandler
-                and type(formatter := handler.formatter) is Formatter
-                and not handler.filters
-                and len(handler.__dict__) + len(formatter.__dict__) == _STOCK_ATTRIBUTES
-                and getattr(handler.stream, "write", None) in job_console.unwrapped_writes
-            ):
-                has_console = True
-            elif not is_plain(handler):
+            if not is_plain(handler):
                 return None
-            elif type(handler) in STOCK_FILE_HANDLERS and handler.baseFilename not in DEVICES:
+            if type(handler) in STOCK_FILE_HANDLERS and handler.baseFilename not in DEVICES:
                 files += (handler,)
             elif is_console(handler):
                 has_console = True
@@ -122,7 +123,7 @@ def _files_of(logger: Any) -> tuple[Handler, ...] | None:
         if logger.parent is None or not logger.propagate:
             break
         logger = logger.parent
-    if has_console or (logger is root and getattr(sys.stderr, "write", None) in job_console.unwrapped_writes):
+    if has_console or (logger is root and job_console.is_unwrapped(sys.stderr)):
         return files
     return None
 
@@ -144,9 +145,10 @@ def _is_logging_stock(logger: Logger) -> bool:
         Formatter.formatMessage,
     )
     # A program sets `_srcfile` to None to spare the search for the caller.
-    factory, source_file = logging.getLogRecordFactory(), logging._srcfile
-    if (current := (methods, factory, source_file, time.time, time.time_ns)) != _known_as_stock:
-        if not (all(map(is_stock, methods)) and factory is LogRecord and source_file) or is_clock_replaced():
+    current = methods, logging.getLogRecordFactory(), logging._srcfile, time.time, time.time_ns
+    if current != _known_as_stock:
+        is_made_as_usual = logging.getLogRecordFactory() is LogRecord and logging._srcfile
+        if not (all(map(is_stock, methods)) and is_made_as_usual) or is_clock_replaced():
             return False
         _known_as_stock = current
     return _LOGGER_METHODS.isdisjoint(logger.__dict__)

@@ -107,8 +107,9 @@ def is_console(handler: Handler) -> bool:
     if isinstance(handler, FileHandler):
         number = outputs.DEVICES.get(handler.baseFilename)
         return number is not None and job_console.is_console_fd(number)
-    stream = known_stream(handler)
-    return job_console.is_unwrapped(stream) or job_console.is_console_stream(stream)
+    if job_console.is_unwrapped(getattr(handler, "stream", None)):  # this takes no system call
+        return True
+    return job_console.is_console_stream(known_stream(handler))
 
 
 def is_on_stdout(handler: Handler) -> bool:
