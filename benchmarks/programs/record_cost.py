@@ -142,7 +142,7 @@ class Colours(logging.Formatter):
 
 
 def coloured(path: str, profile: str = "off") -> Call:
-    """A console handler with a formatter of the program's own, which must run and be watched."""
+    """A console handler with a formatter of the program's own, which must run and be observed."""
     as_lead(path, profile)
     return on_root(logging.StreamHandler(), Colours(USUAL_FORMAT))
 
