@@ -93,7 +93,8 @@ class Emitter:
         if not self.is_open:
             return False
         name, level = record.name, record.levelno
-        if level < logging.WARNING and asked == OFF and (extra := extra_of(record)) is not None:
+        is_routine = level < logging.WARNING and asked == OFF and name != "stdout"
+        if is_routine and (extra := extra_of(record)) is not None:
             place = record.pathname, record.lineno
             if self.emit_call(name, level, record.msg, record.args, extra, place, record):
                 return self._direct_route(name, level)[0] is not None  # type: ignore[index]

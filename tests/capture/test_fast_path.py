@@ -170,6 +170,14 @@ def test_a_change_after_the_first_call_is_seen(capfd, change):
     assert fast == plain
 
 
+def test_a_hidden_record_of_a_logger_named_stdout_keeps_its_arguments_for_the_last_words(job):
+    script = "logging.getLogger('stdout').info('step %d', 7); logging.getLogger('stdout').info(8); 1 / 0"
+    result = job.python(
+        "logging.basicConfig(level=20, filename='own.log')", script, code=1, DISTLOG_PROFILE="quiet"
+    )
+    assert result.messages("stdout") == ["step 7", "8"]
+
+
 def test_the_usual_call_makes_no_record(capfd):
     calls = [("stock handler", log, 20, ("step %d", at), {"loss": 0.25}, 1) for at in range(9)]
     made = []

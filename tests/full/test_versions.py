@@ -9,7 +9,16 @@ import pytest
 from harness import ROOT
 
 INSTALL = ["-m", "pip", "install", "--quiet", "-r", "requirements-test.txt", "-e", "."]
-PYTEST = ["-m", "pytest", "-q", "-n2", "--dist=worksteal", "-p", "no:cacheprovider", "--hypothesis-profile=few"]
+PYTEST = [
+    "-m",
+    "pytest",
+    "-q",
+    "-n2",
+    "--dist=worksteal",
+    "-p",
+    "no:cacheprovider",
+    "--hypothesis-profile=few",
+]
 
 
 def run_suite(python, *selection):
