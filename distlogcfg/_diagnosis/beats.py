@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from .._lines.record import Record, event_of
 from .._lines.times import seconds_of
-from .._waits.durations import Duration, from_data
 
 RECENT = 24
 _HISTORY = 96
@@ -46,8 +45,6 @@ class Beats:
         self._earlier: list[Beat] = []
         """Evenly thinned out as the run grows."""
         self._passed, self._stride = 0, 1
-        self.durations: dict[str, Duration] = {}
-        """The latest, if the GPUs were timed."""
 
     def add(self, record: Record) -> None:
         if len(self.recent) == RECENT:
@@ -57,7 +54,6 @@ class Beats:
             if len(self._earlier) > _HISTORY:
                 self._earlier, self._stride = self._earlier[::2], self._stride * 2
         self.recent.append(_beat_of(record))
-        self.durations = from_data(event_of(record).get("durations"))
 
     @property
     def all(self) -> list[Beat]:

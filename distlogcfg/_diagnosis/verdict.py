@@ -5,9 +5,7 @@ import time
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from .._lines.record import Kind, event_of
 from .._waits.calls import MAX_WORLD
-from .._waits.durations import from_data
 from .assembly import run_state
 from .attempts import attempts_of
 from .detectors import detect
@@ -17,7 +15,6 @@ from .liveness import is_alive, silence_of
 from .memory import with_memory
 from .run_state import RunState
 from .silence import Machine
-from .slow_gpus import pace_on_gpus
 from .stragglers import Pace, pace_of
 
 
@@ -67,7 +64,6 @@ def _verdict(state: RunState, findings: list[Finding]) -> Verdict:
 
 
 def _pace(state: RunState, has_hung: bool) -> Pace:
-    """The hosts' times say where the time goes. The GPUs' durations also show what no host can see."""
     ranks = state.attempt.ranks
     if not (has_hung or state.late):
         # Earlier releases took an open collective for waiting, which on a GPU means nothing.
@@ -76,11 +72,7 @@ def _pace(state: RunState, has_hung: bool) -> Pace:
         }
         if (pace := pace_of({rank: own.beats.recent for rank, own in known.items()})).slow_ranks:
             return pace
-    durations = {rank: own.beats.durations for rank, own in ranks.items()}
-    for clue in state.clues:
-        if clue.kind is Kind.COLLECTIVES and clue.rank is not None:
-            durations[clue.rank] = from_data(event_of(clue.record).get("durations"))
-    return pace_on_gpus(durations)
+    return Pace([], "")
 
 
 def _blames_unread(finding: Finding, state: RunState, unread: Container[int]) -> bool:

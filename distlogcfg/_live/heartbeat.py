@@ -127,7 +127,6 @@ class Heartbeat:
             "saving": self._share(self._activities["saving"]),
             "loading": self._share(by_kind["loader"]),
             "loading_at": next((_short(where) for where, _ in self._loading_at.most_common(1)), ""),
-            "durations": self._recorder.durations(),
         }
         waiting = self._share(sum(by_kind[kind] for kind in SYNCS))
         return {"waiting": waiting, **{key: value for key, value in optional.items() if value}}

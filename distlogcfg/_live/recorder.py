@@ -10,18 +10,15 @@ so it is asked only for its counters, which take no lock. The other recorders ho
 from __future__ import annotations
 
 import json
-import os
 import sys
 import threading
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from .._waits.calls import Call, Group, Recorded, encode_members
-from .._waits.durations import Duration, durations_in
 from .._waits.entries import calls_counted, calls_in, counted, described
 
 _OLD_NCCL = "nccl"
-_TRUE = ("1", "y", "yes", "t", "true")
 """How torch reads a variable."""
 _BY_NAME = ("nccl2", "nccl-lazy")
 """From torch 2.15 each backend has a recorder of its own."""
@@ -67,16 +64,6 @@ class Recorder:
     def has_recorded_messages(self) -> bool:
         calls = self.read(self.counters(), threading.main_thread().ident or 0).calls
         return any(call.group.is_pair for call in calls)
-
-    def durations(self) -> dict[str, Duration]:
-        """Reads how long finished collectives took.
-
-        Empty unless the user has asked torch for them, and the backend's entries are safe to read.
-        """
-        if os.environ.get("TORCH_NCCL_ENABLE_TIMING", "").lower() not in _TRUE:
-            return {}
-        dumps = [_dump(name, True) for name in _BY_NAME] if self._process_groups() else []
-        return durations_in(entry for dump in dumps for entry in dump.get("entries", ()))
 
     def read(self, counters: Counters, thread: int) -> Reading:
         """Reads the entries, and again only after the counters have changed.

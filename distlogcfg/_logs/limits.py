@@ -20,7 +20,7 @@ _EVENT_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("command", "cwd", "user", "job_id", "request", "recorded", "exception", "fate"), (str,)),
     **dict.fromkeys(("parent", "code", "gpus", "pid", "signal"), (int,)),
     **dict.fromkeys(("seconds", "signalled_at"), _NUMBER),
-    **dict.fromkeys(("live", "memory", "collectives", "durations"), (dict,)),
+    **dict.fromkeys(("live", "memory", "collectives"), (dict,)),
     **dict.fromkeys(("calls", "places", "workers", "ranks"), (list,)),
 }
 """Each may also be null."""

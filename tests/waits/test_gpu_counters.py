@@ -1,6 +1,4 @@
-"""What NCCL's counters and durations do and do not prove."""
-
-import json
+"""What NCCL's counters do and do not prove."""
 
 import pytest
 
@@ -56,24 +54,3 @@ def test_the_open_call_of_an_aborted_group_is_not_its_successors():
     for key in (1, None):
         assert list(_counted_by_old_nccl([_Backend(WORLD, key, 2)], status).values()) == [counters(2, 2)]
     assert _counted_by_old_nccl([_Backend(WORLD, 1, 0)], {"nccl": {"0": counters(7, 6)}}) == {}
-
-
-@pytest.mark.parametrize(
-    ("milliseconds", "slow"),
-    [
-        ([{"0": 31}, {"0": 2}, {"0": 30}, {"0": 32}], [1]),
-        ([{"0": 0.2}, {"0": 0.05}, {"0": 0.3}, {"0": 0.2}], []),
-        ([{"0": 31}, {"0": 29}, {"0": 30}, {"0": 32}], []),
-        ([{"t0": 30, "d0": 2}, {"t0": 2, "d1": 2}, {"t1": 2, "d0": 30}, {"t1": 2, "d1": 30}], [1]),
-    ],
-)
-def test_the_durations_in_dumps_name_a_slow_gpu(tmp_path, report_on, milliseconds, slow):
-    for rank, groups in enumerate(milliseconds):
-        entries = [
-            entry(step, group, duration_ms=taken, time_created_ns=step * 10**8)
-            for step in range(1, 30)
-            for group, taken in groups.items()
-        ]
-        (tmp_path / f"flight_recorder_rank_{rank}").write_text(json.dumps({"entries": entries}))
-    found = report_on(tmp_path)
-    assert found["slow_ranks"] == slow and ("the GPU is slow" in found["summary"]) == bool(slow)

@@ -7,7 +7,6 @@ from typing import Any
 
 from ..._lines.record import Kind, Record, make_record
 from ..._waits.calls import Call, to_data
-from ..._waits.durations import durations_in
 from ..._waits.entries import calls_in, groups_in, leaves_out_messages
 
 
@@ -21,15 +20,12 @@ def parse_dump(data: bytes) -> Record:
     try:
         dump = json.loads(data) if data[:1] == b"{" else _PlainData(io.BytesIO(data)).load()
         calls = calls_in(dump, groups_in(dump))
-        durations = {name: list(own) for name, own in durations_in(dump.get("entries", ())).items()}
         recorded = "some" if leaves_out_messages(dump) else "all"
     except Exception as error:
         raise ValueError(f"is no flight recorder dump: {error}") from None
     message = "; ".join(_described(call) for call in calls if call.state != "queued") or "no collectives"
     record = make_record("flight_recorder", "INFO", message, Kind.COLLECTIVES)
     record["distlog"] = {**record["distlog"], "calls": to_data(calls), "recorded": recorded}
-    if durations:
-        record["distlog"]["durations"] = durations
     return record
 
 
