@@ -5,11 +5,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from distlogcfg._diagnosis.hangs import words
-from distlogcfg._diagnosis.hangs.reasoning import who_waits
-from distlogcfg._diagnosis.hangs.snapshots import of_snapshot
 from distlogcfg._lines.record import normalise
 from distlogcfg._logs import codec
+from distlogcfg._reader.diagnosis.hangs import words
+from distlogcfg._reader.diagnosis.hangs.reasoning import who_waits
+from distlogcfg._reader.diagnosis.hangs.snapshots import of_snapshot
 from distlogcfg._waits.calls import Call, Group, to_data
 from distlogcfg._waits.frames import thread_text
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from harness import ROOT
 
 PACKAGE = ROOT / "distlogcfg"
-READERS = {"_cli", "_lines", "_logs", "_diagnosis", "_report", "_follower", "__main__"}
+READERS = {"_cli", "_lines", "_logs", "_reader", "_report", "_follower", "__main__"}
 
 
 def imports():
@@ -41,5 +41,5 @@ def test_each_package_keeps_to_its_layer():
     assert not graph["_waits"] and "_runtime" not in graph["_live"]
     assert graph["_records"].isdisjoint({"_sinks", "_capture", "_runtime"})
     assert all(others.isdisjoint(READERS) for name, others in graph.items() if name not in READERS)
-    assert "_capture" not in graph["_diagnosis"] and "_sinks" not in graph["_logs"]
+    assert "_capture" not in graph["_reader"] and "_sinks" not in graph["_logs"]
     assert "_logs" not in graph["_follower"] | graph["_lines"]

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .._diagnosis.liveness import cache_delay, is_running, patience_for
 from .._lines.record import Record, event_of, normalise
 from .._live import requests
 from .._logs import codec
 from .._logs.discover import Inputs, run_folders
 from .._logs.limits import check_events, check_world
+from .._reader.diagnosis.liveness import cache_delay, is_running, patience_for
 from .._records.text import escape_controls
 from .folder import located
 

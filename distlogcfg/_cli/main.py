@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._diagnosis.vocabulary import CAUSES, STATUSES
 from .._identity.model import ROLES
 from .._levels import parse_level
 from .._profile.selectors import parse_selector
+from .._reader.diagnosis.vocabulary import CAUSES, STATUSES
 from .._records.text import escape_controls
 
 _INPUTS = "a run folder, a run id, a DISTLOG_DIR (its newest job), log files, or - for standard input"

@@ -6,11 +6,11 @@ import os
 import textwrap
 from collections.abc import Iterable
 
-from .._diagnosis.index import RunIndex
-from .._diagnosis.verdict import diagnose
 from .._logs.discover import Inputs
 from .._logs.read import Parser
 from .._logs.source import Source
+from .._reader.diagnosis.index import RunIndex
+from .._reader.diagnosis.verdict import diagnose
 from .._report.data import Report, report_data
 from .._report.text import headline, sections
 from . import screen

@@ -12,9 +12,9 @@ from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from .._diagnosis.verdict import diagnose
 from .._logs.discover import run_sources, subfolders
 from .._logs.query import moment
+from .._reader.diagnosis.verdict import diagnose
 from .._report.cutting import cut
 from .._report.data import overview
 from .._report.hosts import Involvement, by_host, involvement, suspect_hosts

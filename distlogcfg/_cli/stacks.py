@@ -3,12 +3,12 @@
 import argparse
 from typing import Any
 
-from .._diagnosis.hangs import words
-from .._diagnosis.hangs.reasoning import Case, who_waits
-from .._diagnosis.hangs.snapshots import of_snapshot
-from .._diagnosis.hangs.sources import EXITED, SILENT
 from .._lines.times import duration
 from .._live.requests import Request, new_id
+from .._reader.diagnosis.hangs import words
+from .._reader.diagnosis.hangs.reasoning import Case, who_waits
+from .._reader.diagnosis.hangs.snapshots import of_snapshot
+from .._reader.diagnosis.hangs.sources import EXITED, SILENT
 from .._waits.frames import own_frame
 from . import screen
 from .live_run import LiveRun

@@ -2,8 +2,8 @@
 
 import json
 
-from .._diagnosis.verdict import EVERY_RANK, diagnose
 from .._logs.discover import Inputs
+from .._reader.diagnosis.verdict import EVERY_RANK, diagnose
 from .._report.data import report_data
 from .._report.text import headline
 from .report import read_run

@@ -66,8 +66,8 @@ def view(arguments: argparse.Namespace) -> int:
 
 def _within_attempt(paths: list[str], number: int, keep: Keep | None) -> Keep:
     """Narrows a selection to the records of one attempt. It reads the inputs once to find the attempts."""
-    from .._diagnosis.attempts import attempts_of
-    from .._diagnosis.liveness import is_alive
+    from .._reader.diagnosis.attempts import attempts_of
+    from .._reader.diagnosis.liveness import is_alive
     from .report import checked_attempt, read_run
 
     inputs = Inputs(paths)

@@ -5,19 +5,19 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
-from .._diagnosis.attempts import Attempt
-from .._diagnosis.findings import Finding
-from .._diagnosis.frames import frames
-from .._diagnosis.index import RunIndex
-from .._diagnosis.next_step import next_step
-from .._diagnosis.non_finite import earliest
-from .._diagnosis.process_log import Topic
-from .._diagnosis.run_state import RunState
-from .._diagnosis.signatures import Role
-from .._diagnosis.verdict import Verdict
 from .._lines.record import detail, event_of, level_number
 from .._lines.times import seconds_of
 from .._profile.selectors import format_ranks
+from .._reader.diagnosis.attempts import Attempt
+from .._reader.diagnosis.findings import Finding
+from .._reader.diagnosis.frames import frames
+from .._reader.diagnosis.index import RunIndex
+from .._reader.diagnosis.next_step import next_step
+from .._reader.diagnosis.non_finite import earliest
+from .._reader.diagnosis.process_log import Topic
+from .._reader.diagnosis.run_state import RunState
+from .._reader.diagnosis.signatures import Role
+from .._reader.diagnosis.verdict import Verdict
 from .._waits.frames import place
 from .cutting import shorten
 from .noise import noise

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._diagnosis.verdict import Verdict
+from .._reader.diagnosis.verdict import Verdict
 
 _THE_PROGRAMS = ("exception", "collective-mismatch", "gpu-oom", "exit", "interrupted")
 """The causes that would have been the same on any other host."""

@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._diagnosis.index import RunIndex
-from .._diagnosis.noise_counts import Noise
+from .._reader.diagnosis.index import RunIndex
+from .._reader.diagnosis.noise_counts import Noise
 from .._records.numbers import NUMBER
 
 _BY_SOURCE = ("nccl", "progress")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._diagnosis.next_step import is_alike
-from .._diagnosis.non_finite import earliest
-from .._diagnosis.run_state import RunState
-from .._diagnosis.verdict import Verdict
 from .._lines.times import duration, seconds_of
 from .._profile.selectors import format_ranks
+from .._reader.diagnosis.next_step import is_alike
+from .._reader.diagnosis.non_finite import earliest
+from .._reader.diagnosis.run_state import RunState
+from .._reader.diagnosis.verdict import Verdict
 from .cutting import cut
 
 _LONGEST_QUOTE = 58

@@ -5,8 +5,8 @@ from datetime import timedelta
 from itertools import compress
 from typing import NamedTuple
 
-from .._diagnosis.hangs.words import ranks_text
 from .._profile.selectors import format_ranks
+from .._reader.diagnosis.hangs.words import ranks_text
 from .._records.text import escape_controls
 from .cutting import cut, shorten
 from .data import Report

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from datetime import timedelta
 from html import escape
 
-from .._diagnosis.activity import Activity
-from .._diagnosis.signatures import Role
-from .._diagnosis.verdict import Verdict
 from .._lines.record import level_number
 from .._lines.times import seconds_of
+from .._reader.diagnosis.activity import Activity
+from .._reader.diagnosis.signatures import Role
+from .._reader.diagnosis.verdict import Verdict
 from .._records.text import escape_controls
 
 _COLUMNS, _WIDTH, _LEFT, _TOP = 450, 900, 96, 12

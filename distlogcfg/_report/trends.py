@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from statistics import median
 
-from .._diagnosis.beats import Beat
-from .._diagnosis.verdict import Verdict
 from .._lines.times import seconds_of
+from .._reader.diagnosis.beats import Beat
+from .._reader.diagnosis.verdict import Verdict
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 96, 12, 820, 150
 _MOST_LINES, _SLOTS = 8, 60

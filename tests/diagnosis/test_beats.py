@@ -10,9 +10,9 @@ from harness import strict
 from runs import EPOCH, crash, event, line, write_run
 
 from distlogcfg._cli.main import main
-from distlogcfg._diagnosis.beats import Beat, Stay
-from distlogcfg._diagnosis.stragglers import pace_of
 from distlogcfg._live.memory import room
+from distlogcfg._reader.diagnosis.beats import Beat, Stay
+from distlogcfg._reader.diagnosis.stragglers import pace_of
 
 
 def start(seconds, rank, **more):

@@ -8,12 +8,12 @@ import pytest
 from harness import ROOT
 from runs import event, line, write_run
 
-from distlogcfg._diagnosis.clues import clues_in
-from distlogcfg._diagnosis.signatures import SIGNATURES
-from distlogcfg._diagnosis.vocabulary import CAUSES
 from distlogcfg._lines.table import FORMATS, parse_line
 from distlogcfg._logs.read import Parser
 from distlogcfg._logs.source import Source
+from distlogcfg._reader.diagnosis.clues import clues_in
+from distlogcfg._reader.diagnosis.signatures import SIGNATURES
+from distlogcfg._reader.diagnosis.vocabulary import CAUSES
 
 FOLDER = ROOT / "tests/data/consoles"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())

@@ -6,15 +6,15 @@ import pytest
 from runs import EPOCH, crash, event, line, write_run
 
 from distlogcfg._cli.report import read_run
-from distlogcfg._diagnosis import liveness
-from distlogcfg._diagnosis.assembly import run_state
-from distlogcfg._diagnosis.attempts import attempts_of
-from distlogcfg._diagnosis.detectors import detect
-from distlogcfg._diagnosis.findings import Finding, Strength, best
-from distlogcfg._diagnosis.liveness import silence_of
-from distlogcfg._diagnosis.silence import Machine
 from distlogcfg._identity import proc
 from distlogcfg._logs.discover import Inputs
+from distlogcfg._reader.diagnosis import liveness
+from distlogcfg._reader.diagnosis.assembly import run_state
+from distlogcfg._reader.diagnosis.attempts import attempts_of
+from distlogcfg._reader.diagnosis.detectors import detect
+from distlogcfg._reader.diagnosis.findings import Finding, Strength, best
+from distlogcfg._reader.diagnosis.liveness import silence_of
+from distlogcfg._reader.diagnosis.silence import Machine
 
 COLLECTIVE = '  File "/lib/site-packages/torch/distributed/distributed_c10d.py", line 9 in all_reduce\n'
 TIMEOUT = ("RuntimeError", "[gloo/transport/tcp/unbound_buffer.cc:81] Timed out waiting 5000ms for recv")

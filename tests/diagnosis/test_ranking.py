@@ -6,10 +6,10 @@ import pytest
 from runs import crash, event, line, write_run
 
 from distlogcfg._cli.report import read_run
-from distlogcfg._diagnosis.detectors import detect
-from distlogcfg._diagnosis.findings import Strength
-from distlogcfg._diagnosis.verdict import diagnose
 from distlogcfg._logs.discover import Inputs
+from distlogcfg._reader.diagnosis.detectors import detect
+from distlogcfg._reader.diagnosis.findings import Strength
+from distlogcfg._reader.diagnosis.verdict import diagnose
 
 LOST = "RuntimeError", "[gloo/transport/tcp/pair.cc:547] Connection closed by peer"
 MEMORY = "slurmstepd: error: Detected 1 oom_kill event in StepId=4.batch.\n"

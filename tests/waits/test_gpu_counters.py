@@ -2,9 +2,9 @@
 
 import pytest
 
-from distlogcfg._diagnosis.hangs.facts import Facts
-from distlogcfg._diagnosis.hangs.reasoning import Case, who_waits
 from distlogcfg._live.recorder import _Backend, _counted_by_old_nccl
+from distlogcfg._reader.diagnosis.hangs.facts import Facts
+from distlogcfg._reader.diagnosis.hangs.reasoning import Case, who_waits
 from distlogcfg._waits.calls import Group
 from distlogcfg._waits.entries import calls_counted, calls_in
 

@@ -6,10 +6,10 @@ import random
 import pytest
 from meshes import Mesh
 
-from distlogcfg._diagnosis.hangs.facts import Facts
-from distlogcfg._diagnosis.hangs.reasoning import Case, who_waits
-from distlogcfg._diagnosis.hangs.sources import EXITED, SILENT
-from distlogcfg._diagnosis.hangs.words import advice, sentence
+from distlogcfg._reader.diagnosis.hangs.facts import Facts
+from distlogcfg._reader.diagnosis.hangs.reasoning import Case, who_waits
+from distlogcfg._reader.diagnosis.hangs.sources import EXITED, SILENT
+from distlogcfg._reader.diagnosis.hangs.words import advice, sentence
 from distlogcfg._waits.calls import Call, Group, decode_members, encode_members
 
 WORLD = Group("0", "nccl", "", "0-3/1")

@@ -1,0 +1,1 @@
+"""What reads a job's logs afterwards. A rank never imports it."""

@@ -1,0 +1,239 @@
+"""Who holds a job up. Someone will drain the node of a suspect, so each case names only what it proves."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ...._waits.calls import RECV, SEND, Call
+from ...._waits.frames import is_in_collective, own_frame
+from .facts import Facts
+from .graph import LONG_WAIT, Graph, Wait
+
+
+class Case(Enum):
+    NO_WAIT = auto()
+    MISMATCH = auto()
+    HELD_UP = auto()
+    AT_WORK = auto()
+    """The waits are for ranks that are at work, as during the lead's evaluation."""
+    ALONE = auto()
+    """Some wait in a call that most ranks never made."""
+    BEHIND = auto()
+    CIRCLE = auto()
+    ALL_INSIDE = auto()
+    RAISED = auto()
+    CANNOT_TELL = auto()
+
+
+class Conclusion(NamedTuple):
+    case: Case
+    graph: Graph
+    suspects: Sequence[int] = ()
+    ranks: Sequence[int] = ()
+    """Those that the case is about, where they are not the suspects."""
+    waits: Sequence[Wait] = ()
+    """Those that the case is about."""
+
+
+def who_waits(facts: Mapping[int, Facts], world: Collection[int]) -> Conclusion:
+    """`world` are all the job's ranks, with those of which there are no facts. The first case that fits
+    wins."""
+    graph = Graph(facts, world)
+    cases = (
+        _nobody_waits,
+        _mismatch,
+        _held_up,
+        _last_one_left,
+        _circle,
+        _other_call,
+        _earlier_step,
+        _loose_ends,
+        _all_inside,
+    )
+    conclusion = next(filter(None, (case(graph) for case in cases)), Conclusion(Case.CANNOT_TELL, graph))
+    return _raised(conclusion) or _at_work(conclusion) or conclusion
+
+
+def _nobody_waits(graph: Graph) -> Conclusion | None:
+    """A few ranks stand still while the rest work or have finished."""
+    if graph.long:
+        return None
+    facts = graph.facts
+    stuck = [
+        rank for rank, own in facts.items() if own.still >= LONG_WAIT and own.stack and not own.is_working
+    ]
+    exited = [rank for rank, own in facts.items() if own.absence == "exited"]
+    are_last = len(stuck) + len(exited) == len(facts) and (exited or len(facts) == 1)
+    are_few = len(stuck) <= sum(not own.still for own in facts.values()) and all(
+        map(graph.waits_for_nobody, stuck)
+    )
+    may_wait_unseen = len(facts) > 1 and any(facts[rank].is_busy for rank in stuck)  # as in a CUDA graph
+    is_proved = not (graph.missing or may_wait_unseen) and (are_last or are_few)
+    return Conclusion(Case.NO_WAIT, graph, sorted(stuck) if is_proved else ())
+
+
+def _mismatch(graph: Graph) -> Conclusion | None:
+    """Different operations or sizes under one number."""
+    for (group, number), wait in {each.call[:2]: each for each in graph.waits}.items():
+        if group.is_pair or not group.name:
+            continue
+        entered = graph.entered[group].items()
+        calls = {rank: call for rank, call in entered if number and call.number == number and call.operation}
+        for values in ({rank: call.operation for rank, call in calls.items()}, _sizes(calls)):
+            if len(set(values.values())) > 1:
+                odd = _minority(values, len(graph.members(group) or values))
+                return Conclusion(Case.MISMATCH, graph, odd, sorted(calls), [wait])
+    return None
+
+
+def _held_up(graph: Graph) -> Conclusion | None:
+    """The arrows end at ranks that wait for nobody, or are gone."""
+    ends = sorted(filter(graph.waits_for_nobody, graph.awaited))
+    if not ends:
+        return None
+    have_gone_on = all(graph.facts[each].is_calling or not graph.facts[each].stack for each in ends)
+    if len(ends) > max(len(graph.facts) / 2, 1) and have_gone_on:
+        return Conclusion(Case.ALONE, graph, ranks=ends)
+    return Conclusion(Case.HELD_UP, graph, ends)
+
+
+def _last_one_left(graph: Graph) -> Conclusion | None:
+    """One rank may be waiting unseen. But all others wait, and nothing else could be holding them up."""
+    left = [rank for rank in graph.facts if rank not in graph.waiting]
+    if len(left) != 1 or graph.missing or not (left[0] in graph.awaited or graph.untraced):
+        return None
+    if any(wait.call.operation for wait in _unfinished(graph)) or graph.circle():
+        return None
+    return Conclusion(Case.HELD_UP, graph, left)
+
+
+def _circle(graph: Graph) -> Conclusion | None:
+    """The ranks make their calls in different orders. Between two calls, the smaller side may be to blame."""
+    if not (circle := graph.circle()):
+        return None
+    if any(each.call.lingers and not graph.facts[each.ranks[0]].is_blocked for each in circle):
+        return Conclusion(
+            Case.CANNOT_TELL, graph, ranks=[each.ranks[0] for each in circle]
+        )  # it may only be posted ahead
+    following = zip(circle, [*circle[1:], circle[0]], strict=True)
+    sides = [sorted(set(wait.awaited).intersection(after.ranks)) for wait, after in following]
+    odd = _minority({rank: at for at, side in enumerate(sides) for rank in side}, sum(map(len, sides)))
+    is_decided = (
+        len(circle) == 2 and not graph.missing and not any(each.call.group.is_pair for each in circle)
+    )
+    return Conclusion(
+        Case.CIRCLE, graph, odd if is_decided else (), [each for side in sides for each in side], circle
+    )
+
+
+def _other_call(graph: Graph) -> Conclusion | None:
+    """Only stacks are known. All stand in a collective, and one rank alone in another than the rest."""
+    stacks = {rank: own.stack for rank, own in graph.facts.items()}
+    if graph.waits or graph.missing or not all(map(is_in_collective, stacks.values())):
+        return None
+    calls = {rank: (stack[0][2], own_frame(stack)) for rank, stack in stacks.items()}
+    odd, names = _minority(calls, len(calls)), {name for name, _ in calls.values()}
+    if any(SEND in name or RECV in name or "p2p" in name for name in names) or len(set(calls.values())) != 2:
+        return None
+    return Conclusion(Case.MISMATCH, graph, odd, sorted(calls)) if len(odd) == 1 or len(calls) == 2 else None
+
+
+def _earlier_step(graph: Graph) -> Conclusion | None:
+    """No call is known, and all ranks wait. One alone has not reached the step that all the rest have."""
+    steps = {
+        rank: own.step for rank, own in graph.facts.items() if rank in graph.waiting and own.step is not None
+    }
+    if graph.waits or graph.missing or len(steps) < len(graph.facts):
+        return None
+    odd = _minority(steps, len(steps))
+    return (
+        Conclusion(Case.BEHIND, graph, odd)
+        if len(odd) == 1 and steps[odd[0]] == min(steps.values())
+        else None
+    )
+
+
+def _loose_ends(graph: Graph) -> Conclusion | None:
+    """An arrow leads to a rank that may itself be waiting. No other is named in its place."""
+    loose = {*graph.awaited, *((*graph.facts, *graph.missing) if graph.untraced else ())} - graph.waiting
+    return Conclusion(Case.CANNOT_TELL, graph, ranks=sorted(loose)) if loose else None
+
+
+def _all_inside(graph: Graph) -> Conclusion | None:
+    """Every member has begun a call, and it does not end: the network or a GPU."""
+    waits = _unfinished(graph)
+    ranks = sorted({rank for wait in waits for rank in wait.ranks})
+    return Conclusion(Case.ALL_INSIDE, graph, ranks=ranks, waits=waits) if waits else None
+
+
+def _raised(conclusion: Conclusion) -> Conclusion | None:
+    """Ranks that raised, and whose clean-up now waits in a call that no other rank has made.
+
+    A program may do all its work inside an `except`, so an exception alone proves nothing.
+    """
+    graph = conclusion.graph
+    all_wait = conclusion.case is Case.CANNOT_TELL and not conclusion.ranks
+    if not (all_wait or conclusion.case in (Case.MISMATCH, Case.CIRCLE, Case.ALL_INSIDE)):
+        return None
+
+    def call_of(rank: int) -> Hashable:
+        """Counters name no operation, and then only the stack tells two calls apart."""
+        named = tuple(call for call in graph.open[rank] if call.operation)
+        return named or graph.facts[rank].stack
+
+    usual = {call_of(rank) for rank in graph.waiting if not graph.facts[rank].exception}
+    raised = [
+        each
+        for each in conclusion.ranks or graph.waiting
+        if graph.facts[each].exception and call_of(each) not in usual
+    ]
+    return conclusion._replace(case=Case.RAISED, suspects=sorted(raised)) if raised and usual else None
+
+
+def _at_work(conclusion: Conclusion) -> Conclusion | None:
+    """Clears the ranks that are at work. If the others can be waiting only for those, nothing hangs."""
+    graph = conclusion.graph
+    working = {rank for rank, facts in graph.facts.items() if facts.is_working} - graph.waiting
+    if conclusion.case is Case.HELD_UP:
+        awaited = conclusion.suspects
+    elif conclusion.case is Case.CANNOT_TELL:
+        awaited = [rank for rank in conclusion.ranks if not _waits_outside(graph, rank)]
+    elif conclusion.case is Case.NO_WAIT and not conclusion.suspects:
+        still = [
+            facts for rank, facts in graph.facts.items() if facts.still >= LONG_WAIT and rank not in working
+        ]
+        may_wait = bool(still) and all(
+            facts.is_busy or facts.waits_outside or facts.absence for facts in still
+        )
+        awaited = sorted(working) if may_wait and any(facts.stack for facts in still) else []
+    else:
+        return None
+    if awaited and working.issuperset(awaited):
+        return Conclusion(Case.AT_WORK, graph, ranks=awaited)
+    return conclusion._replace(suspects=[rank for rank in conclusion.suspects if rank not in working])
+
+
+def _waits_outside(graph: Graph, rank: int) -> bool:
+    return rank in graph.facts and bool(graph.facts[rank].waits_outside)
+
+
+def _unfinished(graph: Graph) -> list[Wait]:
+    """The calls that all members have begun, and whose ranks wait for nothing else."""
+    held = {rank for wait in graph.waits if wait.awaited or not wait.is_known for rank in wait.ranks}
+    return [wait for wait in graph.waits if held.isdisjoint(wait.ranks)]
+
+
+def _sizes(calls: Mapping[int, Call]) -> dict[int, str]:
+    return {rank: call.size for rank, call in calls.items() if call.size}
+
+
+def _minority(values: Mapping[int, Hashable], total: int) -> list[int]:
+    """The ranks that differ from more than half of `total`, if so many agree."""
+    alike = defaultdict(list)
+    for rank, value in values.items():
+        alike[value].append(rank)
+    most = max(alike.values(), key=len)
+    return sorted(set(values).difference(most)) if len(most) > total / 2 else []

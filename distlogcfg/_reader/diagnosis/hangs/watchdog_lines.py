@@ -1,0 +1,97 @@
+"""What the lines about a timeout say of each rank's wait."""
+
+import re
+from collections import defaultdict
+
+from ...._waits.calls import Call, Group, encode_members
+from ..clues import Clue
+from ..run_state import RunState
+from ..signatures import WATCHDOG, Role, vagueness
+from .facts import Facts
+
+_WORK = re.compile(
+    r"(?:\[Rank (?P<member>\d{1,9})\] )?Watchdog caught collective operation timeout: "
+    r"WorkNCCL\(SeqNum=(?P<number>\d{1,18}), OpType=(?P<operation>\w+)(?:, NumelIn=(?P<size>\d+))?"
+)
+_GROUP = re.compile(
+    r"\[PG ID \d+ PG GUID (?P<name>[^\s(]+)(?:\((?P<description>[^)]*)\))? Rank"
+    r"|\[PG (?:ID )?(?P<default>0) |\[TC\]\[rank=\d+\]\[name=(?P<nccl2>[^\]]+)\]"
+)
+"""Any other number after `PG` is the process's own, and means nothing to another."""
+_SIGNAL = re.compile(r"(?:dump|timeout) signal(?:.*? from +rank (?P<peer>\d{1,9}))?")
+_COUNTERS = re.compile(r"enqueued (?:NCCL )?work: (-?\d{1,18}), last completed (?:NCCL )?work: (-?\d{1,18})")
+_DEFAULT, _UNNAMED = Group("0", "nccl"), Group("", "nccl")
+_MAY_BE_MESSAGES = ("SEND", "RECV", "COALESCED")
+"""Their `SeqNum` counts one rank's messages to all its peers."""
+_WAITED = Facts(recorded="some", is_blocked=True)
+
+
+def timeouts(state: RunState) -> list[Clue]:
+    """The one with most to say comes first."""
+    followed = (state.outcomes[rank].clue for rank in state.ranks("followed"))
+    clues = dict.fromkeys([*state.with_role(Role.SYMPTOM), *filter(None, followed)])
+    found = [clue for clue in clues if clue.cause == "collective-timeout"]
+    return sorted(found, key=lambda clue: min(vagueness(clue.signature), vagueness(WATCHDOG)))
+
+
+def facts_in_lines(state: RunState) -> dict[int, Facts]:
+    clues = [clue for clue in timeouts(state) if clue.rank is not None]
+    lines: dict[int, list[str]] = defaultdict(list)
+    for clue in clues:
+        lines[clue.rank or 0].append(clue.line)
+    works = {
+        rank: match
+        for rank, own in lines.items()
+        if (match := next(filter(None, map(_WORK.search, own)), None))
+    }
+    unnamed = _DEFAULT if _are_in_default_group(works) else _UNNAMED
+    facts = {rank: _of_rank(own, works.get(rank), unnamed) for rank, own in lines.items()}
+    for clue in clues:
+        if (signal := _SIGNAL.search(clue.line)) and signal["peer"]:
+            peer = int(signal["peer"])
+            facts[peer] = facts.get(peer, _WAITED)._replace(is_blocked=True)
+        if clue.absent:
+            facts = {**dict.fromkeys(clue.absent, Facts(recorded="all")), **facts, **_barrier(clue)}
+    own = set(state.own_exits)
+    for clue in state.with_role(Role.EXIT) if facts else ():
+        if clue.code == -6 and clue.rank is not None and clue not in own:
+            facts.setdefault(clue.rank, _WAITED)
+    return facts
+
+
+def _are_in_default_group(works: dict[int, re.Match[str]]) -> bool:
+    """A line that names no group has the rank within that group. In the default group that is the rank."""
+    is_alike = len({work["number"] for work in works.values()}) == 1
+    return is_alike and len(works) > 1 and all(work["member"] == str(rank) for rank, work in works.items())
+
+
+def _of_rank(lines: list[str], work: re.Match[str] | None, unnamed: Group) -> Facts:
+    own = [line for line in lines if not _SIGNAL.search(line)]
+    group = next(filter(None, map(_group_of, own)), unnamed)
+    if work:
+        size = work["size"] if work["operation"] in ("ALLREDUCE", "BROADCAST") else None
+        group = _UNNAMED if work["operation"].startswith(_MAY_BE_MESSAGES) else group
+        return _WAITED._replace(calls=(Call(group, int(work["number"]), work["operation"], size=size or ""),))
+    if own:
+        return _WAITED._replace(calls=(Call(group, None),) if group is not unnamed else ())
+    # It was told of another's timeout. Its counters are the default group's, wherever that timeout was.
+    if not (counters := next(filter(None, map(_COUNTERS.search, lines)), None)):
+        return Facts(recorded="some", absence="reported no timeout")
+    enqueued, completed = (max(int(number), 0) for number in counters.groups())
+    if enqueued == completed:
+        return Facts((Call(_DEFAULT, enqueued, state="done"),), "some", absence="reported no timeout")
+    return Facts((Call(_DEFAULT, min(enqueued, completed + 1)),), "some")
+
+
+def _group_of(line: str) -> Group | None:
+    if not (match := _GROUP.search(line)):
+        return None
+    name = match["name"] or match["default"] or match["nccl2"]
+    return _DEFAULT if name == "0" else Group(name, "nccl", match["description"] or "")
+
+
+def _barrier(clue: Clue) -> dict[int, Facts]:
+    """`monitored_barrier` names the ranks that did not come."""
+    rank = clue.rank or 0
+    group = Group("0", "monitor", members=encode_members([rank, *clue.absent]))
+    return {rank: _WAITED._replace(calls=(Call(group, 1, "monitored_barrier"),))}
