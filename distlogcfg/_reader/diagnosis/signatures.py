@@ -175,9 +175,9 @@ SIGNATURES = (
         "Lower the batch size or the sequence length, or use activation checkpointing or sharding.",
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
     ),
-    Signature(
+    Signature(  # torch adds a hint about "device-side assertions" to any CUDA error
         "device assert", CAUSE, "gpu-error", ANYWHERE,
-        r"device-side assert|thread: \[[\d,]+\] Assertion `.*` failed",
+        r"device-side assert(?!ions)|thread: \[[\d,]+\] Assertion `.*` failed",
         "A kernel's check failed, mostly on an index or a label that is out of range. "
         "CUDA_LAUNCH_BLOCKING=1 shows the line.",
         "RuntimeError: CUDA error: device-side assert triggered",
