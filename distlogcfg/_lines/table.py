@@ -75,6 +75,12 @@ FORMATS = (
     ),
     _launcher("pbs", r"=>> PBS: (?P<text>.*)", "=>> PBS: job killed: walltime 3610 exceeded limit 3600"),
     _launcher(
+        "memory",  # the kernel, or a hook of the site's scheduler
+        r"(?:\[ *[\d.]+\] )?(?P<text>(?:Job \S+ has (?:exceeded|gone over) .{0,20}memory"
+        r"|(?:Memory cgroup o|O)ut of memory: Kill|[Cc]group.{0,30}mem\w* limit).*)",
+        "Job 5150 has exceeded memory allocation on node gpu-a1",
+    ),
+    _launcher(
         "lsf", r"(?P<text>TERM_[A-Z]+: .*|Exited with exit code \d+\.)", "TERM_OWNER: job killed by owner."
     ),
     _launcher("jsrun", r"ERROR: +(?P<text>One or more process.*)", "ERROR:  One or more process terminated"),

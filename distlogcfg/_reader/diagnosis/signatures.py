@@ -460,7 +460,9 @@ SIGNATURES = (
     Signature(
         "out-of-memory killer", OUTSIDE, "host-oom", LAUNCHER,
         r"Detected \d+ oom.kill|Exceeded (?:job|step) memory limit|job killed: v?mem|TERM_MEMLIMIT"
-        r"|(?P<host>\S+): tasks? (?P<task>\d+)[\d,-]*: Out Of Memory|killed due to memory pressure",
+        r"|(?P<host>\S+): tasks? (?P<task>\d+)[\d,-]*: Out Of Memory|killed due to memory pressure"
+        r"|has (?:exceeded|gone over) .{0,20}memory(?:.* on node (?P<host_>\S+))?|[Oo]ut of memory: Kill"
+        r"|[Cc]group.{0,30}(?:mem\w* limit exceeded|because of memory limit)",
         _HOST_MEMORY,
         "slurmstepd: error: Detected 1 oom_kill event in StepId=4.batch.",
         strength=Strength.LOST_RESOURCE, sentence="The host ran out of memory, and a process was killed.",
