@@ -31,6 +31,7 @@ _MESSAGE_GOES_ON = re.compile(
     r"|\t"
     r"|-- Process \d|Exception raised from|frame #\d|<omitting|\"\"\""
 )
+_ODD_NAME = re.compile(r"(?:\w+\.)*[A-Z]\w+(?:: |:?$)|(?:\w+\.)+\w+: ")
 _TABLE = ("Failures:", "Root Cause (first observed failure):")
 _BOX = "│╭╰"
 
@@ -46,6 +47,8 @@ class Traceback:
         self._is_mid_line = is_mid_line or line.partition(HEADER)[0].endswith(": ")
         self._lines: list[str] = []
         self._is_marked = is_torchs_hook
+        self._is_only_a_stack = f'{HEADER}:  File "' in line
+        """Python ends its header's line. A library that prints where it stands, as NumPy does, does not."""
         self._fate = introduction or ("uncaught" if is_torchs_hook else None)
         self._rules_due = int(line.startswith(_TABLE))
         self._junk = self._others = 0
@@ -99,7 +102,7 @@ class Traceback:
             # torchrun's table of its ranks follows, between two rules.
             self._rules_due = 2 if line.rstrip().endswith("ChildFailedError:") else 0
             self.is_complete = not self._rules_due
-        elif line.startswith("^C"):
+        elif line.startswith("^C") or (self._is_only_a_stack and not line.startswith(" ")):
             return False
         elif not line.startswith((" ", *_BOX)):
             self._junk += 1
@@ -113,19 +116,19 @@ class Traceback:
     def _is_odd_name(self, line: str) -> bool:
         """An exception need not be named like one, so after a frame any dotted name in capitals will do."""
         is_after_frame = bool(self._lines) and self._lines[-1].startswith(("  ", "╰"))
-        return is_after_frame and bool(re.match(r"(?:\w+\.)*[A-Z]\w+(?:: |:?$)|(?:\w+\.)+\w+: ", line))
+        return is_after_frame and not self._is_only_a_stack and bool(_ODD_NAME.match(line))
 
     def record(self) -> Record:
         text = "\n".join(self._lines)
         if self._lines[0].startswith(_TABLE):
             return make_record("torchrun", "ERROR", "its table of failed ranks", Kind.LAUNCHER, stack=text)
-        if not (self.is_complete or self._rules_due or HEADER in text):
+        if not (self.is_complete or self._rules_due) and (self._is_only_a_stack or HEADER not in text):
             return make_record("text", None, text, Kind.FRAME)  # a warning's stack, or a stray piece
         exception = exception_from_text(text)
         if exception["type"] is None:
             exception["message"] = CUT_OFF
         record = make_record("traceback", "ERROR", summary_of(exception), Kind.TRACEBACK, exception=exception)
-        fate = self._fate or _fate_of(text)
+        fate = "caught" if self._is_only_a_stack else self._fate or _fate_of(text)
         is_announced = fate == "caught" and self._is_mid_line
         record["distlog"] = {**record["distlog"], "fate": "announced" if is_announced else fate}
         return record
