@@ -83,6 +83,8 @@ _RERUN = "To see where each rank stands, run it with DISTLOG_PROFILE=debug-hang.
 _HOST_MEMORY = "Ask for more host memory (--mem), or use fewer DataLoader workers."
 _OTHER_LOG = "Look at the log of the rank or node that it lost."
 _LOOK_ABOVE = "Its own output should say why. DISTLOG_PROFILE=cluster keeps that for each rank."
+_XID = r"\bXid\b(?: \([^)]*\))?(?: error)?:? "
+"""Before the number of an error of NVIDIA's driver. 63 and 92 are routine, and no error."""
 _SLURM = r"\*\*\* (?:JOB|STEP) (?P<job>\d+)\S* ON \S+ CANCELLED AT \S+"
 _CANCELLED = "slurmstepd: error: *** JOB 5150 ON gpu-a1 CANCELLED AT 2026-02-03T12:00:03"
 
@@ -91,14 +93,15 @@ SIGNATURES = (
     Signature(
         "hardware", CAUSE, "hardware", ANYWHERE,
         r"[Uu]ncorrect(?:able|ed) (?:ECC|NVLink)|double.bit ECC|fallen off the bus|GPU is lost"
-        r"|\bXid\b.{0,40}: (?:48|63|64|74|79|92|94|95|119|120)\b",
+        rf"|{_XID}(?:46|48|62|64|74|79|95|109|119|120|136|140|143|14[4-9]|150|158)\b",
         "The GPU or its link is faulty. Exclude that node, and tell its administrators.",
         "RuntimeError: CUDA error: uncorrectable ECC error encountered",
         proves_hardware=True,
     ),
     Signature(
         "hardware or a kernel", CAUSE, "hardware", ANYWHERE,
-        r"ECC error|\bXid\b.*: \d+|HW Exception|Invalid access of peer GPU memory over nvlink",
+        rf"(?<!single-bit )ECC error|{_XID}(?!63\b|92\b)\d+|HW Exception"
+        r"|Invalid access of peer GPU memory over nvlink",
         "The GPU may be faulty, or a kernel may have misused it. Have the node checked if it happens there "
         "again.",
         "RuntimeError: CUDA error: Invalid access of peer GPU memory over nvlink or a hardware error",
