@@ -16,8 +16,6 @@ rank == 1 and fcntl.flock(lock, fcntl.LOCK_EX)
 dist.barrier()
 def forward():
     time.sleep(0.05)
-def score():
-    time.sleep(0.05)
 def spin():
     while True:
         sum(range(1000))
@@ -51,7 +49,7 @@ def on_lead(job, work):
     "work",
     [
         LOGS,
-        "while True:\n        forward(), score()",
+        "while True:" + "\n        forward()" * 8,
         "while True: os.pwrite(lock.fileno(), bytes(10**5), 0), time.sleep(0.05)",
     ],
     ids=["logs", "moves", "saves"],
