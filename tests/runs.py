@@ -1,6 +1,7 @@
 """Writes synthetic run folders, for the reader's tests."""
 
 import json
+import socket
 from datetime import datetime, timedelta, timezone
 
 EPOCH = datetime(2026, 3, 2, 9, 15, tzinfo=timezone.utc)
@@ -40,4 +41,11 @@ def write_run(folder, lines_by_rank):
     for rank, lines in lines_by_rank.items():
         with open(folder / f"rank{rank:05d}.node{rank // 8}.jsonl", "a") as file:
             file.writelines(lines)
+    return folder
+
+
+def on_this_host(folder):
+    """Moves a run to this machine, where the reader can see that its processes are gone."""
+    for path in folder.glob("*.jsonl"):
+        path.write_text(path.read_text().replace('"host":"node0"', f'"host":"{socket.gethostname()}"'))
     return folder

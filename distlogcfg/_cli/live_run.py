@@ -14,7 +14,7 @@ from .._live import requests
 from .._logs import codec
 from .._logs.discover import Inputs, run_folders
 from .._logs.limits import check_events, check_world
-from .._reader.diagnosis.liveness import cache_delay, is_running, patience_for
+from .._reader.diagnosis.machine import Presence, cache_delay, patience_for, presence_of
 from .._records.text import escape_controls
 from .folder import located
 
@@ -32,12 +32,12 @@ class _Rank:
     unfinished: bytes = b""
 
     @property
+    def presence(self) -> Presence:
+        return presence_of(self.latest["host"], self.latest["pid"], self.latest["time"] or "")
+
+    @property
     def has_ended(self) -> bool:
-        record = self.latest
-        is_gone = record["host"] == socket.gethostname() and not is_running(
-            record["pid"], record["time"] or ""
-        )
-        return event_of(record)["event"] in ("exit", "detach") or is_gone
+        return event_of(self.latest)["event"] in ("exit", "detach") or self.presence is Presence.GONE
 
     @property
     def shows_life(self) -> bool:

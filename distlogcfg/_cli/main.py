@@ -10,7 +10,7 @@ from typing import Any
 from .._identity.model import ROLES
 from .._levels import parse_level
 from .._profile.selectors import parse_selector
-from .._reader.diagnosis.vocabulary import CAUSES, STATUSES
+from .._reader.diagnosis.causes import Cause, Status
 from .._records.text import escape_controls
 
 _INPUTS = "a run folder, a run id, a DISTLOG_DIR (its newest job), log files, or - for standard input"
@@ -157,8 +157,9 @@ def build_parser() -> argparse.ArgumentParser:
     command = add("runs", "list the runs in a folder, newest first", "distlogcfg runs distlogs")
     command.add_argument("folder", nargs="?", metavar="DIR", help="a DISTLOG_DIR")
     command.add_argument("--since", metavar="TIME", help="started since then: ISO 8601, or an age such as 7d")
-    command.add_argument("--status", action="extend", type=_some_of(STATUSES), help=", ".join(STATUSES))
-    command.add_argument("--cause", action="extend", type=_some_of(CAUSES), help="such as hardware,network")
+    statuses, causes = [*(status.value for status in Status), "unreadable"], [cause.label for cause in Cause]
+    command.add_argument("--status", action="extend", type=_some_of(statuses), help=", ".join(statuses))
+    command.add_argument("--cause", action="extend", type=_some_of(causes), help="such as hardware,network")
     command.add_argument(
         "--by-host", action="store_true", help="count how often each host was the suspect, or slow"
     )

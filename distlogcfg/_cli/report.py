@@ -9,15 +9,16 @@ from collections.abc import Iterable
 from .._logs.discover import Inputs
 from .._logs.read import Parser
 from .._logs.source import Source
-from .._reader.diagnosis.index import RunIndex
-from .._reader.diagnosis.verdict import diagnose
+from .._reader.diagnosis.diagnose import diagnose
+from .._reader.diagnosis.machine import this_machine
+from .._reader.diagnosis.scan import Scan
 from .._report.data import Report, report_data
+from .._report.statistics import Statistics
 from .._report.text import headline, sections
 from . import screen
 from .folder import located
 from .meter import Meter
 
-_PIECE = 256_000
 _NOT_LOGS: tuple[str, ...] = (
     ".py",
     ".sh",
@@ -42,16 +43,17 @@ def report(arguments: argparse.Namespace) -> int:
         for source in inputs.sources:
             if not source.is_stream and os.path.samefile(source.path, arguments.html):
                 raise ValueError(f"--html {arguments.html} would overwrite a log that is being read")
-    run = read_run(inputs, with_activity=bool(arguments.html), has_meter=True)
-    if not run.records:
+    statistics = Statistics(with_activity=bool(arguments.html))
+    scan = read_run(inputs, statistics, has_meter=True)
+    if not scan.records:
         raise ValueError("the input holds no records")
-    verdicts = diagnose(run, unread)
-    count = len(verdicts)
-    verdicts = verdicts[: checked_attempt(arguments.attempt, count) + 1]
-    found = report_data(run, verdicts)
-    if len(verdicts) < count:
-        inputs.choices.append(f"This is attempt {len(verdicts) - 1}. The last is attempt {count - 1}.")
-    if (launches := run.launches()) > 1:
+    diagnoses = diagnose(scan, this_machine(unread))
+    count = len(diagnoses)
+    diagnoses = diagnoses[: checked_attempt(arguments.attempt, count) + 1]
+    found = report_data(scan, statistics, diagnoses)
+    if len(diagnoses) < count:
+        inputs.choices.append(f"This is attempt {len(diagnoses) - 1}. The last is attempt {count - 1}.")
+    if (launches := len({process.start_fact("launch") for process in scan.processes} - {None})) > 1:
         inputs.choices.append(
             f"This folder mixes {launches} jobs that have no id. Set DISTLOG_RUN_ID for each."
         )
@@ -61,14 +63,14 @@ def report(arguments: argparse.Namespace) -> int:
         from .._report.timeline import timeline
         from .._report.trends import trends
 
-        html = page(found, timeline(verdicts[-1]), trends(verdicts[-1]))
+        html = page(found, timeline(diagnoses[-1], statistics), trends(diagnoses[-1]))
         with open(arguments.html, "w", encoding="utf-8") as file:
             file.write(html)
     if arguments.json:
         screen.print_json(found)
     else:
         _show(found)
-    return 1 if verdicts[-1].failure else 0
+    return 1 if diagnoses[-1].failure else 0
 
 
 def checked_attempt(asked: int | None, count: int) -> int:
@@ -79,22 +81,19 @@ def checked_attempt(asked: int | None, count: int) -> int:
     return count - 1 if asked is None else asked
 
 
-def read_run(inputs: Iterable[Source], with_activity: bool = False, has_meter: bool = False) -> RunIndex:
-    run, sources, others = RunIndex(with_activity), list(inputs), []
+def read_run(inputs: Iterable[Source], statistics: Statistics | None = None, has_meter: bool = False) -> Scan:
+    scan, sources, others = Scan(statistics.add if statistics else None), list(inputs), []
     gc.disable()  # records hold no cycles, and scanning them as they pass is wasted time
     with Meter(sources, is_wanted=has_meter) as meter:
         for source in sorted(sources, key=lambda source: not source.is_rank_file):
             parser = Parser(source)
-            run.begin(source)
-            while batch := parser.read(_PIECE):
-                run.add(batch)
+            for _ in scan.read(parser):
                 meter.tick()
             if parser.is_binary or source.path.endswith(_NOT_LOGS):
                 others.append(source.path)
     if len(others) == len(sources):
         raise ValueError(f"{others[0]} is not a log; name a job's console, or a run folder")
-    run.finish()
-    return run
+    return scan
 
 
 def _show(found: Report) -> None:

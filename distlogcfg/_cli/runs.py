@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 
 from .._logs.discover import run_sources, subfolders
 from .._logs.query import moment
-from .._reader.diagnosis.verdict import diagnose
+from .._reader.diagnosis.diagnose import diagnose
+from .._reader.diagnosis.machine import this_machine
 from .._report.cutting import cut
 from .._report.data import overview
 from .._report.hosts import Involvement, by_host, involvement, suspect_hosts
+from .._report.statistics import Statistics
 from . import screen
 from .folder import default_folder
 from .meter import Bar
@@ -95,20 +97,23 @@ def _read(folder: str) -> _Run | None:
     try:
         if not (sources := run_sources(folder)):
             return None
-        run = read_run(sources)
-        if not any(process.first for process in run.processes) and not run.commands:
+        statistics = Statistics()
+        scan = read_run(sources, statistics)
+        if not any(process.first for process in scan.processes) and not scan.parents_records:
             raise ValueError("it holds no records of a job")
-        verdicts = diagnose(run, set())
-        row.update({key: value for key, value in overview(run, verdicts).items() if key in row})
+        diagnoses = diagnose(scan, this_machine())
+        row.update({key: value for key, value in overview(scan, statistics, diagnoses).items() if key in row})
     except Exception as error:  # one broken run must not hide the others
         row.update(status="unreadable", summary=f"It cannot be read: {error}.")
         return _Run(row, involvement([]))
     finally:
         gc.collect(0)  # reading turns the collector off
-    last = verdicts[-1]
-    row["user"] = next((process.start_fact("user") for process in last.state.attempt.ranks.values()), None)
-    row.update(cause=last.failure and last.failure.cause, suspect_host=next(iter(suspect_hosts(last)), None))
-    return _Run(row, involvement(verdicts))
+    last = diagnoses[-1]
+    row["user"] = next((process.start_fact("user") for process in last.attempt.ranks.values()), None)
+    row.update(
+        cause=last.failure and last.failure.cause.label, suspect_host=next(iter(suspect_hosts(last)), None)
+    )
+    return _Run(row, involvement(diagnoses))
 
 
 def _run_cells(row: Row) -> list[object]:

@@ -66,15 +66,13 @@ def view(arguments: argparse.Namespace) -> int:
 
 def _within_attempt(paths: list[str], number: int, keep: Keep | None) -> Keep:
     """Narrows a selection to the records of one attempt. It reads the inputs once to find the attempts."""
-    from .._reader.diagnosis.attempts import attempts_of
-    from .._reader.diagnosis.liveness import is_alive
+    from .._reader.diagnosis.diagnose import attempts_in
     from .report import checked_attempt, read_run
 
     inputs = Inputs(paths)
     if any(source.is_stream for source in inputs.sources):
         raise ValueError("--attempt reads its input twice, so it needs files and not a pipe")
-    run = read_run(inputs, has_meter=True)
-    attempts = attempts_of(run.processes, run.has_files, is_alive)
+    attempts = attempts_in(read_run(inputs, has_meter=True))
     checked_attempt(number, len(attempts))
     if len({attempt.first for attempt in attempts}) < len(attempts):
         raise ValueError("--attempt needs a run folder: this console's lines do not say which they belong to")

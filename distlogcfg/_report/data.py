@@ -9,201 +9,233 @@ from .._lines.record import detail, event_of, level_number
 from .._lines.times import seconds_of
 from .._profile.selectors import format_ranks
 from .._reader.diagnosis.attempts import Attempt
-from .._reader.diagnosis.findings import Finding
+from .._reader.diagnosis.diagnose import Diagnosis
+from .._reader.diagnosis.endings import How, Witness, ranks_of
 from .._reader.diagnosis.frames import frames
-from .._reader.diagnosis.index import RunIndex
-from .._reader.diagnosis.next_step import next_step
-from .._reader.diagnosis.non_finite import earliest
-from .._reader.diagnosis.process_log import Topic
-from .._reader.diagnosis.run_state import RunState
+from .._reader.diagnosis.hangs import words
+from .._reader.diagnosis.retry import next_step
+from .._reader.diagnosis.root_cause import Failure, Rule
+from .._reader.diagnosis.scan import Scan
 from .._reader.diagnosis.signatures import Role
-from .._reader.diagnosis.verdict import Verdict
 from .._waits.frames import place
 from .cutting import shorten
+from .failure import Account, account_of
 from .noise import noise
-from .summary import main_sentence, remarks, silent_for
+from .non_finite import earliest
+from .statistics import Problem, Statistics
+from .summary import main_sentence, pace_sentence, remarks, silent_for
 
 Report = dict[str, Any]
 
 _MOST_EVIDENCE, _LONGEST_EVIDENCE = 7, 600
 _STATES = {
-    "failed": "failed",
-    "followed": "lost a peer or timed out",
-    "terminated": "terminated",
-    "exited": "exited",
-    "vanished": "vanished",
-    "running": "running",
-    "unknown": "last seen",
+    How.CRASHED: "failed",
+    How.ABORTED: "aborted",
+    How.KILLED: "killed",
+    How.EXITED: "exited",
+    How.LOST_PEER: "lost a peer or timed out",
+    How.STOPPED: "terminated",
+    How.VANISHED: "vanished",
+    How.RUNNING: "running",
+    How.UNKNOWN: "last seen",
 }
 
 
-def report_data(run: RunIndex, verdicts: list[Verdict]) -> Report:
+def report_data(scan: Scan, statistics: Statistics, diagnoses: list[Diagnosis]) -> Report:
     """Covers the last attempt, and lists the earlier ones."""
-    verdict = verdicts[-1]
-    state, failure = verdict.state, verdict.failure
-    attempt = state.attempt
+    diagnosis = diagnoses[-1]
+    attempt, failure, hang = diagnosis.attempt, diagnosis.failure, diagnosis.hang
     start = next((event_of(process.start) for process in attempt.ranks.values() if process.start), {})
-    suspects = sorted(failure.ranks) if failure else []
+    suspects = sorted(failure.suspects) if failure else []
     hosts = {process.host for process in attempt.processes if process.rank is not None or not start}
-    hosts |= {clue.found.get("host") for clue in state.clues if not start}
-    first = earliest(process.non_finite.first for process in attempt.processes)
-    command = next((end.command for end in attempt.commands), None)
+    hosts |= {evidence.found.get("host") for evidence in attempt.evidence if not start}
+    first = earliest(own.first for own in map(statistics.non_finite.get, attempt.processes) if own)
+    attempts = [
+        {
+            "attempt": number,
+            "status": each.status.value,
+            **_span(each.attempt),
+            "first_failure": _first_failure(each),
+        }
+        for number, each in enumerate(diagnoses)
+    ]
     return {
-        **overview(run, verdicts),
+        **overview(scan, statistics, diagnoses),
         "profile": start.get("profile"),
         "launcher": start.get("launcher"),
         "run": start.get("run"),
-        "command": start.get("command") or command,
+        "command": start.get("command") or next((end.command for end in attempt.commands), None),
         **{key: start.get(key) for key in ("cwd", "user", "job_id")},
         "hosts": sorted(filter(None, hosts)),
-        "records": run.records,
-        "silent_for": silent_for(state),
-        "attempts": [
-            {
-                "attempt": number,
-                "status": _status(each),
-                **_span(each.state.attempt),
-                "first_failure": _first_failure(each),
-            }
-            for number, each in enumerate(verdicts)
-        ],
-        "never_started_ranks": state.never_started,
-        "vanished_ranks": sorted(state.ranks("vanished")),
+        "records": scan.records,
+        "silent_for": silent_for(diagnosis),
+        "attempts": attempts,
+        "never_started_ranks": sorted(ranks_of(diagnosis.endings.of_ranks(How.NEVER_STARTED))),
+        "vanished_ranks": _vanished(diagnosis),
         "suspect_ranks": suspects,
-        "slow_ranks": verdict.pace.slow_ranks,
-        "pace": verdict.pace.sentence or None,
-        "first_failure": _first_failure(verdict),
+        "slow_ranks": diagnosis.pace.slow_ranks,
+        "pace": pace_sentence(diagnosis.pace) or None,
+        "first_failure": attempts[-1]["first_failure"],
         "first_non_finite": first and {"rank": first.rank, "step": first.step, "time": first.time},
-        "next": next_step(verdicts)._asdict(),
-        "consequences": _consequences(state),
-        "waits": verdict.waits,
-        "positions": _positions(state, set(suspects)),
-        "problems": _problems(attempt, run),
-        "noise": noise(run, start.get("profile"), failure is not None),
+        "next": next_step(diagnoses)._asdict(),
+        "consequences": _consequences(diagnosis),
+        "waits": words.waits(hang.conclusion) if hang and (failure or not hang.is_fault) else [],
+        "positions": _positions(diagnosis, set(suspects)),
+        "problems": _problems(attempt, statistics),
+        "noise": noise(scan, statistics, start.get("profile"), failure is not None),
     }
 
 
-def overview(run: RunIndex, verdicts: list[Verdict]) -> Report:
-    verdict, more = verdicts[-1], remarks(verdicts, run.has_gaps)
+def overview(scan: Scan, statistics: Statistics, diagnoses: list[Diagnosis]) -> Report:
+    diagnosis, more = diagnoses[-1], remarks(diagnoses, statistics, scan.has_gaps)
     return {
-        "status": _status(verdict),
-        "summary": " ".join([main_sentence(verdict), *more]),
+        "status": diagnosis.status.value,
+        "summary": " ".join([main_sentence(diagnosis), *more]),
         "remarks": more,
-        "world_size": verdict.state.world_size,
-        **_span(verdict.state.attempt),
+        "world_size": diagnosis.attempt.world_size,
+        **_span(diagnosis.attempt),
     }
-
-
-def _status(verdict: Verdict) -> str:
-    if verdict.failure:
-        return "stalled" if verdict.is_stalled else "failed"
-    state = verdict.state
-    if state.ranks("running"):
-        return "running"
-    return "finished" if state.ranks("exited") and not state.unknown_codes else "no failure seen"
 
 
 def _span(attempt: Attempt) -> Report:
-    processes = (
-        attempt.ranks.values()
-        if any(process.start for process in attempt.ranks.values())
-        else attempt.processes
-    )
+    has_starts = any(process.start for process in attempt.ranks.values())
+    processes = attempt.ranks.values() if has_starts else attempt.processes
     first = min((process.first for process in processes if process.first), default="")
     took = round(seconds_of(attempt.last) - seconds_of(first), 3) if first else None
     return {"started": first or None, "ended": attempt.last or None, "duration": took}
 
 
-def _first_failure(verdict: Verdict) -> Report | None:
-    state, failure = verdict.state, verdict.failure
+def _vanished(diagnosis: Diagnosis) -> list[int]:
+    """The ranks whose files just end, whether or not something says that they were killed."""
+    attempt, gone = diagnosis.attempt, ranks_of(diagnosis.endings.of_ranks(How.VANISHED, How.KILLED))
+    filed = (rank for rank in gone if attempt.has_files and rank in attempt.ranks)
+    return sorted(rank for rank in filed if attempt.ranks[rank].start and not attempt.ranks[rank].end)
+
+
+def _first_failure(diagnosis: Diagnosis) -> Report | None:
+    failure = diagnosis.failure
     if failure is None:
         return None
-    rank, record = failure.ranks[0] if failure.ranks else None, failure.record
-    process, exited = state.attempt.ranks.get(-1 if rank is None else rank), state.exit_of(rank)
-    codes = failure.exit_code, exited and exited.code, process and process.exit_code
-    hosts = process and process.start and process.host, failure.host, exited and exited.found.get("host")
-    has_last_record = record and process and failure.kind in ("vanished", "exited")
+    account, rank = account_of(diagnosis, failure), next(iter(failure.suspects), None)
+    suspect = diagnosis.endings.by_rank.get(-1 if rank is None else rank)
+    exits = (each for each in diagnosis.endings.of_ranks(How.EXITED, How.KILLED) if each.rank == rank)
+    endings = list(filter(None, [suspect, failure.ending, *exits]))
+    has_last_record = account.record and suspect and account.kind in ("vanished", "exited")
     return {
         "rank": rank,
-        "host": next(filter(None, [*hosts, process and process.host]), None),
-        "time": failure.time or None,
-        "message": failure.message,
-        "kind": failure.kind,
-        "cause": failure.cause,
-        "exit_code": next(filter(None, codes), None),
-        "evidence": _evidence(failure, state),
-        "advice": _advice(failure.advice, state),
+        "host": _host(diagnosis, failure),
+        "time": account.time,
+        "message": account.message,
+        "kind": account.kind,
+        "cause": failure.cause.label,
+        "exit_code": next(
+            (ending.code for ending in endings if ending.code and ending.how is not How.STOPPED), None
+        ),
+        "evidence": _evidence(account, diagnosis),
+        "advice": _advice(account.advice, diagnosis.attempt),
         "alike": failure.is_alike,
-        "traceback": (record and detail(record)) or None,
-        "last_record": record["message"] if record and has_last_record else None,
+        "traceback": (account.record and detail(account.record)) or None,
+        "last_record": account.record["message"] if account.record and has_last_record else None,
     }
 
 
-def _advice(advice: str, state: RunState) -> str:
+def _host(diagnosis: Diagnosis, failure: Failure) -> str | None:
+    """The first suspect's, or else where the failure was. A host that only suffered from it is not named."""
+    ending = failure.ending
+    if failure.suspects:
+        rank = failure.suspects[0]
+        own, process = diagnosis.endings.by_rank.get(rank), diagnosis.attempt.ranks.get(rank)
+        if host := (own.host if own else None) or (process.host if process else None):
+            return host
+    if ending is None or ending.how in (How.STOPPED, How.LOST_PEER, How.ABORTED):
+        return None
+    if ending.rank is not None and failure.rule is Rule.UNEXPLAINED and not failure.suspects:
+        return None
+    return ending.host or (failure.said.record["host"] if failure.said else None)
+
+
+def _advice(advice: str, attempt: Attempt) -> str:
     """Without the sentences that suggest a profile whose evidence the run has already."""
-    is_live = any(process.live for process in state.attempt.ranks.values())
-    known = ["DISTLOG_PROFILE=cluster"] if state.has_files else []
-    if is_live:
-        known.append("DISTLOG_PROFILE=live")
+    known = ["DISTLOG_PROFILE=cluster "] if attempt.has_files else []
+    if any(process.live for process in attempt.ranks.values()):
+        known.append("DISTLOG_PROFILE=live ")
     return " ".join(
         sentence for sentence in re.split(r"(?<=\.) ", advice) if not any(name in sentence for name in known)
     )
 
 
-def _evidence(failure: Finding, state: RunState) -> list[str]:
-    """The finding's own lines, and then what the others said of it, which is often what the user saw."""
-    lines = [" ".join(line.split()) for line in failure.evidence if any(map(str.isalnum, line))] or [
-        failure.message
-    ]
-    lines = list(dict.fromkeys(lines))[:_MOST_EVIDENCE]
-    symptoms = [" ".join(clue.line.split()) for clue in state.with_role(Role.SYMPTOM)]
+def _evidence(account: Account, diagnosis: Diagnosis) -> list[str]:
+    """The failure's own lines, and then what the others said of it, which is often what the user saw."""
+    lines = [" ".join(line.split()) for line in account.evidence if any(map(str.isalnum, line))]
+    lines = list(dict.fromkeys(lines or [account.message]))[:_MOST_EVIDENCE]
+    others = (each for ending in diagnosis.endings.of_ranks(How.LOST_PEER) for each in ending.evidence)
+    symptoms = [" ".join(each.line.split()) for each in others if each.role is Role.SYMPTOM]
     if symptoms and not set(symptoms) & set(lines):
         lines.append(f"also: {symptoms[0]}")
     return [shorten(line, _LONGEST_EVIDENCE) for line in lines]
 
 
-def _consequences(state: RunState) -> Report | None:
-    ranks = state.ranks("followed")
-    first = state.outcomes[ranks[0]].record if ranks else None
-    return first and {"ranks": format_ranks(ranks), "time": first["time"], "message": first["message"]}
+def _consequences(diagnosis: Diagnosis) -> Report | None:
+    waited = [
+        each for each in diagnosis.endings.of_ranks(How.LOST_PEER) if each.rank is not None and each.reason
+    ]
+    if not waited:
+        return None
+    first = waited[0].evidence[0]
+    return {
+        "ranks": format_ranks(ranks_of(waited)),
+        "time": first.place.time or None,
+        "message": first.message,
+    }
 
 
-def _positions(state: RunState, suspects: set[int]) -> list[Report]:
+def _positions(diagnosis: Diagnosis, suspects: set[int]) -> list[Report]:
     """Ranks by how they ended, their last stack and their last step. The odd ones come first."""
-    groups, snapshots = defaultdict(list), state.snapshots()
-    for rank, outcome in state.outcomes.items():
-        record = outcome.clue.record if outcome.clue else snapshots.get(rank)
-        where = place(frames(record)) if record else ""
-        groups[outcome.state, where, json.dumps(state.attempt.ranks[rank].step)].append(rank)
+    groups, snapshots = defaultdict(list), diagnosis.hang.snapshots if diagnosis.hang else {}
+    for rank, process in diagnosis.attempt.ranks.items():
+        ending = diagnosis.endings.by_rank[rank]
+        if ending.how is How.NEVER_STARTED:
+            continue
+        has_last_stack = (
+            ending.record and ending.witness is not Witness.SILENCE and ending.how is not How.EXITED
+        )
+        where = (ending.record and has_last_stack and place(frames(ending.record))) or place(
+            frames(snapshots.get(rank, {}))
+        )
+        groups[
+            How.EXITED if ending.code == 0 and ending.how is How.STOPPED else ending.how,
+            where,
+            json.dumps(process.step),
+        ].append(rank)
     ordered = sorted(groups.items(), key=lambda item: (suspects.isdisjoint(item[1]), len(item[1])))
     return [
         {
             "ranks": format_ranks(ranks),
             "count": len(ranks),
-            "state": _STATES[kind],
+            "state": _STATES[how],
             "step": json.loads(step),
             "where": where or None,
         }
-        for (kind, where, step), ranks in ordered
+        for (how, where, step), ranks in ordered
     ]
 
 
-def _problems(attempt: Attempt, run: RunIndex) -> list[Report]:
-    counts: Counter[Topic] = Counter()
+def _problems(attempt: Attempt, statistics: Statistics) -> list[Report]:
+    counts: Counter[Problem] = Counter()
     ranks = defaultdict(list)
     for process in attempt.processes:
-        counts.update(process.topics)
-        if process.rank is not None:
-            for topic in process.topics:
-                ranks[topic].append(process.rank)
-    ordered = sorted(counts, key=lambda topic: (counts[topic], -level_number(topic[0]), topic))
+        own = statistics.problems.get(process, Counter())
+        counts.update(own)
+        for problem in own if process.rank is not None else ():
+            ranks[problem].append(process.rank or 0)
+    ordered = sorted(counts, key=lambda problem: (counts[problem], -level_number(problem[0]), problem))
     return [
         {
-            "level": topic[0],
-            "logger": topic[1],
-            "message": run.lines.examples.get(topic, topic[2]),
-            "count": counts[topic],
-            "ranks": format_ranks(ranks[topic]),
+            "level": problem[0],
+            "logger": problem[1],
+            "message": statistics.examples.get(problem, problem[2]),
+            "count": counts[problem],
+            "ranks": format_ranks(ranks[problem]),
         }
-        for topic in ordered[:1000]
+        for problem in ordered[:1000]
     ]

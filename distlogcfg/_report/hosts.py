@@ -8,10 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._reader.diagnosis.verdict import Verdict
-
-_THE_PROGRAMS = ("exception", "collective-mismatch", "gpu-oom", "exit", "interrupted")
-"""The causes that would have been the same on any other host."""
+from .._reader.diagnosis.causes import Cause
+from .._reader.diagnosis.diagnose import Diagnosis
+from .._reader.diagnosis.signatures import Blame
 
 
 class Involvement(NamedTuple):
@@ -30,26 +29,30 @@ class _Tally:
     slow: int = 0
 
 
-def involvement(verdicts: Iterable[Verdict]) -> Involvement:
+def involvement(diagnoses: Iterable[Diagnosis]) -> Involvement:
     hosts, suspects, slow = set(), {}, set()
-    for verdict in verdicts:
-        ranks = verdict.state.attempt.ranks
+    for diagnosis in diagnoses:
+        ranks = diagnosis.attempt.ranks
         hosts |= {process.host for process in ranks.values()}
-        slow |= {ranks[rank].host for rank in verdict.pace.slow_ranks if rank in ranks}
-        if verdict.failure:
-            suspects.update(dict.fromkeys(suspect_hosts(verdict), verdict.failure.cause))
+        slow |= {ranks[rank].host for rank in diagnosis.pace.slow_ranks}
+        if diagnosis.failure:
+            suspects.update(dict.fromkeys(suspect_hosts(diagnosis), diagnosis.failure.cause.label))
     return Involvement(frozenset(filter(None, {*hosts, *suspects})), suspects, frozenset(filter(None, slow)))
 
 
-def suspect_hosts(verdict: Verdict) -> list[str]:
-    """Those against which a failure counts: none for a bug, or if ranks on several hosts failed alike."""
-    failure, ranks = verdict.failure, verdict.state.attempt.ranks
-    if failure is None or failure.is_bug or failure.cause in _THE_PROGRAMS:
+def suspect_hosts(diagnosis: Diagnosis) -> list[str]:
+    """Those against which a failure counts. None does for a bug, or for a fault that other hosts show too."""
+    failure, ranks = diagnosis.failure, diagnosis.attempt.ranks
+    if failure is None or failure.blame is Blame.PROGRAM or not failure.cause.counts_against_host:
         return []
-    hosts = dict.fromkeys(filter(None, (ranks[rank].host for rank in failure.ranks if rank in ranks)))
-    if failure.is_alike and (len(hosts) > 1 or failure.cause != "hardware"):
-        return []
-    return list(hosts) or ([failure.host] if failure.host and failure.cause == "node-failure" else [])
+    if failure.cause is Cause.NODE_FAILURE:
+        return [failure.ending.host] if failure.ending and failure.ending.host else []
+    hosts = list(
+        dict.fromkeys(filter(None, (ranks[rank].host for rank in failure.suspects if rank in ranks)))
+    )
+    if failure.cause is Cause.HARDWARE:
+        return hosts if len(hosts) == 1 else []
+    return [] if failure.is_alike else hosts
 
 
 def by_host(runs: Iterable[Involvement]) -> list[dict[str, Any]]:

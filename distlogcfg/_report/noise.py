@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._reader.diagnosis.index import RunIndex
-from .._reader.diagnosis.noise_counts import Noise
+from .._reader.diagnosis.scan import Scan
 from .._records.numbers import NUMBER
+from .statistics import Noise, Statistics
 
 _BY_SOURCE = ("nccl", "progress")
 """Their lines vary, and have one remedy."""
@@ -22,20 +22,20 @@ _LONE_NUMBERS = re.compile(rf"(?<![\w.-])(?:{NUMBER})(?![\w-])")
 _UNNAMED = ("text", "stdout", "stderr", "unknown", "root", "__main__")
 
 
-def noise(run: RunIndex, profile: str | None, has_failed: bool) -> list[dict[str, Any]]:
+def noise(scan: Scan, statistics: Statistics, profile: str | None, has_failed: bool) -> list[dict[str, Any]]:
     """Errors are never noise."""
     rows: dict[object, Noise] = {}
-    for at, noise_row in enumerate(run.lines.noise.commonest_first()):
+    for at, noise_row in enumerate(statistics.commonest_first()):
         key = noise_row.logger if noise_row.logger in _BY_SOURCE and not noise_row.warns else at
         rows[key] = replace(rows[key], count=rows[key].count + noise_row.count) if key in rows else noise_row
-    advisor = _Advisor(frozenset((profile or "").split(",")) - {""}, run.has_files, has_failed)
+    advisor = _Advisor(frozenset((profile or "").split(",")) - {""}, scan.has_files, has_failed)
     return [
         {
             "logger": row.logger,
             "message": _LONE_NUMBERS.sub("N", " ".join(row.example.split())),
             "warnings": row.warns,
             "lines": row.count,
-            "share": round(row.count / run.records, 4),
+            "share": round(row.count / scan.records, 4),
             "remedy": advisor.remedy(row),
         }
         for row in sorted(rows.values(), key=lambda row: -row.count)[:20]

@@ -11,10 +11,12 @@ from html import escape
 
 from .._lines.record import level_number
 from .._lines.times import seconds_of
-from .._reader.diagnosis.activity import Activity
+from .._reader.diagnosis.diagnose import Diagnosis
+from .._reader.diagnosis.endings import How, ranks_of
 from .._reader.diagnosis.signatures import Role
-from .._reader.diagnosis.verdict import Verdict
 from .._records.text import escape_controls
+from .activity import Activity
+from .statistics import Statistics
 
 _COLUMNS, _WIDTH, _LEFT, _TOP = 450, 900, 96, 12
 _MAX_BANDS = 256
@@ -27,12 +29,12 @@ _STEADY = re.compile("1+(0{1,5}1+)*")
 _TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400)
 
 
-def timeline(verdict: Verdict) -> str:
-    attempt = verdict.state.attempt
+def timeline(diagnosis: Diagnosis, statistics: Statistics) -> str:
+    attempt = diagnosis.attempt
     if not attempt.ranks or not attempt.first:
         return ""
-    picture = _Picture(verdict)
-    if not (verdict.failure or any(picture.active.values())):
+    picture = _Picture(diagnosis, statistics)
+    if not (diagnosis.failure or any(picture.active.values())):
         return ""
     height = picture.height + _TOP + 30
     parts = [*picture.frame(), *picture.bands(), *picture.silences(), *picture.marks(), *picture.labels()]
@@ -41,13 +43,15 @@ def timeline(verdict: Verdict) -> str:
 
 
 class _Picture:
-    def __init__(self, verdict: Verdict) -> None:
-        self.verdict, self.processes = verdict, verdict.state.attempt.ranks
-        self.begin = seconds_of(verdict.state.attempt.first)
-        self.length = max(seconds_of(verdict.state.attempt.last) - self.begin, 0.1)
-        self.size = max(max(self.processes) + 1, len(self.processes) + len(verdict.state.never_started), 1)
+    def __init__(self, diagnosis: Diagnosis, statistics: Statistics) -> None:
+        self.diagnosis, self.processes = diagnosis, diagnosis.attempt.ranks
+        self.activity = {rank: statistics.activity.get(process) for rank, process in self.processes.items()}
+        self.never_started = ranks_of(diagnosis.endings.of_ranks(How.NEVER_STARTED))
+        self.begin = seconds_of(diagnosis.attempt.first)
+        self.length = max(seconds_of(diagnosis.attempt.last) - self.begin, 0.1)
+        self.size = max(max(self.processes) + 1, len(self.processes) + len(self.never_started), 1)
         self.height = min(max(self.size * 22, 66), 512)
-        self.active = {rank: self._columns(process.activity) for rank, process in self.processes.items()}
+        self.active = {rank: self._columns(activity) for rank, activity in self.activity.items()}
 
     def _fraction(self, seconds: float) -> float:
         return min(max((seconds - self.begin) / self.length, 0.0), 1.0)
@@ -82,10 +86,10 @@ class _Picture:
     def bands(self) -> Iterator[str]:
         per_band = -(-self.size // _MAX_BANDS)
         bands: dict[int, list[int]] = {}
-        for rank, process in self.processes.items():
+        for rank, activity in self.activity.items():
             band = bands.setdefault(rank // per_band, [0, 0])
             band[0] |= self.active[rank]
-            band[1] |= self._columns(process.activity, warned=True)
+            band[1] |= self._columns(activity, warned=True)
         height = per_band / self.size * self.height - (2 if self.size <= 64 else 0)
         for layer, (style, pattern) in enumerate((("active", _STEADY), ("warned", _RUN))):
             for index, band in bands.items():
@@ -100,7 +104,7 @@ class _Picture:
             if sum(bits >> column & 1 for bits in sample) * 2 > len(sample)
         )
         height = max(self.height / self.size - 2, 4)
-        silent = {**dict.fromkeys(self.verdict.state.never_started[:_MAX_MARKS], 0), **self.active}
+        silent = {**dict.fromkeys(self.never_started[:_MAX_MARKS], 0), **self.active}
         for rank, bits in silent.items():
             gaps = 0
             for match in _SILENCE.finditer(f"{~bits & (1 << _COLUMNS) - 1:0{_COLUMNS}b}"[::-1]):
@@ -114,10 +118,10 @@ class _Picture:
 
     def marks(self) -> Iterator[str]:
         errors = [
-            (rank, record, clue.role is Role.SYMPTOM)
+            (rank, record, evidence.role is Role.SYMPTOM)
             for rank, process in self.processes.items()
-            for clue in process.clues
-            if (record := clue.record)["time"] and level_number(record["level"]) >= logging.ERROR
+            for evidence in self.diagnosis.attempt.evidence_of(process)
+            if (record := evidence.record)["time"] and level_number(record["level"]) >= logging.ERROR
         ]
         # Causes are drawn last, so that they lie on top.
         for rank, record, is_symptom in sorted(errors, key=lambda pair: not pair[2])[-_MAX_MARKS:]:
@@ -128,7 +132,7 @@ class _Picture:
             yield f'<circle class="{style}" {centre} r="{radius}"><title>{title}</title></circle>'
 
     def labels(self) -> Iterator[str]:
-        suspects = self.verdict.failure.ranks[:20] if self.verdict.failure else []
+        suspects = self.diagnosis.failure.suspects[:20] if self.diagnosis.failure else []
         taken: list[float] = []
         for rank in [*suspects, *range(0, self.size, max(self.size // (16 if self.size <= 16 else 8), 1))]:
             y = self._y(rank + 0.5) + 4

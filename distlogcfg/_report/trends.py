@@ -10,8 +10,8 @@ from datetime import timedelta
 from statistics import median
 
 from .._lines.times import seconds_of
-from .._reader.diagnosis.beats import Beat
-from .._reader.diagnosis.verdict import Verdict
+from .._reader.diagnosis.diagnose import Diagnosis
+from .._reader.diagnosis.heartbeats import Beat
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 96, 12, 820, 150
 _MOST_LINES, _SLOTS = 8, 60
@@ -19,11 +19,11 @@ _COLOURS = "#1f6fb5", "#2b8a57", "#8a5cc2", "#b8860b", "#148f96", "#7a5230", "#d
 Points = list[tuple[float, float]]
 
 
-def trends(verdict: Verdict) -> Iterator[tuple[str, str]]:
+def trends(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
     """Each picture with its title."""
-    attempt = verdict.state.attempt
-    named = [*(verdict.failure.ranks if verdict.failure else []), *verdict.pace.slow_ranks]
-    beats = {rank: process.beats.all for rank, process in sorted(attempt.ranks.items())}
+    attempt = diagnosis.attempt
+    named = [*(diagnosis.failure.suspects if diagnosis.failure else []), *diagnosis.pace.slow_ranks]
+    beats = {rank: process.heartbeats.all for rank, process in sorted(attempt.ranks.items())}
 
     def series(value: Callable[[Beat], float | None], scale: float) -> dict[int, Points]:
         found = {

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from harness import as_rank, free_port, needs, strict, wait_for
-from runs import crash, event, line, write_run
+from runs import crash, event, line, on_this_host, write_run
 
 SPAWN = """
     import time, torch.distributed as dist, torch.multiprocessing as mp
@@ -175,7 +175,7 @@ def test_a_child_that_speaks_before_its_lone_parent_makes_no_attempt_and_joins_n
 def test_of_ranks_that_were_all_killed_the_one_whose_last_word_is_an_error_is_the_suspect(job):
     ranks = {rank: [event(0, rank, "start"), line(1, rank, "step")] for rank in range(4)}
     ranks[2].append(line(2, 2, "Error in training function", "ERROR"))
-    found = job.report(write_run(job.folder / "run", ranks), code=1)
+    found = job.report(on_this_host(write_run(job.folder / "run", ranks)), code=1)
     assert found["suspect_ranks"] == [2]
 
 
@@ -229,14 +229,10 @@ RETRYING = (line, "ProcessRaisedException: -- Process 1 terminated with the foll
 NODE_LOST = [*four(1, (20, *BROKE), ranks=(0, 1), end=21), *four(1, (600, *TIMED_OUT), ranks=(2, 3), end=601)]
 SHAPES = {
     "a later script gives up": ([*pair(10), lone(20, (21, line, "no model", "CRITICAL"), end=22)], [True]),
-    "a later script logs an error and leaves": (
-        [*pair(10), lone(20, (21, line, "x", "ERROR"), end=22)],
-        [True],
-    ),
     "a later script is killed": ([*pair(10), lone(20)], [True]),
     "a monitor is killed": ([lone(1, (12, line, "50%")), *pair(10)], [False]),
     "one of two programs gives up": (
-        [lone(1, (3, line, "x", "ERROR"), end=4), lone(2, end=9, pid=8)],
+        [lone(1, (3, line, "x", "CRITICAL"), end=4), lone(2, end=9, pid=8)],
         [True],
     ),
     "a parent is killed after two spawns": (

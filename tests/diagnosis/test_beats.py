@@ -11,7 +11,7 @@ from runs import EPOCH, crash, event, line, write_run
 
 from distlogcfg._cli.main import main
 from distlogcfg._live.memory import room
-from distlogcfg._reader.diagnosis.beats import Beat, Stay
+from distlogcfg._reader.diagnosis.heartbeats import Beat, Stay
 from distlogcfg._reader.diagnosis.stragglers import pace_of
 
 
@@ -38,7 +38,7 @@ def beating(folder, ages):
     ("ages", "status", "words"),
     [
         ([10, 50, 100, 170], "running", "live"),
-        ([300, 320, 310, 900], "failed", "no rank has had a heartbeat for 5 min"),
+        ([300, 320, 310, 900], "no failure seen", "No rank has written for 5 min"),
         ([10, 20, 900, 30], "running", "rank 2 has had no heartbeat for 15 min"),
     ],
 )
@@ -49,7 +49,9 @@ def test_beats_tell_whether_a_job_on_other_hosts_lives_and_name_no_suspect(
     assert (found["status"], found["suspect_ranks"]) == (status, []) and words in found["summary"]
 
 
-@pytest.mark.parametrize(("skew", "written", "status"), [(3000, 20, "running"), (-3000, 400, "failed")])
+@pytest.mark.parametrize(
+    ("skew", "written", "status"), [(3000, 20, "running"), (-3000, 400, "no failure seen")]
+)
 def test_the_time_of_the_file_beats_a_skewed_clock(tmp_path, report_on, skew, written, status):
     folder = beating(tmp_path / "run", [skew] * 4)
     for path, age in ((folder, 9000), *((it, written) for it in folder.iterdir())):
@@ -73,7 +75,7 @@ def test_out_of_memory_is_said_only_near_the_limit(tmp_path, report_on, last, is
 
 def sampled(chance, share, looks=240, **more):
     waiting = sum(chance.random() < share for _ in range(looks)) / looks
-    return Beat(0, looks, waiting, 0, 0, 0, "", None, None, None)._replace(**more)
+    return Beat(0, looks, waiting, 0, 0, "", None, None, None)._replace(**more)
 
 
 @pytest.mark.parametrize("size", [2, 8, 512])
@@ -81,25 +83,53 @@ def sampled(chance, share, looks=240, **more):
 def test_chance_names_nobody_and_a_rank_that_is_slower_is_named(size, base):
     for chance in map(random.Random, range(max(2, 200 // size))):
         healthy = {rank: [sampled(chance, base + 0.17) for _ in range(3)] for rank in range(size)}
-        assert pace_of(healthy) == ([], "")
-        assert pace_of({**healthy, 1: [sampled(chance, base) for _ in range(3)]}).slow_ranks == [1]
+        assert pace_of(healthy, {0}) == (None, None)
+        assert pace_of({**healthy, 1: [sampled(chance, base) for _ in range(3)]}, {0}).slow_ranks == [1]
+
+
+def paced(*waiting, leads=(0,), **facts):
+    """The ranks wait for these shares of their time. The one that waits least has the further facts."""
+    chance = random.Random(0)
+    beats = {
+        rank: [sampled(chance, share, **(facts if share == min(waiting) else {})) for _ in range(3)]
+        for rank, share in enumerate(waiting)
+    }
+    return pace_of(beats, leads)
 
 
 @pytest.mark.parametrize(
-    ("facts", "slow"),
+    ("waiting", "leads", "slow", "lead"),
     [
-        ({"stays": (Stay("load (a.py:4)", 0.2, 40),)}, [0]),
-        ({"stays": (Stay("load (a.py:4)", 0.2, 40),), "saving": 0.2}, []),
-        ({"stays": (Stay("evaluate (a.py:9)", 0.2, 1),)}, []),
-        ({"stays": (Stay("main (a.py:9)", 0.2, 4, "loader"),), "loading": 0.2}, [0]),
-        ({"messages": 0.3}, []),
+        ((0.02, 0.22, 0.22, 0.22), [0], [], [0]),
+        ((0.02, 0.22), [0], [], [0]),
+        ((0.22, 0.02), [0], [1], None),
+        ((0.22, 0.22, 0.22, 0.02), [3], [], [3]),
+        ((0.02, 0.22, 0.22, 0.22), [3], [0], None),
+        ((0.02, 0.45, 0.25, 0.45), [0], [2], [0]),
     ],
 )
-def test_a_duty_of_one_rank_and_a_pipeline_are_not_slowness(facts, slow):
-    chance = random.Random(0)
-    steps = (Stay("forward (a.py:2)", 0.7, 60),)
-    beats = {rank: [sampled(chance, 0.22, stays=steps) for _ in range(3)] for rank in range(4)}
-    assert pace_of({**beats, 0: [sampled(chance, 0.02, **facts) for _ in range(3)]}).slow_ranks == slow
+def test_the_lead_is_never_slow_and_hides_no_rank_that_is(waiting, leads, slow, lead):
+    pace = paced(*waiting, leads=leads)
+    assert (pace.slow_ranks, pace.lead and pace.lead.ranks) == (slow, lead)
+
+
+def test_it_says_where_the_time_goes_and_names_no_stage_of_a_pipeline():
+    assert paced(0.02, 0.22, 0.22, stays=(Stay("validate (a.py:9)", 0.2),)).lead.place == "validate (a.py:9)"
+    assert paced(0.22, 0.02, 0.22, loading=0.2).slow.is_in_loader
+    assert paced(0.22, 0.02, 0.22, messages=0.3) == (None, None)
+
+
+def test_a_lead_that_the_others_wait_for_counts_against_no_host(tmp_path, report_on, capsys):
+    def lines(rank):
+        beats = [beat(60 * minute, rank, waiting=0.3 if rank else 0.02) for minute in (1, 2, 3)]
+        return [start(0, rank), *beats, event(200, rank, "exit")]
+
+    found = report_on(write_run(tmp_path / "run", {rank: lines(rank) for rank in range(4)}))
+    assert found["slow_ranks"] == [] and found["summary"].startswith(
+        "The others wait for the lead, rank 0. It"
+    )
+    main(["runs", str(tmp_path), "--by-host", "--json"])
+    assert strict(capsys.readouterr().out)["slow"] == 0
 
 
 @pytest.mark.parametrize(

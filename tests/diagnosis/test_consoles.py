@@ -11,9 +11,9 @@ from runs import event, line, write_run
 from distlogcfg._lines.table import FORMATS, parse_line
 from distlogcfg._logs.read import Parser
 from distlogcfg._logs.source import Source
-from distlogcfg._reader.diagnosis.clues import clues_in
-from distlogcfg._reader.diagnosis.signatures import SIGNATURES
-from distlogcfg._reader.diagnosis.vocabulary import CAUSES
+from distlogcfg._reader.diagnosis.inputs import Input, Place
+from distlogcfg._reader.diagnosis.match import ALL_SIGNATURES, evidence_in
+from distlogcfg._reader.diagnosis.signatures import Role
 
 FOLDER = ROOT / "tests/data/consoles"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -40,20 +40,22 @@ def test_each_console_gets_its_right_answer(report_on, name, in_utc):
         "host": failure.get("host"),
         "world_size": found["world_size"],
         "attempts": len(found["attempts"]),
+        "retry": found["next"]["retry"],
         "duration": round(found["duration"] or 0),
         "time": (failure.get("time") or "")[:19],
     }
     assert {key: facts[key] for key in facts if key in right} == {k: right[k] for k in facts if k in right}
 
 
-@pytest.mark.parametrize("signature", SIGNATURES, ids=lambda it: it.name)
+@pytest.mark.parametrize("signature", ALL_SIGNATURES, ids=lambda it: it.name)
 def test_each_signature_is_the_first_to_fit_its_sample(tmp_path, signature):
     (tmp_path / "a.log").write_text(signature.sample + "\n")
     parser, records = Parser(Source(str(tmp_path / "a.log"))), []
     while batch := parser.read(10_000):
         records += batch.records
-    assert [clue.name for record in records for clue in clues_in(record)] == [signature.name]
-    assert not signature.cause or (signature.cause in CAUSES and signature.advice.endswith("."))
+    found = [evidence for record in records for evidence in evidence_in(record, Place(Input(), 0, 0, ""))]
+    assert [evidence.signature for evidence in found] == [signature]
+    assert signature.role in (Role.ASKS, Role.START, Role.FINISH) or signature.advice.endswith(".")
 
 
 @pytest.mark.parametrize("entry", FORMATS, ids=lambda entry: entry.sample[:20])

@@ -144,9 +144,9 @@ def test_after_a_restart_that_fails_in_another_way_the_first_line_has_both_cause
     assert "bad sample" in first_line and "ECC" in first_line and len(first_line) <= 200
     assert (found["next"]["retry"], found["next"]["exclude_hosts"]) == (True, found["hosts"])
     assert job.report("--attempt", "0", code=1)["next"] == {
-        "retry": False,
+        "retry": None,
         "exclude_hosts": [],
-        "why": "A bug in the program fails the same way again.",
+        "why": "The log does not show whether another attempt would do better.",
     }
     shown = job.cli("view", "--attempt", "0", "--level", "ERROR", "--role", "main").stdout
     assert "bad sample" in shown and "ECC" not in shown

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from runs import crash, event, line, write_run
+from runs import crash, event, line, on_this_host, write_run
 from terminal import run_on_terminal
 
 PEER = ("RuntimeError", "[gloo/transport/tcp/pair.cc:547] Connection closed by peer [10.0.0.2]:4711")
@@ -44,7 +44,8 @@ def test_the_rank_that_is_behind_is_named_by_its_main_processs_step(job):
 
 @pytest.mark.parametrize("ending", [lambda rank: [crash(9, rank, *WATCHDOG)], lambda rank: []])
 def test_it_says_so_when_the_evidence_does_not_decide(job, ending):
-    found = report(job, {rank: ending(rank) for rank in range(4)})
+    ranks = {rank: [event(0, rank, "start"), *ending(rank)] for rank in range(4)}
+    found = job.report(on_this_host(write_run(job.folder / "run", ranks)), code=1)
     assert (found["suspect_ranks"], found["first_failure"]["rank"]) == ([], None)
     assert "does not decide" in found["summary"]
 
@@ -129,7 +130,7 @@ def test_an_error_that_is_a_ranks_last_word_is_a_cause_only_if_nothing_else_is(j
         ({**others, **last_word, 1: []}, [1]),
         ({**others, **last_word, 1: [crash(8, 1, "KeyError", "x")]}, [1]),
         ({**others, **last_word, 1: [crash(9, 1, *PEER)]}, [2]),
-        ({rank: [skipped(2, rank), event(2, rank, "exit")] for rank in range(4)}, [0, 1, 2, 3]),
+        ({rank: [skipped(2, rank), event(2, rank, "exit")] for rank in range(4)}, []),
         ({**{rank: [event(9, rank, "exit")] for rank in range(4)}, **last_word}, []),
     ]:
         assert report(job, endings, int(bool(suspects)))["suspect_ranks"] == suspects

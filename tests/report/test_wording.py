@@ -9,7 +9,7 @@ from runs import crash, event, line, write_run
 
 from distlogcfg._cli.main import main
 from distlogcfg._reader.diagnosis.non_ranks import non_ranks
-from distlogcfg._reader.diagnosis.process_log import ProcessLog
+from distlogcfg._reader.diagnosis.processes import Process
 
 CONSOLES = sorted((ROOT / "tests/data/consoles").glob("*.log"))
 ABSURD = r"took +(0:00:00|[\d,]+ records)|world size unknown|torch: *$|^  \| [-=*]+$"
@@ -77,5 +77,5 @@ def test_ranks_that_share_a_host_name_and_a_pid_are_each_compared_with_a_few_oth
     monkeypatch.setattr(
         "distlogcfg._reader.diagnosis.non_ranks._went_on", lambda *pair: compared.append(pair)
     )
-    ranks = [ProcessLog(it, "pod", 1, 0, 4096, has_main=True, first=f"{it:09}") for it in range(4096)]
+    ranks = [Process(it, "pod", 1, 0, 4096, has_main=True, first=f"{it:09}") for it in range(4096)]
     assert non_ranks(ranks) == {} and 4096 <= len(compared) <= 4 * 4096

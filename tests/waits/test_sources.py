@@ -4,7 +4,7 @@ import os
 import pickle
 
 import pytest
-from runs import EPOCH, event, line, write_run
+from runs import EPOCH, event, line, on_this_host, write_run
 
 GROUPS = {"0": ("default_pg", [0, 1, 2, 3]), "1": ("tp", [0, 1]), "2": ("tp", [2, 3]), "3": ("dp", [0, 2])}
 GROUPS["4"] = "dp", [1, 3]
@@ -182,7 +182,7 @@ def test_an_answer_is_evidence_until_its_rank_moves(tmp_path, report_on, later, 
         + [event(30, rank, it, world_size=2) for it in later]
         for rank, state in enumerate(["open", "done"])
     }
-    found = report_on(write_run(tmp_path / "run", ranks))
+    found = report_on(on_this_host(write_run(tmp_path / "run", ranks)))
     assert (found["status"], found["suspect_ranks"]) == ("failed", suspects)
 
 
@@ -209,7 +209,7 @@ def test_a_stall_that_ended_does_not_explain_a_later_kill(tmp_path, report_on):
         ]
         for rank, state in enumerate(["open", "done"])
     }
-    found = report_on(write_run(tmp_path / "run", ranks))
+    found = report_on(on_this_host(write_run(tmp_path / "run", ranks)))
     assert (found["first_failure"]["cause"], found["suspect_ranks"]) == ("vanished", [])
 
 

@@ -1,1 +1,8 @@
-"""Works out from its records how a run ended, and why."""
+"""Works out how a run ended.
+
+    records ─scan─▶ Evidence ─attempts─▶ Attempt ─recorded | inferred─▶ RankEnding ─root_cause─▶ Diagnosis
+
+A run folder records how each rank ended, and a console only lets one infer it. Both become a `RankEnding`,
+and the rules reason from that type alone. `diagnose.py` calls the stages in order, and is the place to start.
+Only the scan changes anything. The words are the report's.
+"""

@@ -5,125 +5,177 @@ The report covers the last attempt, so a restart that never happened would hide 
 processes belong to one attempt.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 
-from .clues import Clue
+from ..._lines.record import Kind, Record, event_of
+from ..._lines.times import seconds_of
+from .endings import NEVER
+from .match import Evidence
 from .non_ranks import non_ranks
-from .outcomes import IsAlive, outcome_of
-from .process_log import ProcessLog
-from .restarts import restart_positions
-from .told import CommandEnd
+from .parents import CommandEnd, RecordedExit, command_end, recorded_exits
+from .processes import Process
+from .scan import Scan
 
-_GRAVITY = ("exited", "unknown", "running", "terminated", "vanished", "followed", "failed")
+_UNUSUAL_GAP, _SHORTEST_SILENCE = 20, 2.0
+"""A job has fallen silent after so many of its usual gaps between records, but at least so many seconds."""
+_SILENCE_AT_UNKNOWN_PACE = 300.0
 
 
-@dataclass
+@dataclass(frozen=True)
 class Attempt:
-    ranks: dict[int, ProcessLog]
-    others: list[ProcessLog] = field(default_factory=list)
+    ranks: Mapping[int, Process]
+    others: Sequence[Process] = ()
     """Processes that are not ranks, and those that claimed a rank beside the one that stands for it."""
-    commands: list[CommandEnd] = field(default_factory=list)
-    """How each `distlogcfg run` around it ended."""
+    evidence: Sequence[Evidence] = ()
+    """In the order in which it was read."""
+    world_size: int | None = None
+
+    # What parents recorded.
+    exits: Mapping[Process, RecordedExit] = field(default_factory=dict)
+    exits_without_file: Mapping[int, RecordedExit] = field(default_factory=dict)
+    """By rank, for those that ended before they had written anything."""
+    commands: Sequence[CommandEnd] = ()
+
+    # What the input as a whole is like, as `Scan` explains them.
+    has_files: bool = False
+    is_filtered: bool = False
+    has_torchrun: bool = False
 
     @property
-    def processes(self) -> list[ProcessLog]:
+    def processes(self) -> list[Process]:
         return [*self.ranks.values(), *self.others]
 
-    @property
+    @cached_property
     def first(self) -> str:
         return min((process.first for process in self.ranks.values() if process.first), default="")
 
-    @property
+    @cached_property
     def last(self) -> str:
         return max((process.last for process in self.processes), default="")
 
-    @property
-    def world_size(self) -> int | None:
-        return max(
-            (process.world_size for process in self.ranks.values() if process.world_size), default=None
+    def evidence_of(self, process: Process) -> list[Evidence]:
+        """What that process wrote in this attempt."""
+        return [evidence for evidence in process.evidence if evidence in self._own]
+
+    @cached_property
+    def _own(self) -> frozenset[Evidence]:
+        return frozenset(self.evidence)
+
+    def had_fallen_silent(self, ranks: Sequence[int], time: str) -> bool:
+        """Whether by that time these ranks had said nothing for far longer than usual."""
+        heard = (
+            self.ranks[rank].last_words or self.ranks[rank].start for rank in ranks if rank in self.ranks
         )
+        last = max((record["time"] or "" for record in heard if record), default="")
+        if not last or time == NEVER:
+            return False
+        pairs = (process.usual_gap for process in self.ranks.values())
+        gaps = [seconds_of(pair[1]) - seconds_of(pair[0]) for pair in pairs if pair and all(pair)]
+        patience = max(_UNUSUAL_GAP * max(gaps), _SHORTEST_SILENCE) if gaps else _SILENCE_AT_UNKNOWN_PACE
+        return seconds_of(time) - seconds_of(last) > patience
 
 
-def attempts_of(
-    processes: list[ProcessLog], has_files: bool, is_alive: IsAlive, commands: Sequence[CommandEnd] = ()
-) -> list[Attempt]:
+def attempts_of(scan: Scan) -> list[Attempt]:
     """In order. There is always at least one."""
-    others = non_ranks(processes)
-    claimants = sorted(
-        (process for process in processes if process not in others),
-        key=lambda process: (process.first, process.attempt),
-    )
-    attempts = [_seated(group, has_files, is_alive) for group in _in_step(claimants) or _by_time(claimants)]
-    firsts = [attempt.first for attempt in attempts]
+    others = non_ranks(scan.processes)
+    claimants = [process for process in scan.processes if process not in others]
+    claimants.sort(key=lambda process: (process.first, process.attempt))
+    groups = _in_step(claimants) or _by_time(claimants)
+    firsts = [min((process.first for process in group if process.first), default="") for group in groups]
+
+    def number_at(time: str) -> int:
+        """The attempt that was under way at that time. With no time, the last."""
+        return max((number for number, first in enumerate(firsts) if not time or first <= time), default=0)
+
+    others_in: dict[int, list[Process]] = defaultdict(list)
+    evidence_in: dict[int, list[Evidence]] = defaultdict(list)
     for process, alive in others.items():
-        for number, part in _parts(process, alive, firsts).items():
-            attempts[number].others.append(part)
-    for end in commands:
-        if begun := [attempt for attempt in attempts if attempt.first <= end.record["time"]]:
-            begun[-1].commands.append(end)
-    return (
-        attempts
-        if any(process.start for process in processes)
-        else [*attempts[:-1], *_by_restarts(attempts[-1])]
-    )
+        last = number_at(alive)
+        others_in[last].append(process)
+        for evidence in process.evidence:  # a parent that tries again logs in several attempts
+            evidence_in[min(number_at(evidence.place.time), last) if process.has_main else last].append(
+                evidence
+            )
+    records_in: dict[int, list[Record]] = defaultdict(list)
+    for record in sorted(scan.parents_records, key=lambda record: record["time"]):
+        records_in[number_at(record["time"])].append(record)
 
-
-def _by_restarts(attempt: Attempt) -> list[Attempt]:
-    clues = sorted(
-        (clue for process in attempt.processes for clue in process.clues), key=lambda clue: clue.position
-    )
-    if not (restarts := restart_positions(clues)):
-        return [attempt]
-
-    def part(process: ProcessLog, after: float, until: float) -> ProcessLog:
-        return _with_clues(process, [clue for clue in process.clues if after < clue.position <= until])
-
+    exits = _exits_by_process(scan.parents_records, scan.processes)
     return [
-        Attempt(
-            {rank: part(process, *span) for rank, process in attempt.ranks.items()},
-            [part(process, *span) for process in attempt.others],
+        _with_parents(
+            _attempt(scan, group, others_in[number], evidence_in[number]), records_in[number], exits
         )
-        for span in pairwise([-1, *restarts, float("inf")])
+        for number, group in enumerate(groups)
     ]
 
 
-def _with_clues(process: ProcessLog, clues: list[Clue]) -> ProcessLog:
-    is_stale = any(clue.record is process.last_words for clue in process.clues if clue not in clues)
-    return replace(process, clues=clues, last_words=None if is_stale else process.last_words)
+def _attempt(scan: Scan, group: list[Process], others: list[Process], of_others: list[Evidence]) -> Attempt:
+    ranks = {rank: max(claimants, key=_gravity) for rank, claimants in sorted(_by_rank(group).items())}
+    standing = set(ranks.values())
+    evidence = [*of_others, *(evidence for process in group for evidence in process.evidence)]
+    evidence.sort(key=lambda evidence: evidence.place.position)
+    world_size = max((process.world_size or 0 for process in ranks.values()), default=0)
+    highest = max((*ranks, *(each.rank or 0 for each in evidence)), default=0)
+    if not world_size and (scan.stated_world_size or 0) > highest:
+        world_size = scan.stated_world_size or 0
+    return Attempt(
+        ranks,
+        [*(process for process in group if process not in standing), *others],
+        evidence,
+        world_size or None,
+        has_files=scan.has_files,
+        is_filtered=scan.is_filtered,
+        has_torchrun=scan.has_torchrun,
+    )
 
 
-def _parts(process: ProcessLog, alive: str, firsts: list[str]) -> dict[int, ProcessLog]:
-    """Divides a process that is no rank among the attempts: a parent that tries again logs in several."""
-
-    def number_at(time: str | None) -> int:
-        return max((number for number, first in enumerate(firsts) if first <= (time or "~")), default=0)
-
-    final, clues = number_at(alive), defaultdict(list)
-    for clue in process.clues:
-        clues[min(number_at(clue.record["time"]), final) if process.has_main else final].append(clue)
-    own = _with_clues(process, clues.pop(final, []))
-    earlier = replace(process, start=None, end=None, told=None, last="", last_words=None, topics={})
-    return {**{number: replace(earlier, clues=theirs) for number, theirs in clues.items()}, final: own}
-
-
-def _seated(group: list[ProcessLog], has_files: bool, is_alive: IsAlive) -> Attempt:
+def _gravity(process: Process) -> tuple[bool, bool, bool, str]:
     """Of the processes that claim one rank, the one that ended worst stands for it."""
-
-    def gravity(process: ProcessLog) -> tuple[int, bool, str]:
-        outcome = outcome_of(process, has_files, is_alive)
-        return _GRAVITY.index(outcome.state), bool(outcome.last_error or outcome.code), process.last
-
-    attempt = Attempt({})
-    for rank, claimants in _by_rank(group).items():
-        *rest, attempt.ranks[rank] = sorted(claimants, key=gravity) if claimants[1:] else claimants
-        attempt.others += rest
-    return attempt
+    has_crashed = any(evidence.kind is Kind.CRASH for evidence in process.evidence)
+    end = event_of(process.end or {})
+    return has_crashed, not end, bool(end.get("code") or end.get("code_unknown")), process.last
 
 
-def _by_rank(processes: list[ProcessLog]) -> dict[int, list[ProcessLog]]:
+def _exits_by_process(records: Sequence[Record], processes: Sequence[Process]) -> dict[Process, RecordedExit]:
+    by_pid: dict[object, list[Process]] = defaultdict(list)
+    by_rank: dict[object, list[Process]] = defaultdict(list)
+    for process in sorted(processes, key=lambda process: process.first) if records else ():
+        if process.start:
+            by_pid[process.host, process.pid].append(process)
+            by_rank[process.host, process.rank].append(process)
+    exits: dict[Process, RecordedExit] = {}
+    for record in sorted(records, key=lambda record: record["time"]):
+        for exit in recorded_exits(record):
+            own = by_pid[record["host"], exit.pid]
+            begun = [process for process in own if process.first <= record["time"]]
+            if exit.asked_at and not begun:  # it opened its file between the request and the signal
+                begun = own[:1]
+            if not own and exit.rank is not None:  # under `--no-python` the child may be the rank's shell
+                begun = [each for each in by_rank[record["host"], exit.rank] if each.first <= record["time"]]
+            if begun:
+                exits.setdefault(begun[-1], exit)
+    return exits
+
+
+def _with_parents(attempt: Attempt, records: list[Record], exits: dict[Process, RecordedExit]) -> Attempt:
+    """`records` are the parents' records from the time of this attempt."""
+    without_file = {
+        exit.rank: exit
+        for record in records
+        for exit in recorded_exits(record)
+        if exit.rank is not None and exit.rank not in attempt.ranks
+    }
+    commands = list(filter(None, map(command_end, records)))
+    return replace(attempt, exits=exits, exits_without_file=without_file, commands=commands)
+
+
+def _by_rank(processes: list[Process]) -> dict[int, list[Process]]:
     found = defaultdict(list)
     for process in processes:
         assert process.rank is not None
@@ -131,14 +183,14 @@ def _by_rank(processes: list[ProcessLog]) -> dict[int, list[ProcessLog]]:
     return found
 
 
-def _restarts(process: ProcessLog, earlier: ProcessLog) -> bool:
+def _restarts(process: Process, earlier: Process) -> bool:
     """For two processes of one rank."""
     return process.attempt != earlier.attempt or (
         process.start is not None and process.first > earlier.last_own
     )
 
 
-def _in_step(processes: list[ProcessLog]) -> list[list[ProcessLog]]:
+def _in_step(processes: list[Process]) -> list[list[Process]]:
     """If every rank started equally often, no two ranks' clocks have to be compared."""
     histories = _by_rank(processes).values()
     numbers = defaultdict(set)
@@ -150,7 +202,7 @@ def _in_step(processes: list[ProcessLog]) -> list[list[ProcessLog]]:
     return rows if all(_is_restart(earlier, row) for earlier, row in pairwise(rows)) else []
 
 
-def _is_restart(earlier: list[ProcessLog], later: list[ProcessLog]) -> bool:
+def _is_restart(earlier: list[Process], later: list[Process]) -> bool:
     """One rank that surely started again is enough, since a lost node's ranks may linger."""
     again = [(old, new) for old, new in zip(earlier, later, strict=True) if _restarts(new, old)]
     return len(again) == len(later) or any(
@@ -158,11 +210,11 @@ def _is_restart(earlier: list[ProcessLog], later: list[ProcessLog]) -> bool:
     )
 
 
-def _by_time(processes: list[ProcessLog]) -> list[list[ProcessLog]]:
-    groups: list[list[ProcessLog]] = [[]]
-    holders: dict[
-        int | None, ProcessLog
-    ] = {}  # for each rank of the latest group, its process that spoke last
+def _by_time(processes: list[Process]) -> list[list[Process]]:
+    """An attempt begins when a rank starts again, or one of a later number starts after all have ended."""
+    groups: list[list[Process]] = [[]]
+    # For each rank of the latest group, its process that spoke last.
+    holders: dict[int | None, Process] = {}
     number, last = 0, ""
     for process in processes:
         holder = holders.get(process.rank)

@@ -3,11 +3,11 @@
 from bisect import bisect
 from collections import defaultdict
 
-from .clues import is_fatal
-from .process_log import ProcessLog
+from ..._lines.record import Kind
+from .processes import Process
 
 
-def non_ranks(processes: list[ProcessLog]) -> dict[ProcessLog, str]:
+def non_ranks(processes: list[Process]) -> dict[Process, str]:
     """Each with the time at which it is last known to be alive. Lines of no known rank are among them."""
     found = {process for process in processes if process.rank is None} | _renamed(processes)
     ranks = [process for process in processes if process not in found]
@@ -18,13 +18,13 @@ def non_ranks(processes: list[ProcessLog]) -> dict[ProcessLog, str]:
         if child.world_size and parent.world_size and child.world_size < parent.world_size:
             found.add(child)  # a rank runs a smaller job, such as an evaluation
         elif child.world_size != parent.world_size or (
-            child.rank == parent.rank and (parent.world_size == 1 or parent.ending == "detach")
+            child.rank == parent.rank and (parent.world_size == 1 or parent.has_detached)
         ):
             found.add(parent)  # as with `mp.spawn`; Lightning's rank 0 is of its children's world
     return {process: alive[process] for process in processes if process in found}
 
 
-def _by_process(processes: list[ProcessLog]) -> dict[tuple[str | None, int | None], list[ProcessLog]]:
+def _by_process(processes: list[Process]) -> dict[tuple[str | None, int | None], list[Process]]:
     found = defaultdict(list)
     for process in sorted(processes, key=lambda process: process.first):
         if process.has_main:
@@ -32,14 +32,14 @@ def _by_process(processes: list[ProcessLog]) -> dict[tuple[str | None, int | Non
     return found
 
 
-def _renamed(processes: list[ProcessLog]) -> set[ProcessLog]:
+def _renamed(processes: list[Process]) -> set[Process]:
     """What a process was before it learnt its rank. Only its file has a record of the change, and
     containers can share a host name and a pid."""
 
     found = set()
     for alike in _by_process(processes).values():
         # Of those that began later, the last of each kind is enough to compare with.
-        latest: dict[tuple[int, bool], dict[int | None, ProcessLog]] = defaultdict(dict)
+        latest: dict[tuple[int, bool], dict[int | None, Process]] = defaultdict(dict)
         for process in reversed(alike):
             later = [
                 other for has_start in (False, True) for other in latest[process.attempt, has_start].values()
@@ -51,14 +51,15 @@ def _renamed(processes: list[ProcessLog]) -> set[ProcessLog]:
     return found
 
 
-def _went_on(process: ProcessLog, later: ProcessLog) -> bool:
+def _went_on(process: Process, later: Process) -> bool:
     if process.end:
-        return process.ending == "detach" and later.first > process.first
-    is_silent = later.first > process.last_own and not any(map(is_fatal, process.clues))
+        return process.has_detached and later.first > process.first
+    has_crashed = any(evidence.kind is Kind.CRASH for evidence in process.evidence)
+    is_silent = later.first > process.last_own and not has_crashed
     return is_silent and later.rank != process.rank and not (process.start and later.start)
 
 
-def _parents(processes: list[ProcessLog]) -> dict[ProcessLog, ProcessLog]:
+def _parents(processes: list[Process]) -> dict[Process, Process]:
     """For each process, the one that started it. A pid can recur."""
     by_pid, found = _by_process(processes), {}
     for process in processes:
@@ -70,7 +71,7 @@ def _parents(processes: list[ProcessLog]) -> dict[ProcessLog, ProcessLog]:
     return found
 
 
-def _loners(processes: list[ProcessLog]) -> set[ProcessLog]:
+def _loners(processes: list[Process]) -> set[Process]:
     """Lone scripts that ran beside a launched job or after it, such as the next line of a batch script."""
     launch = min((process.first for process in processes if process.start_fact("launcher")), default="~")
     lone = [
@@ -81,5 +82,5 @@ def _loners(processes: list[ProcessLog]) -> set[ProcessLog]:
     return {
         process
         for process in lone
-        if max([process.last, *(clue.record["time"] or "" for clue in process.clues)]) >= launch
+        if max([process.last, *(evidence.place.time for evidence in process.evidence)]) >= launch
     }

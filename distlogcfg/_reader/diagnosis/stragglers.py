@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from statistics import median
 from typing import NamedTuple
 
-from ..._profile.selectors import format_ranks
 from ..._waits.frames import SYNCS
-from .beats import RECENT, Beat
+from .heartbeats import RECENT, Beat
 
 _WINDOWS = 3, 8, RECENT
 """How many of the latest beats are judged. A longer window counts only if the shorter ones do not decide."""
@@ -28,16 +27,31 @@ _PASSES_MESSAGES = 0.1
 _MOST_PEERS = 64
 _MAIN_PART = 1 / 3
 """Of the gap, one place must take this much to be called its reason."""
-_LONG_VISIT, _RARER_THAN_STEPS, _NEARLY_ALWAYS = 2, 4, 0.9
-"""A duty lasts for two looks or more, and comes at most once in four steps or fills the whole window."""
 
 Place = tuple[str, str]
 """A line of the program's, and the kind of the stays there."""
 
 
+class Straggler(NamedTuple):
+    """Ranks that the others wait for, and where the time of the first goes."""
+
+    ranks: list[int]
+    place: str
+    """A line of the program's. Empty if no one line explains it."""
+    is_in_loader: bool
+    own: float
+    theirs: float
+    """The share of its time that goes there, and that of its peers'."""
+
+
 class Pace(NamedTuple):
-    slow_ranks: list[int]
-    sentence: str
+    slow: Straggler | None = None
+    lead: Straggler | None = None
+    """The lead logs, validates and saves for the job. So the others may wait for it, but it is never slow."""
+
+    @property
+    def slow_ranks(self) -> list[int]:
+        return sorted(self.slow.ranks) if self.slow else []
 
 
 class _Times(NamedTuple):
@@ -46,11 +60,9 @@ class _Times(NamedTuple):
     looks: float
     waiting: float
     messages: float
-    saving: float
     loading: float
     loading_at: str
     shares: dict[Place, float]
-    visits: dict[Place, float]
 
 
 class _Excess(NamedTuple):
@@ -59,51 +71,48 @@ class _Excess(NamedTuple):
     theirs: float
 
 
-def pace_of(beats: Mapping[int, Sequence[Beat]]) -> Pace:
+def pace_of(beats: Mapping[int, Sequence[Beat]], leads: Collection[int]) -> Pace:
     known = {
         rank: [beat for beat in own if beat.waiting is not None and beat.looks] for rank, own in beats.items()
     }
+    pace = Pace()
     for window in _WINDOWS:
         times = {rank: _summed_up(own[-window:]) for rank, own in known.items() if own}
         # The stages of a pipeline wait unequally by design.
         if len(times) < 2 or max(own.messages for own in times.values()) >= _PASSES_MESSAGES:
             break
-        usual = _usual_waiting(times)
-        if odd := _wait_less(times, usual):
-            waiting_more = (own for own in times.values() if own.waiting > times[odd[-1]].waiting)
-            peers = list(islice(waiting_more, _MOST_PEERS))
-            slow = [rank for rank in odd if _is_slow(times[rank], peers, usual - times[rank].waiting)]
-            if slow:
-                return Pace(
-                    sorted(slow), f"{holds_back(slow)} {_comparison(times[slow[0]], peers, usual, slow)}"
-                )
+        others = {rank: own for rank, own in times.items() if rank not in leads}
+        # A busy lead makes even a slow rank wait, so where they can be, the others are compared alone.
+        slow = _straggler(others if len(others) > 1 else times, others)
+        pace = Pace(slow, pace.lead or _straggler(times, times.keys() - others.keys()))
+        if slow:
             break
-    return Pace([], "")
+    return pace
 
 
-def holds_back(slow: Sequence[int]) -> str:
-    return (
-        f"Ranks {format_ranks(slow)} hold the job back."
-        if slow[1:]
-        else f"Rank {slow[0]} holds the job back."
-    )
+def _straggler(times: Mapping[int, _Times], candidates: Collection[int]) -> Straggler | None:
+    usual = _usual_waiting(times)
+    if not (odd := _wait_less(times, usual)):
+        return None
+    waiting_more = (own for own in times.values() if own.waiting > times[odd[-1]].waiting)
+    peers = list(islice(waiting_more, _MOST_PEERS))
+    ranks = [rank for rank in odd if rank in candidates and _shares_their_sync(times[rank], peers)]
+    return _where_time_goes(ranks, times[ranks[0]], peers, usual) if ranks else None
 
 
 def _summed_up(beats: Sequence[Beat]) -> _Times:
     looks = sum(beat.looks for beat in beats)
     shares: dict[Place, float] = defaultdict(float)
-    visits: dict[Place, float] = defaultdict(float)
     for beat in beats:
         for stay in beat.stays:
             shares[stay.place, stay.kind] += stay.share * beat.looks / looks
-            visits[stay.place, stay.kind] += stay.visits
 
     def mean(name: str) -> float:
         return float(sum(getattr(beat, name) * beat.looks for beat in beats) / looks)
 
     loading_at = max(beats, key=lambda beat: (bool(beat.loading_at), beat.loading)).loading_at
-    means = {name: mean(name) for name in ("waiting", "messages", "saving", "loading")}
-    return _Times(looks=looks, loading_at=loading_at, shares=dict(shares), visits=dict(visits), **means)
+    means = {name: mean(name) for name in ("waiting", "messages", "loading")}
+    return _Times(looks=looks, loading_at=loading_at, shares=dict(shares), **means)
 
 
 def _usual_waiting(times: Mapping[int, _Times]) -> float:
@@ -124,10 +133,6 @@ def _wait_less(times: Mapping[int, _Times], usual: float) -> list[int]:
     odd = sorted((rank for rank, own in times.items() if is_odd(own)), key=lambda rank: times[rank].waiting)
     # A rank that waits for the slowest at all is not much slower than the rest.
     return [rank for rank in odd if times[rank].waiting - times[odd[0]].waiting < _LEAST_GAP / 2]
-
-
-def _is_slow(own: _Times, peers: Sequence[_Times], gap: float) -> bool:
-    return _shares_their_sync(own, peers) and not _has_a_duty(own, peers, gap)
 
 
 def _shares_their_sync(own: _Times, peers: Sequence[_Times]) -> bool:
@@ -154,31 +159,11 @@ def _excess(own: _Times, peers: Sequence[_Times]) -> _Excess:
     return max(found, key=lambda excess: excess.own - excess.theirs, default=_Excess(("", ""), 0, 0))
 
 
-def _has_a_duty(own: _Times, peers: Sequence[_Times], gap: float) -> bool:
-    """Whether its extra time is a task that it does now and then for the job.
-
-    That is saving, or long and rare visits to a place where its peers do not go, as for an evaluation.
-    """
-    if own.saving >= _MAIN_PART * gap:
-        return True
-    place, share, theirs = _excess(own, peers)
-    if theirs or share < _MAIN_PART * gap or place[1] == "loader":
-        return False
-    visits = max(own.visits[place], 1)
-    steps = max(count for times in (own, *peers) for count in times.visits.values())
-    is_long = share * own.looks / visits >= _LONG_VISIT
-    return is_long and (visits * _RARER_THAN_STEPS <= steps or share > _NEARLY_ALWAYS)
-
-
-def _comparison(own: _Times, peers: Sequence[_Times], usual: float, slow: Sequence[int]) -> str:
+def _where_time_goes(ranks: list[int], own: _Times, peers: Sequence[_Times], usual: float) -> Straggler:
     least, excess = _MAIN_PART * (usual - own.waiting), _excess(own, peers)
-    their_loading, more = median(peer.loading for peer in peers), ""
+    their_loading = median(peer.loading for peer in peers)
     if own.loading - their_loading >= least:
-        where, mine, theirs = "in its DataLoader", own.loading, their_loading
-        more = f" The loading stands in {own.loading_at}." if own.loading_at else ""
-    elif excess.own - excess.theirs >= least:
-        where, mine, theirs = f"in {excess.place[0]}", excess.own, excess.theirs
-    else:
-        where, mine, theirs = "outside syncs", 1 - own.waiting, 1 - usual
-    subject = f"Rank {slow[0]}" if slow[1:] else "It"
-    return f"{subject} spends {mine:.0%} of its time {where}; the others {theirs:.0%}.{more}"
+        return Straggler(ranks, own.loading_at, True, own.loading, their_loading)
+    if excess.own - excess.theirs >= least:
+        return Straggler(ranks, excess.place[0], False, excess.own, excess.theirs)
+    return Straggler(ranks, "", False, 1 - own.waiting, 1 - usual)

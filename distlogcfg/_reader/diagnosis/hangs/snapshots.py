@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import Any
 
 from ...._lines.record import Record, detail, event_of
-from ...._waits.calls import START, Call, Recorded, from_data
+from ...._waits.calls import START, Call, from_data
 from ...._waits.frames import Frame, is_in_collective, is_joining, outside_wait
 from ..frames import frames
 from .facts import Facts, Worker
@@ -28,7 +27,7 @@ def of_snapshot(record: Record) -> Facts:
     is_second_hand = bool(_FROM_A_PEER.search(exception))
     return Facts(
         calls=calls,
-        recorded="none" if outside else recorded_in(event, calls),
+        recorded="none" if outside else event.get("recorded") or "some",
         is_blocked=is_in_collective(stack) or is_second_hand,
         still=event.get("seconds") or 0,
         stack=stack,
@@ -39,16 +38,6 @@ def of_snapshot(record: Record) -> Facts:
         is_busy=event.get("busy") is True,
         waits_outside=outside,
     )
-
-
-def recorded_in(event: dict[str, Any], calls: tuple[Call, ...]) -> Recorded:
-    """Which of the rank's waits would show.
-
-    An old event does not say. It has all of gloo's collectives, which name their operation, and only some of
-    NCCL's.
-    """
-    stated: Recorded | None = event.get("recorded")
-    return stated or ("all" if any(call.group.is_default and call.operation for call in calls) else "some")
 
 
 def _calls_that_hold_it(calls: tuple[Call, ...], stack: tuple[Frame, ...]) -> tuple[Call, ...]:

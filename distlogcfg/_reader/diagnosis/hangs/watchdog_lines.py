@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 
+from ...._lines.record import Kind
 from ...._waits.calls import Call, Group, encode_members
-from ..clues import Clue
-from ..run_state import RunState
-from ..signatures import WATCHDOG, Role, vagueness
+from ..causes import Cause
+from ..endings import SIGABRT, Endings, How
+from ..match import Evidence
+from ..signatures import Role
 from .facts import Facts
 
 _WORK = re.compile(
@@ -26,19 +28,25 @@ _MAY_BE_MESSAGES = ("SEND", "RECV", "COALESCED")
 _WAITED = Facts(recorded="some", is_blocked=True)
 
 
-def timeouts(state: RunState) -> list[Clue]:
-    """The one with most to say comes first."""
-    followed = (state.outcomes[rank].clue for rank in state.ranks("followed"))
-    clues = dict.fromkeys([*state.with_role(Role.SYMPTOM), *filter(None, followed)])
-    found = [clue for clue in clues if clue.cause == "collective-timeout"]
-    return sorted(found, key=lambda clue: min(vagueness(clue.signature), vagueness(WATCHDOG)))
+def timeouts(endings: Endings) -> list[Evidence]:
+    """The lines that say that a collective timed out. Those with most to say come first.
+
+    A watchdog announces an error in the same words, so if that is what some rank met, there was no timeout.
+    """
+    waiting = endings.of_ranks(How.LOST_PEER)
+    symptoms = [each for ending in waiting for each in ending.evidence if each.role is Role.SYMPTOM]
+    found = [each for each in symptoms if each.cause is Cause.COLLECTIVE_TIMEOUT]
+    is_only_announced = all(each.signature.only_announces for each in found)
+    if is_only_announced and any(each.cause is Cause.NETWORK for each in symptoms):
+        return []
+    return sorted(found, key=lambda each: (each.signature.only_announces, each.kind is not Kind.C10))
 
 
-def facts_in_lines(state: RunState) -> dict[int, Facts]:
-    clues = [clue for clue in timeouts(state) if clue.rank is not None]
+def facts_in_lines(endings: Endings) -> dict[int, Facts]:
+    ranked = [evidence for evidence in timeouts(endings) if evidence.rank is not None]
     lines: dict[int, list[str]] = defaultdict(list)
-    for clue in clues:
-        lines[clue.rank or 0].append(clue.line)
+    for evidence in ranked:
+        lines[evidence.rank or 0].append(evidence.line)
     works = {
         rank: match
         for rank, own in lines.items()
@@ -46,16 +54,15 @@ def facts_in_lines(state: RunState) -> dict[int, Facts]:
     }
     unnamed = _DEFAULT if _are_in_default_group(works) else _UNNAMED
     facts = {rank: _of_rank(own, works.get(rank), unnamed) for rank, own in lines.items()}
-    for clue in clues:
-        if (signal := _SIGNAL.search(clue.line)) and signal["peer"]:
+    for evidence in ranked:
+        if (signal := _SIGNAL.search(evidence.line)) and signal["peer"]:
             peer = int(signal["peer"])
             facts[peer] = facts.get(peer, _WAITED)._replace(is_blocked=True)
-        if clue.absent:
-            facts = {**dict.fromkeys(clue.absent, Facts(recorded="all")), **facts, **_barrier(clue)}
-    own = set(state.own_exits)
-    for clue in state.with_role(Role.EXIT) if facts else ():
-        if clue.code == -6 and clue.rank is not None and clue not in own:
-            facts.setdefault(clue.rank, _WAITED)
+        if evidence.absent:
+            facts = {**dict.fromkeys(evidence.absent, Facts(recorded="all")), **facts, **_barrier(evidence)}
+    for ending in endings.of_ranks(How.LOST_PEER) if facts else ():
+        if ending.code == SIGABRT and ending.rank is not None:
+            facts.setdefault(ending.rank, _WAITED)
     return facts
 
 
@@ -90,8 +97,8 @@ def _group_of(line: str) -> Group | None:
     return _DEFAULT if name == "0" else Group(name, "nccl", match["description"] or "")
 
 
-def _barrier(clue: Clue) -> dict[int, Facts]:
+def _barrier(evidence: Evidence) -> dict[int, Facts]:
     """`monitored_barrier` names the ranks that did not come."""
-    rank = clue.rank or 0
-    group = Group("0", "monitor", members=encode_members([rank, *clue.absent]))
+    rank = evidence.rank or 0
+    group = Group("0", "monitor", members=encode_members([rank, *evidence.absent]))
     return {rank: _WAITED._replace(calls=(Call(group, 1, "monitored_barrier"),))}

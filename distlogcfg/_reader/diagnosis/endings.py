@@ -1,0 +1,148 @@
+"""How one rank ended. All that a run folder records and all that a console suggests becomes this one type."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+from ..._lines.record import Record
+from .causes import Cause
+from .match import Evidence
+from .signatures import Role
+
+SIGABRT, SIGKILL = -6, -9
+INTERRUPTED = frozenset({-2, 130})
+"""The exit codes after SIGINT, as Python and as a shell give them."""
+ASKED_FOR = INTERRUPTED | {-1, 129, -15, 143}
+"""Those, and the codes after SIGHUP and SIGTERM."""
+NEVER = "~"
+"""Sorts after every time."""
+
+
+class How(Enum):
+    CRASHED = "by a fault of its own"
+    ABORTED = "in native code, which it does for a timeout and for an error alike"
+    KILLED = "by a signal that its parent did not send"
+    EXITED = "by itself, with any code"
+    LOST_PEER = "it timed out waiting for another rank, or lost its connection to one"
+    STOPPED = "it was told to stop"
+    VANISHED = "its records just end"
+    NEVER_STARTED = "it has no records"
+    RUNNING = "it has not ended"
+    UNKNOWN = "nothing says"
+
+
+class Witness(Enum):
+    """Who says so."""
+
+    ITSELF = "its own records, or its process"
+    PARENT = "the record of torchrun's agent or of `run`"
+    CONSOLE = "lines of text"
+    SILENCE = "nobody: it is presumed"
+
+
+class Subject(Enum):
+    """What ended."""
+
+    RANK = "a rank, whose number may be unknown"
+    SCRIPT = "a script round the ranks or beside them, or the command of `run`"
+    JOB = "the whole job, or a node of it, from outside"
+
+
+@dataclass(frozen=True, eq=False)
+class RankEnding:
+    rank: int | None
+    how: How
+    witness: Witness
+    cause: Cause | None = None
+    code: int | None = None
+    """Its exit code, which is negative for a signal."""
+    host: str | None = None
+    time: str = ""
+    subject: Subject = Subject.RANK
+
+    record: Record | None = None
+    """The record that shows where it stood: its traceback, its stacks, its exit or its last words."""
+    evidence: tuple[Evidence, ...] = ()
+    """What shows the ending. The first decided it."""
+    reason: Evidence | None = None
+    """The line that gives the cause. It is the first of `evidence`, unless another close by says more."""
+    last_error: Evidence | None = None
+    """An error shortly before its end that it caught. It may have given up over that, or gone on."""
+    helpers_crash: Evidence | None = None
+    """The crash of a thread or a child of its."""
+    late_by: float | None = None
+    """The seconds of its silence, if it has missed three heartbeats."""
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether this ending alone shows that the job failed."""
+        if self.how is How.EXITED:
+            return bool(self.code) or self.witness is Witness.CONSOLE  # launchers report only failures
+        if self.how is How.STOPPED:
+            return self.code != 0
+        return self.how not in (How.RUNNING, How.UNKNOWN, How.NEVER_STARTED)
+
+    @property
+    def may_be_kill(self) -> bool:
+        """Whether it or a worker of its died as one does when the kernel runs out of memory."""
+        has_lost_worker = self.reason is not None and self.reason.signature.reports_lost_worker
+        is_killed = self.how is How.KILLED and self.code == SIGKILL
+        return is_killed or has_lost_worker or self.how is How.VANISHED or self.cause is Cause.HOST_OOM
+
+    def precedes(self, other: RankEnding) -> bool:
+        """Whether one input shows both, and this one first. Clocks are not trusted with that."""
+        return bool(self.evidence and other.evidence) and self.evidence[0].place.precedes(
+            other.evidence[0].place
+        )
+
+
+def how_by_role(evidence: Evidence) -> How:
+    """How a process ended whose last word this was."""
+    by_role: dict[Role | None, How] = {
+        Role.CAUSE: How.CRASHED,
+        Role.SYMPTOM: How.LOST_PEER,
+        Role.OUTSIDE: How.STOPPED,
+    }
+    return by_role.get(evidence.role, How.ABORTED)
+
+
+@dataclass(frozen=True)
+class Endings:
+    """All of one attempt's, the earliest first."""
+
+    all: Sequence[RankEnding]
+    world_size: int | None = None
+
+    def of_ranks(self, *hows: How) -> list[RankEnding]:
+        """Those of ranks that ended in one of these ways, whether their numbers are known or not."""
+        return [ending for ending in self.all if ending.subject is Subject.RANK and ending.how in hows]
+
+    @cached_property
+    def by_rank(self) -> dict[int, RankEnding]:
+        ranks = {ending.rank: ending for ending in self.of_ranks(*How) if ending.rank is not None}
+        return dict(sorted(ranks.items()))
+
+    @cached_property
+    def seen(self) -> list[RankEnding]:
+        """Those of the ranks of which the logs hold anything."""
+        return [ending for ending in self.by_rank.values() if ending.how is not How.NEVER_STARTED]
+
+    @cached_property
+    def stops(self) -> list[RankEnding]:
+        """What says that a scheduler, a person or a signal told the job to stop."""
+        return [ending for ending in self.all if ending.how is How.STOPPED and ending.cause]
+
+    @cached_property
+    def end_began(self) -> str:
+        """When the first rank crashed, timed out or was told to stop. `NEVER` if none was."""
+        endings = self.of_ranks(How.CRASHED, How.ABORTED, How.LOST_PEER, How.STOPPED)
+        return min(
+            (ending.time for ending in endings if ending.time and ending.rank is not None), default=NEVER
+        )
+
+
+def ranks_of(endings: Sequence[RankEnding]) -> list[int]:
+    return list(dict.fromkeys(ending.rank for ending in endings if ending.rank is not None))

@@ -1,0 +1,84 @@
+"""Asks whether an attempt hung, and if so who held it up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...._lines.record import Kind, Record
+from ..attempts import Attempt
+from ..causes import Cause
+from ..endings import Endings, How, ranks_of
+from ..machine import Machine
+from ..match import Evidence
+from .reasoning import Case, Conclusion, who_waits
+from .sources import facts_of_ranks
+from .stalls import lasting_stalls, standing_snapshots
+from .watchdog_lines import timeouts
+
+_CAUSES = {
+    Case.MISMATCH: Cause.COLLECTIVE_MISMATCH,
+    Case.CIRCLE: Cause.COLLECTIVE_MISMATCH,
+    Case.ALONE: Cause.COLLECTIVE_MISMATCH,
+    Case.RAISED: Cause.EXCEPTION,
+}
+
+
+@dataclass(frozen=True)
+class Hang:
+    conclusion: Conclusion
+    cause: Cause
+    suspects: Sequence[int]
+    snapshots: Mapping[int, Record]
+    """Each rank's own word on where it stood."""
+    timeouts: Sequence[Evidence]
+    has_stalls: bool
+    proves_failure: bool
+    """Flight recorder dumps with no run folder do, since torch writes them only when a job fails."""
+
+    @property
+    def is_fault(self) -> bool:
+        """A wait for a rank that is at work is none, unless it ran into a timeout."""
+        return self.conclusion.case is not Case.AT_WORK or bool(self.timeouts)
+
+
+def find_hang(attempt: Attempt, endings: Endings, machine: Machine) -> Hang | None:
+    """While the job lives, a stall is its state. After it has died, all that shows a wait is evidence."""
+    stalls, snapshots = lasting_stalls(attempt, endings), standing_snapshots(attempt, endings)
+    timed_out, has_dumps = timeouts(endings), any(each.kind is Kind.COLLECTIVES for each in attempt.evidence)
+    stopped = [ending for ending in endings.of_ranks(How.STOPPED) if ending.code != 0]
+    if not (stalls or snapshots or timed_out or has_dumps or stopped):
+        return None
+    conclusion = who_waits(*facts_of_ranks(attempt, endings, snapshots, machine))
+    # A job that is well stands somewhere too when it is ended.
+    has_waited = (
+        snapshots or timed_out or has_dumps or attempt.had_fallen_silent(ranks_of(stopped), endings.end_began)
+    )
+    if conclusion.case is Case.NO_WAIT:
+        says_something = bool(conclusion.suspects and (snapshots or endings.of_ranks(How.EXITED)))
+    else:
+        says_something = bool(has_waited) and _shows_waits(conclusion, attempt)
+    suspects = list(conclusion.suspects) if attempt.has_files or not snapshots else []
+    if not (stalls or says_something) or any(
+        rank in machine.unread and rank not in attempt.ranks for rank in suspects
+    ):
+        return None
+    has_own_word = bool(snapshots) or any(
+        endings.by_rank[rank].record for rank in suspects[:1] if rank in endings.by_rank
+    )
+    is_timeout = timed_out and (conclusion.case is Case.AT_WORK or not has_own_word)
+    return Hang(
+        conclusion,
+        _CAUSES.get(conclusion.case, Cause.COLLECTIVE_TIMEOUT if is_timeout else Cause.STUCK),
+        suspects,
+        snapshots,
+        timed_out,
+        has_stalls=bool(stalls),
+        proves_failure=has_dumps and not attempt.has_files,
+    )
+
+
+def _shows_waits(conclusion: Conclusion, attempt: Attempt) -> bool:
+    if conclusion.case is Case.ALL_INSIDE:  # there may be more members than the log shows
+        return bool(attempt.world_size or conclusion.waits[0].call.group.members)
+    return conclusion.case is not Case.CANNOT_TELL or bool(conclusion.graph.waits)

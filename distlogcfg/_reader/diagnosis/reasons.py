@@ -1,0 +1,94 @@
+"""Finds the line that says best why a process failed.
+
+Its last word is often vague, such as NCCL's "unhandled system error", and the reason stands close by.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ..._lines.crashes import CUT_OFF
+from ..._lines.record import Kind
+from ..._records.tracebacks import HEADER
+from .causes import Cause
+from .match import Evidence
+from .signatures import EXCEPTION, WORKERS_SIGNAL, Blame, Role, vagueness
+
+_SAME_START = 25
+"""Characters that two copies of an exception share, if one of them is torn."""
+_MOST_COPIES = 64
+_TORN = re.compile(rf'.(?:{re.escape(HEADER)}|File ".*", line \d|\[rank\d+\]:)|^(\w+Error)\1')
+
+
+class Reasons:
+    def __init__(self, evidence: Sequence[Evidence]) -> None:
+        self._all = evidence
+        self._by_rank: dict[int | None, list[Evidence]] = defaultdict(list)
+        for each in evidence:
+            self._by_rank[each.rank].append(each)
+        tracebacks = (each for each in evidence if each.kind is Kind.TRACEBACK and each.role is Role.CAUSE)
+        whole = {each.message: each for each in tracebacks if not _is_torn(each.message)}
+        self._whole = list(whole.values())[-_MOST_COPIES:]
+
+    def _about_same_rank(self, evidence: Evidence) -> Sequence[Evidence]:
+        """A line of no known rank may be any rank's."""
+        return self._all if evidence.rank is None else [*self._by_rank[evidence.rank], *self._by_rank[None]]
+
+    def reason_for(self, evidence: Evidence) -> Evidence:
+        """The evidence itself, unless another line of its rank says more."""
+        if evidence.signature is EXCEPTION and evidence.blame is not Blame.PROGRAM:
+            # As in "start-up failed; see above".
+            crashes = (other for other in self._by_rank[evidence.rank] if _is_crash_before(other, evidence))
+            return next(crashes, evidence)
+        if not evidence.signature.is_vague:
+            return evidence
+        others = self._about_same_rank(evidence)
+        dumps = [other for other in others if other.signature is WORKERS_SIGNAL]
+        if dumps and evidence.cause is Cause.WORKER_DIED:
+            return dumps[0]
+        explaining = (other for other in others if _may_explain(other, evidence))
+        return min([evidence, *explaining], key=lambda each: vagueness(each.signature))
+
+    def whole_copy(self, evidence: Evidence) -> Evidence:
+        """Processes that fail at once tear each other's tracebacks. This finds a copy that stayed whole."""
+        if evidence.kind is not Kind.TRACEBACK or evidence.role is not Role.CAUSE:
+            return evidence
+        copies = (other for other in self._whole if _is_whole_copy(other, evidence))
+        return next(copies, evidence)
+
+
+def _is_crash_before(other: Evidence, evidence: Evidence) -> bool:
+    is_just_before = other.place.precedes(evidence.place) and other.place.is_near(evidence.place)
+    return other.is_helpers_crash and other.role is Role.CAUSE and is_just_before
+
+
+def _may_explain(other: Evidence, evidence: Evidence) -> bool:
+    """A cause explains a cause. A symptom is explained only by what failed in the fabric."""
+    if not other.place.is_near(evidence.place):
+        return False
+    if other.role is Role.CAUSE:
+        return evidence.role is not Role.SYMPTOM
+    is_specific = not (other.signature.is_vague or other.signature.in_distributed)
+    is_broken_link = other.role is Role.SYMPTOM and other.cause is Cause.NETWORK and is_specific
+    return is_broken_link and (evidence.role is Role.SYMPTOM or evidence.cause is Cause.NETWORK)
+
+
+def _is_whole_copy(other: Evidence, torn: Evidence) -> bool:
+    mine, theirs = torn.message, other.message
+    if theirs == mine or not other.place.is_near(torn.place):
+        return False
+    if mine == CUT_OFF:
+        return other.rank in (None, torn.rank)
+    if theirs.startswith(mine):
+        return True
+    begins_alike = theirs[:_SAME_START] == mine[:_SAME_START] or mine.startswith(theirs.partition(":")[0])
+    return begins_alike and _is_torn(mine)
+
+
+def _is_torn(message: str) -> bool:
+    name = message.partition(": ")[0]
+    return (
+        message == CUT_OFF or bool(_TORN.search(message)) or message.count(f"{name.rpartition('.')[2]}: ") > 1
+    )

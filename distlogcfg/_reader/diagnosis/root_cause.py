@@ -1,0 +1,415 @@
+"""Decides why an attempt failed, from its endings alone.
+
+`merge` makes one ending for each rank of what is recorded and what is inferred. The rules that follow are
+those of `docs/reading.md`, in that order, and the first that fits wins. A rank that was told to stop, or that
+lost a peer, is the suspect of none but the hang's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from ..._lines.record import Kind
+from .causes import Cause, Status
+from .endings import ASKED_FOR, SIGKILL, Endings, How, RankEnding, Subject, Witness, ranks_of
+from .hangs.hang import Hang
+from .line_classes import template_of
+from .match import Evidence
+from .signatures import EXCEPTION, Blame, Role
+
+
+class Rule(Enum):
+    OWN_FAULT = auto()
+    LOST_OR_KILLED = auto()
+    NEVER_STARTED = auto()
+    SCHEDULER = auto()
+    LEFT = auto()
+    SURVIVED_ERROR = auto()
+    HANG = auto()
+    ABORT = auto()
+    LOST_PEER = auto()
+    STOPPED = auto()
+    UNEXPLAINED = auto()
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a rule found."""
+
+    rule: Rule
+    cause: Cause
+    ending: RankEnding | None
+    """The one that shows it. A hang has none."""
+    suspects: Sequence[int] = ()
+    """The one that failed first comes first."""
+    is_alike: bool = False
+    """Most of the job failed in this same way, so no suspect stands out."""
+    error: Evidence | None = None
+    """An error that explains the ending, though it did not itself end the process."""
+
+    @property
+    def said(self) -> Evidence | None:
+        """The error that it comes down to, if a process gave one."""
+        return self.error or (self.ending.reason if self.ending else None)
+
+    @property
+    def blame(self) -> Blame:
+        return self.said.blame if self.said else Blame.UNKNOWN
+
+    @property
+    def is_from_outside(self) -> bool:
+        return self.ending is not None and (
+            self.ending.subject is Subject.JOB or self.ending.how is How.STOPPED
+        )
+
+
+# One ending for each rank.
+
+
+def merge(recorded: Sequence[RankEnding], inferred: Sequence[RankEnding], world_size: int | None) -> Endings:
+    ranks = [ending for ending in recorded if ending.subject is Subject.RANK]
+    filed = set(ranks_of(ranks))
+    guesses: dict[int | None, RankEnding] = {
+        each.rank: each for each in inferred if each.subject is Subject.RANK and each.rank in filed
+    }
+    rest = [ending for ending in inferred if guesses.get(ending.rank) is not ending]
+    if ranks and all(ending.how is How.EXITED and not ending.code for ending in ranks):
+        rest = [ending for ending in rest if not _is_bare_traceback(ending)]  # so it was caught
+    merged = [
+        _merged(ending, guesses[ending.rank]) if ending.rank in guesses else ending for ending in recorded
+    ]
+    # C++ says why it aborts without saying which rank it is.
+    if any(ending.rank is None and ending.how is How.LOST_PEER and _is_native(ending) for ending in rest):
+        merged = [replace(each, how=How.LOST_PEER) if each.how is How.ABORTED else each for each in merged]
+    return Endings([*merged, *rest], world_size)
+
+
+def _merged(recorded: RankEnding, inferred: RankEnding) -> RankEnding:
+    """What is recorded stands. Lines of text only fill in what it leaves open."""
+    both = replace(
+        recorded,
+        code=inferred.code if recorded.code is None else recorded.code,
+        evidence=tuple(dict.fromkeys([*recorded.evidence, *inferred.evidence])),
+        last_error=recorded.last_error or inferred.last_error,
+    )
+    if not _says_more(inferred, recorded):
+        return both if inferred.how is not How.STOPPED else replace(both, code=recorded.code)
+    is_out_of_memory = recorded.cause is Cause.HOST_OOM and inferred.may_be_kill
+    return replace(
+        both,
+        how=inferred.how,
+        witness=inferred.witness,
+        cause=Cause.HOST_OOM if is_out_of_memory else inferred.cause,
+        code=inferred.code or recorded.code,
+        evidence=tuple(dict.fromkeys([*inferred.evidence, *recorded.evidence])),
+        reason=inferred.reason,
+        record=recorded.record if recorded.evidence else inferred.record or recorded.record,
+    )
+
+
+def _says_more(inferred: RankEnding, recorded: RankEnding) -> bool:
+    if inferred.how is How.UNKNOWN:
+        return False
+    if recorded.witness is Witness.SILENCE:
+        return True
+    if recorded.how is How.EXITED and not recorded.code:  # it may still have died as it shut down
+        return recorded.witness is Witness.ITSELF and bool(inferred.code) and inferred.how is not How.STOPPED
+    if recorded.how is How.STOPPED or (recorded.code == SIGKILL and recorded.how is How.KILLED):
+        is_broken = inferred.reason is not None and inferred.reason.blame is Blame.HARDWARE
+        return inferred.how is How.LOST_PEER or (is_broken and inferred.how is How.CRASHED)
+    lacks_reason = recorded.cause in (Cause.SIGNAL, Cause.EXIT) and recorded.how is not How.LOST_PEER
+    return (
+        lacks_reason and inferred.how in (How.CRASHED, How.LOST_PEER) and inferred.cause is not Cause.SIGNAL
+    )
+
+
+def _is_bare_traceback(ending: RankEnding) -> bool:
+    return ending.how is How.CRASHED and ending.evidence[0].kind is Kind.TRACEBACK
+
+
+def _is_native(ending: RankEnding) -> bool:
+    return ending.evidence[0].kind in (Kind.ABORT, Kind.C10)
+
+
+# The rules.
+
+
+def own_fault(endings: Endings, hang: Hang | None) -> Failure | None:
+    """1. A rank crashed by a fault of its own."""
+    crashed = _crashed(endings)
+    if not crashed or _may_only_miss_something(crashed[0], endings):
+        return None
+    return _failure(Rule.OWN_FAULT, crashed, endings)
+
+
+def lost_or_killed(endings: Endings, hang: Hang | None) -> Failure | None:
+    """2. A node failed, memory ran out, a rank lost a worker or a link, or a rank was killed."""
+    killed = [ending for ending in endings.of_ranks(How.KILLED) if ending.code not in ASKED_FOR]
+    if losses := _losses(endings):
+        loss = min(losses, key=lambda ending: (ending.cause is Cause.HOST_OOM, ending.host is None))
+        suspects = _out_of_memory(endings, [*losses, *killed]) if loss.cause is Cause.HOST_OOM else []
+        return Failure(Rule.LOST_OR_KILLED, loss.cause or Cause.SIGNAL, loss, suspects)
+    if crashed := _crashed(endings):
+        return _failure(Rule.LOST_OR_KILLED, crashed, endings)
+    return _failure(Rule.LOST_OR_KILLED, _with_first_code(killed), endings) if killed else None
+
+
+def never_started(endings: Endings, hang: Hang | None) -> Failure | None:
+    """3. A rank never started. If another failed by itself, this one may only have been slower to start."""
+    absent = endings.of_ranks(How.NEVER_STARTED)
+    died = [ending for ending in endings.of_ranks(How.EXITED, How.ABORTED) if ending.is_failure]
+    if not absent or ranks_of(died):
+        return None
+    return Failure(Rule.NEVER_STARTED, Cause.NEVER_STARTED, absent[0], ranks_of(absent))
+
+
+def scheduler(endings: Endings, hang: Hang | None) -> Failure | None:
+    """4. The scheduler ended a job that was at work."""
+    stop = _stop_for(endings, Cause.TIME_LIMIT, Cause.PREEMPTED)
+    if stop is None or _had_hung(endings, hang):
+        return None
+    return Failure(Rule.SCHEDULER, stop.cause or Cause.SIGNAL, stop)
+
+
+def left(endings: Endings, hang: Hang | None) -> Failure | None:
+    """5. A rank left while others were at work: it vanished, exited, or alone was sent a signal.
+
+    A launcher ends the rest once a rank has gone. So if some vanished and some exited, the fewer went first.
+    """
+    vanished = endings.of_ranks(How.VANISHED)
+    exited = [ending for ending in endings.of_ranks(How.EXITED) if ending.rank is not None]
+    failed = [ending for ending in exited if ending.is_failure and _is_own_exit(ending, endings)]
+    if failed and not 0 < len(vanished) < len(failed):
+        return _with_error(_failure(Rule.LEFT, _with_first_code(failed), endings), endings)
+    are_all_gone = len(vanished) == len(endings.seen) and (len(vanished) != 1 or vanished[0].late_by)
+    if vanished and not are_all_gone and not 0 < len(exited) < len(vanished):
+        return replace(_failure(Rule.LEFT, vanished, endings), is_alike=False)
+    early = [ending for ending in exited if not ending.is_failure]
+    early = list(filter(_error_of, early)) or early
+    if early and (vanished or _waited(endings)):
+        return _with_error(replace(_failure(Rule.LEFT, early, endings), is_alike=False), endings)
+    signalled = [ending for ending in endings.of_ranks(How.KILLED) if ending.rank is not None]
+    if 0 < len(signalled) < len(endings.seen) and not endings.stops:
+        return replace(_failure(Rule.LEFT, signalled, endings), is_alike=False)
+    return None
+
+
+def survived_error(endings: Endings, hang: Hang | None) -> Failure | None:
+    """6. A thread or a child crashed, or a rank caught an error shortly before the end."""
+    if endings.stops and not _had_hung(endings, hang):
+        return None
+    erring = [ending for ending in endings.of_ranks(*How) if ending.code != 0 and _error_of(ending)]
+    if not erring:
+        return None
+    error = _error_of(erring[0])
+    assert error is not None
+    return replace(_failure(Rule.SURVIVED_ERROR, erring, endings), cause=error.cause, error=error)
+
+
+def hung(endings: Endings, hang: Hang | None) -> Failure | None:
+    """7. The job hung. A rank that aborted is no sign of that, unless it had stalled before."""
+    if hang is None or not hang.is_fault:
+        return None
+    if any(ending.rank not in hang.snapshots for ending in endings.of_ranks(How.ABORTED)):
+        return None
+    return Failure(Rule.HANG, hang.cause, None, hang.suspects)
+
+
+def aborted(endings: Endings, hang: Hang | None) -> Failure | None:
+    """8. A rank aborted in native code. It may have met an error or only timed out, so it is no suspect."""
+    found = endings.of_ranks(How.ABORTED)
+    return Failure(Rule.ABORT, Cause.SIGNAL, found[0]) if found else None
+
+
+def lost_peer(endings: Endings, hang: Hang | None) -> Failure | None:
+    """9. Ranks timed out or lost a peer, and the log does not say why."""
+    waited = [ending for ending in _waited(endings) if ending.reason]
+    if not waited:
+        return None
+    first = min(
+        waited, key=lambda ending: (ending.cause is Cause.SIGNAL, ending.evidence[0].signature.only_announces)
+    )
+    return Failure(Rule.LOST_PEER, first.cause or Cause.NETWORK, first)
+
+
+def stopped(endings: Endings, hang: Hang | None) -> Failure | None:
+    """10. A person or a signal ended the job, or the scheduler ended one that had hung."""
+    causes = Cause.TIME_LIMIT, Cause.PREEMPTED, Cause.CANCELLED, Cause.INTERRUPTED, Cause.SIGNAL
+    stop = _stop_for(endings, *causes)
+    return Failure(Rule.STOPPED, stop.cause or Cause.SIGNAL, stop) if stop else None
+
+
+def unexplained(endings: Endings, hang: Hang | None) -> Failure:
+    """11. All that is known is that something failed: a script round the ranks, an exit code, or silence."""
+    scripts = [ending for ending in endings.all if ending.subject is Subject.SCRIPT and ending.is_failure]
+    exits = [ending for ending in endings.of_ranks(How.EXITED, How.KILLED) if ending.is_failure]
+    in_order = [
+        *(ending for ending in scripts if ending.how is How.CRASHED),
+        *sorted(exits, key=lambda ending: ending.code is None and ending.cause is Cause.EXIT),
+        *sorted(endings.of_ranks(How.VANISHED), key=lambda ending: ending.cause is not Cause.HOST_OOM),
+        *(ending for ending in endings.of_ranks(How.STOPPED, How.LOST_PEER) if ending.is_failure),
+        *scripts,
+    ]
+    first = next(iter(in_order), None)
+    suspects = ranks_of(_with_first_code(exits)) if first in exits and first.how is How.EXITED else []
+    return Failure(Rule.UNEXPLAINED, (first and first.cause) or Cause.SIGNAL, first, suspects)
+
+
+RULES: Sequence[Callable[[Endings, Hang | None], Failure | None]] = (
+    own_fault,
+    lost_or_killed,
+    never_started,
+    scheduler,
+    left,
+    survived_error,
+    hung,
+    aborted,
+    lost_peer,
+    stopped,
+)
+
+
+def decide(endings: Endings, hang: Hang | None) -> tuple[Status, Failure | None]:
+    status = _status(endings, hang)
+    if status not in (Status.FAILED, Status.STALLED):
+        return status, None
+    found = (rule(endings, hang) for rule in RULES)
+    return status, next(filter(None, found), None) or unexplained(endings, hang)
+
+
+def has_stopped_cleanly(endings: Endings) -> bool:
+    """Whether a signal asked the job to stop, no more is known of why, and every rank then exited with 0."""
+    ranks = endings.by_rank.values()
+    are_all_well = all(ending.how in (How.EXITED, How.STOPPED) and ending.code == 0 for ending in ranks)
+    causes = {ending.cause for ending in [*endings.stops, *_losses(endings)]}
+    return bool(ranks) and are_all_well and causes == {Cause.SIGNAL}
+
+
+def _status(endings: Endings, hang: Hang | None) -> Status:
+    if has_stopped_cleanly(endings):
+        return Status.FINISHED
+    is_running = bool(endings.of_ranks(How.RUNNING))
+    lacks_ranks = bool(endings.of_ranks(How.NEVER_STARTED)) and not is_running
+    if lacks_ranks or any(ending.is_failure for ending in endings.all) or (hang and hang.proves_failure):
+        return Status.FAILED
+    if hang and hang.has_stalls and hang.is_fault and endings.of_ranks(How.RUNNING, How.UNKNOWN):
+        return Status.STALLED
+    if is_running:
+        return Status.RUNNING
+    codes = {ending.code for ending in endings.of_ranks(How.EXITED, How.STOPPED)}
+    return Status.FINISHED if codes == {0} else Status.NO_FAILURE_SEEN
+
+
+# What the rules share.
+
+
+def _failure(rule: Rule, chosen: Sequence[RankEnding], endings: Endings) -> Failure:
+    """The first of `chosen` stands for them all."""
+    first, suspects = chosen[0], ranks_of(chosen)
+    if not suspects and first.how in (How.CRASHED, How.UNKNOWN):
+        suspects = _authors(endings)
+    if first.reason and first.reason.role is Role.SYMPTOM:
+        suspects = []  # the rank that notices a broken link need not be at its broken end
+    are_most = len(suspects) > 1 and 2 * len(suspects) > (endings.world_size or len(endings.seen))
+    named = [ending for ending in chosen if ending.rank is not None] or [first]
+    is_alike = are_most and len(set(map(_gist, named))) == 1
+    return Failure(rule, first.cause or Cause.EXIT, first, suspects, is_alike)
+
+
+def _crashed(endings: Endings) -> list[RankEnding]:
+    """A plain exception with no rank on it gives way to the ranks' own, since it may be a helper's."""
+    crashed = endings.of_ranks(How.CRASHED)
+    if not ranks_of(crashed):
+        return crashed
+    return [ending for ending in crashed if ending.rank is not None or ending.cause is not Cause.EXCEPTION]
+
+
+def _gist(ending: RankEnding) -> object:
+    """Equal for ranks that failed in the same way."""
+    said = ending.evidence[0] if ending.how is How.CRASHED else _error_of(ending)
+    return template_of(said.message) if said else ending.code
+
+
+def _authors(endings: Endings) -> list[int]:
+    """Who wrote an error that has no rank on it.
+
+    Those that died with no word of their own did. If some of those only lost a peer, it was the first to die.
+    If none is known to have died, and all but one waited, it was that one.
+    """
+    died = endings.of_ranks(How.EXITED, How.KILLED, How.ABORTED)
+    ranks = ranks_of([each for each in died if each.is_failure and each.code not in (SIGKILL, *ASKED_FOR)])
+    waiting = endings.of_ranks(How.LOST_PEER)
+    if ranks:
+        return ranks[:1] if any(ending.rank is None for ending in waiting) else ranks
+    waited = set(ranks_of(waiting))
+    if not waited or len(waited) + 1 != endings.world_size:
+        return []
+    return [rank for rank in range(len(waited) + 1) if rank not in waited][:1]
+
+
+def _error_of(ending: RankEnding) -> Evidence | None:
+    return ending.last_error or ending.helpers_crash
+
+
+def _with_error(failure: Failure, endings: Endings) -> Failure:
+    """A rank that exits after an error has given up over it. An error of no known rank may be its."""
+    unranked = (ending for ending in endings.of_ranks(How.UNKNOWN) if ending.rank is None)
+    errors = (_error_of(ending) for ending in [failure.ending, *unranked] if ending)
+    error = next(filter(None, errors), None)
+    return replace(failure, cause=error.cause, error=error) if error else failure
+
+
+def _with_first_code(chosen: Sequence[RankEnding]) -> list[RankEnding]:
+    return [ending for ending in chosen if ending.code == chosen[0].code]
+
+
+def _losses(endings: Endings) -> list[RankEnding]:
+    """What says that a node failed, or that the kernel killed a process for its memory."""
+    return [ending for ending in endings.all if ending.subject is Subject.JOB and ending.how is How.KILLED]
+
+
+def _out_of_memory(endings: Endings, killed: Sequence[RankEnding]) -> list[int]:
+    """The ranks that the kernel killed: those that something names, or else the few that are silent."""
+    named = ranks_of([ending for ending in killed if ending.subject is Subject.JOB or ending.code == SIGKILL])
+    silent = [ending for ending in endings.seen if ending.witness is Witness.SILENCE]
+    return named or (ranks_of(silent) if len(silent) < len(endings.seen) else [])
+
+
+def _may_only_miss_something(crash: RankEnding, endings: Endings) -> bool:
+    """Whether its error may only say that a worker, a link or a killed process is gone.
+
+    Libraries have words of their own for that. So after a kill, only a known error or a plain bug stands.
+    """
+    reason = crash.reason
+    if reason is None:
+        return False
+    if reason.signature.is_vague and reason.cause in (Cause.WORKER_DIED, Cause.NETWORK):
+        return True
+    return bool(_losses(endings)) and reason.signature is EXCEPTION and reason.blame is not Blame.PROGRAM
+
+
+def _is_own_exit(exit: RankEnding, endings: Endings) -> bool:
+    """On a console, a complaint about a lost peer that has no rank on it may be this rank's."""
+    waiting = endings.of_ranks(How.LOST_PEER)
+    return exit.witness is not Witness.CONSOLE or all(ending.rank is not None for ending in waiting)
+
+
+def _stop_for(endings: Endings, *causes: Cause) -> RankEnding | None:
+    """The stop with the first of these causes that any has."""
+    return next((stop for cause in causes for stop in endings.stops if stop.cause is cause), None)
+
+
+def _waited(endings: Endings) -> list[RankEnding]:
+    """The ranks that lost a peer, but not because the job was being stopped. That cannot cause a timeout."""
+    return [
+        ending
+        for ending in endings.of_ranks(How.LOST_PEER)
+        if ending.cause in (Cause.COLLECTIVE_TIMEOUT, Cause.RENDEZVOUS)
+        or all(map(ending.precedes, endings.stops))
+    ]
+
+
+def _had_hung(endings: Endings, hang: Hang | None) -> bool:
+    return bool(_waited(endings)) or (hang is not None and hang.is_fault)

@@ -1,0 +1,106 @@
+"""Quotes one error: its message for the first line, and the lines that prove it."""
+
+from __future__ import annotations
+
+import logging
+from itertools import takewhile
+
+from .._lines.crashes import CUT_OFF
+from .._lines.record import Kind, Record, kind_of, level_number
+from .._reader.diagnosis.attempts import Attempt
+from .._reader.diagnosis.causes import Cause
+from .._reader.diagnosis.frames import frames
+from .._reader.diagnosis.line_classes import is_work
+from .._reader.diagnosis.match import Evidence, exception_lines
+from .._reader.diagnosis.signatures import EXCEPTION, UNKNOWN, WORKERS_SIGNAL, Role
+from .._waits.frames import own_frame
+
+_FURTHER_LINES = 3
+"""Of an exception's message, beyond its first."""
+_NOT_OF_MESSAGE = ("frame #", "  File", "    ", "Original", "  what()", "Exception raised")
+
+
+def message_of(error: Evidence, reason: Evidence) -> str:
+    """The words that say most come first, since the report's first line is cut."""
+    message = _own_message(error)
+    if error.signature.says_little and reason is not error and reason.line not in message:
+        return f"{reason.line} ({message})"
+    return message
+
+
+def _own_message(error: Evidence) -> str:
+    message, raised = error.message.partition("\n")[0], exception_lines(error.record)
+    if last := _last_error_of_nccl(error):
+        return f"NCCL: {last} ({message})"
+    if raised and message == CUT_OFF:
+        return raised[-1]
+    if raised and raised[-1].partition(": ")[2][:40] not in message and not raised[-1].startswith("None:"):
+        return f"{message.rstrip(': ')} {raised[-1]}"  # a worker's exception, inside the one that reports it
+    if error.signature is not EXCEPTION and error.line not in message and message not in error.line:
+        return f"{message.rstrip('.')}: {error.line}"
+    return message
+
+
+def proof_of(error: Evidence, reason: Evidence, attempt: Attempt) -> list[str]:
+    raised, where = (
+        exception_lines(error.record),
+        _own_line(reason if reason.signature is WORKERS_SIGNAL else error),
+    )
+    lines = [] if reason is error else [reason.line, _own_line(reason)]
+    lines += [*raised[:1], where, *raised[-2:], error.line, *_further_lines(error)]
+    if reason.cause is Cause.EXCEPTION and (earlier := _printed_before(error, attempt)):
+        lines += [f"before it: {earlier.message}", *_further_lines(earlier)]
+    return lines
+
+
+def advice_on(error: Evidence, reason: Evidence) -> str:
+    if reason.signature in (EXCEPTION, UNKNOWN):  # that advice points to a frame
+        return EXCEPTION.advice if _own_line(error) else ""
+    return reason.signature.advice
+
+
+def _own_line(error: Evidence) -> str:
+    """The innermost frame of the program's own."""
+    frame = own_frame(frames(error.record))
+    return f'File "{frame[0]}", line {frame[1]}, in {frame[2]}' if frame else ""
+
+
+def _printed_before(error: Evidence, attempt: Attempt) -> Evidence | None:
+    """Another exception just before, which a worker or a library printed. It is often the reason."""
+    for other in reversed(attempt.evidence):
+        is_another = (
+            other.kind is Kind.TRACEBACK and other.role is Role.CAUSE and other.message != error.message
+        )
+        if is_another and other.place.precedes(error.place) and other.place.is_near(error.place):
+            return other
+    return None
+
+
+def _lines_of_message(error: Evidence) -> list[str]:
+    """Beyond its first."""
+    exception = error.record.get("exception")
+    text = exception.get("message", "") if isinstance(exception, dict) else error.record.get("stack") or ""
+    lines = str(text).splitlines()[1:] if error.kind is not Kind.STACK else []
+    return [line.rstrip() for line in lines if line.strip() and not line.startswith(_NOT_OF_MESSAGE)]
+
+
+def _last_error_of_nccl(error: Evidence) -> str | None:
+    lines = _lines_of_message(error)
+    return next(iter(lines[lines.index("Last error:") + 1 :]), None) if "Last error:" in lines else None
+
+
+def _further_lines(error: Evidence) -> list[str]:
+    """An exception's message may go on, and its last line often has the reason."""
+    if last := _last_error_of_nccl(error):
+        return [last]
+    lines = _lines_of_message(error) or [
+        record["message"] for record in takewhile(_may_go_on, error.lines_after)
+    ]
+    return [*lines[: _FURTHER_LINES - 1], *lines[_FURTHER_LINES - 1 :][-1:]]
+
+
+def _may_go_on(record: Record) -> bool:
+    """Whether a line that follows a traceback with no prefix may be a part of its message."""
+    is_error = kind_of(record) is Kind.LOG and level_number(record["level"]) >= logging.ERROR
+    is_text = is_error or kind_of(record) is Kind.TEXT
+    return record["role"] is None and is_text and not is_work(record["message"])
