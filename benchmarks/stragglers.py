@@ -35,26 +35,25 @@ CASES = {
     "gloo: healthy": on_gloo("healthy", 20),
     "gloo: another rank is 25% slower in each step": on_gloo("rotating", 2, steps=(0.2,)),
     "gloo: rank 0 saves for a second in every five": on_gloo("saves", 2, steps=(0.2,)),
-    "gloo: the same, in a function of no telling name": on_gloo("pauses", 2, steps=(0.2,)),
     "gloo: a pipeline of four stages": on_gloo("healthy", 2, ("pipeline",), (0.2,)),
 }
 
 
-def outcome(job: Job) -> tuple[list[int], bool]:
-    """The slow ranks, and whether there is any sentence about the pace."""
+def outcome(job: Job) -> list[int]:
+    """The slow ranks."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "beats.yaml").write_text("extends: live\nlive: {heartbeat: 10}")
         variables = {"DISTLOG_PROFILE": "beats.yaml", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
         run(sys.executable, PROGRAMS / str(job[0]), *job[1:], variables=variables, cwd=folder)
         found = json.loads(run(sys.executable, "-m", "distlogcfg", "report", "--json", cwd=folder).stdout)
-    return list(found["slow_ranks"]), found["pace"] is not None
+    return list(found["slow_ranks"])
 
 
 def rows() -> Rows:
-    yield "Job", "Runs", "Named rank 2", "Said anything else"
+    yield "Job", "Runs", "Named rank 2", "Named another"
     with ThreadPoolExecutor(6) as pool:
         runs = {label: [pool.submit(outcome, job) for job in jobs] for label, jobs in CASES.items()}
         for label, futures in runs.items():
             found = [future.result() for future in futures]
-            hits, others = found.count(([2], True)), sum(speaks and ranks != [2] for ranks, speaks in found)
+            hits, others = found.count([2]), sum(ranks not in ([], [2]) for ranks in found)
             yield label, *map(str, (len(found), hits, others))

@@ -1,6 +1,6 @@
 """Four gloo ranks that train for some seconds: `paced_job.py SHAPE PACE SECONDS [STEP]`.
 
-The shape is ddp, mesh or pipeline. The pace is healthy, rotating, saves, pauses, or how much slower rank 2
+The shape is ddp, mesh or pipeline. The pace is healthy, rotating, saves, or how much slower rank 2
 is. A sleep stands in for the GPU's work, so that four ranks fit on two cores.
 """
 
@@ -66,8 +66,6 @@ def train(rank: int) -> None:
         take_step(load_batch(rank, step))
         if rank == 0 and step % 20 == 19 and pace == "saves":
             save_checkpoint()
-        if rank == 0 and step % 20 == 19 and pace == "pauses":
-            time.sleep(1)
     busy = time.clock_gettime(time.pthread_getcpuclockid(thread))
     Path(f"share{rank}").write_text(str(busy / (time.monotonic() - started)))
     time.sleep(0.5)  # gloo can deadlock if its group is freed while its threads still free their work

@@ -27,7 +27,6 @@ _ASKS_TORCH_EVERY = 4
 _PLACES, _LONGEST_PLACE = 5, 48
 """These keep a beat under 1 KB."""
 _MESSAGES = re.compile(r"i?send|i?recv|(?:send|recv)_object_list|batch_isend_irecv|_wait_batch_p2p")
-_SAVES = re.compile(r"(?i)(?:^|_)save(?!_for_backward|d)|ckpt|(?:write|store|dump)_?(?:checkpoint|snapshot)")
 
 Place = tuple[Frame | None, Stay]
 """The innermost line of the program's own, and what kind of stay it was there."""
@@ -48,11 +47,10 @@ class Heartbeat:
 
     def _begin(self) -> None:
         self._looks = 0
-        self._activities: Counter[str] = Counter()
+        self._messages = 0
+        """The looks in which it was sending or receiving."""
         self._stays: Counter[Place] = Counter()
-        self._visits: Counter[Place] = Counter()
         self._loading_at: Counter[str] = Counter()
-        self._last: Place | None = None
 
     def pause(self, period: float, spent: float) -> float:
         """Seconds until the next look, after one that cost `spent`. They vary, so as not to fall in step with
@@ -69,10 +67,8 @@ class Heartbeat:
         here = own_frame(stack) or next(iter(stack), None), kind
         self._looks += 1
         self._stays[here] += 1
-        if here != self._last:
-            self._visits[here] += 1
-        self._last = here
-        self._activities.update({_activity(file, function) for file, _, function in stack})
+        if any(_passes_message(file, function) for file, _, function in stack):
+            self._messages += 1
         if kind == "loader":
             self._note_loading(stack)
 
@@ -89,7 +85,7 @@ class Heartbeat:
             counters = self._recorder.counters(self._backends).values()
             recorded = {counted(group)[0] for groups in counters for group in groups.values()}
             if not recorded.issuperset(count for _, count in issued if count):
-                self._activities["messages"] += _ASKS_TORCH_EVERY
+                self._messages += _ASKS_TORCH_EVERY
 
     def _note_loading(self, stack: tuple[Frame, ...]) -> None:
         if not waits_for_worker(stack):
@@ -105,7 +101,7 @@ class Heartbeat:
         if not self._has_messages and self._beats.bit_count() == 1:
             self._has_messages = self._recorder.has_recorded_messages()
         if self._has_messages:
-            self._activities["messages"] = self._looks
+            self._messages = self._looks
 
     def beat(self) -> dict[str, Any]:
         """Sums up one heartbeat. The facts of its event, for the looks since the last."""
@@ -123,8 +119,7 @@ class Heartbeat:
         for (_, kind), count in self._stays.items():
             by_kind[kind] += count
         optional = {
-            "messages": self._share(self._activities["messages"]),
-            "saving": self._share(self._activities["saving"]),
+            "messages": self._share(self._messages),
             "loading": self._share(by_kind["loader"]),
             "loading_at": next((_short(where) for where, _ in self._loading_at.most_common(1)), ""),
         }
@@ -134,17 +129,15 @@ class Heartbeat:
     def _place_data(self, here: Place) -> dict[str, Any]:
         frame, kind = here
         data = {"place": _short(place([frame] if frame else [])), "share": self._share(self._stays[here])}
-        return {**data, "visits": self._visits[here], **({} if kind == "own" else {"in": kind})}
+        return data if kind == "own" else {**data, "in": kind}
 
     def _share(self, count: int) -> float:
         return round(min(count / max(self._looks, 1), 1), 3)
 
 
 @lru_cache(4096)
-def _activity(file: str, function: str) -> str:
-    if "torch/distributed/" in file and _MESSAGES.fullmatch(function):
-        return "messages"
-    return "saving" if _SAVES.search(function) else ""
+def _passes_message(file: str, function: str) -> bool:
+    return "torch/distributed/" in file and bool(_MESSAGES.fullmatch(function))
 
 
 def _short(text: str) -> str:

@@ -181,8 +181,10 @@ class Announcer:
     def _origin(self) -> dict[str, Any]:
         """What only the files' start record has. The command line is masked even under `redact: false`."""
         command = Redactor(self._emitter.plan.redact or ()).command(self._state.command)
-        facts = {"command": command, "cwd": working_folder(), "user": origin.user(os.environ)}
-        return {**facts, "job_id": origin.scheduler_job(os.environ)}
+        facts: dict[str, Any] = {"command": command, "cwd": working_folder(), "user": origin.user(os.environ)}
+        more = {"lead": self._emitter.plan.is_lead}
+        facts["job_id"] = origin.scheduler_job(os.environ)
+        return {**facts, **{key: value for key, value in more.items() if value}}
 
 
 def _is_second_launch(plan: Plan, token: str) -> bool:

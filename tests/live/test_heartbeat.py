@@ -41,7 +41,7 @@ def test_a_beat_has_places_and_memory_is_small_is_not_shown_and_hides_no_stall(j
     process = start(job, WORK, stall=0.5)
     beat = beats(job, 3)[-1]
     facts = beat["distlog"]
-    assert facts["places"][0] == {"place": "compute (job.py:6)", "share": 1, "visits": 1}
+    assert facts["places"][0] == {"place": "compute (job.py:6)", "share": 1}
     assert 0 < facts["memory"]["rank"] <= facts["memory"]["used"] < facts["memory"]["limit"]
     assert facts["waiting"] is None and len(json.dumps(beat)) < 1000
     wait_for(lambda: events(job.files()["rank00000"], "stall"))
