@@ -87,6 +87,13 @@ class LiveRun:
     def has_file(self, rank: int) -> bool:
         return rank in self._ranks
 
+    def presence_of(self, rank: int) -> Presence:
+        return self._ranks[rank].presence
+
+    @property
+    def has_gpus(self) -> bool:
+        return any(event_of(known.latest).get("gpus") for known in self._ranks.values())
+
     def _refusal(self) -> str:
         remedy = "start it with DISTLOG_PROFILE=live, or add `live: true` to its profile"
         if self._running:

@@ -8,7 +8,7 @@ from .._live.requests import Request, new_id
 from .._reader.diagnosis.hangs import words
 from .._reader.diagnosis.hangs.reasoning import Case, who_waits
 from .._reader.diagnosis.hangs.snapshots import of_snapshot
-from .._reader.diagnosis.hangs.sources import EXITED, SILENT
+from .._reader.diagnosis.hangs.sources import EXITED, of_silent_rank
 from .._waits.frames import own_frame
 from . import screen
 from .live_run import LiveRun
@@ -20,9 +20,9 @@ def stacks(arguments: argparse.Namespace) -> int:
     run = LiveRun(arguments.run)
     answers = run.ask(Request(new_id(), "stacks", str(arguments.ranks or "all")))
     facts = {rank: of_snapshot(record) for rank, record in answers.records.items()}
-    facts |= dict.fromkeys(filter(run.has_file, answers.silent), SILENT) | dict.fromkeys(
-        answers.exited, EXITED
-    )
+    silent = filter(run.has_file, answers.silent)
+    facts |= {rank: of_silent_rank(run.presence_of(rank), run.has_gpus) for rank in silent}
+    facts |= dict.fromkeys(answers.exited, EXITED)
     verdict = who_waits(facts, range(run.world_size))
     summary, groups = words.sentence(verdict), words.groups(verdict)
     if arguments.json:

@@ -8,10 +8,14 @@ from meshes import Mesh
 
 from distlogcfg._reader.diagnosis.hangs.facts import Facts
 from distlogcfg._reader.diagnosis.hangs.reasoning import Case, who_waits
-from distlogcfg._reader.diagnosis.hangs.sources import EXITED, SILENT
+from distlogcfg._reader.diagnosis.hangs.sources import EXITED, of_silent_rank
 from distlogcfg._reader.diagnosis.hangs.words import advice, sentence
+from distlogcfg._reader.diagnosis.machine import Presence
 from distlogcfg._waits.calls import Call, Group, decode_members, encode_members
 
+SILENT, STOPPED, GONE = (
+    of_silent_rank(presence, False) for presence in (Presence.ELSEWHERE, Presence.STOPPED, Presence.GONE)
+)
 WORLD = Group("0", "nccl", "", "0-3/1")
 TP, DP = ([Group(f"{name}{at}", "nccl", name, it) for at, it in enumerate(members)] for name, members in
           (("tp", ("0,1", "2,3")), ("dp", ("0,2", "1,3"))))  # fmt: skip
@@ -66,10 +70,19 @@ def test_no_other_rank_is_named_in_place_of_one_without_facts(lost, stand_in):
 
 
 def test_a_silent_rank_is_named_only_if_nothing_else_could_hold_the_job_up():
-    assert judge(MESH[0], SILENT, *MESH[2:])[1] == [1]
+    assert judge(MESH[0], STOPPED, *MESH[2:])[1] == judge(MESH[0], GONE, *MESH[2:])[1] == [1]
     assert judge(SILENT, *MESH[1:])[1] == [1]
     assert judge(SILENT, SILENT, *MESH[2:])[1] == []
     assert judge(waits(TP[0], 21), waits(TP[0], 21), SILENT, waits(TP[1], 21))[1] == []
+
+
+@pytest.mark.parametrize(
+    ("backend", "has_gpus", "suspects"), [("gloo", False, [1]), ("gloo", True, []), ("nccl2", False, [])]
+)
+def test_on_gpus_a_rank_that_cannot_answer_is_named_and_is_no_suspect(backend, has_gpus, suspects):
+    waiting = waits(WORLD._replace(backend=backend), 5)
+    _, found, words = judge(waiting, of_silent_rank(Presence.RUNS, has_gpus), waiting, waiting)
+    assert found == suspects and "rank 1 did not answer" in words
 
 
 def test_the_same_collective_on_every_member_blames_no_rank_whatever_its_lines():

@@ -37,4 +37,6 @@ class Facts(NamedTuple):
     """What it waits for outside the process groups, such as a file lock."""
     step: int | None = None
     """The last that it logged."""
-    absence: Literal["", "exited", "did not answer", "reported no timeout"] = ""
+    absence: Literal["", "exited", "is stopped", "is gone", "did not answer", "reported no timeout"] = ""
+    has_gpus: bool = False
+    """For a rank that did not answer."""

@@ -101,11 +101,19 @@ def _held_up(graph: Graph) -> Conclusion | None:
 
 
 def _last_one_left(graph: Graph) -> Conclusion | None:
-    """One rank may be waiting unseen. But all others wait, and nothing else could be holding them up."""
+    """One rank may be waiting unseen. But all others wait, and nothing else could be holding them up.
+
+    On GPUs that does not hold for a rank that cannot answer. A kernel's launch can block behind a stuck
+    collective with the GIL held, so the rank may be one more that waits.
+    """
     left = [rank for rank in graph.facts if rank not in graph.waiting]
     if len(left) != 1 or graph.missing or not (left[0] in graph.awaited or graph.untraced):
         return None
     if any(wait.call.operation for wait in _unfinished(graph)) or graph.circle():
+        return None
+    last = graph.facts[left[0]]
+    is_on_gpus = last.has_gpus or any(group.backend.startswith("nccl") for group in graph.entered)
+    if last.absence == "did not answer" and is_on_gpus:
         return None
     return Conclusion(Case.HELD_UP, graph, left)
 

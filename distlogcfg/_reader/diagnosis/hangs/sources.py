@@ -16,17 +16,25 @@ from ...._waits.frames import is_in_collective, is_logging, outside_wait
 from ..attempts import Attempt
 from ..endings import NEVER, Endings, How, RankEnding, Witness
 from ..frames import frames
-from ..machine import Machine
+from ..machine import Machine, Presence
 from ..processes import Process
 from .facts import Facts
 from .snapshots import of_snapshot
 from .watchdog_lines import facts_in_lines, timeouts
 
 EXITED = Facts(absence="exited")
-SILENT = Facts(recorded="some", absence="did not answer")
 _NO_TIMEOUT = Facts(recorded="some", absence="reported no timeout")
 _MOVED_ON = Facts(still=0)
 """A rank that has said that it no longer stands where it did."""
+
+
+def of_silent_rank(presence: Presence, has_gpus: bool) -> Facts:
+    """For a rank that was asked where it stands, and did not say."""
+    if presence is Presence.STOPPED:
+        return Facts(recorded="some", absence="is stopped")
+    if presence is Presence.GONE:
+        return Facts(recorded="some", absence="is gone")
+    return Facts(recorded="some", absence="did not answer", has_gpus=has_gpus)
 
 
 def facts_of_ranks(
@@ -95,7 +103,13 @@ class _Sources:
 
     def _of_silence(self, rank: int) -> Facts | None:
         if self._snapshots and self._attempt.has_files and (process := self._attempt.ranks.get(rank)):
-            return _MOVED_ON if process.resumed > self._asked_at else SILENT
+            if process.resumed > self._asked_at:
+                return _MOVED_ON
+            # Once the job is over every rank is gone, which says nothing of the time of the hang.
+            presence = self._machine.presence_of(process.host, process.pid, process.first)
+            return of_silent_rank(
+                presence if presence.is_here else Presence.ELSEWHERE, bool(process.start_fact("gpus"))
+            )
         return _NO_TIMEOUT if self._is_silence_telling else None
 
 

@@ -65,6 +65,8 @@ def advice(conclusion: Conclusion) -> str:
         facts.still < float("inf") and facts.calls for facts in graph.facts.values()
     ):
         return "Drain no node on this evidence. Look at the ranks that show no wait, or that are silent."
+    if first.absence in ("is stopped", "is gone"):
+        return "Find out what stopped or killed it: a debugger, a signal, or the kernel."
     if first.absence == "did not answer":
         return "A rank that does not answer is stopped, or holds the GIL. Look at it with ps or py-spy."
     if first.absence == "exited" or conclusion.case is Case.ALONE:
@@ -214,7 +216,7 @@ def _doing(graph: Graph, rank: int, is_plural: bool) -> str:
     where, own = place(facts.stack), own_frame(facts.stack)
     caller = f", from {place([own])}" if own else ""
     if facts.absence and not (facts.stack or calls):
-        return facts.absence
+        return facts.absence.replace("is ", f"{be} ")
     if facts.is_working and rank not in graph.waiting and graph.long:
         what = f"{be} at work in {place([own]) if own else where}"
     elif facts.waits_outside and not calls:
