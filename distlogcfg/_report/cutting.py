@@ -1,5 +1,10 @@
 """Cuts text to a given length."""
 
+import re
+
+_LONGEST = 2000
+_LONG_PATH = re.compile(r"(?<![\w:/])(?=\S{40})(?:/[^\s/]+){2,}(/[^\s/]+/[^\s/]+)")
+
 
 def cut(text: object, limit: int) -> str:
     """Makes it one line, and keeps the start."""
@@ -8,6 +13,11 @@ def cut(text: object, limit: int) -> str:
 
 
 def shorten(line: str, limit: int) -> str:
-    """Cuts the middle. The end often identifies the fault: an exit code, or the path of a bad sample."""
+    """Cuts the start of long paths, and then the middle.
+
+    The end often identifies the fault: an exit code, or the name of a bad sample.
+    """
+    if len(line) > limit:
+        line = _LONG_PATH.sub(r"...\1", line[:_LONGEST] + line[_LONGEST:][-_LONGEST:])
     tail = limit * 2 // 5 if "/" in line[-limit // 3 :] else limit // 4
     return line if len(line) <= limit else f"{line[: limit - tail - 5]} ... {line[-tail:]}"

@@ -79,3 +79,8 @@ def test_ranks_that_share_a_host_name_and_a_pid_are_each_compared_with_a_few_oth
     )
     ranks = [Process(it, "pod", 1, 0, 4096, has_main=True, first=f"{it:09}") for it in range(4096)]
     assert non_ranks(ranks) == {} and 4096 <= len(compared) <= 4 * 4096
+
+
+def test_long_paths_give_way_to_the_words_between_them(capsys):
+    main(["report", str(ROOT / "tests/data/consoles/deepspeed-host-not-reachable.log")])
+    assert ".../hostfiles/hosts_7001 but host=n2 was not reachable" in capsys.readouterr().out.splitlines()[0]
