@@ -1,12 +1,16 @@
 """Where the commands look for runs when they are given no path, or a run's id."""
 
 import glob
+import json
 import os
+from contextlib import suppress
 
 from .._identity.run_id import safe_name
+from .._logs.discover import subfolders
 
 _DEFAULT = "distlogs"
 """Where the built-in profiles keep their files."""
+_LONGEST_START = 200_000
 
 
 def default_folder() -> str:
@@ -31,9 +35,23 @@ def located(names: list[str]) -> list[str]:
 
 
 def _of_run_id(name: str) -> str | None:
-    """A scheduler's job id also stands for the latest of its steps."""
+    """A scheduler's job id also stands for the latest of its launches, whatever their ranks called them."""
     if name == "-" or os.path.exists(name):
         return None
-    folder = f"{default_folder()}/{safe_name(name)}"
-    steps = [path for path in glob.glob(f"{glob.escape(folder)}.*") if os.path.isdir(path)]
-    return folder if os.path.isdir(folder) else max(steps, key=os.path.getmtime, default=None)
+    parent = default_folder()
+    if os.path.isdir(folder := f"{parent}/{safe_name(name)}"):
+        return folder
+    with suppress(OSError):
+        for run in sorted(subfolders(parent), key=os.path.getmtime, reverse=True):
+            if run.startswith(f"{folder}.") or _job_of(run) == name:
+                return run
+    return None
+
+
+def _job_of(run: str) -> object:
+    """From the start record with which each rank's file begins."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        for path in glob.iglob(f"{glob.escape(run)}/rank*.jsonl"):
+            with open(path, "rb") as file:
+                return json.loads(file.readline(_LONGEST_START))["distlog"]["job_id"]
+    return None
