@@ -44,8 +44,8 @@ def rows() -> Rows:
             (generate(Path(parent, "large"), 1024, 1024 * RECORDS_OF_A_RANK), 1024),
         ):
             started = time.monotonic()
-            record = verdict.ask(str(folder), started + 60, is_whole_job=True)
-            assert record and "failed first" in record.getMessage()
+            [record] = verdict.ask([str(folder)], started + 60, has_failed=True).values()
+            assert "failed first" in record.getMessage()
             yield (
                 f"The verdict on {ranks:,} ranks of {RECORDS_OF_A_RANK} records",
                 f"{time.monotonic() - started:.1f}",

@@ -15,10 +15,11 @@ from .._identity.console import own_console
 from .._identity.model import Birth, Placement
 from .._identity.run_id import safe_name
 from .._identity.tracker import tracker
-from .._parent import launch_mark, verdict
+from .._parent import verdict
 from .._parent.command import Command, Ending, end_like
-from .._parent.launch import launch_of
+from .._parent.launch import Launch, note_run
 from .._parent.leftovers import show_what_is_left
+from .._plan.model import Plan
 from .._plan.resolve import resolve
 from .._profile.loader import load
 from .._profile.model import Profile, without_components
@@ -27,6 +28,7 @@ from .._records.content import EVENT, own_record
 from .._records.endings import how
 from .._records.redact import Redactor
 from .._records.text import escape_controls, verdict_text
+from .._runtime.run_folder import run_of_launch
 from .._runtime.state import path_settings
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
@@ -41,7 +43,7 @@ _REMOTE_LAUNCHERS = ("srun", "mpirun", "mpiexec", "deepspeed", "jsrun", "flux", 
 _NOT_APPLIED = (
     "no process applied the profile. The command may run no Python, or one in which distlogcfg is not "
     "installed (`distlogcfg doctor` checks that), or it may clear the environment, as sudo and docker do. "
-    "Ranks on other hosts need DISTLOG_PROFILE and DISTLOG_RUN_ID (mpirun -x, .deepspeed_env), "
+    "Ranks on other hosts need DISTLOG_PROFILE and _DISTLOG_LAUNCH (mpirun -x, .deepspeed_env), "
     "and a shared folder"
 )
 
@@ -63,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     ending, record = started.wait(), None
     with _without_harm():
         record = job.finish(ending) if job else None
-    if arguments.verdict_file and (record or (ending.code and not (job and job.folder))):
+    if arguments.verdict_file and (record or (ending.code and not (job and job.log_dir))):
         with _without_harm():
             _write_verdict(arguments.verdict_file, record, ending)
     return end_like(ending)
@@ -99,21 +101,16 @@ class _Job:
         place = Placement("distlogcfg run", None, None, None)
         tracker.born(Birth("launcher", None, place, launchers.detect(os.environ)))
         self._profile, self._command = profile, command
-        self._launch = launch_of(command, environ, resolve(profile, tracker.current(), None).log_dir)
-        self._plan = resolve(profile, tracker.current(), safe_name(self._launch.run))
-        self.folder = self._plan.run_dir
+        self._who = tracker.current()
+        self.log_dir = resolve(profile, self._who, None).log_dir
+        self._launch = Launch(self.log_dir)
         self._applied = _memory_files.create("distlogcfg-applied")
-        environ.update({"DISTLOG_RUN_ID": self._launch.run, parent_state.VARIABLE: self._state(environ)})
-        if self.folder:
-            with suppress(OSError):
-                os.makedirs(self.folder, exist_ok=True)
-                with open(f"{self.folder}/{(mark := f'.launch-{os.urandom(6).hex()}')}", "x"):
-                    environ[launch_mark.VARIABLE] = mark
-        self._mark = environ.get(launch_mark.VARIABLE)
+        environ.update(self._launch.variables(environ))
+        environ[parent_state.VARIABLE] = self._state(environ)
 
     def _state(self, environ: dict[str, str]) -> str:
         """What the processes on this host learn from their parent."""
-        who = self._plan.who
+        who = self._who
         state = parent_state.ProcessState(
             cwd=parent_state.working_folder(),
             settings=path_settings(environ),
@@ -127,43 +124,67 @@ class _Job:
         return parent_state.encode(state)
 
     def finish(self, ending: Ending) -> logging.LogRecord | None:
-        """Records how the command ended. Returns the verdict, if it gave one."""
-        emitter, folder = self._emitter(), self.folder
-        files = glob.glob(f"{glob.escape(folder)}/rank*.jsonl") if folder else []
-        may_be_elsewhere = not folder and os.path.basename(self._command[0]).startswith(_REMOTE_LAUNCHERS)
-        if not (files or os.fstat(self._applied).st_size or may_be_elsewhere):
-            emitter.notify(_NOT_APPLIED)
-        if folder is None:
+        """Records how the command ended in each run that it made. Returns the last verdict, if any."""
+        hosts = {run: own for run, own in self._launch.take_runs().items() if self._files_of(run, "*")}
+        files = sum(len(self._files_of(run, "rank*")) for run in hosts)
+        if not (files or self._may_be_applied()):
+            with self._emitter(resolve(self._profile, self._who, None)) as emitter:
+                emitter.notify(_NOT_APPLIED)
+        if not self.log_dir:
             return None
-        with suppress(OSError):
-            os.unlink(f"{folder}/{self._mark}")
-        host = None if self._launch.is_whole_job else self._plan.who.host
-        show_what_is_left(self._profile, folder, host, monotonic() + _FOR_HELPERS)
-        emitter.file(self._ended(ending))
-        if not ending.code:
-            return None
-        with verdict.deadline_for(len(files)) as deadline:
-            record = verdict.ask(folder, deadline, self._launch.is_whole_job)
-            verdict.announce(emitter, record)
-        emitter.outputs.close()
-        return record
+        runs, until = list(hosts) or [self._own_run()], monotonic() + _FOR_HELPERS
+        plans = {str(plan.run_dir): plan for plan in (resolve(self._profile, self._who, run) for run in runs)}
+        for number, (folder, plan) in enumerate(plans.items()):
+            note_run(plan)  # for a `run` above this one
+            show_what_is_left(self._profile, folder, hosts.get(runs[number], ()), until)
+            with self._emitter(plan) as emitter:
+                emitter.file(self._ended(ending, plan, number, len(runs) - number - 1))
+        return self._give_verdicts(plans, files, ending.code)
 
-    def _emitter(self) -> Emitter:
+    def _may_be_applied(self) -> bool:
+        """Without files, only the processes on this host can say that they have applied the profile."""
+        is_remote = os.path.basename(self._command[0]).startswith(_REMOTE_LAUNCHERS)
+        return bool(os.fstat(self._applied).st_size) or (is_remote and not self.log_dir)
+
+    def _give_verdicts(self, plans: dict[str, Plan], ranks: int, code: int) -> logging.LogRecord | None:
+        """Even a command that exits with 0 may have gone on after a run that failed."""
+        folders = list(plans)
+        with verdict.deadline_for(ranks) as deadline:
+            records = verdict.ask(folders, deadline, has_failed=code != 0)
+            if code and not records and len(folders) > 1:
+                words = f"The command ended with {how(code)}, and none of its {len(folders)} runs failed."
+                records[folders[-1]] = verdict.record_of(folders[-1], words)
+            for folder, record in records.items():
+                with self._emitter(plans[folder]) as emitter:
+                    verdict.announce(emitter, record)
+        return next(reversed(records.values()), None)
+
+    def _files_of(self, run: str, name: str) -> list[str]:
+        return glob.glob(f"{glob.escape(f'{self.log_dir}/{run}')}/{name}.jsonl")
+
+    def _own_run(self) -> str:
+        """For the ending of a command that made no run."""
+        named, launch = os.environ.get("DISTLOG_RUN_ID"), self._launch.id
+        return safe_name(named) if named else run_of_launch(launch, launch, os.environ, self.log_dir)
+
+    @contextmanager
+    def _emitter(self, plan: Plan) -> Iterator[Emitter]:
         emitter = Emitter(lambda: None, lambda *_: None)
         console = own_console(Placement(), None, is_shared=False, is_wrapped=False)
         job_console.claim(console, False, lambda tap, text: False)  # keeps us out of a stdout that is data
         try:
-            emitter.follow(self._plan, Outputs(self._plan, None, opens_files=False))
-        except ProfileError:  # a class may be importable only from the script's folder
-            plan = resolve(without_components(self._profile), self._plan.who, self._plan.run)
             emitter.follow(plan, Outputs(plan, None, opens_files=False))
-        return emitter
+        except ProfileError:  # a class may be importable only from the script's folder
+            plan = resolve(without_components(self._profile), plan.who, plan.run)
+            emitter.follow(plan, Outputs(plan, None, opens_files=False))
+        yield emitter
+        emitter.outputs.close()
 
-    def _ended(self, ending: Ending) -> logging.LogRecord:
-        command = Redactor(self._plan.redact or ()).command(self._command)
+    def _ended(self, ending: Ending, plan: Plan, earlier_runs: int, later_runs: int) -> logging.LogRecord:
         record = own_record("distlogcfg", logging.INFO, f"the command ended with {how(ending.code)}")
-        facts = {"event": "ended", "command": command, "whole_job": self._launch.is_whole_job}
-        record.__dict__[EVENT] = {**facts, **ending._asdict()}
+        facts = {"event": "ended", "command": Redactor(plan.redact or ()).command(self._command)}
+        runs = {"id": self._launch.id, "earlier_runs": earlier_runs, "later_runs": later_runs}
+        record.__dict__[EVENT] = {**facts, **runs, **ending._asdict()}
         return record
 
 

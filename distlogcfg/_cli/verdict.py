@@ -1,10 +1,13 @@
-"""The process that reads a run for its verdict. `_parent/verdict.py` starts it, and writes the answer."""
+"""The process that reads runs for their verdicts. `_parent/verdict.py` starts it, and writes the answers."""
 
 import json
+import sys
+from typing import Any
 
-from .._logs.discover import Inputs
+from .._logs.discover import Inputs, run_sources
+from .._reader.diagnosis.causes import Status
 from .._reader.diagnosis.diagnose import diagnose
-from .._reader.diagnosis.machine import this_machine
+from .._reader.diagnosis.machine import Machine, this_machine
 from .._report.data import report_data
 from .._report.statistics import Statistics
 from .._report.text import headline
@@ -15,23 +18,40 @@ _BYTES_A_SECOND = 15_000_000
 """What the reader surely gets through. Of a larger run it reads the ends of the files."""
 
 
-def main(folder: str, scope: str, seconds: str) -> None:
-    inputs = Inputs([folder])
-    if sum(source.size() for source in inputs.sources) > _BYTES_A_SECOND * float(seconds) / 2:
+def main() -> None:
+    """Prints a line for each run that failed. The latest comes first, in case time runs out."""
+    folders, seconds, has_failed = json.load(sys.stdin)
+    # Other hosts may write to their own disks, so no rank's file is missed.
+    machine = this_machine(unread=range(MAX_WORLD), is_job_ending=True)
+    for folder in reversed(folders):
+        is_likely = has_failed and folder == folders[-1]
+        if (is_likely or _seems_failed(folder, machine)) and (facts := _verdict(folder, seconds, machine)):
+            print(json.dumps([folder, facts]), flush=True)
+
+
+def _seems_failed(folder: str, machine: Machine) -> bool:
+    """The quick look that `runs` takes, so that a healthy job does not wait for more."""
+    return diagnose(read_run(run_sources(folder)), machine)[-1].status is Status.FAILED
+
+
+def _verdict(folder: str, seconds: float, machine: Machine) -> dict[str, Any] | None:
+    inputs, statistics = Inputs([folder]), Statistics()
+    if sum(source.size() for source in inputs.sources) > _BYTES_A_SECOND * seconds / 2:
         for source in inputs.sources:
             source.skip_middle()
-    statistics = Statistics()
     scan = read_run(inputs, statistics)
-    # Other hosts may write to their own disks, so no rank's file is missed.
-    diagnoses = diagnose(scan, this_machine(unread=range(MAX_WORLD), is_job_ending=scope == "node"))
+    diagnoses = diagnose(scan, machine)
     found = report_data(scan, statistics, diagnoses)
     failure, attempt = found["first_failure"], diagnoses[-1].attempt
     if failure is None:
-        print("null")
-        return
+        return None
     evidence = failure["evidence"]
     if len(attempt.ranks) < (attempt.world_size or 0):
         evidence = [*evidence, f"only {len(attempt.ranks)} of {attempt.world_size} ranks have a file here"]
     facts = {"headline": headline(found), "evidence": evidence, "advice": failure["advice"]}
-    facts.update(cause=failure["cause"], suspect_ranks=found["suspect_ranks"], next=found["next"])
-    print(json.dumps(facts))
+    return {
+        **facts,
+        "cause": failure["cause"],
+        "suspect_ranks": found["suspect_ranks"],
+        "next": found["next"],
+    }

@@ -19,14 +19,18 @@ SELF_LAUNCHING = (None, "lightning", "mp.spawn", "xla")
 
 
 def run_name(environ: Mapping[str, str], place: Placement, inherited: str | None, pid: int) -> str:
+    name = given_name(environ, place, inherited) or place.launcher
+    return safe_name(name or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{pid}")
+
+
+def given_name(environ: Mapping[str, str], place: Placement, inherited: str | None) -> str | None:
+    """What the job's variables or its parent call the run. None if nothing does."""
     address, port = environ.get("MASTER_ADDR"), environ.get("MASTER_PORT")
     rendezvous = address and port and f"{address}-{port}"
     named = environ.get("DISTLOG_RUN_ID") or place.job
     if place.launcher in SELF_LAUNCHING:
-        name = named or inherited or rendezvous
-    else:
-        name = named or rendezvous or inherited or place.launcher
-    return safe_name(name or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{pid}")
+        return named or inherited or rendezvous or None
+    return named or rendezvous or inherited
 
 
 def may_join_parent(environ: Mapping[str, str], place: Placement) -> bool:

@@ -179,8 +179,9 @@ def _torchrun_logs(folder: str) -> list[Source]:
 
 
 def subfolders(folder: str) -> set[str]:
+    """No run's name begins with a dot."""
     with os.scandir(folder) as entries:
-        return {entry.path for entry in entries if entry.is_dir()}
+        return {entry.path for entry in entries if entry.is_dir() and not entry.name.startswith(".")}
 
 
 def _record_files(folder: str) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from .._capture.stock import Function
 from .._identity.model import Identity, Placement
+from .._identity.run_id import safe_name
 from .._profile.model import Profile
 from .._profile.selectors import format_ranks
 from .._records.content import own_record, stamped
@@ -18,7 +19,7 @@ from .._records.endings import how
 from .._signals import quietly
 from .._sinks import last_words, shared_words
 from .._sinks.emit import Emitter
-from . import launch_mark, verdict
+from . import launch, verdict
 from .leftovers import show_what_is_left
 
 _FOR_HELPERS = 10.0
@@ -91,10 +92,11 @@ class Agent:
         if not (plan.run_dir and self._world_size):
             return
         with quietly(Exception):
-            show_what_is_left(profile, plan.run_dir, plan.who.host, monotonic() + _FOR_HELPERS)
-        if has_failed and not launch_mark.is_watched_from_above(plan.run_dir):
+            show_what_is_left(profile, plan.run_dir, [safe_name(plan.who.host)], monotonic() + _FOR_HELPERS)
+        if has_failed and not launch.is_watched_from_above(plan):
             with quietly(Exception), verdict.deadline_for(self._world_size) as deadline:
-                verdict.announce(self._emitter, verdict.ask(plan.run_dir, deadline, is_whole_job=False))
+                for record in verdict.ask([plan.run_dir], deadline, has_failed=True).values():
+                    verdict.announce(self._emitter, record)
 
 
 def _in_words(endings: list[dict[str, Any]]) -> str:

@@ -1,44 +1,78 @@
-"""Gives one launch of `distlogcfg run` its run id."""
+"""What `distlogcfg run` and the processes under it tell each other.
+
+`run` cannot know from its command's words what that will start: one job, several, or a node's part of one.
+So the ranks choose their run folder as they would without it. Each then leaves a note, an empty file named
+`RUN HOST`, in a hidden folder beside the runs. On another host that works only if the log folder is shared.
+"""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
 
-from .._identity import launchers, origin
-from .._identity.run_id import numbered_run, run_name
-from .._identity.torchrun_options import option
+from .. import _paths
+from .._identity import launchers
+from .._identity.run_id import safe_name
+from .._plan.model import Plan
+from .._signals import quietly
 
-
-class Launch(NamedTuple):
-    run: str
-    is_whole_job: bool
-    """If not, the command is one node's or one rank's part of the job, and the others name the run alike."""
-
-
-def launch_of(command: Sequence[str], environ: Mapping[str, str], log_dir: str | None) -> Launch:
-    place, shared = launchers.detect(environ), _shared_id(command, environ)
-    is_part = shared is not None or (place.launcher is not None and place.world_size != 1)
-    if chosen := environ.get("DISTLOG_RUN_ID"):
-        return Launch(chosen, not is_part)
-    if place.launcher and (place.job or is_part):
-        return Launch(run_name(environ, place, None, os.getpid()), not is_part)
-    if shared:
-        return Launch(shared, False)
-    if (job := origin.scheduler_job(environ)) and log_dir:
-        return Launch(numbered_run(job, os.urandom(8).hex(), environ, log_dir), not is_part)
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-    return Launch(f"{stamp}-{os.urandom(3).hex()}", not is_part)
+VARIABLE = "_DISTLOG_LAUNCH"
+"""The id of the `run` above this process."""
+SPARE_RUN = "_DISTLOG_SPARE_RUN"
+"""The same id, if ranks that have none of their own may take it as their run's."""
 
 
-def _shared_id(command: Sequence[str], environ: Mapping[str, str]) -> str | None:
-    """What the nodes have in common, if the command is one node's torchrun. None for any other command."""
-    words = [os.path.basename(word) for word in command[:3]]
-    is_torchrun = words[0] == "torchrun" or words[1:3] == ["-m", "torch.distributed.run"]
-    if not is_torchrun or option(command, environ, "nnodes") in ("", "1", "1:1"):
+class Launch:
+    """One `distlogcfg run`."""
+
+    def __init__(self, log_dir: str | None) -> None:
+        self.id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
+        self._log_dir = log_dir
+        if log_dir:
+            with quietly(OSError):
+                _paths.make_folders(_folder_of_notes(log_dir, self.id))
+
+    def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """What the command must know. If `run` wraps one rank of several, the others have other ids."""
+        place = launchers.detect(environ)
+        is_one_of_several = place.launcher is not None and place.world_size != 1
+        return {VARIABLE: self.id, SPARE_RUN: "" if is_one_of_several else self.id}
+
+    def take_runs(self) -> dict[str, set[str]]:
+        """The runs that its command began, in that order, each with its hosts. This removes the notes."""
+        runs: dict[str, set[str]] = {}
+        if self._log_dir:
+            folder = _folder_of_notes(self._log_dir, self.id)
+            with quietly(OSError):
+                for note in sorted(os.scandir(folder), key=lambda note: note.stat().st_mtime_ns):
+                    run, _, host = note.name.partition(" ")
+                    runs.setdefault(run, set()).add(host)
+                    with quietly(OSError):  # an object store may refuse
+                        os.unlink(note)
+                os.rmdir(folder)
+        return runs
+
+
+def note_run(plan: Plan) -> None:
+    """Tells the `run` above this process, if there is one, which run the process belongs to."""
+    if note := _note_of(plan):
+        with quietly(OSError):
+            os.close(os.open(note, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+
+
+def is_watched_from_above(plan: Plan) -> bool:
+    """Whether a `run` above this process will give the verdict on its run."""
+    note = _note_of(plan)
+    return note is not None and _paths.exists(note)
+
+
+def _note_of(plan: Plan) -> str | None:
+    above = os.environ.get(VARIABLE)
+    if not (above and plan.log_dir and plan.run):
         return None
-    address = option(command, environ, "master_addr"), option(command, environ, "master_port")
-    chosen = option(command, environ, "rdzv_id") or origin.scheduler_job(environ)
-    return chosen or option(command, environ, "rdzv_endpoint") or "-".join(filter(None, address))
+    return f"{_folder_of_notes(plan.log_dir, above)}/{plan.run} {safe_name(plan.who.host)}"
+
+
+def _folder_of_notes(log_dir: str, launch: str) -> str:
+    return f"{log_dir}/.launch-{safe_name(launch)}"

@@ -9,11 +9,10 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from time import monotonic, sleep
 
 from .._identity.model import Identity, Placement
-from .._identity.run_id import safe_name
 from .._plan.resolve import for_follower
 from .._profile.model import Profile
 from .._records.file_names import FILED, SPOOL, filed_of
@@ -25,10 +24,11 @@ _STUCK = 1.0
 _NAME = re.compile(r"(.*)\.(\d+)\.(stdout|stderr)-\w+\.spool")
 
 
-def show_what_is_left(profile: Profile, folder: str, host: str | None, deadline: float) -> None:
-    """For the ranks of one host, or with None for all, once they have ended."""
-    pattern = f"{glob.escape(folder)}/rank*.{safe_name(host) if host else '*'}.*{SPOOL}"
-    if not (spools := glob.glob(pattern)):
+def show_what_is_left(profile: Profile, folder: str, hosts: Collection[str], deadline: float) -> None:
+    """For the ranks of these hosts, once they have ended. The names are as files have them."""
+    found = glob.glob(f"{glob.escape(folder)}/rank*{SPOOL}")
+    spools = [path for path in found if (name := _NAME.fullmatch(path)) and _host_of(name[1]) in hosts]
+    if not spools:
         return
     _wait(spools, deadline)
     orphans: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
@@ -50,6 +50,10 @@ def show_what_is_left(profile: Profile, folder: str, host: str | None, deadline:
                 )
                 helpers.start_follower(for_follower(profile, who, os.path.basename(folder)), paths, job)
                 _wait(paths.values(), deadline)
+
+
+def _host_of(stem: str) -> str:
+    return os.path.basename(stem).partition(".")[2]
 
 
 def _wait(spools: Iterable[str], deadline: float) -> None:

@@ -12,7 +12,7 @@ import shlex
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
 from typing import Any
@@ -20,9 +20,7 @@ from typing import Any
 from .._records.content import own_record
 from .._sinks.emit import Emitter
 
-_READ = (
-    "import sys; sys.path[:] = sys.argv[4:]; from distlogcfg._cli.verdict import main; main(*sys.argv[1:4])"
-)
+_READ = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._cli.verdict import main; main()"
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _FEW_RANKS, _MANY_RANKS = 64, 1024
 _SHORTEST, _LONGEST = 2.0, 10.0
@@ -46,35 +44,39 @@ def deadline_for(world_size: int) -> Iterator[float]:
         socket.setdefaulttimeout(before)
 
 
-def ask(folder: str, deadline: float, is_whole_job: bool) -> logging.LogRecord | None:
-    """The verdict on a run, as a record. None if it did not fail.
+def ask(folders: Sequence[str], deadline: float, has_failed: bool) -> dict[str, logging.LogRecord]:
+    """The verdict on each of these runs that failed, as a record.
 
-    Unless this process has waited for the `is_whole_job`, ranks on other hosts may still be running.
+    `has_failed` says that this process saw a failure. Then it says so even if the reader gives no answer.
     """
-    seconds = max(deadline - monotonic(), 0)
-    arguments = [folder, "whole" if is_whole_job else "node", str(seconds), *filter(None, sys.path), _HOME]
+    seconds, trouble = max(deadline - monotonic(), 0), ""
     try:
         answer = subprocess.run(
-            [sys.executable, "-S", "-c", _READ, *arguments],
-            stdin=subprocess.DEVNULL,
+            [sys.executable, "-S", "-c", _READ, *filter(None, sys.path), _HOME],
+            input=json.dumps([folders, seconds, has_failed]).encode(),
             capture_output=True,
             timeout=seconds,
             check=True,
-        )
-        facts: dict[str, Any] | None = json.loads(answer.stdout)
-    except (subprocess.SubprocessError, OSError, ValueError) as error:
-        why = "would take too long" if isinstance(error, subprocess.TimeoutExpired) else "failed"
-        facts = {"headline": f"The job failed. Reading its logs here {why}."}
-        facts["advice"] = f"Run `distlogcfg report {shlex.quote(folder)}`."
-    if facts is None:
-        return None
-    headline = facts.pop("headline")
+        ).stdout
+    except subprocess.TimeoutExpired as error:
+        answer, trouble = error.stdout or b"", "would take too long"
+    except (subprocess.SubprocessError, OSError):
+        answer, trouble = b"", "failed"
+    found: dict[str, dict[str, Any]] = dict(map(json.loads, answer.split(b"\n")[:-1]))
+    if trouble and has_failed and not found:
+        found[folders[-1]] = {
+            "headline": f"The job failed. Reading its logs here {trouble}.",
+            "advice": f"Run `distlogcfg report {shlex.quote(folders[-1])}`.",
+        }
+    return {folder: record_of(folder, **found[folder]) for folder in folders if folder in found}
+
+
+def record_of(folder: str, headline: str, **facts: Any) -> logging.LogRecord:
     return own_record("distlogcfg", logging.ERROR, headline, event="verdict", folder=folder, **facts)
 
 
-def announce(emitter: Emitter, record: logging.LogRecord | None) -> None:
+def announce(emitter: Emitter, record: logging.LogRecord) -> None:
     """Gives the verdict to every output. The console gets it first, as another handler may be slow."""
-    if record:
-        for output in sorted(emitter.outputs.all, key=lambda output: not output.is_console):
-            if record.levelno >= output.level:
-                output.sink.take(record)
+    for output in sorted(emitter.outputs.all, key=lambda output: not output.is_console):
+        if record.levelno >= output.level:
+            output.sink.take(record)

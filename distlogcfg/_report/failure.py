@@ -42,9 +42,7 @@ _WAITED = {
 }
 _KILLED = "The kernel sends SIGKILL when memory is short, and so may a scheduler. Look at dmesg or sacct."
 _CRASHED = "Native code crashed. DISTLOG_PROFILE=cluster or PYTHONFAULTHANDLER=1 shows the Python stack."
-_HUNG = (
-    "It had shown no work for a long while before that, so look for a hang. DISTLOG_PROFILE=live finds one."
-)
+_HUNG = "It had shown no work for a long while, so look for a hang. DISTLOG_PROFILE=live finds one."
 _GROWS = "Look for what grows from step to step, or ask for more memory. dmesg or sacct can confirm the kill."
 _BY_SIGNAL = {SIGKILL: _KILLED, **dict.fromkeys((-4, -6, -7, -8, -11), _CRASHED)}
 _LONG_SILENCE = 1800

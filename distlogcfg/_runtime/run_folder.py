@@ -8,6 +8,8 @@ from .._identity import launchers, origin, run_id
 from .._identity.launch import launch_token, own_token
 from .._identity.model import Placement
 from .._identity.parent_state import ProcessState
+from .._parent.launch import SPARE_RUN
+from .state import is_run_itself
 
 
 def chosen_run(
@@ -23,11 +25,25 @@ def chosen_run(
     launch = f"{name} {token}"
     if lone and may_join and run_id.first_token(f"{log_dir}/{lone}/.job", launch) == launch:
         return lone
-    if token is None:
-        return name
-    if log_dir and (job := origin.scheduler_job(environ)):
-        return run_id.numbered_run(job, token, environ, log_dir)
-    return run_id.safe_name(f"{name}-{token}")
+    if token:
+        return run_of_launch(f"{name}-{token}", token, environ, log_dir)
+    spare = environ.get(SPARE_RUN)
+    if spare and _has_no_id(name, environ, place, state):
+        return run_of_launch(spare, spare, environ, log_dir)
+    return name
+
+
+def run_of_launch(name: str, token: str, environ: Mapping[str, str], log_dir: str | None) -> str:
+    """The run of a launch that no other shares a `token` with. In a batch job, launches are numbered."""
+    job = origin.scheduler_job(environ)
+    return run_id.numbered_run(job, token, environ, log_dir) if job and log_dir else run_id.safe_name(name)
+
+
+def _has_no_id(name: str, environ: Mapping[str, str], place: Placement, state: ProcessState) -> bool:
+    """Of lone scripts, only the very command of `run` counts. Several under one `run` are not one job."""
+    if place.launcher:
+        return name == place.launcher
+    return is_run_itself(state) and not run_id.given_name(environ, place, state.run)
 
 
 def _token_on_one_node(environ: Mapping[str, str], place: Placement) -> str | None:

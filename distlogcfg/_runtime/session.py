@@ -24,6 +24,7 @@ from .._identity import parent_state, run_id
 from .._identity.console import Console
 from .._identity.parent_state import ProcessState
 from .._identity.tracker import tracker
+from .._parent import launch
 from .._parent.agent import Agent
 from .._parent.helpers import Job
 from .._plan.model import Plan
@@ -141,7 +142,9 @@ class Session:
         self._greet_parent(plan)
 
     def _greet_parent(self, plan: Plan) -> None:
-        """Tells `distlogcfg run` that the profile is applied, and gives torchrun's agent the last words."""
+        """Tells `distlogcfg run` of the profile and the run, and gives torchrun's agent the last words."""
+        if plan.who.role in ("main", "launcher"):
+            launch.note_run(plan)
         applied, words = self.state.applied, os.environ.get(shared_words.VARIABLE)
         with quietly(OSError, ValueError):
             if applied and _memory_files.is_named(applied, "distlogcfg-applied"):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import events, needs_programs, strict, wait_for
+from harness import as_rank, events, free_port, needs_programs, strict, wait_for
 
 CRASH = "log.info('step 3'); raise ValueError('bad ' + 'x' * 9000)"
 COUNTS_SIGNALS = """
@@ -73,6 +73,54 @@ def test_a_healthy_job_leaves_no_verdict_and_each_launch_its_own_folder(job):
     assert sorted(os.listdir(job.folder / "distlogs")) == ["77.run0", "77.run1"]
     found = job.report("77")
     assert (found["run"], found["job_id"], found["status"]) == ("77.run1", "77", "finished")
+
+
+def verdicts(console):
+    return events([strict(line) for line in console.splitlines() if line.startswith("{")], "verdict")
+
+
+def test_a_script_that_starts_one_nodes_ranks_leaves_one_job_in_one_folder(job):
+    flags = f"--nnodes=2 --node-rank=$1 --master-addr=127.0.0.1 --master-port={free_port()}"
+    job.write("node.sh", f"torchrun {flags} {job.script('log.info(1)')}")
+    for node in [job.start("distlogcfg", "run", "--", "bash", "node.sh", rank) for rank in range(2)]:
+        job.finish(node)
+    [run] = os.listdir(job.folder / "distlogs")
+    assert list(job.files()) == ["rank00000", "rank00001"] and job.report(run)["status"] == "finished"
+
+
+@pytest.mark.parametrize(("last", "code"), [("true", 0), ("false", 1)])
+def test_each_job_of_a_script_has_its_own_run_and_its_own_verdict(job, last, code):
+    jobs = [job.script(source, name=name) for name, source in (("a.py", CRASH), ("b.py", "log.info('done')"))]
+    job.write("two.sh", "".join(f"torchrun --standalone {script}\n" for script in jobs) + last)
+    [verdict] = verdicts(job.cli("run", "--", "bash", "two.sh", code=code, SLURM_JOB_ID=77).stderr)
+    assert "ValueError: bad x" in verdict["message"]
+    assert job.report(verdict["distlog"]["folder"], code=1)["command"].endswith("a.py")
+    assert (job.report("77")["status"], job.report("77")["command"][-4:]) == ("finished", "b.py")
+
+
+def test_lone_scripts_under_one_run_are_not_attempts_of_one_job(job):
+    command = f"python {job.script(CRASH)}; python {job.script('log.info(1)', name='after.py')}"
+    assert len(verdicts(job.cli("run", "--", "sh", "-c", command).stderr)) == 1
+    rows = map(strict, job.cli("runs", "--json").stdout.splitlines())
+    assert [row["status"] for row in rows] == ["finished", "failed"]
+
+
+def test_ranks_with_no_id_take_that_of_run_unless_it_wraps_only_one_of_them(job):
+    script = job.script("log.info(1)")
+    both = "".join(f"RANK={rank} WORLD_SIZE=2 python {script}\n" for rank in range(2))
+    for _ in range(2):
+        job.cli("run", "--", "sh", "-c", both, DISTLOG_DIR="whole")
+    assert [len(list(run.glob("rank*"))) for run in (job.folder / "whole").iterdir()] == [2, 2]
+    for rank in range(2):
+        job.cli("run", "--", "python", script, **as_rank(rank, 2))
+    assert os.listdir(job.folder / "distlogs") == ["env"]
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "raise SystemExit(0)"])
+def test_a_run_whose_command_exits_with_0_is_finished(job, ending):
+    script = job.script(f"log.info(1); {ending}")
+    result = job.cli("run", "--", "sh", "-c", f"RANK=0 WORLD_SIZE=2 python {script}; true")
+    assert not verdicts(result.stderr) and job.report()["status"] == "finished"
 
 
 def test_the_command_line_is_masked_in_the_files(job):
