@@ -57,6 +57,7 @@ def report(arguments: argparse.Namespace) -> int:
         inputs.choices.append(
             f"This folder mixes {launches} jobs that have no id. Set DISTLOG_RUN_ID for each."
         )
+    inputs.choices += [f"Also read the job's console, {path}." for path in diagnoses[-1].attempt.consoles[:1]]
     found.update(inputs=inputs.folders or [source.path for source in inputs.sources], notes=inputs.choices)
     if arguments.html:
         from .._report.html import page

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from time import monotonic
+from typing import Any
 
 from .. import _memory_files
 from .._identity import launchers, parent_state
@@ -24,6 +25,7 @@ from .._plan.resolve import resolve
 from .._profile.loader import load
 from .._profile.model import Profile, without_components
 from .._profile.problems import ProfileError
+from .._records.console_marks import end_mark, start_mark
 from .._records.content import EVENT, own_record
 from .._records.endings import how
 from .._records.redact import Redactor
@@ -103,7 +105,7 @@ class _Job:
         self._profile, self._command = profile, command
         self._who = tracker.current()
         self.log_dir = resolve(profile, self._who, None).log_dir
-        self._launch = Launch(self.log_dir)
+        self._launch, self._console = Launch(self.log_dir), start_mark()
         self._applied = _memory_files.create("distlogcfg-applied")
         environ.update(self._launch.variables(environ))
         environ[parent_state.VARIABLE] = self._state(environ)
@@ -150,7 +152,7 @@ class _Job:
         """Even a command that exits with 0 may have gone on after a run that failed."""
         folders = list(plans)
         with verdict.deadline_for(ranks) as deadline:
-            records = verdict.ask(folders, deadline, has_failed=code != 0)
+            records = verdict.ask(folders, deadline, code != 0, plans[folders[-1]].redact)
             if code and not records and len(folders) > 1:
                 words = f"The command ended with {how(code)}, and none of its {len(folders)} runs failed."
                 records[folders[-1]] = verdict.record_of(folders[-1], words)
@@ -182,7 +184,12 @@ class _Job:
 
     def _ended(self, ending: Ending, plan: Plan, earlier_runs: int, later_runs: int) -> logging.LogRecord:
         record = own_record("distlogcfg", logging.INFO, f"the command ended with {how(ending.code)}")
-        facts = {"event": "ended", "command": Redactor(plan.redact or ()).command(self._command)}
+        facts: dict[str, Any] = {
+            "event": "ended",
+            "command": Redactor(plan.redact or ()).command(self._command),
+        }
+        if not (earlier_runs or later_runs):  # otherwise the console has other runs' lines too
+            facts.update(console=self._console, console_end=end_mark())
         runs = {"id": self._launch.id, "earlier_runs": earlier_runs, "later_runs": later_runs}
         record.__dict__[EVENT] = {**facts, **runs, **ending._asdict()}
         return record

@@ -21,7 +21,7 @@ _EVENT_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("id", "under"), (str,)),
     **dict.fromkeys(("parent", "code", "gpus", "pid", "signal", "earlier_runs", "later_runs"), (int,)),
     **dict.fromkeys(("seconds", "signalled_at"), _NUMBER),
-    **dict.fromkeys(("live", "memory", "collectives"), (dict,)),
+    **dict.fromkeys(("live", "memory", "collectives", "console", "console_end"), (dict,)),
     **dict.fromkeys(("calls", "places", "workers", "ranks"), (list,)),
 }
 """Each may also be null."""

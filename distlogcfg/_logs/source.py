@@ -120,6 +120,10 @@ class Source:
             late._raw.offset = start + len(file.readline())
         return late
 
+    def keep_only(self, lines: bytes) -> None:
+        """These lines are read in the place of the file."""
+        self._given = [lines]
+
     def keep_telling_lines(self, wants_last_lines: bool) -> None:
         """Leaves only what says how a rank ended, which is all that a list of runs needs."""
         lines = (
@@ -128,7 +132,7 @@ class Source:
             else None
         )
         if lines:
-            self._given = [lines]
+            self.keep_only(lines)
         else:
             self.skip_middle()
 

@@ -14,6 +14,7 @@ from .._identity.model import Identity, Placement
 from .._identity.run_id import safe_name
 from .._profile.model import Profile
 from .._profile.selectors import format_ranks
+from .._records.console_marks import end_mark
 from .._records.content import own_record, stamped
 from .._records.endings import how
 from .._signals import quietly
@@ -74,7 +75,8 @@ class Agent:
                     self._show_last_words(rank, rank.words, code)
                 os.close(rank.words)
         if endings:
-            record = own_record("distlogcfg", logging.INFO, _in_words(endings), event="ended", ranks=endings)
+            facts: dict[str, Any] = {"event": "ended", "ranks": endings, "console_end": end_mark()}
+            record = own_record("distlogcfg", logging.INFO, _in_words(endings), **facts)
             self._emitter.file(stamped(record, asked_at))
 
     def _show_last_words(self, rank: _Rank, words: int, code: int) -> None:
@@ -95,7 +97,7 @@ class Agent:
             show_what_is_left(profile, plan.run_dir, [safe_name(plan.who.host)], monotonic() + _FOR_HELPERS)
         if has_failed and not launch.is_watched_from_above(plan):
             with quietly(Exception), verdict.deadline_for(self._world_size) as deadline:
-                for record in verdict.ask([plan.run_dir], deadline, has_failed=True).values():
+                for record in verdict.ask([plan.run_dir], deadline, True, plan.redact).values():
                     verdict.announce(self._emitter, record)
 
 

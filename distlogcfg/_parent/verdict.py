@@ -12,12 +12,13 @@ import shlex
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
 from .._records.content import own_record
+from .._records.redact import Redactor
 from .._sinks.emit import Emitter
 
 _READ = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._cli.verdict import main; main()"
@@ -44,10 +45,13 @@ def deadline_for(world_size: int) -> Iterator[float]:
         socket.setdefaulttimeout(before)
 
 
-def ask(folders: Sequence[str], deadline: float, has_failed: bool) -> dict[str, logging.LogRecord]:
+def ask(
+    folders: Sequence[str], deadline: float, has_failed: bool, redact: Iterable[str] | None
+) -> dict[str, logging.LogRecord]:
     """The verdict on each of these runs that failed, as a record.
 
     `has_failed` says that this process saw a failure. Then it says so even if the reader gives no answer.
+    `redact` is the plan's. A verdict may quote native lines from the console, which are not masked.
     """
     seconds, trouble = max(deadline - monotonic(), 0), ""
     try:
@@ -63,6 +67,9 @@ def ask(folders: Sequence[str], deadline: float, has_failed: bool) -> dict[str, 
     except (subprocess.SubprocessError, OSError):
         answer, trouble = b"", "failed"
     found: dict[str, dict[str, Any]] = dict(map(json.loads, answer.split(b"\n")[:-1]))
+    for facts in found.values() if redact is not None else ():
+        mask = Redactor(redact or ()).text
+        facts.update(headline=mask(facts["headline"]), evidence=list(map(mask, facts["evidence"])))
     if trouble and has_failed and not found:
         found[folders[-1]] = {
             "headline": f"The job failed. Reading its logs here {trouble}.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from itertools import takewhile
 
 from .._lines.crashes import CUT_OFF
@@ -17,6 +18,7 @@ from .._waits.frames import own_frame
 
 _FURTHER_LINES = 3
 """Of an exception's message, beyond its first."""
+_WATCHDOGS_PREFACE = re.compile(r"^\[[^\]]*Rank \d+\] .{0,20}watchdog thread terminated with exception: ")
 _NOT_OF_MESSAGE = ("frame #", "  File", "    ", "Original", "  what()", "Exception raised")
 
 
@@ -29,7 +31,10 @@ def message_of(error: Evidence, reason: Evidence) -> str:
 
 
 def _own_message(error: Evidence) -> str:
-    message, raised = error.message.partition("\n")[0], exception_lines(error.record)
+    message, raised = (
+        _WATCHDOGS_PREFACE.sub("", error.message.partition("\n")[0]),
+        exception_lines(error.record),
+    )
     if last := _last_error_of_nccl(error):
         return f"NCCL: {last} ({message})"
     if raised and message == CUT_OFF:

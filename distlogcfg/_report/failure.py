@@ -78,7 +78,9 @@ def _account_by_ending(diagnosis: Diagnosis, failure: Failure, ending: RankEndin
     if failure.is_from_outside and ending.cause:
         return _from_outside(diagnosis, failure, ending)
     if ending.how is How.CRASHED and ending.reason:
-        return _error(diagnosis, failure, ending.evidence[0], ending.reason)
+        account = _error(diagnosis, failure, ending.evidence[0], ending.reason)
+        is_recorded = diagnosis.attempt.has_files and ending.rank is not None  # a native line has no zone
+        return replace(account, time=ending.time or None) if is_recorded else account
     if ending.how is How.LOST_PEER and ending.reason:
         return _lost_peer(ending.evidence[0], ending.reason)
     if ending.how is How.NEVER_STARTED:

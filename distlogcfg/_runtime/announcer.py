@@ -18,6 +18,7 @@ from .._identity.tracker import tracker
 from .._parent import launch
 from .._plan.model import Plan
 from .._profile.env_vars import is_secret
+from .._records.console_marks import start_mark
 from .._records.content import EVENT, FORMAT_VERSION, copy_of, own_record, stamped
 from .._records.redact import Redactor
 from .._records.text_formatter import TextFormatter
@@ -183,7 +184,8 @@ class Announcer:
         """What only the files' start record has. The command line is masked even under `redact: false`."""
         command = Redactor(self._emitter.plan.redact or ()).command(self._state.command)
         facts: dict[str, Any] = {"command": command, "cwd": working_folder(), "user": origin.user(os.environ)}
-        more = {"lead": self._emitter.plan.is_lead, "under": os.environ.get(launch.VARIABLE)}
+        more: dict[str, Any] = {"lead": self._emitter.plan.is_lead, "under": os.environ.get(launch.VARIABLE)}
+        more.update(console=start_mark())
         facts["job_id"] = origin.scheduler_job(os.environ)
         return {**facts, **{key: value for key, value in more.items() if value}}
 

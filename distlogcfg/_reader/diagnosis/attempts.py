@@ -41,11 +41,14 @@ class Attempt:
     exits_without_file: Mapping[int, RecordedExit] = field(default_factory=dict)
     """By rank, for those that ended before they had written anything."""
     commands: Sequence[CommandEnd] = ()
+    parents_records: Sequence[Record] = ()
 
     # What the input as a whole is like, as `Scan` explains them.
     has_files: bool = False
     is_filtered: bool = False
     has_torchrun: bool = False
+    consoles: Sequence[str] = ()
+    """The files of the job's console that were read beside the inputs."""
 
     @property
     def processes(self) -> list[Process]:
@@ -172,7 +175,9 @@ def _with_parents(attempt: Attempt, records: list[Record], exits: dict[Process, 
         if exit.rank is not None and exit.rank not in attempt.ranks
     }
     commands = list(filter(None, map(command_end, records)))
-    return replace(attempt, exits=exits, exits_without_file=without_file, commands=commands)
+    return replace(
+        attempt, exits=exits, exits_without_file=without_file, commands=commands, parents_records=records
+    )
 
 
 def _by_rank(processes: list[Process]) -> dict[int, list[Process]]:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..._lines.record import Kind
+from ..._logs.read import Parser
 from .attempts import Attempt, attempts_of
 from .causes import Status
 from .endings import Endings
 from .hangs.hang import Hang, find_hang
 from .inferred import inferred_endings, split_at_restarts
+from .job_console import consoles_of
 from .machine import Machine
 from .recorded import recorded_endings
-from .root_cause import Failure, decide, merge
+from .root_cause import Failure, Rule, decide, merge
 from .scan import Scan
 from .stragglers import Pace, pace_of
+
+_FILED = (Kind.LOG, Kind.TRACEBACK)
+"""What Python says. The files have all of that, and know better what became of it."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,13 @@ class Diagnosis:
 
 def diagnose(scan: Scan, machine: Machine) -> list[Diagnosis]:
     """One for each attempt, in order."""
-    return [_diagnosis(attempt, machine) for attempt in attempts_in(scan)]
+    diagnoses = []
+    for attempt in attempts_in(scan):
+        diagnosis = _diagnosis(attempt, machine)
+        if _lacks_reason(diagnosis) and (fuller := _with_console(attempt)).consoles:
+            diagnosis = _diagnosis(fuller, machine)
+        diagnoses.append(diagnosis)
+    return diagnoses
 
 
 def attempts_in(scan: Scan) -> list[Attempt]:
@@ -51,6 +63,31 @@ def _diagnosis(attempt: Attempt, machine: Machine) -> Diagnosis:
     return Diagnosis(
         attempt, endings, status, failure, hang, Pace() if is_held_up else _pace(attempt), machine.now
     )
+
+
+def _lacks_reason(diagnosis: Diagnosis) -> bool:
+    failure = diagnosis.failure
+    if failure is None or diagnosis.status is not Status.FAILED:
+        return False
+    return failure.rule is not Rule.OWN_FAULT or failure.said is None or failure.said.signature.is_vague
+
+
+def _with_console(attempt: Attempt) -> Attempt:
+    """Adds what only the job's console has: the lines of native code, of launchers and of the scheduler."""
+    for source in consoles_of(attempt):
+        scan = Scan()
+        for _ in scan.read(Parser(source)):
+            pass
+        lines = attempts_in(scan)[-1].evidence
+        unfiled = [line for line in lines if line.record["role"] is None and line.kind not in _FILED]
+        attempt = replace(
+            attempt,
+            evidence=[*attempt.evidence, *unfiled],
+            is_filtered=attempt.is_filtered or scan.is_filtered,
+            has_torchrun=attempt.has_torchrun or scan.has_torchrun,
+            consoles=[*attempt.consoles, source.path],
+        )
+    return attempt
 
 
 def _pace(attempt: Attempt) -> Pace:

@@ -473,7 +473,10 @@ EXCEPTION = _by_form(
 UNKNOWN = _by_form("unknown", None, Cause.EXCEPTION, "")
 """For a logged error that says nothing known, and for the stacks of a process that did not crash."""
 FATAL_SIGNAL = _by_form(
-    "fatal signal", CAUSE, Cause.SIGNAL, "Native code crashed, under the first frame of the stack."
+    "fatal signal",
+    CAUSE,
+    Cause.SIGNAL,
+    "Native code crashed, under the first frame of the stack. If it gave a reason, that is on the console.",
 )
 WORKERS_SIGNAL = _by_form(
     "a worker's fatal signal",
