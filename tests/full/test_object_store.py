@@ -59,7 +59,9 @@ def test_with_one_writer_for_a_file_a_batch_job_runs_and_gets_one_notice(
         records = parse("".join(line for line in lines if line != "native\n"))
         notices = [record["message"] for record in records if record["level"] != "INFO"]
         assert len(notices) == 1 and "takes only one writer" in notices[0], notices
-    runs = [job.files(f"objects/{run}/rank*.jsonl") for run in os.listdir(job.folder / "objects")]
+    runs = [
+        job.files(f"objects/{run}/rank*.jsonl") for run in os.listdir(job.folder / "objects") if run[0] != "."
+    ]
     assert sorted(map(len, runs)) == [0, ranks, ranks]
     assert all("trained" in str(records) for files in runs for records in files.values())
 
