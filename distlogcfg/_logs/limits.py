@@ -18,7 +18,7 @@ _NUMBER = int, float
 _EVENT_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("event", "kind", "launcher", "profile", "run", "folder", "launch", "reason"), (str,)),
     **dict.fromkeys(("command", "cwd", "user", "job_id", "request", "recorded", "exception", "fate"), (str,)),
-    **dict.fromkeys(("id", "under"), (str,)),
+    **dict.fromkeys(("id", "under", "node"), (str,)),
     **dict.fromkeys(("parent", "code", "gpus", "pid", "signal", "earlier_runs", "later_runs"), (int,)),
     **dict.fromkeys(("seconds", "signalled_at"), _NUMBER),
     **dict.fromkeys(("live", "memory", "collectives", "console", "console_end"), (dict,)),

@@ -185,7 +185,7 @@ class Announcer:
         command = Redactor(self._emitter.plan.redact or ()).command(self._state.command)
         facts: dict[str, Any] = {"command": command, "cwd": working_folder(), "user": origin.user(os.environ)}
         more: dict[str, Any] = {"lead": self._emitter.plan.is_lead, "under": os.environ.get(launch.VARIABLE)}
-        more.update(console=start_mark())
+        more.update(console=start_mark(), node=os.environ.get("SLURMD_NODENAME"))
         facts["job_id"] = origin.scheduler_job(os.environ)
         return {**facts, **{key: value for key, value in more.items() if value}}
 

@@ -3,6 +3,8 @@
 import pytest
 from runs import crash, event, write_run
 
+LOST = "RuntimeError", "Connection closed by peer"
+ECC = "RuntimeError", "CUDA error: uncorrectable ECC error encountered"
 CANCELLED = "slurmstepd: error: *** JOB 7 ON a CANCELLED AT 2026-02-03T12:00:03"
 
 
@@ -19,10 +21,25 @@ CANCELLED = "slurmstepd: error: *** JOB 7 ON a CANCELLED AT 2026-02-03T12:00:03"
         ("RuntimeError", "Invalid access of peer GPU memory over nvlink or a hardware error", None, []),
         ("DistBackendError", "NCCL error in: a.cpp, unhandled system error", True, []),
         ("ConnectionResetError", "the object store hung up", None, []),
+        ("OSError", "the mount has gone", None, []),
+        ("AssertionError", "no GPU is available", None, []),
+        ("ValueError", "ProcessGroupNCCL is only supported with GPUs, no GPUs found!", None, []),
+        ("ValueError", "no model\nConnectionError: the hub is down", None, []),
+        ("ImportError", "libcuda.so.1: cannot open shared object file", None, []),
+        ("ImportError", "cannot import name 'shard'", False, []),
+        *(
+            ("RuntimeError", f"Xid (PCI:0000:3b:00): {number}, pid=7", True, ["node1"])
+            for number in (46, 74, 149, 158)
+        ),
+        ("RuntimeError", "Xid (PCI:0000:3b:00): 94, Contained ECC error", True, []),
+        ("RuntimeError", "Xid (PCI:0000:3b:00): 63, pid=48, Row Remapper", None, []),
+        ("RuntimeError", "Xid (PCI:0000:3b:00): 92, High single-bit ECC error rate", None, []),
     ],
 )
 def test_by_exception(tmp_path, report_on, kind, text, retry, hosts):
     lines = {rank: [event(0, rank, "start", world_size=9)] for rank in range(9)}
+    for rank in range(8):
+        lines[rank].append(crash(2, rank, *LOST, world_size=9))
     lines[8].append(crash(1, 8, kind, text, world_size=9))
     step = report_on(write_run(tmp_path / "run", lines))["next"]
     assert (step["retry"], step["exclude_hosts"]) == (retry, hosts) and step["why"]
@@ -41,3 +58,46 @@ def test_by_exception(tmp_path, report_on, kind, text, retry, hosts):
 def test_by_the_schedulers_word(report_on, console, retry):
     step = report_on(text=f"step 1\n{console}\n")["next"]
     assert (step["retry"], step["exclude_hosts"]) == (retry, [])
+
+
+def with_ecc(tmp_path, faulty, seen=16, node=None):
+    """Of sixteen ranks on two hosts, some have an ECC error and the others lose their peer."""
+
+    def lines(rank):
+        start = event(0, rank, "start", world_size=16)
+        if node:
+            start = start.replace('"format"', f'"node":"{node(rank)}","format"')
+        return [start, crash(1, rank, *(ECC if rank in faulty else LOST), world_size=16)]
+
+    return write_run(tmp_path / "run", {rank: lines(rank) for rank in range(seen)})
+
+
+@pytest.mark.parametrize(
+    ("faulty", "seen", "hosts"),
+    [
+        ([3], 16, ["node0"]),
+        (range(8), 16, ["node0"]),
+        ([3], 8, ["node0"]),
+        ([3, 9], 16, []),
+        (range(16), 16, []),
+        (range(8), 8, []),
+    ],
+    ids=[
+        "one rank",
+        "one host",
+        "one rank of those seen",
+        "two hosts",
+        "every rank",
+        "every rank that is seen",
+    ],
+)
+def test_a_host_is_excluded_only_if_it_alone_shows_the_fault(tmp_path, report_on, faulty, seen, hosts):
+    step = report_on(with_ecc(tmp_path, faulty, seen))["next"]
+    assert (step["retry"], step["exclude_hosts"]) == (True, hosts)
+
+
+@pytest.mark.parametrize(
+    ("node", "name"), [(lambda rank: f"gpu{rank // 8}", "gpu1"), (lambda rank: "gpu0", "node1")]
+)
+def test_it_has_slurms_name_unless_all_hosts_got_the_same(tmp_path, report_on, node, name):
+    assert report_on(with_ecc(tmp_path, [9], node=node))["next"]["exclude_hosts"] == [name]

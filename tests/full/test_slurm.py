@@ -147,16 +147,18 @@ def test_one_srun_of_torchrun_for_each_node_leaves_one_folder(job, cluster):
 
 
 @needs_programs("jq")
-def test_the_recipe_requeues_a_later_step_without_the_faulty_node(job, cluster):
+def test_the_recipe_requeues_one_task_of_an_array_without_the_faulty_node(job, cluster):
+    """The last task has the array's own id, and no host is named as its node is."""
     recipe = re.search(r"(?s)#!/bin/bash\n#SBATCH.*?(?=```)", (ROOT / "docs/ops.md").read_text())[0]
-    recipe = recipe.replace("--nodes=16 --ntasks-per-node=8", "--nodes=1 --ntasks-per-node=2")
+    recipe = recipe.replace("--nodes=16 --ntasks-per-node=8", "--nodes=1 --ntasks-per-node=2 --array=0-1")
     recipe = recipe.replace("if distlogcfg run", "srun true\nif distlogcfg run").replace(
         " python ", " sh on-node.sh "
     )
-    job.write("on-node.sh", 'exec unshare --uts sh -c "hostname $SLURMD_NODENAME; exec python $1"')
+    job.write("on-node.sh", 'exec unshare --uts sh -c "hostname host-$SLURMD_NODENAME; exec python $1"')
     source = """
         log.info("step 1")
-        if "SLURM_RESTART_COUNT" not in os.environ:
+        open("ran", "a").write(os.environ["SLURM_ARRAY_TASK_ID"])
+        if os.environ["SLURM_ARRAY_TASK_ID"] == "1" and "SLURM_RESTART_COUNT" not in os.environ:
             raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
     """
     job.script(source, name="train.py")
@@ -165,7 +167,7 @@ def test_the_recipe_requeues_a_later_step_without_the_faulty_node(job, cluster):
     ).stdout.strip()
 
     def shown():
-        return job.run(*cluster, "scontrol", "show", "job", number).stdout
+        return job.run(*cluster, "scontrol", "show", "job", f"{number}_1").stdout
 
     wait_for(lambda: re.search("JobState=(COMPLETED|FAILED)", shown()), seconds=180)
     first = job.report(number, "--attempt", "0", code=1)
@@ -173,6 +175,7 @@ def test_the_recipe_requeues_a_later_step_without_the_faulty_node(job, cluster):
     assert f"ExcNodeList={faulty}" in shown() and "JobState=COMPLETED" in shown()
     assert (job.report(number)["status"], job.report(number)["hosts"]) == (
         "finished",
-        sorted({"a", "b"} - {faulty}),
+        [f"host-{node}" for node in {"a", "b"} - {faulty}],
     )
-    assert '"event":"verdict"' in job.read(f"slurm-{number}.out")
+    assert job.read("ran").count("0") == 2, "the healthy task ran again"
+    assert '"event":"verdict"' in job.read(f"slurm-{number}_1.out")

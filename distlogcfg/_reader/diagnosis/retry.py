@@ -90,7 +90,15 @@ def _host_to_exclude(diagnosis: Diagnosis, failure: Failure) -> list[str]:
         return []
     # If all of a host's ranks have it, the ranks that we cannot see may have it too.
     on_host = {rank for rank, ending in endings.items() if ending.host == host}
-    return [] if on_host <= ranks and _has_unseen_ranks(diagnosis) else [host]
+    return [] if on_host <= ranks and _has_unseen_ranks(diagnosis) else [_name_for_scheduler(host, diagnosis)]
+
+
+def _name_for_scheduler(host: str, diagnosis: Diagnosis) -> str:
+    """Slurm's name for the node, unless a launcher has copied that variable to other hosts."""
+    processes = diagnosis.attempt.ranks.values()
+    node = next((process.start_fact("node") for process in processes if process.host == host), None)
+    is_copied = any(process.start_fact("node") == node and process.host != host for process in processes)
+    return host if is_copied or not node else str(node)
 
 
 def _has_unseen_ranks(diagnosis: Diagnosis) -> bool:
