@@ -1,0 +1,191 @@
+"""The endings that a run folder records, on written folders and for real processes."""
+
+import os
+
+import pytest
+from harness import RANKS_MEET, as_rank, needs
+from runs import EPOCH, crash, event, line, write_run
+
+ABORT = 'Fatal Python error: Segmentation fault\n\nCurrent thread 0x1 (most recent call first):\n  File "a.py", line 1 in f\n'
+TIMED_OUT = "DistStoreError", "Timed out after 61 seconds waiting for clients"
+
+
+def record(seconds, **facts):
+    return line(seconds, 0, "ended", logger="distlogcfg", role="launcher", pid=1, distlog=facts).replace(
+        '"rank":0,"local', '"rank":null,"local'
+    )
+
+
+def agent_saw(seconds, **endings):
+    """Each of `rank0=(code, asked)` and so on."""
+    ranks = [
+        {"rank": int(name[4:]), "pid": 1000 + int(name[4:]), "code": code, "asked": asked}
+        for name, (code, asked) in endings.items()
+    ]
+    return record(seconds, event="ended", ranks=ranks)
+
+
+def run_saw(seconds, code, **more):
+    return record(seconds, event="ended", command="srun python a.py", id="x", pid=2, code=code, **more)
+
+
+def folder(tmp_path, lines, *parents):
+    """For two ranks under a `run`."""
+    facts = {"event": "start", "launcher": "torchrun", "command": "a.py", "under": "x"}
+    ranks = {
+        rank: [line(0, rank, "start", logger="distlogcfg", distlog=facts), *own]
+        for rank, own in lines.items()
+    }
+    run = write_run(
+        tmp_path / "run",
+        {
+            rank: [text.replace('"world_size":4', '"world_size":2') for text in own]
+            for rank, own in ranks.items()
+        },
+    )
+    (run / "launcher.node0.jsonl").write_text("".join(parents))
+    return run
+
+
+def exits(seconds, rank, **facts):
+    return line(seconds, rank, "exit", logger="distlogcfg", distlog={"event": "exit", **facts})
+
+
+def verdict(found):
+    return (found["first_failure"] or {}).get("cause"), found["suspect_ranks"]
+
+
+@pytest.mark.parametrize(("crashed_at", "expected"), [(9.9, ("exception", [0])), (10.1, ("signal", [1]))])
+def test_a_crash_is_the_ranks_own_only_before_it_was_told_to_stop(tmp_path, report_on, crashed_at, expected):
+    ended = agent_saw(10, rank0=(1, True), rank1=(-9, False))
+    assert (
+        verdict(report_on(folder(tmp_path, {0: [crash(crashed_at, 0, "KeyError", "x")], 1: []}, ended)))
+        == expected
+    )
+
+
+@pytest.mark.parametrize(("crashed_at", "expected"), [(9, ("exception", [0])), (9.95, ("signal", []))])
+def test_a_signal_reaches_a_rank_a_moment_before_run_records_it(tmp_path, report_on, crashed_at, expected):
+    ended = run_saw(12, 1, signal=15, signalled_at=EPOCH.timestamp() + 10)
+    assert (
+        verdict(report_on(folder(tmp_path, {0: [crash(crashed_at, 0, "KeyError", "x")], 1: []}, ended)))
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "ended", "expected", "never_started"),
+    [
+        ([exits(1, 1, code=3)], agent_saw(2, rank0=(-15, True), rank1=(3, False)), ("exit", [1]), []),
+        ([exits(99, 1, code=3)], agent_saw(100, rank0=(-15, True), rank1=(3, False)), ("exit", [1]), [0]),
+        (
+            [crash(5, 1, *TIMED_OUT)],
+            agent_saw(6, rank0=(-15, True), rank1=(1, False)),
+            ("never-started", [0]),
+            [0],
+        ),
+        ([], agent_saw(2, rank0=(127, False), rank1=(-15, True)), ("exit", [0]), []),
+        ([], agent_saw(2, rank0=(-2, True), rank1=(-2, True)), ("interrupted", []), []),
+        ([], agent_saw(100, rank0=(-2, True), rank1=(-2, True)), ("never-started", [0]), [0]),
+    ],
+    ids=["slower", "much slower", "awaited", "failed before Python", "Ctrl-C at once", "Ctrl-C much later"],
+)
+def test_a_rank_with_no_file(tmp_path, report_on, lines, ended, expected, never_started):
+    found = report_on(folder(tmp_path, {1: lines}, ended))
+    assert (verdict(found), found["never_started_ranks"]) == (expected, never_started)
+
+
+@pytest.mark.parametrize(
+    ("lines", "ended", "expected"),
+    [
+        ([], agent_saw(9, rank0=(0, False), rank1=(137, False)), ("signal", -9)),
+        ([exits(5, 1, code=137)], agent_saw(9, rank0=(0, False), rank1=(137, False)), ("exit", 137)),
+        ([exits(5, 1)], agent_saw(9, rank0=(0, False), rank1=(-11, False)), ("signal", -11)),
+        ([exits(5, 1, code=3)], agent_saw(9, rank0=(0, False), rank1=(-15, True)), ("exit", 3)),
+    ],
+    ids=["a shell's code", "its own", "dies as it shuts down", "is told to stop as it shuts down"],
+)
+def test_whose_exit_code_counts(tmp_path, report_on, lines, ended, expected):
+    failure = report_on(folder(tmp_path, {0: [exits(5, 0)], 1: lines}, ended))["first_failure"]
+    assert (failure["cause"], failure["exit_code"], failure["rank"]) == (*expected, 1)
+
+
+@pytest.mark.parametrize(("dumped_at", "status"), [(4, "finished"), (6, "failed")])
+def test_a_native_crash_that_the_rank_outlived_was_a_childs(tmp_path, report_on, dumped_at, status):
+    run = folder(tmp_path, {rank: [exits(5, rank)] for rank in range(2)})
+    (stacks := run / "rank00001.node0.1001.stack").write_text(ABORT)
+    os.utime(stacks, (0, EPOCH.timestamp() + dumped_at))
+    found = report_on(run)
+    assert found["status"] == status and ("A child of rank 1 crashed" in found["summary"]) == (
+        status == "finished"
+    )
+
+
+@pytest.mark.parametrize(
+    ("other", "ended", "status"),
+    [
+        ([exits(5, 0, code_unknown=True)], run_saw(9, 0), "finished"),
+        ([exits(5, 0)], run_saw(9, 0, later_runs=1), "failed"),
+        ([exits(5, 0)], run_saw(9, 0).replace('"x"', '"another node"'), "failed"),
+        ([crash(5, 0, "RuntimeError", "Connection closed by peer")], run_saw(9, 0), "failed"),
+    ],
+    ids=["the last run", "an earlier run", "another's command", "a rank is known to have failed"],
+)
+def test_an_exit_with_0_speaks_for_the_silent_ranks_of_the_commands_last_run(
+    tmp_path, report_on, other, ended, status
+):
+    assert report_on(folder(tmp_path, {0: other, 1: []}, ended))["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("more", "status"),
+    [
+        ({}, "failed"),
+        ({"earlier_runs": 1}, "finished"),
+        ({"later_runs": 1, "signal": 2, "signalled_at": EPOCH.timestamp() + 8}, "finished"),
+    ],
+)
+def test_a_commands_failure_counts_only_against_its_only_run(tmp_path, report_on, more, status):
+    run = folder(tmp_path, {rank: [exits(5, rank)] for rank in range(2)}, run_saw(9, 1, **more))
+    assert report_on(run)["status"] == status
+
+
+def test_an_early_releases_exit_after_an_error_has_no_known_code(tmp_path, report_on):
+    lines = [event(0, 0, "start", world_size=1), line(1, 0, "no data", "ERROR"), event(2, 0, "exit")]
+    assert report_on(write_run(tmp_path / "run", {0: lines}))["status"] == "no failure seen"
+
+
+HANDLER_RAISES = """
+    import signal, time
+    def stop(*_):
+        raise RuntimeError("told to stop")
+    signal.signal(signal.SIGTERM, stop)
+"""
+
+
+@needs("torch")
+@pytest.mark.parametrize("profile", ["live", "off"])
+def test_a_rank_whose_handler_raises_on_sigterm_is_not_the_cause(job, profile):
+    ending = "os.environ['RANK'] == '1' and os.kill(os.getpid(), 9); time.sleep(60)"
+    console = job.torchrun(
+        HANDLER_RAISES, RANKS_MEET, ending, ranks=2, code=1, DISTLOG_PROFILE=profile
+    ).stderr
+    assert "RuntimeError: told to stop" in console
+    assert verdict(job.report("-", input=console, code=1)) == ("signal", [1])
+    assert profile == "off" or verdict(job.report(code=1)) == ("signal", [1])
+
+
+CHILDREN = {
+    "forked": "child = multiprocessing.get_context('fork').Process(target=load); child.start(); child.join()",
+    "subprocess": "subprocess.run([sys.executable, '-c', '{}[\"weights\"]'])",
+    "thread": "child = threading.Thread(target=load); child.start(); child.join()",
+}
+
+
+@pytest.mark.parametrize("child", CHILDREN)
+@pytest.mark.parametrize("then", ["", "raise RuntimeError('start-up failed; see above')", "sys.exit(4)"])
+def test_a_childs_crash_is_on_the_first_line(job, child, then):
+    begin = "import multiprocessing, subprocess, threading\ndef load():\n    {}['weights']"
+    job.python(begin, CHILDREN[child], then, code=None, DISTLOG_PROFILE="cluster", **as_rank(0, 1))
+    first_line = job.cli("report", code=int(bool(then))).stdout.splitlines()[0]
+    assert "KeyError: 'weights'" in first_line and first_line.startswith("No rank failed.") == (not then)
