@@ -326,7 +326,7 @@ def _reported_exit(failure: Failure, ending: RankEnding) -> Account:
         kind="exited",
         summary=f"{_who(failure)}{' all' if failure.is_alike else ''} {message.rstrip('.')}.",
         message=message,
-        advice=LOOK_ABOVE if line.role is Role.OUTSIDE else _BY_SIGNAL.get(code or 0, line.signature.advice),
+        advice=_BY_SIGNAL.get(code or 0, line.signature.advice),
         evidence=[before, *(each.line for each in ending.evidence[:3])],
         time=line.time,
     )

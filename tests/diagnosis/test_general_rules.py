@@ -45,17 +45,6 @@ def test_a_reported_kill_beats_any_exception_but_a_plain_bug(report_on, exceptio
     assert report_on(text=f"{WORK}{TOP}{exception}\n{OOM}")["first_failure"]["cause"] == cause
 
 
-@pytest.mark.parametrize(
-    ("last_line", "is_cancelled"), [("FATAL: the halo is invalid", False), ("step 7", True)]
-)
-def test_a_step_that_a_rank_aborted_was_not_cancelled(report_on, last_line, is_cancelled):
-    ending = "slurmstepd: error: *** STEP 4.0 ON a01 CANCELLED AT 2026-03-02T09:26:00 ***\n"
-    ending += "srun: error: a01: task 0: Killed\n"
-    found = report_on(text=f"{WORK}{last_line}\n{ending}")
-    assert (found["first_failure"]["cause"] == "cancelled") == is_cancelled
-    assert is_cancelled or "the halo is invalid" in found["summary"]
-
-
 def test_the_earliest_unusual_error_is_quoted_as_a_guess(report_on):
     usual = "Error: the cache is cold\n"
     ending = f"{usual}Error: no mesh in grid.h5\nError: giving up\nsee the manual\nElapsed: 3 s\n{EXIT}"

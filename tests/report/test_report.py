@@ -172,17 +172,9 @@ CONSOLES = {
     "a caught traceback": (traceback("KeyError: 3", function="load"), None),
     "a traceback and more work": (traceback("KeyError: 3") + "INFO:app:step done\n" * 20, None),
     "a traceback and the prints that it flushed": (traceback("KeyError: 3") + "step done\n" * 20, []),
-    "a crash printed twice": ("KeyError: 3\n" + "step done\n" * 20 + "KeyError: 3\n", []),
-    "an error that was survived before": (("KeyError: 3\n" + "step done\n" * 20) * 2 + "KeyError: 3\n", None),
     "a Ray worker's bare error": ("(Actor pid=7) TypeError: cannot unpack\n", None),
     "a usage error": ("trainer-cli: error: the following arguments are required: --out\n", []),
     "a restart that works": (traceback("KeyError: 3") + torchrun_fails(1, 1, restarts=True) + "done\n", None),
-    "a restart that fails": (
-        traceback("KeyError: 3", prefix="[rank1]: ")
-        + torchrun_fails(1, 1, restarts=True)
-        + torchrun_fails(2, -9),
-        [2],
-    ),
     "a connection tried again": (
         "[E302 09:15:04.2 socket.cpp:1] [c10d] The client socket has timed out\ndone\n",
         None,

@@ -56,7 +56,8 @@ def attempts_in(scan: Scan) -> list[Attempt]:
 
 
 def _diagnosis(attempt: Attempt, machine: Machine) -> Diagnosis:
-    endings = merge(recorded_endings(attempt, machine), inferred_endings(attempt), attempt.world_size)
+    recorded, inferred = recorded_endings(attempt, machine), inferred_endings(attempt)
+    endings = merge(recorded, inferred, attempt.world_size, heard=attempt.ranks)
     hang = find_hang(attempt, endings, machine)
     status, failure = decide(endings, hang)
     is_held_up = hang is not None or any(ending.late_by for ending in endings.all)

@@ -13,7 +13,7 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile, zip_longest
+from itertools import pairwise, zip_longest
 
 from ..._lines.crashes import CUT_OFF
 from ..._lines.record import Kind
@@ -21,9 +21,8 @@ from ..._lines.times import seconds_of
 from ..._waits.calls import MAX_WORLD
 from .attempts import Attempt
 from .causes import Cause
-from .endings import ASKED_FOR, SIGABRT, SIGKILL, How, RankEnding, Subject, Witness, how_by_role
+from .endings import ASKED_FOR, SIGABRT, SIGKILL, How, RankEnding, Subject, Witness, how_by_role, ranks_of
 from .inputs import NEAR, Input
-from .line_classes import is_work, template_of
 from .match import Evidence, exception_lines
 from .reasons import Reasons
 from .signatures import EXCEPTION, UNKNOWN, Role
@@ -49,19 +48,29 @@ _BY_SCHEDULER = (*_LOST, Cause.TIME_LIMIT, Cause.PREEMPTED)
 
 
 def _fatal(evidence: Sequence[Evidence]) -> list[Evidence]:
-    """Those that show that a process or the job ended badly, in order."""
-    outlived, survived = _outlived(evidence), _survived_before(evidence)
-    return [each for each in evidence if each not in outlived and _is_fatal(each, each in survived)]
+    """Those that show that a process or the job ended badly, in order.
+
+    If a launcher's last word is that the job ended well, it has outlived all since the last bad ending.
+    """
+    last_word: dict[Input, Role] = {}
+    fatal = []
+    for line in reversed(evidence):
+        input = line.place.input
+        if line.role in (Role.EXIT, Role.OUTSIDE) or (line.role is Role.FINISH and input not in last_word):
+            last_word[input] = line.role
+        if last_word.get(input) is not Role.FINISH and _is_fatal(line):
+            fatal.append(line)
+    return fatal[::-1]
 
 
-def _is_fatal(evidence: Evidence, was_survived_before: bool) -> bool:
+def _is_fatal(evidence: Evidence) -> bool:
     kind, work_after = evidence.kind, _work_after(evidence)
     if evidence.is_helpers_crash or evidence.signature is UNKNOWN:
         return False
     if kind is Kind.LAUNCHER:
         return evidence.role in (Role.EXIT, Role.OUTSIDE)
     if kind is Kind.TRACEBACK:
-        return _is_fatal_traceback(evidence, was_survived_before)
+        return evidence.fate == "uncaught" or (work_after < 1 and _may_have_ended_it(evidence))
     if kind is Kind.NCCL:
         return evidence.ends and work_after < _WORK_OF_DYING_JOB
     if kind in (Kind.C10, Kind.TEXT):
@@ -74,19 +83,14 @@ def _is_fatal(evidence: Evidence, was_survived_before: bool) -> bool:
     return kind in (Kind.CRASH, Kind.ABORT, Kind.STACK)
 
 
-def _is_fatal_traceback(evidence: Evidence, was_survived_before: bool) -> bool:
-    fate = evidence.fate
-    if fate == "uncaught" or (fate == "unknown" and evidence.role is Role.EXIT):
+def _may_have_ended_it(traceback: Evidence) -> bool:
+    """For a traceback that does not reach the script's top level."""
+    if traceback.fate == "announced":  # as by a server, whose scheduler logs the exception that ends it
         return True
-    room = _WORK_OF_DYING_JOB if evidence.role is Role.SYMPTOM else 1
-    if _work_after(evidence) >= room or was_survived_before:
-        return False
-    if fate == "announced":  # as by a server, whose scheduler logs the exception that ends it
-        return True
-    if evidence.signature is not EXCEPTION:
-        return fate in ("child", "unknown", "caught")
+    if traceback.signature is not EXCEPTION:
+        return traceback.fate in ("child", "unknown", "caught")
     # Ray puts a worker's pid before its lines, and its driver raises again what really ended a task.
-    return fate in ("child", "unknown") and evidence.record["pid"] is None
+    return traceback.fate in ("child", "unknown") and traceback.record["pid"] is None
 
 
 def _work_after(evidence: Evidence) -> float:
@@ -97,44 +101,6 @@ def seconds_of_work_after(evidence: Evidence) -> float:
     """From it to its input's last line of work. Negative if that came earlier, and 0 if nothing says."""
     worked_at, time = evidence.place.input.worked_at, evidence.place.time
     return seconds_of(worked_at) - seconds_of(time) if worked_at and time else 0
-
-
-def _outlived(evidence: Sequence[Evidence]) -> set[Evidence]:
-    """What a later line shows that the rank lived through.
-
-    That is all before a launcher's last word that the job ended well, and an abort after which the rank says
-    that it has lost a worker.
-    """
-    outlived = set()
-    last_word: dict[Input, Role] = {}
-    lost_worker: dict[Input, Evidence] = {}
-    for each in reversed(evidence):
-        input = each.place.input
-        if each.role in (Role.EXIT, Role.OUTSIDE) or (each.role is Role.FINISH and input not in last_word):
-            last_word[input] = each.role
-        loss = lost_worker.get(input)
-        is_workers = each.kind is Kind.ABORT and loss is not None and loss.place.work - each.place.work < 1
-        if is_workers or last_word.get(input) is Role.FINISH:
-            outlived.add(each)
-        if each.signature.reports_lost_worker:
-            lost_worker[input] = each
-    return outlived
-
-
-def _survived_before(evidence: Sequence[Evidence]) -> set[Evidence]:
-    """The tracebacks that a rank had had before, and had gone on working after."""
-    survived = set()
-    occasions: dict[object, list[float]] = defaultdict(list)
-    for each in evidence:
-        if each.kind is Kind.TRACEBACK:
-            works = occasions[each.place.input, each.rank, template_of(each.message)]
-            if not works or each.place.work - works[-1] > NEAR:
-                works.append(each.place.work)
-            # Where all work is prints, one crash may show twice, with prints from a buffer between.
-            has_only_prints = each.place.input.last_logged < 0
-            if len(works) > (2 if has_only_prints else 1):
-                survived.add(each)
-    return survived
 
 
 # Whether the job began again. A report covers the last attempt, so a restart that never happened would hide a
@@ -152,7 +118,7 @@ def split_at_restarts(attempt: Attempt) -> list[Attempt]:
 
 def _restart_positions(evidence: Sequence[Evidence]) -> Iterator[int]:
     """The position of each failed attempt's last fatal line."""
-    failures, retried = _fatal(evidence), _retried_by_agent(evidence)
+    failures = _fatal(evidence)
     starts = [each for each in evidence if each.role is Role.START]
     positions = [start.place.position for start in starts]
     own_ends = (each for each in failures if each.role in (Role.CAUSE, Role.OUTSIDE) or each.code == SIGKILL)
@@ -162,15 +128,13 @@ def _restart_positions(evidence: Sequence[Evidence]) -> Iterator[int]:
         has_job_ended |= _ends_the_job(failure)
         until = bisect(positions, following.place.position) if following else None
         between = starts[bisect(positions, failure.place.position) : until]
-        started = [start for start in between if start.place.input is failure.place.input]
-        if failure in retried or any(start.signature.is_restart for start in started):
-            is_over = True
-        elif following is None:
-            is_over = _work_went_on(failure, has_job_ended, bool(started))
+        has_started_again = any(start.place.input is failure.place.input for start in between)
+        if following is None:
+            is_over = _work_went_on(failure, has_job_ended, has_started_again)
         elif following.place.input is not failure.place.input or failure.place.position >= last_own_end:
             is_over = False  # what is left only waited: other nodes go on for a while, and then time out
         else:
-            is_over = bool(started) or _ran_between(failure, following, has_job_ended)
+            is_over = has_started_again or _ran_between(failure, following, has_job_ended)
         if is_over:
             yield failure.place.position
             has_job_ended = False
@@ -206,17 +170,6 @@ def _ran_between(failure: Evidence, following: Evidence, has_job_ended: bool) ->
     return work > NEAR and not may_be_awaited
 
 
-def _retried_by_agent(evidence: Sequence[Evidence]) -> set[Evidence]:
-    """The failures after which the same agent reported another. It prints its table only after the last."""
-
-    def agent_of(line: Evidence) -> tuple[object, object] | None:
-        is_known = line.signature.ends_one_attempt and line.record["pid"] is not None
-        return (line.record["host"], line.record["pid"]) if is_known else None
-
-    lines = [each for each in evidence if each.signature.ends_one_attempt or each.signature.has_table]
-    return {line for line, later in pairwise(lines) if agent_of(line) and agent_of(line) == agent_of(later)}
-
-
 # How each rank ended.
 
 
@@ -224,28 +177,15 @@ def inferred_endings(attempt: Attempt) -> list[RankEnding]:
     """The earliest first. A line of no known rank gives an ending of its own."""
     evidence = _usable(attempt)
     fatal, reasons = _fatal(evidence), Reasons(evidence)
-    exits = _reported_exits(attempt, evidence, fatal)
-    outside = [_from_outside(line, attempt, exits) for line in fatal if line.role is Role.OUTSIDE]
-    errors = _of_errors(fatal, exits, reasons)
-    errors = _without_results(errors, exits, evidence, [line for line in fatal if line.role is Role.OUTSIDE])
-
-    ranks = {ending.rank: ending for ending in errors if ending.rank is not None}
-    for exit in exits:
-        if exit.rank is not None:
-            ranks[exit.rank] = _with_exit(ranks[exit.rank], exit) if exit.rank in ranks else exit
-    # Where a launcher names ranks, a line that names none says the same of a node or of the job.
-    names_ranks = any(exit.rank is not None for exit in exits)
-    unranked = [
-        exit for exit in exits if exit.rank is None and (not names_ranks or exit.cause is Cause.WORKER_DIED)
-    ]
-    unranked += [ending for ending in errors if ending.rank is None]
+    tasks_are_ranks = _tasks_are_ranks(attempt, evidence)
+    exits = _reported_exits(evidence, fatal, tasks_are_ranks)
+    errors = _without_results(_of_errors(fatal, exits, reasons), exits, evidence, fatal)
+    ended = [*_one_for_each_rank(errors, exits), *_from_outside(fatal, exits, tasks_are_ranks)]
     order = {line: index for index, line in enumerate(evidence)}
-    ended = sorted(
-        [*ranks.values(), *unranked, *filter(None, outside)], key=lambda ending: order[ending.evidence[0]]
-    )
-    endings = _with_other_errors(attempt, ended, evidence, fatal, reasons)
-    absent = {} if attempt.has_files else _never_joined(fatal)
-    return [*(ending for ending in endings if ending.rank not in absent), *absent.values()]
+    ended.sort(key=lambda ending: order[ending.evidence[0]])
+    if not attempt.has_files:
+        ended += _never_joined(fatal, ended)
+    return _with_survived_errors(ended, evidence, fatal, reasons)
 
 
 def _usable(attempt: Attempt) -> list[Evidence]:
@@ -260,11 +200,11 @@ def _usable(attempt: Attempt) -> list[Evidence]:
     ]
 
 
-def _ending(how: How, rank: int | None, *evidence: Evidence) -> RankEnding:
+def _ending(how: How, rank: int | None, cause: Cause | None, *evidence: Evidence) -> RankEnding:
     first = evidence[0]
     host = first.found.get("host") if first.role in (Role.EXIT, Role.OUTSIDE) else first.record["host"]
     return RankEnding(
-        rank, how, Witness.CONSOLE, first.cause, first.code, host, first.place.time, evidence=evidence
+        rank, how, Witness.CONSOLE, cause, first.code, host, first.place.time, evidence=evidence
     )
 
 
@@ -285,18 +225,19 @@ def _of_errors(fatal: list[Evidence], exits: list[RankEnding], reasons: Reasons)
         if how is How.ABORTED and first_symptom and first_symptom.place.precedes(lines[0].place):
             how = How.LOST_PEER
         reason = reasons.reason_for(whole) if whole.role else whole
-        ending = _ending(how, lines[0].rank, whole, *lines[1:])
-        endings.append(replace(ending, cause=reason.cause, reason=reason, record=whole.record))
+        ending = _ending(how, lines[0].rank, reason.cause, whole, *lines[1:])
+        endings.append(replace(ending, reason=reason, record=whole.record))
     return endings
 
 
-def _reported_exits(attempt: Attempt, evidence: list[Evidence], fatal: list[Evidence]) -> list[RankEnding]:
+def _reported_exits(
+    evidence: list[Evidence], fatal: list[Evidence], tasks_are_ranks: bool
+) -> list[RankEnding]:
     """What launchers say of their processes. Their "root cause" is only the first exit that they saw."""
     asked = {line.found["pid"] for line in evidence if line.role is Role.ASKS}
     waiting = {line.rank for line in fatal if line.role is Role.SYMPTOM} - {None}
-    tasks_are_ranks = _tasks_are_ranks(attempt, evidence)
     exits = []
-    # The inputs in which, so far, the job was told to stop, a process failed by itself, or one has waited.
+    # The inputs in which, so far, the job was told to stop, and those in which a rank failed by itself.
     stopped: set[Input] = set()
     failed: set[Input] = set()
     has_waited = False
@@ -307,19 +248,22 @@ def _reported_exits(attempt: Attempt, evidence: list[Evidence], fatal: list[Evid
             stopped.add(input)
         if line.role is not Role.EXIT:
             continue
-        rank = int(line.found["task"]) if tasks_are_ranks and "task" in line.found else line.rank
-        is_cleared_away = code == SIGKILL and (input in failed or (rank is None and has_waited))
+        rank = _rank_in(line, tasks_are_ranks)
+        was_told = code in ASKED_FOR or input in stopped or line.found.get("pid") in asked
         if rank in waiting or (code == SIGABRT and has_waited):  # a watchdog ends its rank with SIGABRT
-            how = How.LOST_PEER
-        elif code in ASKED_FOR or input in stopped or line.found.get("pid") in asked or is_cleared_away:
-            how = How.STOPPED
+            exits.append(_ending(How.LOST_PEER, rank, None, line))
+        elif was_told or (code == SIGKILL and input in failed):
+            exits.append(_ending(How.STOPPED, rank, None, line))
         else:
-            how = How.KILLED if code and code < 0 else How.EXITED
-        if how in (How.KILLED, How.EXITED) and code != SIGKILL and rank is not None and not has_waited:
-            failed.add(input)
-        cause = {How.KILLED: Cause.SIGNAL, How.EXITED: line.cause}.get(how)
-        exits.append(replace(_ending(how, rank, line), cause=cause))
+            how, cause = (How.KILLED, Cause.SIGNAL) if code and code < 0 else (How.EXITED, line.cause)
+            exits.append(_ending(how, rank, cause, line))
+            if code != SIGKILL and rank is not None and not has_waited:
+                failed.add(input)
     return exits
+
+
+def _rank_in(line: Evidence, tasks_are_ranks: bool) -> int | None:
+    return int(line.found["task"]) if tasks_are_ranks and "task" in line.found else line.rank
 
 
 def _tasks_are_ranks(attempt: Attempt, evidence: Sequence[Evidence]) -> bool:
@@ -336,53 +280,44 @@ def _tasks_are_ranks(attempt: Attempt, evidence: Sequence[Evidence]) -> bool:
     return all(process.start_fact("launcher") in ("slurm", None) for process in attempt.processes)
 
 
-def _with_exit(ending: RankEnding, exit: RankEnding) -> RankEnding:
-    """Adds what a launcher says of a rank to what the rank or an earlier line said."""
-    code = exit.code if ending.code is None else ending.code
-    return replace(
-        ending, code=code, host=ending.host or exit.host, evidence=(*ending.evidence, *exit.evidence)
-    )
+def _one_for_each_rank(errors: list[RankEnding], exits: list[RankEnding]) -> list[RankEnding]:
+    """A rank's own error decides, and a launcher's line adds its exit code and its host."""
+    ranks = {ending.rank: ending for ending in errors if ending.rank is not None}
+    for exit in exits:
+        if exit.rank is not None and (known := ranks.setdefault(exit.rank, exit)) is not exit:
+            code, host = known.code or exit.code, known.host or exit.host
+            ranks[exit.rank] = replace(
+                known, code=code, host=host, evidence=(*known.evidence, *exit.evidence)
+            )
+    # Where a launcher names ranks, a line that names none only says the same of a node or of the job.
+    if ranks_of(exits):
+        exits = [exit for exit in exits if exit.cause is Cause.WORKER_DIED]
+    return [*ranks.values(), *(ending for ending in [*errors, *exits] if ending.rank is None)]
 
 
-def _from_outside(line: Evidence, attempt: Attempt, exits: list[RankEnding]) -> RankEnding | None:
-    """None if it is only a launcher's doing: srun cancels the step once one task has failed."""
-    own_exits = (exit.evidence[0] for exit in exits if exit.how in (How.KILLED, How.EXITED))
-    if line.cause not in _BY_SCHEDULER and any(exit.place.precedes(line.place) for exit in own_exits):
-        return None
-    if _is_mpi_abort(line, attempt, exits):
-        return replace(_ending(How.EXITED, None, line), cause=Cause.EXIT)
-    is_rank = "task" in line.found and _tasks_are_ranks(attempt, attempt.evidence)
-    ending = _ending(
-        How.KILLED if line.cause in _LOST else How.STOPPED, int(line.found["task"]) if is_rank else None, line
-    )
-    return replace(ending, subject=Subject.JOB)
-
-
-def _is_mpi_abort(line: Evidence, attempt: Attempt, exits: list[RankEnding]) -> bool:
-    """Whether a rank had its own step cancelled.
-
-    That follows its error at once, leaves the batch job alone, and kills the tasks without the SIGTERM that
-    scancel would send first.
-    """
-    if line.cause is not Cause.CANCELLED or not line.errors_before:
-        return False
-    since_error = takewhile(lambda record: record is not line.errors_before[-1], reversed(line.lines_before))
-    return (
-        not any(is_work(record["message"]) for record in since_error)
-        and not any(each.cause is Cause.CANCELLED and "*** JOB" in each.line for each in attempt.evidence)
-        and any(exit.code == SIGKILL and line.place.precedes(exit.evidence[0].place) for exit in exits)
-    )
+def _from_outside(
+    fatal: list[Evidence], exits: list[RankEnding], tasks_are_ranks: bool
+) -> Iterator[RankEnding]:
+    """A signal after a failure is the launcher's doing: srun cancels the step once a task has failed."""
+    failures = [exit.evidence[0] for exit in exits if exit.how in (How.KILLED, How.EXITED)][:1]
+    for line in fatal:
+        follows_failure = any(failure.place.precedes(line.place) for failure in failures)
+        if line.role is Role.OUTSIDE and (line.cause in _BY_SCHEDULER or not follows_failure):
+            how = How.KILLED if line.cause in _LOST else How.STOPPED
+            yield replace(
+                _ending(how, _rank_in(line, tasks_are_ranks), line.cause, line), subject=Subject.JOB
+            )
 
 
 def _without_results(
-    errors: list[RankEnding], exits: list[RankEnding], evidence: list[Evidence], outside: list[Evidence]
+    errors: list[RankEnding], exits: list[RankEnding], evidence: list[Evidence], fatal: list[Evidence]
 ) -> list[RankEnding]:
     """An error that comes after its process was told to stop is a result of that, and no cause.
 
     torchrun's request counts only if a rank died with no error of its own. The traceback of one that exits
     with 1 may reach the console later than the request does.
     """
-    requests = {line.place.input: line for line in reversed(outside)}
+    requests = {line.place.input: line for line in reversed(fatal) if line.role is Role.OUTSIDE}
     with_errors = {ending.rank for ending in errors}
     died = [exit for exit in exits if exit.how in (How.KILLED, How.EXITED) and exit.rank is not None]
     if any(exit.rank not in with_errors and exit.code not in (1, SIGABRT) for exit in died):
@@ -402,14 +337,10 @@ def _without_results(
     ]
 
 
-def _with_other_errors(
-    attempt: Attempt,
-    ended: list[RankEnding],
-    evidence: list[Evidence],
-    fatal: list[Evidence],
-    reasons: Reasons,
+def _with_survived_errors(
+    ended: list[RankEnding], evidence: list[Evidence], fatal: list[Evidence], reasons: Reasons
 ) -> list[RankEnding]:
-    """Adds the errors that did not end a process, and an `UNKNOWN` ending for each rank that has none."""
+    """Adds the errors that did not end a process. A rank that has nothing else gets an `UNKNOWN` ending."""
     caught: dict[int | None, Evidence] = {}
     crashes: dict[int | None, Evidence] = {}
     for line in evidence:
@@ -417,18 +348,12 @@ def _with_other_errors(
             crashes.setdefault(line.rank, line)
         elif fatal and _is_caught_shortly_before(line, fatal[0]) and line.rank not in caught:
             caught[line.rank] = reasons.reason_for(reasons.whole_copy(line))
-    exited = {ending.rank for ending in ended if ending.how is How.EXITED} - {None}
-    for rank, process in attempt.ranks.items() if not attempt.has_files else ():
-        last_words = (line for line in attempt.evidence_of(process) if line.record is process.last_words)
-        last = next((line for line in last_words if line.level >= logging.ERROR), None)
-        if last and last.role in (Role.CAUSE, None) and (rank in exited or not exited):
-            caught[rank] = last
 
     def with_errors(ending: RankEnding) -> RankEnding:
         return replace(ending, last_error=caught.get(ending.rank), helpers_crash=crashes.get(ending.rank))
 
     seen = {ending.rank for ending in ended if ending.subject is Subject.RANK} - {None}
-    unseen = [rank for rank in dict.fromkeys([*caught, *crashes, *attempt.ranks]) if rank not in seen]
+    unseen = [rank for rank in {**caught, **crashes} if rank not in seen]
     return [
         *(with_errors(ending) if ending.rank in seen else ending for ending in ended),
         *(with_errors(RankEnding(rank, How.UNKNOWN, Witness.CONSOLE)) for rank in unseen),
@@ -441,17 +366,18 @@ def _is_caught_shortly_before(line: Evidence, first_fatal: Evidence) -> bool:
     return is_telling and line.place.precedes(first_fatal.place) and line.place.is_near(first_fatal.place)
 
 
-def _never_joined(fatal: list[Evidence]) -> dict[int | None, RankEnding]:
+def _never_joined(fatal: list[Evidence], ended: list[RankEnding]) -> list[RankEnding]:
     """On a console silence proves nothing, unless as many ranks say that they came as the store counted."""
-    said = {
+    counts = {
         line: match for line in fatal if line.role is Role.SYMPTOM and (match := _JOINED.search(line.line))
     }
-    came = {line.rank for line in said} - {None}
-    for line, match in list(said.items())[:1]:
-        if int(match["came"] or match["came_"]) == len(came):
-            ending = RankEnding(
-                None, How.NEVER_STARTED, Witness.CONSOLE, Cause.NEVER_STARTED, evidence=(line,)
-            )
-            size = min(int(match["size"] or match["size_"]), MAX_WORLD)
-            return {rank: replace(ending, rank=rank) for rank in range(size) if rank not in came}
-    return {}
+    if not counts:
+        return []
+    line, count = next(iter(counts.items()))
+    if int(count["came"] or count["came_"]) != len({line.rank for line in counts} - {None}):
+        return []
+    absent = set(range(min(int(count["size"] or count["size_"]), MAX_WORLD))).difference(ranks_of(ended))
+    return [
+        RankEnding(rank, How.NEVER_STARTED, Witness.CONSOLE, Cause.NEVER_STARTED, evidence=(line,))
+        for rank in sorted(absent)
+    ]

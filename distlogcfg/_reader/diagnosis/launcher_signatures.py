@@ -189,7 +189,6 @@ LAUNCHER_SIGNATURES = (
         "",
         "I0203 12:00:04.1 700 torch/distributed/elastic/agent/server/api.py:9] Worker group FAILED. will "
         "restart worker group",
-        is_restart=True,
     ),
     Signature(
         "start", START, Cause.EXIT, LAUNCHER | {Kind.TEXT},

@@ -9,7 +9,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..._lines.crashes import CUT_OFF
 from ..._lines.record import Kind
 from ..._records.tracebacks import HEADER
 from .causes import Cause
@@ -53,7 +52,7 @@ class Reasons:
 
     def whole_copy(self, evidence: Evidence) -> Evidence:
         """Processes that fail at once tear each other's tracebacks. This finds a copy that stayed whole."""
-        if evidence.kind is not Kind.TRACEBACK or evidence.role is not Role.CAUSE:
+        if evidence.kind is not Kind.TRACEBACK or not _is_torn(evidence.message):
             return evidence
         copies = (other for other in self._whole if _is_whole_copy(other, evidence))
         return next(copies, evidence)
@@ -77,18 +76,10 @@ def _may_explain(other: Evidence, evidence: Evidence) -> bool:
 
 def _is_whole_copy(other: Evidence, torn: Evidence) -> bool:
     mine, theirs = torn.message, other.message
-    if theirs == mine or not other.place.is_near(torn.place):
-        return False
-    if mine == CUT_OFF:
-        return other.rank in (None, torn.rank)
-    if theirs.startswith(mine):
-        return True
     begins_alike = theirs[:_SAME_START] == mine[:_SAME_START] or mine.startswith(theirs.partition(":")[0])
-    return begins_alike and _is_torn(mine)
+    return begins_alike and other.place.is_near(torn.place)
 
 
 def _is_torn(message: str) -> bool:
     name = message.partition(": ")[0]
-    return (
-        message == CUT_OFF or bool(_TORN.search(message)) or message.count(f"{name.rpartition('.')[2]}: ") > 1
-    )
+    return bool(_TORN.search(message)) or message.count(f"{name.rpartition('.')[2]}: ") > 1

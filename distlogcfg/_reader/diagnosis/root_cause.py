@@ -7,7 +7,7 @@ lost a peer, is the suspect of none but the hang's.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -68,7 +68,13 @@ class Failure:
 # One ending for each rank.
 
 
-def merge(recorded: Sequence[RankEnding], inferred: Sequence[RankEnding], world_size: int | None) -> Endings:
+def merge(
+    recorded: Sequence[RankEnding],
+    inferred: Sequence[RankEnding],
+    world_size: int | None,
+    heard: Iterable[int] = (),
+) -> Endings:
+    """`heard` are the ranks that wrote anything. If neither knows more of one, its ending is `UNKNOWN`."""
     ranks = [ending for ending in recorded if ending.subject is Subject.RANK]
     filed = set(ranks_of(ranks))
     guesses: dict[int | None, RankEnding] = {
@@ -83,7 +89,9 @@ def merge(recorded: Sequence[RankEnding], inferred: Sequence[RankEnding], world_
     # C++ says why it aborts without saying which rank it is.
     if any(ending.rank is None and ending.how is How.LOST_PEER and _is_native(ending) for ending in rest):
         merged = [replace(each, how=How.LOST_PEER) if each.how is How.ABORTED else each for each in merged]
-    return Endings([*merged, *rest], world_size)
+    known = {ending.rank for ending in [*merged, *rest] if ending.subject is Subject.RANK}
+    unknown = [RankEnding(rank, How.UNKNOWN, Witness.CONSOLE) for rank in heard if rank not in known]
+    return Endings([*merged, *rest, *unknown], world_size)
 
 
 def _merged(recorded: RankEnding, inferred: RankEnding) -> RankEnding:

@@ -60,8 +60,6 @@ class Signature:
     """The line alone shows that the process is ending."""
     may_be_harmless: bool = False
     """For an abort: if work follows, it was a helper's at its exit."""
-    reports_lost_worker: bool = False
-    """An abort just before it was that worker's, and not the rank's."""
     precedes_all_work: bool = False
     """It ends a job before that has begun, so any work after it is another run's."""
 
@@ -70,6 +68,8 @@ class Signature:
     """A line close by that fits an earlier entry says more."""
     says_little: bool = False
     """Then that line, and not this one, opens the report."""
+    reports_lost_worker: bool = False
+    """It does not say why the worker died, which may have been for memory."""
     only_announces: bool = False
     """NCCL's watchdog says this of a timeout and of an error alike, so any other line decides."""
 
@@ -78,8 +78,6 @@ class Signature:
     """Its text is torchrun's table, with a row for each rank."""
     ends_one_attempt: bool = False
     """The launcher says it of each attempt, and may then try again."""
-    is_restart: bool = False
-    """It starts the same job again."""
     is_outermost: bool = False
     """It comes from the scheduler or the shell, whose tasks may be ranks or may be launchers."""
     names_worker: bool = False
