@@ -6,7 +6,7 @@ import pytest
 from harness import RANKS_MEET, as_rank, needs
 from runs import EPOCH, crash, event, line, write_run
 
-ABORT = 'Fatal Python error: Segmentation fault\n\nCurrent thread 0x1 (most recent call first):\n  File "a.py", line 1 in f\n'
+SEGFAULT = "Fatal Python error: Segmentation fault\n\nCurrent thread 0x1 (most recent call first):\n"
 TIMED_OUT = "DistStoreError", "Timed out after 61 seconds waiting for clients"
 
 
@@ -113,7 +113,7 @@ def test_whose_exit_code_counts(tmp_path, report_on, lines, ended, expected):
 @pytest.mark.parametrize(("dumped_at", "status"), [(4, "finished"), (6, "failed")])
 def test_a_native_crash_that_the_rank_outlived_was_a_childs(tmp_path, report_on, dumped_at, status):
     run = folder(tmp_path, {rank: [exits(5, rank)] for rank in range(2)})
-    (stacks := run / "rank00001.node0.1001.stack").write_text(ABORT)
+    (stacks := run / "rank00001.node0.1001.stack").write_text(SEGFAULT)
     os.utime(stacks, (0, EPOCH.timestamp() + dumped_at))
     found = report_on(run)
     assert found["status"] == status and ("A child of rank 1 crashed" in found["summary"]) == (

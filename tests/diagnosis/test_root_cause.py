@@ -71,7 +71,7 @@ def outside(cause):
 
 
 def hang(*suspects, case=Case.HELD_UP, stalled=()):
-    snapshots = dict.fromkeys(stalled, {"time": ""})
+    snapshots = {rank: {"time": ""} for rank in stalled}
     return Hang(Conclusion(case, Graph({}, ())), Cause.STUCK, suspects, snapshots, (), bool(stalled), False)
 
 

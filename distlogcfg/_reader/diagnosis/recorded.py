@@ -6,8 +6,9 @@ import logging
 import signal
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from ..._lines.record import Kind, event_of
+from ..._lines.record import Kind, Record, event_of
 from ..._lines.times import seconds_of, stamp
 from ..._waits.calls import MAX_WORLD
 from .attempts import Attempt
@@ -27,10 +28,12 @@ from .endings import (
 )
 from .machine import RECENT, Machine, Presence, patience_for, period_of
 from .match import Evidence
+from .parents import RecordedExit
 from .processes import Process
 from .reasons import Reasons
 from .signatures import FATAL_SIGNAL, NATIVE_ABORT, UNKNOWN, Role
 
+_SIGNALS = frozenset(signal.valid_signals())
 _TO_NOTICE = 0.2
 """Seconds that a parent may take to record a signal which reached its children at the same moment."""
 _TO_START = 60.0
@@ -41,169 +44,170 @@ def recorded_endings(attempt: Attempt, machine: Machine) -> list[RankEnding]:
     """The earliest first. A rank that only a console shows has none."""
     if not attempt.has_files:
         return []
-    records = _Records(attempt, machine)
+    context = _Context(attempt, machine, Reasons(attempt.evidence), _signals_to_agents(attempt))
     filed = {rank: process for rank, process in attempt.ranks.items() if process.start or process.end}
-    ranks = {rank: records.ending_of(process) for rank, process in filed.items()}
+    ranks = {rank: _ending_of(process, context) for rank, process in filed.items()}
     ranks.update(_of_silent_ranks(attempt, machine, ranks))
     ranks.update(_of_ranks_without_file(attempt, machine, list(ranks.values())))
-    endings = [*ranks.values(), *_of_scripts(attempt, records), *_of_commands(attempt)]
+    endings = [*ranks.values(), *_of_scripts(context), *_of_commands(attempt)]
     return sorted(_as_the_command_ended(attempt, endings), key=lambda ending: ending.time or NEVER)
+
+
+class _Context(NamedTuple):
+    attempt: Attempt
+    machine: Machine
+    reasons: Reasons
+    signals: dict[str | None, str]
+    """By host: when a signal from outside first reached torchrun's agent there."""
+
+
+def _signals_to_agents(attempt: Attempt) -> dict[str | None, str]:
+    return {
+        evidence.record["host"]: evidence.time
+        for evidence in reversed(attempt.evidence)
+        if evidence.role is Role.OUTSIDE and evidence.record["role"] == "launcher" and evidence.time
+    }
 
 
 # One process, from its own records and its parent's.
 
 
-class _Records:
-    def __init__(self, attempt: Attempt, machine: Machine) -> None:
-        self._attempt, self._machine = attempt, machine
-        self._reasons = Reasons(attempt.evidence)
-        self._agents_signals: dict[str | None, str] = {}
-        """By host: when a signal from outside first reached torchrun's agent there."""
-        for evidence in reversed(attempt.evidence):
-            if evidence.role is Role.OUTSIDE and evidence.record["role"] == "launcher" and evidence.time:
-                self._agents_signals[evidence.record["host"]] = evidence.time
+def _ending_of(process: Process, context: _Context) -> RankEnding:
+    """Its own last word decides, if it had one before it was told to stop. Otherwise its exit does."""
+    exit, told_at = context.attempt.exits.get(process), _told_to_stop_at(process, context)
+    code, witness = _exit_code(process, exit)
+    all_evidence = context.attempt.evidence_of(process)
+    evidence = [each for each in all_evidence if each.place.time < told_at]
+    own_crashes, helpers_crashes = _crashes(process, evidence, code, context.machine)
+    last_error, reason = _last_error(process, evidence), None
 
-    def ending_of(self, process: Process) -> RankEnding:
-        """What goes wrong in a process after it was told to stop is not its fault, and is left out."""
-        told_at, all_its = self._told_to_stop_at(process), self._attempt.evidence_of(process)
-        evidence = [each for each in all_its if each.place.time < told_at]
-        crashes = [each for each in evidence if each.kind is Kind.CRASH or _is_fatal_dump(each)]
-        own = [each for each in crashes if self._is_own_crash(each, process)]
-        helpers = (
-            each for each in evidence if each.is_helpers_crash or (each in crashes and each not in own)
+    cause: Cause | None
+    record: Record | None
+    if last_word := _last_word(process, own_crashes, last_error, code):
+        reason = context.reasons.reason_for(last_word) if last_word.role else last_word
+        how = How.CRASHED if last_word.signature is UNKNOWN else how_by_role(last_word)
+        cause, witness = reason.cause, Witness.ITSELF
+        record, time = last_word.record, last_word.place.time
+    else:
+        last_stack = _last_stack(all_evidence)
+        how, cause = _by_exit(process, exit, code, told_at, has_stacks=last_stack is not None)
+        record = last_stack or process.end or (exit.record if exit else None)
+        time = (record or {}).get("time") or ""
+        if how in (How.KILLED, How.ABORTED, How.VANISHED):  # no record of its own marks the end
+            record, time = last_stack or process.last_words or process.start, process.last
+    ending = RankEnding(
+        process.rank,
+        how,
+        Witness.SILENCE if how is How.VANISHED else witness,
+        cause,
+        code,
+        process.host,
+        time,
+        record=record,
+        evidence=(last_word,) if last_word else (),
+        reason=reason,
+        last_error=last_error if how in (How.EXITED, How.VANISHED) else None,
+        helpers_crash=next(iter(helpers_crashes), None),
+    )
+    is_out_of_memory = ending.may_be_kill and process.heartbeats.had_run_out_of_memory
+    return replace(ending, cause=Cause.HOST_OOM) if is_out_of_memory else ending
+
+
+def _told_to_stop_at(process: Process, context: _Context) -> str:
+    """When its parent asked it to stop, or a signal from outside reached it. `NEVER` if neither did."""
+    exit = context.attempt.exits.get(process)
+    signals = [end.signalled_at for end in context.attempt.commands if end.started(process)]
+    if not exit or exit.asked_at:  # otherwise it had ended by the time that the agent saw a signal
+        signals.append(context.signals.get(process.host, ""))
+    times = [stamp(seconds_of(time) - _TO_NOTICE) for time in signals if time]
+    return min([*times, exit.asked_at if exit and exit.asked_at else NEVER])
+
+
+def _exit_code(process: Process, exit: RecordedExit | None) -> tuple[int | None, Witness]:
+    """None if nobody recorded it. The parent knows better, since a process can still die as it shuts down."""
+    end = event_of(process.end or {})
+    if end.get("stopped"):  # it shut down well, and then raised SIGTERM again
+        return 0, Witness.ITSELF
+    if exit and exit.code is not None:
+        if not process.end and exit.code - 128 in _SIGNALS:  # a shell between them passes a signal on so
+            return 128 - exit.code, Witness.PARENT
+        if not (
+            process.end and exit.asked_at and exit.code < 0
+        ):  # unless the parent's own signal cut it short
+            return exit.code, Witness.PARENT
+    if end.get("event") == "exit" and not end.get("code_unknown"):
+        return end.get("code") or 0, Witness.ITSELF
+    return None, Witness.ITSELF
+
+
+def _by_exit(
+    process: Process, exit: RecordedExit | None, code: int | None, told_at: str, has_stacks: bool
+) -> tuple[How, Cause | None]:
+    """For a process that had no last word. Only SIGTERM then leaves stacks."""
+    if code in INTERRUPTED:
+        return How.STOPPED, Cause.INTERRUPTED
+    if event_of(process.end or {}).get("stopped"):
+        return How.STOPPED, Cause.SIGNAL
+    if code is None and not process.end:
+        return (
+            (How.STOPPED, None) if has_stacks or (exit and exit.asked_at) else (How.VANISHED, Cause.VANISHED)
         )
-        code, witness = self._exit_code(process)
-        ending = RankEnding(
-            process.rank,
-            How.VANISHED,
-            witness,
-            code=code,
-            host=process.host,
-            helpers_crash=next((each for each in helpers if each.role is Role.CAUSE), None),
-        )
-        # A launcher's table and `mp.spawn`'s exception speak of other processes.
-        last_word = next((each for each in own if each.role is not Role.EXIT), None)
-        last_error = _last_error(process, evidence)
-        if last_word is None and last_error and _was_final(last_error, process, code):
-            last_word = last_error
-        if last_word:
-            return _with_memory(self._ended_by(last_word, ending), process)
-        return _with_memory(self._without_last_word(process, ending, told_at, all_its, last_error), process)
-
-    def _ended_by(self, last_word: Evidence, ending: RankEnding) -> RankEnding:
-        reason = self._reasons.reason_for(last_word) if last_word.role else last_word
-        is_logged = last_word.signature is UNKNOWN
-        return replace(
-            ending,
-            how=How.CRASHED if is_logged else how_by_role(last_word),
-            witness=Witness.ITSELF,
-            cause=reason.cause,
-            time=last_word.place.time,
-            record=last_word.record,
-            evidence=(last_word,),
-            reason=reason,
-        )
-
-    def _without_last_word(
-        self,
-        process: Process,
-        ending: RankEnding,
-        told_at: str,
-        evidence: list[Evidence],
-        last_error: Evidence | None,
-    ) -> RankEnding:
-        exit, code = self._attempt.exits.get(process), ending.code
-        end = process.end or (exit.record if exit else None)
-        dumps = [each for each in evidence if each.kind is Kind.STACK and each.signature is UNKNOWN]
-        crashes = [each for each in evidence if each.kind is Kind.CRASH and not each.is_helpers_crash]
-        shown = next(iter([*crashes, *reversed(dumps)]), None)
-        record = shown.record if shown else end
-        ending = replace(ending, record=record, time=(record or {}).get("time") or "")
-
-        was_told = told_at < (process.end["time"] if process.end else NEVER)
-        if code in INTERRUPTED:
-            return replace(ending, how=How.STOPPED, cause=Cause.INTERRUPTED)
-        if was_told and (end or shown):
-            return replace(ending, how=How.STOPPED, evidence=tuple(crashes))
-        if event_of(process.end or {}).get("stopped"):  # it shut down, and then raised SIGTERM again
-            return replace(ending, how=How.STOPPED, cause=Cause.SIGNAL)
-        if code in ASKED_FOR and not exit:
-            return replace(ending, how=How.STOPPED)
-        if code is not None and (code < 0 or code in ASKED_FOR):
-            how = How.ABORTED if code == SIGABRT else How.KILLED
-            last = record if shown else process.last_words or process.start
-            return replace(ending, how=how, cause=Cause.SIGNAL, record=last, time=process.last)
-        if end and (process.end or code is not None):
-            return replace(ending, how=How.EXITED, cause=Cause.EXIT, last_error=last_error)
-        if dumps:  # only SIGTERM leaves those
-            return replace(ending, how=How.STOPPED)
-        last = process.last_words or process.start
-        ending = replace(ending, cause=Cause.VANISHED, record=last, time=process.last, last_error=last_error)
-        return replace(ending, witness=Witness.SILENCE)
-
-    def _told_to_stop_at(self, process: Process) -> str:
-        """When its parent asked it to stop, or a signal from outside reached it. `NEVER` if neither did."""
-        exit = self._attempt.exits.get(process)
-        signals = [end.signalled_at for end in self._attempt.commands if end.started(process)]
-        if not exit or exit.asked_at:  # otherwise it had ended by the time that the agent saw a signal
-            signals.append(self._agents_signals.get(process.host, ""))
-        times = [stamp(seconds_of(time) - _TO_NOTICE) for time in signals if time]
-        return min([*times, (exit and exit.asked_at) or NEVER])
-
-    def _exit_code(self, process: Process) -> tuple[int | None, Witness]:
-        """None if nobody recorded it. The parent knows better: a process can still die as it shuts down."""
-        end, exit = event_of(process.end or {}), self._attempt.exits.get(process)
-        if end.get("stopped"):
-            return 0, Witness.ITSELF
-        if exit and exit.code is not None and not (process.end and exit.asked_at and exit.code < 0):
-            is_from_shell = not process.end and exit.code - 128 in signal.valid_signals()
-            return (128 - exit.code if is_from_shell else exit.code), Witness.PARENT
-        is_known = end.get("event") == "exit" and not end.get("code_unknown")
-        return (end.get("code") or 0) if is_known else None, Witness.ITSELF
-
-    def _is_own_crash(self, crash: Evidence, process: Process) -> bool:
-        """A child that dies in native code leaves its stacks in its rank's file, but the rank outlives it."""
-        if crash.kind is Kind.CRASH:
-            return not crash.is_helpers_crash
-        code, witness = self._exit_code(process)
-        if witness is Witness.PARENT:
-            return code is not None and code < 0 and code != SIGKILL and code not in ASKED_FOR
-        if process.end:
-            return bool(crash.place.time >= process.end["time"])
-        return not self._presence_of(process).is_here
-
-    def may_be_running(self, process: Process) -> bool:
-        """For a process that has no heartbeat."""
-        presence, silence = self._presence_of(process), self._machine.now - seconds_of(self._attempt.last)
-        return presence.is_here or (presence is Presence.ELSEWHERE and silence < RECENT)
-
-    def _presence_of(self, process: Process) -> Presence:
-        return self._machine.presence_of(process.host, process.pid, process.first)
+    if told_at < (process.end["time"] if process.end else NEVER) or (code in ASKED_FOR and not exit):
+        return How.STOPPED, None
+    if code is not None and (code < 0 or code in ASKED_FOR):
+        return How.ABORTED if code == SIGABRT else How.KILLED, Cause.SIGNAL
+    return How.EXITED, Cause.EXIT
 
 
-def _is_fatal_dump(evidence: Evidence) -> bool:
-    return evidence.signature in (FATAL_SIGNAL, NATIVE_ABORT)
+def _crashes(
+    process: Process, evidence: list[Evidence], code: int | None, machine: Machine
+) -> tuple[list[Evidence], list[Evidence]]:
+    """Its own, and those of its threads and children."""
+    own, helpers = [], []
+    for each in evidence:
+        is_dump = each.signature in (FATAL_SIGNAL, NATIVE_ABORT)
+        if each.is_helpers_crash or (is_dump and _has_outlived(each, process, code, machine)):
+            helpers.append(each)
+        elif is_dump or each.kind is Kind.CRASH:
+            own.append(each)
+    return own, [crash for crash in helpers if crash.role in (Role.CAUSE, None)]
+
+
+def _has_outlived(dump: Evidence, process: Process, code: int | None, machine: Machine) -> bool:
+    """A child that dies in native code leaves its stacks in its rank's file, but the rank goes on."""
+    if process.end:
+        return bool(dump.place.time < process.end["time"]) and (code or 0) >= 0
+    if code is not None:
+        return code >= 0 or code == SIGKILL or code in ASKED_FOR
+    return machine.presence_of(process.host, process.pid, process.first).is_here
+
+
+def _last_word(
+    process: Process, own_crashes: list[Evidence], last_error: Evidence | None, code: int | None
+) -> Evidence | None:
+    """Its crash, or an error that it caught and ended over."""
+    # A launcher's table and `mp.spawn`'s exception speak of other processes.
+    if crash := next((each for each in own_crashes if each.role is not Role.EXIT), None):
+        return crash
+    if last_error is None:
+        return None
+    gave_up = process.end is not None and code != 0 and last_error.level >= logging.CRITICAL
+    return (
+        last_error if gave_up or last_error.role is Role.SYMPTOM else None
+    )  # a process group does not recover
+
+
+def _last_stack(evidence: list[Evidence]) -> Record | None:
+    """Where it stood when it was told to stop: what it then raised, or the stacks that SIGTERM left."""
+    crashes = [each for each in evidence if each.kind is Kind.CRASH and not each.is_helpers_crash]
+    dumps = [each for each in evidence if each.kind is Kind.STACK and each.signature is UNKNOWN]
+    return next((each.record for each in [*crashes, *reversed(dumps)]), None)
 
 
 def _last_error(process: Process, evidence: list[Evidence]) -> Evidence | None:
     """The program's last record, if that is an error."""
     errors = (each for each in evidence if each.record is process.last_words and each.level >= logging.ERROR)
     return next((each for each in errors if each.role in (Role.CAUSE, Role.SYMPTOM, None)), None)
-
-
-def _was_final(last_error: Evidence, process: Process, code: int | None) -> bool:
-    """Whether the process ended over an error that it caught. A process group does not recover."""
-    gave_up = process.end is not None and code != 0 and last_error.level >= logging.CRITICAL
-    return gave_up or last_error.role is Role.SYMPTOM
-
-
-def _with_memory(ending: RankEnding, process: Process) -> RankEnding:
-    """A kill is put down to memory if the heartbeats show that it had run out."""
-    return (
-        replace(ending, cause=Cause.HOST_OOM)
-        if ending.may_be_kill and process.heartbeats.had_run_out_of_memory
-        else ending
-    )
 
 
 # Ranks whose files just stop, and ranks that have none.
@@ -314,21 +318,33 @@ def _last_ending(attempt: Attempt, endings: list[RankEnding]) -> str:
 # What is no rank.
 
 
-def _of_scripts(attempt: Attempt, records: _Records) -> Iterator[RankEnding]:
+def _of_scripts(context: _Context) -> Iterator[RankEnding]:
     """The scripts that failed: the parent of the ranks, one beside them, or one after them."""
+    attempt, machine = context.attempt, context.machine
     parents = {(process.host, process.start_fact("parent")) for process in attempt.ranks.values()}
     over = max((process.last_own for process in attempt.ranks.values()), default="")
     are_ranks_over = all(process.end for process in attempt.ranks.values())
     for process in attempt.others:
         if not process.start:
             continue
-        ending = replace(records.ending_of(process), rank=None, subject=Subject.SCRIPT)
+        ending = replace(_ending_of(process, context), rank=None, subject=Subject.SCRIPT)
         # A script that ran beside the ranks may be a monitor, which is meant to be killed.
         is_needed = (process.host, process.pid) in parents or process.first > over
         if ending.how in (How.CRASHED, How.EXITED):
             yield ending
-        elif is_needed and are_ranks_over and ending.is_failure and not records.may_be_running(process):
+        elif (
+            is_needed
+            and are_ranks_over
+            and ending.is_failure
+            and not _may_be_running(process, attempt, machine)
+        ):
             yield replace(ending, how=How.VANISHED, cause=Cause.VANISHED)
+
+
+def _may_be_running(script: Process, attempt: Attempt, machine: Machine) -> bool:
+    presence = machine.presence_of(script.host, script.pid, script.first)
+    is_recent = machine.now - seconds_of(attempt.last) < RECENT
+    return presence.is_here or (presence is Presence.ELSEWHERE and is_recent)
 
 
 def _of_commands(attempt: Attempt) -> Iterator[RankEnding]:
