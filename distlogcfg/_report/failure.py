@@ -174,7 +174,10 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
         job=f"job {first.found['job']}" if first and "job" in first.found else "the job",
         signal=how(ending.code or -15),
     )
-    said = [each.message for other in endings.all for each in other.evidence[:1] if each.role is Role.CAUSE]
+    raised = (
+        each for each in diagnosis.attempt.evidence if each.kind is Kind.CRASH or each.fate == "uncaught"
+    )
+    said = [each.message for each in raised if each.role is Role.CAUSE]
     return Account(
         kind="ended",
         summary=summary + (f" It was rank {failure.suspects[0]}." if failure.suspects else ""),

@@ -38,6 +38,8 @@ def _renamed(processes: list[Process]) -> set[Process]:
 
     found = set()
     for alike in _by_process(processes).values():
+        if len(alike) == 1:
+            continue
         # Of those that began later, the last of each kind is enough to compare with.
         latest: dict[tuple[int, bool], dict[int | None, Process]] = defaultdict(dict)
         for process in reversed(alike):

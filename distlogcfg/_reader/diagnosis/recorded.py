@@ -116,11 +116,14 @@ def _ending_of(process: Process, context: _Context) -> RankEnding:
 def _told_to_stop_at(process: Process, context: _Context) -> str:
     """When its parent asked it to stop, or a signal from outside reached it. `NEVER` if neither did."""
     exit = context.attempt.exits.get(process)
+    asked_at = exit.asked_at if exit and exit.asked_at else NEVER
+    if not (context.attempt.commands or context.signals):
+        return asked_at
     signals = [end.signalled_at for end in context.attempt.commands if end.started(process)]
     if not exit or exit.asked_at:  # otherwise it had ended by the time that the agent saw a signal
         signals.append(context.signals.get(process.host, ""))
     times = [stamp(seconds_of(time) - _TO_NOTICE) for time in signals if time]
-    return min([*times, exit.asked_at if exit and exit.asked_at else NEVER])
+    return min([*times, asked_at])
 
 
 def _exit_code(process: Process, exit: RecordedExit | None) -> tuple[int | None, Witness]:

@@ -92,10 +92,12 @@ class Scan:
             if name == "reconfigure":
                 self._table.process_of(record).live = event_of(record).get("live")
             elif name in _LIFE_EVENTS or (name in _TIMED_EVENTS and record["time"]):
-                self._add_lines(batch, begin, at)
+                if begin < at:
+                    self._add_lines(batch, begin, at)
                 self._add_event(name, record, batch.keys[at])
                 begin = at if name == "stall" else at + 1  # a stall is also a warning, like any other
-        self._add_lines(batch, begin, len(batch.records))
+        if begin < len(batch.records):
+            self._add_lines(batch, begin, len(batch.records))
         self.records += len(batch.records)
 
     def _add_event(self, name: str, record: Record, key: str) -> None:
@@ -106,6 +108,8 @@ class Scan:
             return
         process = self._table.started(record) if name == "start" else self._table.process_of(record)
         process.heard_at(key, is_own=record["role"] == "main")
+        if name == "start":
+            return
         record = upgraded(record, process)
         if name == "heartbeat":
             process.heartbeats.add(record)
@@ -121,8 +125,6 @@ class Scan:
                 self._table.forget(process)
 
     def _add_lines(self, whole: Batch, begin: int, end: int) -> None:
-        if begin == end:
-            return
         part = Batch(whole.records[begin:end], whole.keys[begin:end], whole.shapes[begin:end], None)
         batch, input = self._grouper.grouped(part, self.records + begin), self._input
         self._note_writers(batch)
