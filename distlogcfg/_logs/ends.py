@@ -32,11 +32,12 @@ def telling_lines(path: str, wants_last_lines: bool) -> bytes | None:
     first = head[: head.find(b"\n") + 1]
     tail = tail[tail.find(b"\n") + 1 :]
     last_own = _PID.match(tail, max(tail.rfind(b'"pid":', 0, tail.rfind(b'"role":"main"')), 0))
-    if _START not in first or _START in tail or not (last_own and last_own[0] in first):
+    if _START not in first or not (last_own and last_own[0] in first):
         return None
     has_ended_well = tail.endswith(_CLEAN_EXIT)
     cut = _start_of_last(tail, _LAST_LINES if wants_last_lines or not has_ended_well else 1)
-    return b"".join([first, *_events_before(tail, cut), tail[cut:]])
+    rest = b"".join([*_events_before(tail, cut), tail[cut:]])
+    return None if _START in rest else first + rest
 
 
 def _start_of_last(data: bytes, lines: int) -> int:
