@@ -119,6 +119,21 @@ def test_it_says_where_the_time_goes_and_names_no_stage_of_a_pipeline():
     assert paced(0.22, 0.02, 0.22, messages=0.3) == (None, None)
 
 
+@pytest.mark.parametrize(("gpus", "slow"), [(0, [2]), (8, [])])
+def test_an_early_releases_waiting_says_nothing_on_gpus(tmp_path, report_on, gpus, slow):
+    def lines(rank):
+        beats = [beat(60 * minute, rank, waiting=0.02 if rank == 2 else 0.3) for minute in (1, 2, 3)]
+        return [
+            start(0, rank).replace('"launcher"', f'"gpus":{gpus},"launcher"'),
+            *beats,
+            event(200, rank, "exit"),
+        ]
+
+    assert (
+        report_on(write_run(tmp_path / "run", {rank: lines(rank) for rank in range(4)}))["slow_ranks"] == slow
+    )
+
+
 def test_a_lead_that_the_others_wait_for_counts_against_no_host(tmp_path, report_on, capsys):
     def lines(rank):
         beats = [beat(60 * minute, rank, waiting=0.3 if rank else 0.02) for minute in (1, 2, 3)]

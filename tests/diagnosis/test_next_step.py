@@ -1,7 +1,7 @@
 """Whether to run a job again, and which hosts to leave out."""
 
 import pytest
-from runs import crash, event, write_run
+from runs import crash, event, line, write_run
 
 LOST = "RuntimeError", "Connection closed by peer"
 ECC = "RuntimeError", "CUDA error: uncorrectable ECC error encountered"
@@ -101,3 +101,23 @@ def test_a_host_is_excluded_only_if_it_alone_shows_the_fault(tmp_path, report_on
 )
 def test_it_has_slurms_name_unless_all_hosts_got_the_same(tmp_path, report_on, node, name):
     assert report_on(with_ecc(tmp_path, [9], node=node))["next"]["exclude_hosts"] == [name]
+
+
+def test_a_lost_peer_is_no_network_fault_while_that_peer_may_have_more_to_tell(tmp_path, report_on):
+    run = with_ecc(tmp_path, [])
+    assert report_on(run)["next"]["retry"] is True
+    assert report_on(*sorted(run.iterdir())[:8])["next"]["retry"] is None
+
+
+def test_two_attempts_that_were_ended_at_one_step_did_not_fail_alike(tmp_path, report_on):
+    def life(attempt):
+        own, start = {"attempt": attempt, "world_size": 1}, 100 * attempt
+        interrupted = line(
+            start + 2, 0, "exit", logger="distlogcfg", distlog={"event": "exit", "code": 130}, **own
+        )
+        return [event(start, 0, "start", **own), line(start + 1, 0, "step 5", **own), interrupted]
+
+    assert (
+        report_on(write_run(tmp_path / "run", {0: life(0) + life(1)}))["next"]["why"]
+        == "Someone interrupted it."
+    )

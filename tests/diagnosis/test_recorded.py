@@ -6,6 +6,13 @@ import pytest
 from harness import RANKS_MEET, as_rank, needs
 from runs import EPOCH, crash, event, line, write_run
 
+from distlogcfg._cli.report import read_run
+from distlogcfg._logs.discover import Inputs
+from distlogcfg._reader.diagnosis.attempts import attempts_of
+from distlogcfg._reader.diagnosis.endings import How
+from distlogcfg._reader.diagnosis.machine import Machine, Presence, silence_of
+from distlogcfg._reader.diagnosis.recorded import recorded_endings
+
 SEGFAULT = "Fatal Python error: Segmentation fault\n\nCurrent thread 0x1 (most recent call first):\n"
 TIMED_OUT = "DistStoreError", "Timed out after 61 seconds waiting for clients"
 
@@ -153,6 +160,79 @@ def test_a_commands_failure_counts_only_against_its_only_run(tmp_path, report_on
 def test_an_early_releases_exit_after_an_error_has_no_known_code(tmp_path, report_on):
     lines = [event(0, 0, "start", world_size=1), line(1, 0, "no data", "ERROR"), event(2, 0, "exit")]
     assert report_on(write_run(tmp_path / "run", {0: lines}))["status"] == "no failure seen"
+
+
+def endings_in(run, after=9999, is_job_ending=False):
+    """How each rank ended, as a login node sees it so many seconds after the start."""
+    machine = Machine(EPOCH.timestamp() + after, lambda *_: Presence.ELSEWHERE, silence_of, (), is_job_ending)
+    [attempt] = attempts_of(read_run(Inputs([str(run)])))
+    return {ending.rank: ending.how for ending in recorded_endings(attempt, machine)}
+
+
+def logged(level, text):
+    return line(4, 1, text, level, caller="a.py:2")
+
+
+SIGNALLED = "Received 15 death signal, shutting down workers"
+AGENT_IS_SIGNALLED = record(9.1).replace('"ended"', f'"{SIGNALLED}"').replace("INFO", "WARNING")
+
+
+@pytest.mark.parametrize(
+    ("lines", "parents", "stacks", "how"),
+    [
+        ([], [agent_saw(9, rank1=(-6, False))], "", How.ABORTED),
+        ([], [agent_saw(9, rank1=(-11, False))], SEGFAULT, How.CRASHED),
+        ([], [agent_saw(9, rank1=(-9, False))], SEGFAULT, How.KILLED),
+        ([logged("ERROR", "Connection closed by peer"), exits(5, 1)], [], "", How.LOST_PEER),
+        ([logged("CRITICAL", "no data"), exits(5, 1)], [], "", How.EXITED),
+        ([logged("CRITICAL", "no data"), exits(5, 1, code=2)], [], "", How.CRASHED),
+        (
+            [crash(9, 1, "KeyError", "x")],
+            [AGENT_IS_SIGNALLED, agent_saw(9.2, rank1=(1, True))],
+            "",
+            How.STOPPED,
+        ),
+        (
+            [crash(9, 1, "KeyError", "x")],
+            [AGENT_IS_SIGNALLED, agent_saw(9.2, rank1=(1, False))],
+            "",
+            How.CRASHED,
+        ),
+    ],
+)
+def test_how_a_rank_ended(tmp_path, lines, parents, stacks, how):
+    run = folder(tmp_path, {0: [], 1: lines}, *parents)
+    (path := run / "rank00001.node0.1001.stack").write_text(stacks)
+    os.utime(path, (0, EPOCH.timestamp() + 4))
+    assert endings_in(run)[1] is how
+
+
+@pytest.mark.parametrize(
+    ("other", "after", "is_job_ending", "how"),
+    [
+        (exits(5, 0), 60, False, How.RUNNING),
+        (exits(5, 0, code=3), 60, False, How.VANISHED),
+        (exits(5, 0, code=3), 60, True, How.UNKNOWN),
+        (exits(5, 0, code=143), 60, False, How.STOPPED),
+        (exits(5000, 0, code=143), 9999, False, How.VANISHED),
+    ],
+    ids=["the other finished", "it failed", "it is failing now", "it was stopped", "after a long silence"],
+)
+def test_a_silent_rank_on_another_host(tmp_path, other, after, is_job_ending, how):
+    assert endings_in(folder(tmp_path, {0: [other], 1: []}), after, is_job_ending)[1] is how
+
+
+def test_a_silent_rank_that_a_peer_missed_was_not_stopped_with_the_rest(tmp_path):
+    lines = {0: [exits(5, 0, code=143)], 1: [], 2: [crash(4, 2, "RuntimeError", "Connection closed by peer")]}
+    assert endings_in(folder(tmp_path, lines))[1] is How.VANISHED
+
+
+@pytest.mark.parametrize(("whole_job", "how"), [(True, How.EXITED), (False, How.VANISHED)])
+def test_an_earlier_release_says_whether_run_stood_above_the_whole_job(tmp_path, whole_job, how):
+    lines = {0: [event(0, 0, "start"), exits(5, 0)], 1: [event(0, 1, "start")]}
+    run = write_run(tmp_path / "run", lines)
+    (run / "launcher.node0.jsonl").write_text(record(9, event="ended", code=0, whole_job=whole_job))
+    assert endings_in(run)[1] is how
 
 
 HANDLER_RAISES = """

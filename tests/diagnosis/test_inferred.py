@@ -1,0 +1,92 @@
+"""How ranks ended, from the lines of a console."""
+
+import pytest
+
+AGENT = "E0203 12:00:04.1 700 torch/distributed/elastic/multiprocessing/api.py:986]"
+CLOSING = f"W{AGENT[1:]} Sending process 800 closing signal SIGTERM\n"
+STEP_CANCELLED = "slurmstepd: error: *** STEP 4.0 ON a01 CANCELLED AT 2026-03-02T09:26:00 ***\n"
+ANNOUNCED = "Exception (either an error or timeout) detected by watchdog at work: 5"
+SIGNALLED = "Received a dump signal from rank 1. Last enqueued NCCL work: 6, last completed NCCL work: 5"
+MET = "Process group watchdog thread terminated with exception:"
+TIMED_OUT = "Watchdog caught collective operation timeout"
+DUMP = 'Fatal Python error: Aborted\n\nThread 0x7f (most recent call first):\n  File "a.py", line 1 in f\n'
+WORK = "INFO:app:step done\n" * 20
+
+
+def raised(rank, text):
+    lines = "Traceback (most recent call last):", '  File "fit.py", line 9, in <module>', text
+    return "".join(f"{line}\n" if rank is None else f"[rank{rank}]: {line}\n" for line in lines)
+
+
+def native(rank, text):
+    return f"[rank{rank}]:[E302 09:19:00.1 ProcessGroupNCCL.cpp:1] {text}\n"
+
+
+def table(*codes):
+    """torchrun's, in which the last rank is the first that it saw fail."""
+    rows = (
+        f"[{rank}]:\n  rank      : {rank} (local_rank: {rank})\n  exitcode  : {code} (pid: {800 + rank})\n"
+        for rank, code in enumerate(codes)
+    )
+    return f"Failures:\n{''.join(rows)}{'=' * 60}\n"
+
+
+def task(number, host, ending):
+    return f"srun: error: {host}: task {number}: {ending}\n"
+
+
+CONSOLES = {
+    "a rank that had to be killed after it was asked": (CLOSING + table(-9, -9), "signal", [1]),
+    "an error after the request, and a kill": (
+        CLOSING + raised(0, "KeyError: 3") + table(1, -9),
+        "signal",
+        [1],
+    ),
+    "an error after the request, and an exit with 1": (
+        CLOSING + raised(0, "KeyError: 3") + table(1, 1),
+        "exception",
+        [0],
+    ),
+    "srun cancels the step after a failure": (
+        f"{AGENT} agent\n" + task(1, "a02", "Exited with exit code 1") + STEP_CANCELLED,
+        "exit",
+        [],
+    ),
+    "each task is a torchrun": (f"{AGENT} agent\n" + task(1, "a02", "Killed"), "signal", []),
+    "each task starts a node's ranks": (
+        "[rank7]:INFO:app:up\n" + task(1, "a02", "Killed") + task(0, "a01", "Terminated"),
+        "signal",
+        [],
+    ),
+    "the watchdog announces an error": (
+        native(1, ANNOUNCED) + native(1, f"{MET} ECC error"),
+        "hardware",
+        [1],
+    ),
+    "its peers hear of a network error as a timeout": (
+        "world_size = 3\n"
+        + native(0, SIGNALLED)
+        + native(2, SIGNALLED)
+        + native(1, f"{MET} remote process exited"),
+        "network",
+        [],
+    ),
+    "faulthandler shows the abort after a timeout": (native(0, TIMED_OUT) + DUMP, "collective-timeout", []),
+    "the rank that notices a broken link": (
+        "a01:7:9 [0] net_ib.cc:1 NCCL WARN NET/IB: Got completion from peer 10.0.0.2<9> with status=12\n"
+        + raised(2, "DistBackendError: NCCL error in: a.cpp, unhandled system error"),
+        "network",
+        [],
+    ),
+    "other nodes work on after a crash, and then time out": (
+        raised(None, "KeyError: 3") + WORK + native(9, TIMED_OUT),
+        "exception",
+        [],
+    ),
+}
+
+
+@pytest.mark.parametrize(("console", "cause", "suspects"), CONSOLES.values(), ids=CONSOLES)
+def test_the_cause_and_the_suspects(report_on, console, cause, suspects):
+    found = report_on(text=console)
+    assert (found["first_failure"]["cause"], found["suspect_ranks"]) == (cause, suspects)
