@@ -149,9 +149,14 @@ def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> Account:
         f"its parent saw it end with {how(ending.code or 0)}"
     ]
     guess = next((_guess(each, ranks) for each in ending.evidence if each.errors_before), "")
+    where = (
+        "The console gives no known reason."
+        if diagnosis.attempt.consoles
+        else "The reason is on the console."
+    )
     return Account(
         kind="aborted",
-        summary=f"{who} aborted in native code. The reason is on the console.",
+        summary=f"{who} aborted in native code. {where}",
         message="aborted in native code",
         advice="NCCL's watchdog aborts a rank for a timeout, a GPU's error and a network error alike, so "
         "drain no node yet. Give `report` the console too. "

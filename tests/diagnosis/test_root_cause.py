@@ -156,11 +156,18 @@ def test_each_rule_comes_before_the_next_whichever_ending_came_first(first, seco
         ([said(1, LOST), outside(Cause.TIME_LIMIT)], Rule.LOST_PEER, Cause.NETWORK, []),
         ([outside(Cause.TIME_LIMIT), said(1, TIMEOUT)], Rule.LOST_PEER, Cause.COLLECTIVE_TIMEOUT, []),
         # Leaving.
+        ([aborted(1), vanished(0)], Rule.ABORT, Cause.SIGNAL, []),
+        ([exited(0), exited(2), said(1, LOST)], Rule.LOST_PEER, Cause.NETWORK, []),
         ([exited(1, 3), vanished(0)], Rule.LEFT, Cause.EXIT, [1]),
         ([exited(1, 1), exited(2, 1), vanished(0)], Rule.LEFT, Cause.VANISHED, [0]),
         ([exited(1), vanished(0), vanished(2)], Rule.LEFT, Cause.EXIT, [1]),
         ([exited(1), said(0, LOST)], Rule.LEFT, Cause.EXIT, [1]),
-        ([exited(1), exited(2, last_error=error(ECC)), said(0, LOST)], Rule.LEFT, Cause.HARDWARE, [2]),
+        (
+            [exited(1), exited(2, last_error=error(ECC)), said(0, LOST), said(3, LOST)],
+            Rule.LEFT,
+            Cause.HARDWARE,
+            [2],
+        ),
         ([exited(1, 1, helpers_crash=error(BUG))], Rule.LEFT, Cause.EXCEPTION, [1]),
         ([vanished(0)], Rule.LEFT, Cause.VANISHED, [0]),
         ([killed(1, -15), stopped(0)], Rule.LEFT, Cause.SIGNAL, [1]),
@@ -273,3 +280,14 @@ def test_a_console_fills_in_only_what_the_records_leave_open(recorded, inferred,
 def test_a_bare_traceback_was_caught_if_every_rank_then_exited_with_0():
     assert len(merge([exited(0)], [said(None, BUG)], 1).all) == 1
     assert len(merge([exited(0, 1)], [said(None, BUG)], 1).all) == 2
+
+
+def test_a_fault_of_a_rank_that_was_told_to_stop_gives_way_to_anothers_own_failure():
+    assert merge([stopped(0), exited(1, 3)], [said(0, ECC)], 2).by_rank[0].how is How.STOPPED
+    assert merge([stopped(0), aborted(1)], [said(0, ECC)], 2).by_rank[0].how is How.CRASHED
+
+
+def test_a_launchers_word_on_no_rank_adds_nothing_to_a_recorded_failure():
+    reported = killed(None, -6, Witness.CONSOLE)
+    assert reported not in merge([aborted(1)], [reported], 2).all
+    assert reported in merge([vanished(1)], [reported], 2).all

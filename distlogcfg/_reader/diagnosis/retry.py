@@ -70,11 +70,11 @@ def next_step(diagnoses: Sequence[Diagnosis]) -> NextStep:
 def is_alike(one: Failure | None, other: Failure) -> bool:
     """Whether two attempts failed in the same way."""
 
-    def gist(failure: Failure) -> object:
+    def fingerprint(failure: Failure) -> object:
         said = failure.said
         return failure.rule, failure.cause, template_of(said.message) if said else None
 
-    return one is not None and gist(one) == gist(other)
+    return one is not None and fingerprint(one) == fingerprint(other)
 
 
 def _host_to_exclude(diagnosis: Diagnosis, failure: Failure) -> list[str]:

@@ -77,14 +77,17 @@ def merge(
     """`heard` are the ranks that wrote anything. If neither knows more of one, its ending is `UNKNOWN`."""
     ranks = [ending for ending in recorded if ending.subject is Subject.RANK]
     filed = set(ranks_of(ranks))
-    guesses: dict[int | None, RankEnding] = {
-        each.rank: each for each in inferred if each.subject is Subject.RANK and each.rank in filed
-    }
-    rest = [ending for ending in inferred if guesses.get(ending.rank) is not ending]
-    if ranks and all(ending.how is How.EXITED and not ending.code for ending in ranks):
-        rest = [ending for ending in rest if not _is_bare_traceback(ending)]  # so it was caught
+    guesses: dict[int | None, RankEnding] = {}
+    rest = []
+    for ending in inferred:
+        if ending.subject is Subject.RANK and ending.rank in filed:
+            guesses[ending.rank] = ending
+        elif not _is_overruled(ending, ranks):
+            rest.append(ending)
+    has_own_failure = any(_failed_by_itself(ending) and ending.how is not How.ABORTED for ending in ranks)
     merged = [
-        _merged(ending, guesses[ending.rank]) if ending.rank in guesses else ending for ending in recorded
+        _merged(ending, guesses[ending.rank], has_own_failure) if ending.rank in guesses else ending
+        for ending in recorded
     ]
     # C++ says why it aborts without saying which rank it is.
     if any(ending.rank is None and ending.how is How.LOST_PEER and _is_native(ending) for ending in rest):
@@ -94,7 +97,21 @@ def merge(
     return Endings([*merged, *rest, *unknown], world_size)
 
 
-def _merged(recorded: RankEnding, inferred: RankEnding) -> RankEnding:
+def _is_overruled(inferred: RankEnding, recorded: Sequence[RankEnding]) -> bool:
+    """For an ending of no known rank: whether the ranks' records leave no room for it."""
+    if inferred.subject is not Subject.RANK or not recorded:
+        return False
+    if inferred.how in (How.EXITED, How.KILLED):  # a launcher's word on an exit that is recorded better
+        return inferred.rank is None and any(map(_failed_by_itself, recorded))
+    is_traceback = inferred.how is How.CRASHED and inferred.evidence[0].kind is Kind.TRACEBACK
+    return is_traceback and all(ending.how is How.EXITED and not ending.code for ending in recorded)
+
+
+def _failed_by_itself(ending: RankEnding) -> bool:
+    return ending.is_failure and ending.how in (How.CRASHED, How.ABORTED, How.KILLED, How.EXITED)
+
+
+def _merged(recorded: RankEnding, inferred: RankEnding, has_own_failure: bool) -> RankEnding:
     """What is recorded stands. Lines of text only fill in what it leaves open."""
     both = replace(
         recorded,
@@ -102,7 +119,7 @@ def _merged(recorded: RankEnding, inferred: RankEnding) -> RankEnding:
         evidence=tuple(dict.fromkeys([*recorded.evidence, *inferred.evidence])),
         last_error=recorded.last_error or inferred.last_error,
     )
-    if not _says_more(inferred, recorded):
+    if not _says_more(inferred, recorded, has_own_failure):
         return both if inferred.how is not How.STOPPED else replace(both, code=recorded.code)
     is_out_of_memory = recorded.cause is Cause.HOST_OOM and inferred.may_be_kill
     return replace(
@@ -117,7 +134,8 @@ def _merged(recorded: RankEnding, inferred: RankEnding) -> RankEnding:
     )
 
 
-def _says_more(inferred: RankEnding, recorded: RankEnding) -> bool:
+def _says_more(inferred: RankEnding, recorded: RankEnding, has_own_failure: bool) -> bool:
+    """`has_own_failure` says that some rank is recorded to have failed by itself."""
     if inferred.how is How.UNKNOWN:
         return False
     if recorded.witness is Witness.SILENCE:
@@ -125,16 +143,13 @@ def _says_more(inferred: RankEnding, recorded: RankEnding) -> bool:
     if recorded.how is How.EXITED and not recorded.code:  # it may still have died as it shut down
         return recorded.witness is Witness.ITSELF and bool(inferred.code) and inferred.how is not How.STOPPED
     if recorded.how is How.STOPPED or (recorded.code == SIGKILL and recorded.how is How.KILLED):
+        # A watchdog waits a while between its error and its abort, and its rank may be ended meanwhile.
         is_broken = inferred.reason is not None and inferred.reason.blame is Blame.HARDWARE
-        return inferred.how is How.LOST_PEER or (is_broken and inferred.how is How.CRASHED)
+        return inferred.how is How.LOST_PEER or (is_broken and not has_own_failure)
     lacks_reason = recorded.cause in (Cause.SIGNAL, Cause.EXIT) and recorded.how is not How.LOST_PEER
     return (
         lacks_reason and inferred.how in (How.CRASHED, How.LOST_PEER) and inferred.cause is not Cause.SIGNAL
     )
-
-
-def _is_bare_traceback(ending: RankEnding) -> bool:
-    return ending.how is How.CRASHED and ending.evidence[0].kind is Kind.TRACEBACK
 
 
 def _is_native(ending: RankEnding) -> bool:
@@ -182,26 +197,13 @@ def scheduler(endings: Endings, hang: Hang | None) -> Failure | None:
 
 
 def left(endings: Endings, hang: Hang | None) -> Failure | None:
-    """5. A rank left while others were at work: it vanished, exited, or alone was sent a signal.
-
-    A launcher ends the rest once a rank has gone. So if some vanished and some exited, the fewer went first.
-    """
-    vanished = endings.of_ranks(How.VANISHED)
-    exited = [ending for ending in endings.of_ranks(How.EXITED) if ending.rank is not None]
-    failed = [ending for ending in exited if ending.is_failure and _is_own_exit(ending, endings)]
-    if failed and not 0 < len(vanished) < len(failed):
-        return _with_error(_failure(Rule.LEFT, _with_first_code(failed), endings), endings)
-    are_all_gone = len(vanished) == len(endings.seen) and (len(vanished) != 1 or vanished[0].late_by)
-    if vanished and not are_all_gone and not 0 < len(exited) < len(vanished):
-        return replace(_failure(Rule.LEFT, vanished, endings), is_alike=False)
-    early = [ending for ending in exited if not ending.is_failure]
-    early = list(filter(_error_of, early)) or early
-    if early and (vanished or _waited(endings)):
-        return _with_error(replace(_failure(Rule.LEFT, early, endings), is_alike=False), endings)
-    signalled = [ending for ending in endings.of_ranks(How.KILLED) if ending.rank is not None]
-    if 0 < len(signalled) < len(endings.seen) and not endings.stops:
-        return replace(_failure(Rule.LEFT, signalled, endings), is_alike=False)
-    return None
+    """5. A rank left while others were at work: it vanished, exited, or alone was sent a signal."""
+    candidates = (choose(endings) for choose in (_exited_badly, _vanished, _exited_early, _signalled_alone))
+    gone = next(filter(None, candidates), None)
+    if gone is None:
+        return None
+    failure = _failure(Rule.LEFT, gone, endings)
+    return _with_error(failure, endings) if gone[0].how is How.EXITED else failure
 
 
 def survived_error(endings: Endings, hang: Hang | None) -> Failure | None:
@@ -261,8 +263,7 @@ def unexplained(endings: Endings, hang: Hang | None) -> Failure:
         *scripts,
     ]
     first = next(iter(in_order), None)
-    suspects = ranks_of(_with_first_code(exits)) if first in exits and first.how is How.EXITED else []
-    return Failure(Rule.UNEXPLAINED, (first and first.cause) or Cause.SIGNAL, first, suspects)
+    return Failure(Rule.UNEXPLAINED, (first and first.cause) or Cause.SIGNAL, first)
 
 
 RULES: Sequence[Callable[[Endings, Hang | None], Failure | None]] = (
@@ -310,11 +311,58 @@ def _status(endings: Endings, hang: Hang | None) -> Status:
     return Status.FINISHED if codes == {0} else Status.NO_FAILURE_SEEN
 
 
+# The ways in which a rank leaves. A launcher ends the rest once one has gone, so the fewer went first.
+
+
+def _exited_badly(endings: Endings) -> list[RankEnding]:
+    failed = [ending for ending in _exited(endings) if ending.is_failure and _is_own_exit(ending, endings)]
+    return [] if _are_fewer(endings.of_ranks(How.VANISHED), failed) else _with_first_code(failed)
+
+
+def _vanished(endings: Endings) -> list[RankEnding]:
+    vanished = endings.of_ranks(How.VANISHED)
+    if endings.of_ranks(How.ABORTED) or _are_fewer(_exited(endings), vanished):
+        return []
+    if (
+        len(vanished) == len(endings.seen) == 1
+    ):  # a job of one rank, which may only be suspended if it is late
+        return [] if vanished[0].late_by else vanished
+    return vanished if len(vanished) < len(endings.seen) else []
+
+
+def _exited_early(endings: Endings) -> list[RankEnding]:
+    """Ranks that exited with no failing code, and that the others then missed."""
+    early = [ending for ending in _exited(endings) if not ending.is_failure]
+    missing_them = [*endings.of_ranks(How.VANISHED), *_waited(endings)]
+    if endings.of_ranks(How.ABORTED) or len(early) > len(missing_them):
+        return []
+    return list(filter(_error_of, early)) or early
+
+
+def _signalled_alone(endings: Endings) -> list[RankEnding]:
+    signalled = [ending for ending in endings.of_ranks(How.KILLED) if ending.rank is not None]
+    return signalled if len(signalled) < len(endings.seen) and not endings.stops else []
+
+
+def _exited(endings: Endings) -> list[RankEnding]:
+    return [ending for ending in endings.of_ranks(How.EXITED) if ending.rank is not None]
+
+
+def _are_fewer(some: Sequence[RankEnding], others: Sequence[RankEnding]) -> bool:
+    return 0 < len(some) < len(others)
+
+
+def _is_own_exit(exit: RankEnding, endings: Endings) -> bool:
+    """On a console, a complaint about a lost peer that has no rank on it may be this rank's."""
+    waiting = endings.of_ranks(How.LOST_PEER)
+    return exit.witness is not Witness.CONSOLE or all(ending.rank is not None for ending in waiting)
+
+
 # What the rules share.
 
 
 def _failure(rule: Rule, chosen: Sequence[RankEnding], endings: Endings) -> Failure:
-    """The first of `chosen` stands for them all."""
+    """The first of `chosen` stands for them all, and their ranks are the suspects but for two cases."""
     first, suspects = chosen[0], ranks_of(chosen)
     if not suspects and first.how in (How.CRASHED, How.UNKNOWN):
         suspects = _authors(endings)
@@ -322,7 +370,8 @@ def _failure(rule: Rule, chosen: Sequence[RankEnding], endings: Endings) -> Fail
         suspects = []  # the rank that notices a broken link need not be at its broken end
     are_most = len(suspects) > 1 and 2 * len(suspects) > (endings.world_size or len(endings.seen))
     named = [ending for ending in chosen if ending.rank is not None] or [first]
-    is_alike = are_most and len(set(map(_gist, named))) == 1
+    fingerprints = set(map(_fingerprint, named))
+    is_alike = are_most and len(fingerprints) == 1 and not fingerprints & {None, 0, *ASKED_FOR}
     return Failure(rule, first.cause or Cause.EXIT, first, suspects, is_alike)
 
 
@@ -334,8 +383,8 @@ def _crashed(endings: Endings) -> list[RankEnding]:
     return [ending for ending in crashed if ending.rank is not None or ending.cause is not Cause.EXCEPTION]
 
 
-def _gist(ending: RankEnding) -> object:
-    """Equal for ranks that failed in the same way."""
+def _fingerprint(ending: RankEnding) -> object:
+    """Equal for ranks that failed in the same way: their error, or else their exit code."""
     said = ending.evidence[0] if ending.how is How.CRASHED else _error_of(ending)
     return template_of(said.message) if said else ending.code
 
@@ -396,12 +445,6 @@ def _may_only_miss_something(crash: RankEnding, endings: Endings) -> bool:
     if reason.signature.is_vague and reason.cause in (Cause.WORKER_DIED, Cause.NETWORK):
         return True
     return bool(_losses(endings)) and reason.signature is EXCEPTION and reason.blame is not Blame.PROGRAM
-
-
-def _is_own_exit(exit: RankEnding, endings: Endings) -> bool:
-    """On a console, a complaint about a lost peer that has no rank on it may be this rank's."""
-    waiting = endings.of_ranks(How.LOST_PEER)
-    return exit.witness is not Witness.CONSOLE or all(ending.rank is not None for ending in waiting)
 
 
 def _stop_for(endings: Endings, *causes: Cause) -> RankEnding | None:
