@@ -235,6 +235,15 @@ def test_an_earlier_release_says_whether_run_stood_above_the_whole_job(tmp_path,
     assert endings_in(run)[1] is how
 
 
+@pytest.mark.parametrize(("steps", "cause"), [(0, "exception"), (50, "exit")])
+def test_a_childs_crash_explains_an_exit_only_if_no_work_lies_between(tmp_path, report_on, steps, cause):
+    child = crash(1, 1, "KeyError", "x", role="child", pid=7)
+    lines = [child, *(line(2, 1, f"step {step}") for step in range(steps)), exits(5, 1, code=3)]
+    found = report_on(folder(tmp_path, {0: [exits(5, 0)], 1: lines}))
+    assert (found["first_failure"]["cause"], found["next"]["retry"]) == (cause, None)
+    assert "KeyError: x" in found["summary"]
+
+
 HANDLER_RAISES = """
     import signal, time
     def stop(*_):

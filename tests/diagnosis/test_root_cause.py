@@ -98,8 +98,7 @@ def one_for_each_rule():
         Rule.NEVER_STARTED: absent(3),
         Rule.SCHEDULER: outside(Cause.TIME_LIMIT),
         Rule.LEFT: vanished(4),
-        Rule.SURVIVED_ERROR: stopped(5, helpers_crash=error(BUG)),
-        Rule.ABORT: aborted(6),
+        Rule.SURVIVED_ERROR: stopped(5, last_error=error(BUG)),
         Rule.LOST_PEER: said(7, LOST),
         Rule.STOPPED: outside(Cause.CANCELLED),
         Rule.UNEXPLAINED: stopped(8),
@@ -182,6 +181,7 @@ def test_each_rule_comes_before_the_next_whichever_ending_came_first(first, seco
         ),
         ([exited(1, last_error=error(BUG)), stopped(0)], Rule.UNEXPLAINED, Cause.SIGNAL, []),
         # No more is known.
+        ([said(0, LOST), aborted(1), stopped(2, last_error=error(BUG))], Rule.ABORT, Cause.SIGNAL, []),
         ([outside(Cause.SIGNAL), outside(Cause.CANCELLED)], Rule.STOPPED, Cause.CANCELLED, []),
         ([vanished(0), vanished(1)], Rule.UNEXPLAINED, Cause.VANISHED, []),
         ([vanished(0, late_by=900)], Rule.UNEXPLAINED, Cause.VANISHED, []),
@@ -211,7 +211,7 @@ def test_no_rank_that_was_told_to_stop_or_lost_a_peer_is_a_suspect():
         said(12, LOST),
         said(13, TIMEOUT),
     ]
-    for others in itertools.combinations([*one_for_each_rule().values(), said(None, BUG)], 2):
+    for others in itertools.combinations([*one_for_each_rule().values(), aborted(6), said(None, BUG)], 2):
         assert set(verdict(*innocent, *others, world_size=14)[2]).isdisjoint(range(10, 14))
 
 
@@ -220,6 +220,19 @@ def test_an_abort_shows_a_hang_only_if_its_rank_had_stalled():
     assert verdict(*endings, hang=hang(1)) == (Rule.ABORT, Cause.SIGNAL, [])
     assert verdict(*endings, hang=hang(0, stalled=[1])) == (Rule.ABORT, Cause.SIGNAL, [])
     assert verdict(*endings, hang=hang(1, stalled=[0])) == (Rule.HANG, Cause.STUCK, [1])
+
+
+def test_a_helpers_crash_explains_only_a_wait_for_its_own_rank():
+    crashed, waiting = stopped(1, helpers_crash=error(BUG)), said(0, TIMEOUT)
+    assert (
+        verdict(crashed, waiting)
+        == verdict(crashed, waiting, hang=hang(1))
+        == (Rule.SURVIVED_ERROR, Cause.EXCEPTION, [1])
+    )
+    assert decide(Endings([crashed, waiting], 4), None)[1].error is crashed.helpers_crash
+    assert verdict(crashed, waiting, hang=hang(2))[0] is Rule.HANG
+    assert verdict(crashed)[0] is Rule.UNEXPLAINED
+    assert verdict(replace(waiting, helpers_crash=error(BUG)))[0] is Rule.LOST_PEER
 
 
 def test_a_time_limit_explains_nothing_if_the_job_had_hung():

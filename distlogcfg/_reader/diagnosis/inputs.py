@@ -64,3 +64,7 @@ class Place(NamedTuple):
 
     def is_near(self, other: Place) -> bool:
         return self.input is other.input and abs(self.work - other.work) <= NEAR
+
+    @property
+    def is_near_end(self) -> bool:
+        return self.input.work - self.work <= NEAR

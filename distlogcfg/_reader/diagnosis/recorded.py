@@ -107,7 +107,7 @@ def _ending_of(process: Process, context: _Context) -> RankEnding:
         evidence=(last_word,) if last_word else (),
         reason=reason,
         last_error=last_error if how in (How.EXITED, How.VANISHED) else None,
-        helpers_crash=next(iter(helpers_crashes), None),
+        helpers_crash=next(reversed(helpers_crashes), None),
     )
     is_out_of_memory = ending.may_be_kill and process.heartbeats.had_run_out_of_memory
     return replace(ending, cause=Cause.HOST_OOM) if is_out_of_memory else ending

@@ -56,7 +56,10 @@ class Failure:
 
     @property
     def blame(self) -> Blame:
-        return self.said.blame if self.said else Blame.UNKNOWN
+        """A bug in a thread or a child is not known to be what ended the job."""
+        if self.said is None or (self.said.is_helpers_crash and self.said.blame is Blame.PROGRAM):
+            return Blame.UNKNOWN
+        return self.said.blame
 
     @property
     def is_from_outside(self) -> bool:
@@ -207,10 +210,20 @@ def left(endings: Endings, hang: Hang | None) -> Failure | None:
 
 
 def survived_error(endings: Endings, hang: Hang | None) -> Failure | None:
-    """6. A thread or a child crashed, or a rank caught an error shortly before the end."""
-    if endings.stops and not _had_hung(endings, hang):
+    """6. Shortly before the end a rank caught an error, or its thread or child crashed and the others waited."""
+    has_hung = _had_hung(endings, hang)
+    if (endings.stops and not has_hung) or endings.of_ranks(How.ABORTED):
         return None
-    erring = [ending for ending in endings.of_ranks(*How) if ending.code != 0 and _error_of(ending)]
+
+    def may_explain_it(ending: RankEnding) -> bool:
+        if ending.code == 0 or _error_of(ending) is None:
+            return False
+        if ending.last_error:
+            return True
+        # The crash of a helper explains a hang only if its rank is the one that the others waited for.
+        return has_hung and ending.how is not How.LOST_PEER and (hang is None or ending.rank in hang.suspects)
+
+    erring = list(filter(may_explain_it, endings.of_ranks(*How)))
     if not erring:
         return None
     error = _error_of(erring[0])
@@ -407,7 +420,9 @@ def _authors(endings: Endings) -> list[int]:
 
 
 def _error_of(ending: RankEnding) -> Evidence | None:
-    return ending.last_error or ending.helpers_crash
+    """An error shortly before its end that did not itself end it."""
+    crash = ending.helpers_crash
+    return ending.last_error or (crash if crash and crash.place.is_near_end else None)
 
 
 def _with_error(failure: Failure, endings: Endings) -> Failure:
