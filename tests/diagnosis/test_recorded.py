@@ -183,7 +183,8 @@ AGENT_IS_SIGNALLED = record(9.1).replace('"ended"', f'"{SIGNALLED}"').replace("I
         ([], [agent_saw(9, rank1=(-6, False))], "", How.ABORTED),
         ([], [agent_saw(9, rank1=(-11, False))], SEGFAULT, How.CRASHED),
         ([], [agent_saw(9, rank1=(-9, False))], SEGFAULT, How.KILLED),
-        ([logged("ERROR", "Connection closed by peer"), exits(5, 1)], [], "", How.LOST_PEER),
+        ([logged("ERROR", "Connection closed by peer"), exits(5, 1, code=1)], [], "", How.LOST_PEER),
+        ([logged("ERROR", "Connection closed by peer"), exits(5, 1)], [], "", How.EXITED),
         ([logged("CRITICAL", "no data"), exits(5, 1)], [], "", How.EXITED),
         ([logged("CRITICAL", "no data"), exits(5, 1, code=2)], [], "", How.CRASHED),
         (

@@ -192,9 +192,9 @@ def _last_word(
     # A launcher's table and `mp.spawn`'s exception speak of other processes.
     if crash := next((each for each in own_crashes if each.role is not Role.EXIT), None):
         return crash
-    if last_error is None:
+    if last_error is None or code == 0:
         return None
-    gave_up = process.end is not None and code != 0 and last_error.level >= logging.CRITICAL
+    gave_up = process.end is not None and last_error.level >= logging.CRITICAL
     return (
         last_error if gave_up or last_error.role is Role.SYMPTOM else None
     )  # a process group does not recover
