@@ -42,7 +42,7 @@ def _inherited(settings: str) -> ProcessState:
         console=parent.console if is_own_job and who.role != "main" else None,
         is_asked_for=False,
         launched_run=None,
-        stack_file=None,
+        stack_file=parent.stack_file if is_own_job and who.role != "main" else None,
     )
 
 

@@ -183,6 +183,8 @@ AGENT_IS_SIGNALLED = record(9.1).replace('"ended"', f'"{SIGNALLED}"').replace("I
         ([], [agent_saw(9, rank1=(-6, False))], "", How.ABORTED),
         ([], [agent_saw(9, rank1=(-11, False))], SEGFAULT, How.CRASHED),
         ([], [agent_saw(9, rank1=(-9, False))], SEGFAULT, How.KILLED),
+        ([], [agent_saw(9, rank1=(-6, False))], SEGFAULT, How.ABORTED),
+        ([exits(3, 1)], [agent_saw(9, rank1=(0, False))], SEGFAULT, How.EXITED),
         ([logged("ERROR", "Connection closed by peer"), exits(5, 1, code=1)], [], "", How.LOST_PEER),
         ([logged("ERROR", "Connection closed by peer"), exits(5, 1)], [], "", How.EXITED),
         ([logged("CRITICAL", "no data"), exits(5, 1)], [], "", How.EXITED),
@@ -279,3 +281,12 @@ def test_a_childs_crash_is_on_the_first_line(job, child, then):
     job.python(begin, CHILDREN[child], then, code=None, DISTLOG_PROFILE="cluster", **as_rank(0, 1))
     first_line = job.cli("report", code=int(bool(then))).stdout.splitlines()[0]
     assert "KeyError: 'weights'" in first_line and first_line.startswith("No rank failed.") == (not then)
+
+
+def test_so_is_the_native_crash_of_a_subprocess(job):
+    child = "import subprocess; subprocess.run([sys.executable, '-c', 'import ctypes; ctypes.string_at(0)'])"
+    job.cli("run", "--", "python", job.script(child))
+    assert (
+        job.report()["summary"]
+        == "No rank failed. A child of rank 0 crashed: Fatal Python error: Segmentation fault."
+    )

@@ -189,10 +189,12 @@ def inferred_endings(attempt: Attempt) -> list[RankEnding]:
 
 
 def _usable(attempt: Attempt) -> list[Evidence]:
-    """All but the crash records in the files. Those are facts, and `recorded.py` reads them."""
+    """All but the crashes and the stack dumps in the files. `recorded.py` reads those."""
     has_starts = any(process.start for process in attempt.processes)
     filed = [process for process in attempt.processes if process.start and attempt.has_files]
-    crashes = (each for process in filed for each in process.evidence if each.kind is Kind.CRASH)
+    crashes = (
+        each for process in filed for each in process.evidence if each.kind in (Kind.CRASH, Kind.STACK)
+    )
     recorded = {crash for crash in crashes if crash.role is not Role.EXIT}
     # torchrun says that a worker failed of every attempt, and does not say of which. The ranks say more.
     return [

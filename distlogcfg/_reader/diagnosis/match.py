@@ -148,7 +148,11 @@ def evidence_in(record: Record, place: Place) -> Iterator[Evidence]:
     """Most records hold one piece of evidence or none. torchrun's table holds one for each rank."""
     kind, rank = kind_of(record), record["rank"]
     if kind is Kind.STACK:
-        yield Evidence(record, place, kind, _signature_of_stack(record), record["message"], rank)
+        # Python aborts after a fatal error that is no signal.
+        name = record["message"].removeprefix("Fatal Python error: ").replace("Floating-", "Floating ")
+        signature = _signature_of_stack(record)
+        found = {} if signature is UNKNOWN else {"signal": name if name in _SIGNALS else "SIGABRT"}
+        yield Evidence(record, place, kind, signature, record["message"], rank, found)
         return
     signature, line, found, ends = _match(record, kind)
     if signature.has_table and (rows := list(_ROW.finditer(detail(record)))):

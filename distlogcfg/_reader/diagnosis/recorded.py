@@ -18,7 +18,6 @@ from .endings import (
     INTERRUPTED,
     NEVER,
     SIGABRT,
-    SIGKILL,
     How,
     RankEnding,
     Subject,
@@ -78,7 +77,7 @@ def _ending_of(process: Process, context: _Context) -> RankEnding:
     code, witness = _exit_code(process, exit)
     all_evidence = context.attempt.evidence_of(process)
     evidence = [each for each in all_evidence if each.place.time < told_at]
-    own_crashes, helpers_crashes = _crashes(process, evidence, code, context.machine)
+    own_crashes, helpers_crashes = _crashes(process, evidence, code, witness, context.machine)
     last_error, reason = _last_error(process, evidence), None
 
     cause: Cause | None
@@ -163,26 +162,25 @@ def _by_exit(
 
 
 def _crashes(
-    process: Process, evidence: list[Evidence], code: int | None, machine: Machine
+    process: Process, evidence: list[Evidence], code: int | None, witness: Witness, machine: Machine
 ) -> tuple[list[Evidence], list[Evidence]]:
     """Its own, and those of its threads and children."""
-    own, helpers = [], []
-    for each in evidence:
-        is_dump = each.signature in (FATAL_SIGNAL, NATIVE_ABORT)
-        if each.is_helpers_crash or (is_dump and _has_outlived(each, process, code, machine)):
-            helpers.append(each)
-        elif is_dump or each.kind is Kind.CRASH:
-            own.append(each)
-    return own, [crash for crash in helpers if crash.role in (Role.CAUSE, None)]
+    dumps = [each for each in evidence if each.signature in (FATAL_SIGNAL, NATIVE_ABORT)]
+    # A child that dies in native code leaves its stacks in its rank's file. At most the last are the rank's.
+    own_dumps = [dump for dump in dumps[-1:] if _ended_it(dump, process, code, witness, machine)]
+    own = [each for each in evidence if each.kind is Kind.CRASH and not each.is_helpers_crash]
+    helpers = [
+        each for each in evidence if each.is_helpers_crash or (each in dumps and each not in own_dumps)
+    ]
+    return own + own_dumps, [crash for crash in helpers if crash.role in (Role.CAUSE, None)]
 
 
-def _has_outlived(dump: Evidence, process: Process, code: int | None, machine: Machine) -> bool:
-    """A child that dies in native code leaves its stacks in its rank's file, but the rank goes on."""
+def _ended_it(dump: Evidence, process: Process, code: int | None, witness: Witness, machine: Machine) -> bool:
+    if witness is Witness.PARENT:
+        return dump.code == code
     if process.end:
-        return bool(dump.place.time < process.end["time"]) and (code or 0) >= 0
-    if code is not None:
-        return code >= 0 or code == SIGKILL or code in ASKED_FOR
-    return machine.presence_of(process.host, process.pid, process.first).is_here
+        return bool(dump.place.time >= process.end["time"])
+    return not machine.presence_of(process.host, process.pid, process.first).is_here
 
 
 def _last_word(
