@@ -181,6 +181,7 @@ AGENT_IS_SIGNALLED = record(9.1).replace('"ended"', f'"{SIGNALLED}"').replace("I
     ("lines", "parents", "stacks", "how"),
     [
         ([], [agent_saw(9, rank1=(-6, False))], "", How.ABORTED),
+        ([], [agent_saw(9, rank1=(-2, False))], "", How.KILLED),
         ([], [agent_saw(9, rank1=(-11, False))], SEGFAULT, How.CRASHED),
         ([], [agent_saw(9, rank1=(-9, False))], SEGFAULT, How.KILLED),
         ([], [agent_saw(9, rank1=(-6, False))], SEGFAULT, How.ABORTED),

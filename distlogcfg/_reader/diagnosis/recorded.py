@@ -146,7 +146,8 @@ def _by_exit(
     process: Process, exit: RecordedExit | None, code: int | None, told_at: str, has_stacks: bool
 ) -> tuple[How, Cause | None]:
     """For a process that had no last word. Only SIGTERM then leaves stacks."""
-    if code in INTERRUPTED:
+    is_left_alone_by_agent = exit is not None and exit.rank is not None and not exit.asked_at
+    if code in INTERRUPTED and not is_left_alone_by_agent:
         return How.STOPPED, Cause.INTERRUPTED
     if event_of(process.end or {}).get("stopped"):
         return How.STOPPED, Cause.SIGNAL
