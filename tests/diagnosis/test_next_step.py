@@ -121,3 +121,16 @@ def test_two_attempts_that_were_ended_at_one_step_did_not_fail_alike(tmp_path, r
         report_on(write_run(tmp_path / "run", {0: life(0) + life(1)}))["next"]["why"]
         == "Someone interrupted it."
     )
+
+
+def test_two_attempts_on_the_same_faulty_gpu_are_retried_elsewhere(tmp_path, report_on):
+    def life(attempt):
+        own, start = {"attempt": attempt, "world_size": 1}, 100 * attempt
+        return [
+            event(start, 0, "start", **own),
+            line(start + 1, 0, "step 5", **own),
+            crash(start + 2, 0, *ECC, **own),
+        ]
+
+    step = report_on(write_run(tmp_path / "run", {0: life(0) + life(1)}))["next"]
+    assert (step["retry"], step["exclude_hosts"]) == (True, ["node0"])

@@ -55,7 +55,7 @@ def next_step(diagnoses: Sequence[Diagnosis]) -> NextStep:
         return NextStep(None, [], "No failure shows.")
     hosts, step = _host_to_exclude(last, failure), _step_of(last)
     steps_before = [_step_of(diagnosis) for diagnosis in earlier if is_alike(diagnosis.failure, failure)]
-    if step is not None and step in steps_before and not failure.is_from_outside:
+    if step is not None and step in steps_before and not (failure.is_from_outside or hosts):
         return NextStep(False, hosts, f"Two attempts failed alike at step {step}.")
     if failure.blame in _BY_BLAME:
         retry, why = _BY_BLAME[failure.blame]
