@@ -6,6 +6,7 @@ code. A SIGALRM handler raises TimeoutError there, and torch's SIGCHLD handler r
 
 import _signal  # type: ignore[import-not-found]
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from types import FrameType
 from typing import Any, TypeVar
@@ -46,6 +47,11 @@ def is_in_handler(frame: FrameType | None, up_to: str) -> bool:
             return True
         frame = frame.f_back
     return False
+
+
+def is_sigterm_handler_among(frames: Iterable[tuple[FrameType, int]]) -> bool:
+    """For the frames of a traceback or a stack, as the module `traceback` walks them."""
+    return any(_runs(_signal.SIGTERM, frame.f_code) for frame, _ in frames)
 
 
 def _runs(number: int, code: object) -> bool:

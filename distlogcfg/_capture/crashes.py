@@ -16,6 +16,7 @@ from typing import Any
 from .._identity import torch_state
 from .._records.content import own_record
 from .._records.values import safe_text
+from .._signals import is_sigterm_handler_among
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console, observed_by, observer
 from .exception_hooks import ObservedCrash, crash_as_shown
@@ -43,6 +44,8 @@ class Crashes:
         """Where the program called `sys.exit`, if that has ended it."""
         self._asked: tuple[object, tuple[str, int]] | None = None
         """The argument and the place of the latest `sys.exit`."""
+        self._is_on_sigterm = False
+        """Whether that call came from the program's handler for SIGTERM."""
         self._main_frame: FrameType | None = None
         self._later_hook: ObservedCrash | None = None
 
@@ -78,6 +81,7 @@ class Crashes:
             if threading.get_ident() == threading.main_thread().ident:
                 self.note_main_frame()
                 self._asked = leaving.code, _place_of_call()
+                self._is_on_sigterm = is_sigterm_handler_among(traceback.walk_stack(sys._getframe()))
             raise
 
     def note_main_frame(self) -> None:
@@ -156,10 +160,13 @@ class Crashes:
             self.exit = {"code": 1, "reason": safe_text(code)[:2000]}
         if self.exit["code"]:
             self._before_failure(str(self.exit))
+            self.exit.update({"on_sigterm": True} if self._is_on_sigterm else {})
 
     def _record(self, error: Any, frames: Any, thread: str | None = None) -> logging.LogRecord:
         words = "uncaught {}" if thread is None else f"uncaught {{}} (in thread {thread})"
-        where = {} if thread is None else {"thread": thread}
+        where: dict[str, Any] = {} if thread is None else {"thread": thread}
+        if is_sigterm_handler_among(traceback.walk_tb(frames)):
+            where["on_sigterm"] = True
         return _record("distlogcfg", logging.CRITICAL, words, error, frames, event="crash", **where)
 
     def _pass_on(self, record: logging.LogRecord, hook: Function, stock: Function, *arguments: Any) -> None:

@@ -268,6 +268,16 @@ def test_a_rank_whose_handler_raises_on_sigterm_is_not_the_cause(job, profile):
     assert profile == "off" or verdict(job.report(code=1)) == ("signal", [1])
 
 
+@pytest.mark.parametrize("reaction", ['raise RuntimeError("told to stop")', "sys.exit(1)"])
+def test_nor_is_it_under_a_launcher_that_records_nothing(job, reaction):
+    source = HANDLER_RAISES.replace('raise RuntimeError("told to stop")', reaction)
+    for rank, number in enumerate((15, 9)):
+        ending = f"os.kill(os.getpid(), {number}); time.sleep(60)"
+        job.python(source, ending, code=None, DISTLOG_PROFILE="cluster", **as_rank(rank, 2))
+    found = job.report(code=1)
+    assert 0 not in found["suspect_ranks"] and found["next"]["retry"] is None
+
+
 CHILDREN = {
     "forked": "child = multiprocessing.get_context('fork').Process(target=load); child.start(); child.join()",
     "subprocess": "subprocess.run([sys.executable, '-c', '{}[\"weights\"]'])",

@@ -115,14 +115,15 @@ def _ending_of(process: Process, context: _Context) -> RankEnding:
 def _told_to_stop_at(process: Process, context: _Context) -> str:
     """When its parent asked it to stop, or a signal from outside reached it. `NEVER` if neither did."""
     exit = context.attempt.exits.get(process)
-    asked_at = exit.asked_at if exit and exit.asked_at else NEVER
-    if not (context.attempt.commands or context.signals):
-        return asked_at
+    if exit and not exit.asked_at:
+        return NEVER  # its parent saw it end by itself
     signals = [end.signalled_at for end in context.attempt.commands if end.started(process)]
-    if not exit or exit.asked_at:  # otherwise it had ended by the time that the agent saw a signal
-        signals.append(context.signals.get(process.host, ""))
+    signals.append(context.signals.get(process.host, ""))
+    if exit is None:  # srun and mpirun record nothing, but a rank knows if its SIGTERM handler has ended it
+        last = [*(each.record for each in process.evidence if each.kind is Kind.CRASH), process.end or {}]
+        signals += [record["time"] for record in last if event_of(record).get("on_sigterm")]
     times = [stamp(seconds_of(time) - _TO_NOTICE) for time in signals if time]
-    return min([*times, asked_at])
+    return min([*times, exit.asked_at if exit else NEVER])
 
 
 def _exit_code(process: Process, exit: RecordedExit | None) -> tuple[int | None, Witness]:
@@ -131,12 +132,10 @@ def _exit_code(process: Process, exit: RecordedExit | None) -> tuple[int | None,
     if end.get("stopped"):  # it shut down well, and then raised SIGTERM again
         return 0, Witness.ITSELF
     if exit and exit.code is not None:
-        if not process.end and exit.code - 128 in _SIGNALS:  # a shell between them passes a signal on so
-            return 128 - exit.code, Witness.PARENT
-        if not (
-            process.end and exit.asked_at and exit.code < 0
-        ):  # unless the parent's own signal cut it short
-            return exit.code, Witness.PARENT
+        is_signal_from_shell = not process.end and exit.code - 128 in _SIGNALS
+        was_cut_short_by_parent = process.end is not None and bool(exit.asked_at) and exit.code < 0
+        if not was_cut_short_by_parent:
+            return 128 - exit.code if is_signal_from_shell else exit.code, Witness.PARENT
     if end.get("event") == "exit" and not end.get("code_unknown"):
         return end.get("code") or 0, Witness.ITSELF
     return None, Witness.ITSELF
