@@ -18,7 +18,7 @@ from .._identity.run_id import safe_name
 from .._identity.tracker import tracker
 from .._parent import verdict
 from .._parent.command import Command, Ending, end_like
-from .._parent.launch import Launch, note_run
+from .._parent.launch import Launch, is_watched_from_above, note_run
 from .._parent.leftovers import show_what_is_left
 from .._plan.model import Plan
 from .._plan.resolve import resolve
@@ -157,8 +157,9 @@ class _Job:
                 words = f"The command ended with {how(code)}, and none of its {len(folders)} runs failed."
                 records[folders[-1]] = verdict.record_of(folders[-1], words)
             for folder, record in records.items():
-                with self._emitter(plans[folder]) as emitter:
-                    verdict.announce(emitter, record)
+                if not is_watched_from_above(plans[folder]):
+                    with self._emitter(plans[folder]) as emitter:
+                        verdict.announce(emitter, record)
         return next(reversed(records.values()), None)
 
     def _files_of(self, run: str, name: str) -> list[str]:

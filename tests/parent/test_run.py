@@ -98,6 +98,10 @@ def test_each_job_of_a_script_has_its_own_run_and_its_own_verdict(job, last, cod
     assert (job.report("77")["status"], job.report("77")["command"][-4:]) == ("finished", "b.py")
 
 
+def test_one_run_inside_another_gives_one_verdict(job):
+    assert len(verdicts(job.cli("run", "--", "distlogcfg", "run", *python(job, CRASH), code=1).stderr)) == 1
+
+
 def test_lone_scripts_under_one_run_are_not_attempts_of_one_job(job):
     command = f"python {job.script(CRASH)}; python {job.script('log.info(1)', name='after.py')}"
     assert len(verdicts(job.cli("run", "--", "sh", "-c", command).stderr)) == 1
