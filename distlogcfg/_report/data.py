@@ -149,7 +149,7 @@ def _host(diagnosis: Diagnosis, failure: Failure) -> str | None:
             return host
     if ending is None or ending.how in (How.STOPPED, How.LOST_PEER, How.ABORTED):
         return None
-    if ending.rank is not None and failure.rule is Rule.UNEXPLAINED and not failure.suspects:
+    if ending.rank is not None and failure.rule is Rule.UNEXPLAINED:
         return None
     return ending.host or (failure.said.record["host"] if failure.said else None)
 
@@ -196,17 +196,11 @@ def _positions(diagnosis: Diagnosis, suspects: set[int]) -> list[Report]:
         ending = diagnosis.endings.by_rank[rank]
         if ending.how is How.NEVER_STARTED:
             continue
-        has_last_stack = (
-            ending.record and ending.witness is not Witness.SILENCE and ending.how is not How.EXITED
-        )
-        where = (ending.record and has_last_stack and place(frames(ending.record))) or place(
-            frames(snapshots.get(rank, {}))
-        )
-        groups[
-            How.EXITED if ending.code == 0 and ending.how is How.STOPPED else ending.how,
-            where,
-            json.dumps(process.step),
-        ].append(rank)
+        has_last_stack = ending.witness is not Witness.SILENCE and ending.how is not How.EXITED
+        records = ending.record if has_last_stack else None, snapshots.get(rank)
+        where = next(filter(None, (place(frames(record)) for record in records if record)), "")
+        how = How.EXITED if ending.how is How.STOPPED and ending.code == 0 else ending.how
+        groups[how, where, json.dumps(process.step)].append(rank)
     ordered = sorted(groups.items(), key=lambda item: (suspects.isdisjoint(item[1]), len(item[1])))
     return [
         {

@@ -293,10 +293,11 @@ def _one_for_each_rank(errors: list[RankEnding], exits: list[RankEnding]) -> lis
             ranks[exit.rank] = replace(
                 known, code=code, host=host, evidence=(*known.evidence, *exit.evidence)
             )
-    # Where a launcher names ranks, a line that names none only says the same of a node or of the job.
-    if ranks_of(exits):
-        exits = [exit for exit in exits if exit.cause is Cause.WORKER_DIED]
-    return [*ranks.values(), *(ending for ending in [*errors, *exits] if ending.rank is None)]
+    # Where a launcher names ranks, a line that names none only says the same of a node or of the job. Ray's
+    # and vLLM's lines about their workers say more.
+    names_ranks = bool(ranks_of(exits))
+    telling = [exit for exit in exits if not names_ranks or exit.cause is Cause.WORKER_DIED]
+    return [*ranks.values(), *(ending for ending in [*errors, *telling] if ending.rank is None)]
 
 
 def _from_outside(

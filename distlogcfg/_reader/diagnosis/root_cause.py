@@ -468,13 +468,16 @@ def _stop_for(endings: Endings, *causes: Cause) -> RankEnding | None:
 
 
 def _waited(endings: Endings) -> list[RankEnding]:
-    """The ranks that lost a peer, but not because the job was being stopped. That cannot cause a timeout."""
-    return [
-        ending
-        for ending in endings.of_ranks(How.LOST_PEER)
-        if ending.cause in (Cause.COLLECTIVE_TIMEOUT, Cause.RENDEZVOUS)
-        or all(map(ending.precedes, endings.stops))
-    ]
+    """The ranks that lost a peer, but not because the job was being stopped.
+
+    A stop cannot cause a timeout. It explains any lost connection that is not known to have come before it.
+    """
+
+    def is_explained(ending: RankEnding) -> bool:
+        is_timeout = ending.cause in (Cause.COLLECTIVE_TIMEOUT, Cause.RENDEZVOUS)
+        return not is_timeout and any(not ending.precedes(stop) for stop in endings.stops)
+
+    return [ending for ending in endings.of_ranks(How.LOST_PEER) if not is_explained(ending)]
 
 
 def _had_hung(endings: Endings, hang: Hang | None) -> bool:
