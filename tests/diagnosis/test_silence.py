@@ -51,7 +51,7 @@ def test_silent_ranks_are_live_or_vanished_by_the_clock_and_by_what_is_alive(tmp
     assert diagnosis(run, after=9999).status.value == "no failure seen"
     assert diagnosis(run, after=9999, alive=range(4)).status.value == "running"
     assert diagnosis(run, after=60, alive=(0, 1, 3)).failure.suspects == [2]
-    assert diagnosis(run, after=60, alive=()).failure.suspects == []
+    assert not diagnosis(run, after=60, alive=()).failure.suspects
 
 
 def test_a_rank_on_another_host_that_outlasts_the_rest_is_still_running(tmp_path):

@@ -210,7 +210,7 @@ def left(endings: Endings, hang: Hang | None) -> Failure | None:
 
 
 def survived_error(endings: Endings, hang: Hang | None) -> Failure | None:
-    """6. Shortly before the end a rank caught an error, or its thread or child crashed and the others waited."""
+    """6. Just before the end a rank caught an error, or its thread or child crashed and others waited."""
     has_hung = _had_hung(endings, hang)
     if (endings.stops and not has_hung) or endings.of_ranks(How.ABORTED):
         return None
