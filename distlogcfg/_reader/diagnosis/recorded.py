@@ -193,9 +193,8 @@ def _last_word(
     if last_error is None or code == 0:
         return None
     gave_up = process.end is not None and last_error.level >= logging.CRITICAL
-    return (
-        last_error if gave_up or last_error.role is Role.SYMPTOM else None
-    )  # a process group does not recover
+    has_lost_peer = last_error.role is Role.SYMPTOM  # a process group does not recover from that
+    return last_error if gave_up or has_lost_peer else None
 
 
 def _last_stack(evidence: list[Evidence]) -> Record | None:

@@ -336,9 +336,8 @@ def _vanished(endings: Endings) -> list[RankEnding]:
     vanished = endings.of_ranks(How.VANISHED)
     if endings.of_ranks(How.ABORTED) or _are_fewer(_exited(endings), vanished):
         return []
-    if (
-        len(vanished) == len(endings.seen) == 1
-    ):  # a job of one rank, which may only be suspended if it is late
+    if len(vanished) == len(endings.seen) == 1:
+        # A job of one rank may only be suspended, if all that is known is that its heartbeat is late.
         return [] if vanished[0].late_by else vanished
     return vanished if len(vanished) < len(endings.seen) else []
 
