@@ -123,9 +123,8 @@ def _circle(graph: Graph) -> Conclusion | None:
     if not (circle := graph.circle()):
         return None
     if any(each.call.lingers and not graph.facts[each.ranks[0]].is_blocked for each in circle):
-        return Conclusion(
-            Case.CANNOT_TELL, graph, ranks=[each.ranks[0] for each in circle]
-        )  # it may only be posted ahead
+        # Such a call may only be posted ahead.
+        return Conclusion(Case.CANNOT_TELL, graph, ranks=[each.ranks[0] for each in circle])
     following = zip(circle, [*circle[1:], circle[0]], strict=True)
     sides = [sorted(set(wait.awaited).intersection(after.ranks)) for wait, after in following]
     odd = _minority({rank: at for at, side in enumerate(sides) for rank in side}, sum(map(len, sides)))

@@ -60,9 +60,8 @@ class _Sources:
         self._said = facts_in_lines(endings)
         """What the lines about timeouts say."""
         may_miss_ranks = attempt.is_filtered
-        if _is_mesh_of_unknown_size(
-            attempt, self._said
-        ):  # the cause may be a rank that the log does not show
+        if _is_mesh_of_unknown_size(attempt, self._said):
+            # The cause may be a rank that the log does not show.
             self._said = {rank: _in_doubt(facts) for rank, facts in self._said.items()}
             may_miss_ranks = True
         if self._snapshots or self._dumps:  # those name groups in another way than the lines
