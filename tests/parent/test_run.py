@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import as_rank, events, free_port, needs_programs, strict, wait_for
+from harness import as_rank, events, free_port, needs, needs_programs, strict, wait_for
 
 CRASH = "log.info('step 3'); raise ValueError('bad ' + 'x' * 9000)"
 COUNTS_SIGNALS = """
@@ -79,6 +79,7 @@ def verdicts(console):
     return events([strict(line) for line in console.splitlines() if line.startswith("{")], "verdict")
 
 
+@needs("torch")
 def test_a_script_that_starts_one_nodes_ranks_leaves_one_job_in_one_folder(job):
     flags = f"--nnodes=2 --node-rank=$1 --master-addr=127.0.0.1 --master-port={free_port()}"
     job.write("node.sh", f"torchrun {flags} {job.script('log.info(1)')}")
@@ -89,6 +90,7 @@ def test_a_script_that_starts_one_nodes_ranks_leaves_one_job_in_one_folder(job):
 
 
 @pytest.mark.parametrize(("last", "code"), [("true", 0), ("false", 1)])
+@needs("torch")
 def test_each_job_of_a_script_has_its_own_run_and_its_own_verdict(job, last, code):
     jobs = [job.script(source, name=name) for name, source in (("a.py", CRASH), ("b.py", "log.info('done')"))]
     job.write("two.sh", "".join(f"torchrun --standalone {script}\n" for script in jobs) + last)
