@@ -80,6 +80,12 @@ def test_a_signal_reaches_a_rank_a_moment_before_run_records_it(tmp_path, report
     )
 
 
+@pytest.mark.parametrize(("on_sigterm", "how"), [(True, How.STOPPED), (False, How.EXITED)])
+def test_with_no_parents_record_a_rank_says_itself_that_it_was_told_to_stop(tmp_path, on_sigterm, how):
+    lines = {rank: [exits(5, rank, code=1, on_sigterm=on_sigterm)] for rank in range(2)}
+    assert endings_in(folder(tmp_path, lines))[0] is how
+
+
 @pytest.mark.parametrize(
     ("lines", "ended", "expected", "never_started"),
     [
