@@ -27,27 +27,24 @@ def run_suite(python, *selections):
         subprocess.run([python, *PYTEST, "--ignore=tests/full", *selection], cwd=ROOT, check=True)
 
 
-def installed_python(version):
-    python = ROOT / f".venv/pythons/{version}/bin/python"
+def python_of(environment):
+    python = ROOT / ".venv" / environment / "bin/python"
     if not python.exists():
-        pytest.skip(f"needs Python {version}, which `make tools` could not install")
+        pytest.skip(f"needs .venv/{environment}, which `make tools` could not install")
     return python
 
 
 def test_the_tests_that_need_no_torch_pass_on_the_newest_python():
-    run_suite(installed_python("3.15"), ["tests"])
+    run_suite(python_of("pythons/3.15"), ["tests"])
 
 
 def test_the_quick_tests_and_those_of_the_patches_pass_on_the_oldest_python():
     """The patches lean on the interpreter's insides. To run all jobs a third time would make CI too long."""
     patches = ["tests/capture", "tests/runtime", "tests/sinks", "tests/twin"]
-    run_suite(installed_python("3.10"), ["tests", "-m", "quick"], [*patches, "-m", "not quick"])
+    run_suite(python_of("pythons/3.10"), ["tests", "-m", "quick"], [*patches, "-m", "not quick"])
 
 
 @pytest.mark.parametrize("build", ["oldest", "newest"])
 def test_the_core_torch_tests_pass_on(build):
-    """These are conda-forge's CPU builds."""
-    python = ROOT / f".venv/torches/{build}/bin/python"
-    if not python.exists():
-        pytest.skip(f"needs the {build} torch, which `make tools` installs only where there is micromamba")
-    run_suite(python, ["tests", "-m", "core_torch"])
+    """These are conda-forge's CPU builds. `make tools` installs them only where there is micromamba."""
+    run_suite(python_of(f"torches/{build}"), ["tests", "-m", "core_torch"])
