@@ -9,7 +9,7 @@ from .._lines.times import duration, seconds_of
 from .._profile.selectors import format_ranks
 from .._reader.diagnosis.causes import Status
 from .._reader.diagnosis.diagnose import Diagnosis
-from .._reader.diagnosis.endings import How
+from .._reader.diagnosis.endings import How, Witness
 from .._reader.diagnosis.hangs.words import ranks_text
 from .._reader.diagnosis.retry import is_alike
 from .._reader.diagnosis.root_cause import has_stopped_cleanly
@@ -75,6 +75,13 @@ def _of_ended_run(diagnosis: Diagnosis) -> str:
             f"No rank has written for {silence}, and no ending is recorded. "
             "The job may be suspended, or may have been killed as a whole. Ask the scheduler."
         )
+    if unrecorded := [
+        rank
+        for rank, process in attempt.ranks.items()
+        if endings.by_rank[rank].witness is Witness.PARENT and not (process.end or process in attempt.exits)
+    ]:
+        known = f"{ranks_text(unrecorded)} left no exit record"
+        return f"No rank is known to have failed: {known}, but the command exited with 0."
     return "No rank failed."
 
 

@@ -36,8 +36,8 @@ def run_saw(seconds, code, **more):
     return record(seconds, event="ended", command="srun python a.py", id="x", pid=2, code=code, **more)
 
 
-def folder(tmp_path, lines, *parents):
-    """For two ranks under a `run`."""
+def folder(tmp_path, lines, *parents, size=2):
+    """For ranks under a `run`."""
     facts = {"event": "start", "launcher": "torchrun", "command": "a.py", "under": "x"}
     ranks = {
         rank: [line(0, rank, "start", logger="distlogcfg", distlog=facts), *own]
@@ -46,7 +46,7 @@ def folder(tmp_path, lines, *parents):
     run = write_run(
         tmp_path / "run",
         {
-            rank: [text.replace('"world_size":4', '"world_size":2') for text in own]
+            rank: [text.replace('"world_size":4', f'"world_size":{size}') for text in own]
             for rank, own in ranks.items()
         },
     )
@@ -138,16 +138,37 @@ def test_a_native_crash_that_the_rank_outlived_was_a_childs(tmp_path, report_on,
     ("other", "ended", "status"),
     [
         ([exits(5, 0, code_unknown=True)], run_saw(9, 0), "finished"),
-        ([exits(5, 0)], run_saw(9, 0, later_runs=1), "failed"),
+        ([exits(5, 0)], run_saw(9, 0, later_runs=1), "finished"),
         ([exits(5, 0)], run_saw(9, 0).replace('"x"', '"another node"'), "failed"),
         ([crash(5, 0, "RuntimeError", "Connection closed by peer")], run_saw(9, 0), "failed"),
     ],
     ids=["the last run", "an earlier run", "another's command", "a rank is known to have failed"],
 )
-def test_an_exit_with_0_speaks_for_the_silent_ranks_of_the_commands_last_run(
-    tmp_path, report_on, other, ended, status
-):
+def test_an_exit_with_0_speaks_for_the_commands_silent_ranks(tmp_path, report_on, other, ended, status):
     assert report_on(folder(tmp_path, {0: other, 1: []}, ended))["status"] == status
+
+
+@pytest.mark.parametrize(("used", "status"), [(9_000, "finished"), (59_900, "failed")])
+def test_but_not_for_one_that_had_run_out_of_memory(tmp_path, report_on, used, status):
+    beat = {"event": "heartbeat", "memory": {"used": used, "limit": 60_000}}
+    lines = {0: [exits(5, 0)], 1: [line(4, 1, "heartbeat", logger="distlogcfg", distlog=beat)]}
+    assert report_on(folder(tmp_path, lines, run_saw(9, 0)))["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("size", "more", "status"),
+    [
+        (1, {}, "finished"),
+        (1, {"signal": 15, "signalled_at": EPOCH.timestamp() + 4}, "failed"),
+        (2, {}, "failed"),
+    ],
+    ids=["a lone process", "the signal came from outside", "ranks of a job"],
+)
+def test_and_for_a_stopped_process_only_if_the_script_may_have_stopped_it(
+    tmp_path, report_on, size, more, status
+):
+    lines = {rank: [crash(5, rank, "KeyboardInterrupt", "")] for rank in range(size)}
+    assert report_on(folder(tmp_path, lines, run_saw(9, 0, **more), size=size))["status"] == status
 
 
 @pytest.mark.parametrize(

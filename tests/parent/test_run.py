@@ -129,6 +129,24 @@ def test_a_run_whose_command_exits_with_0_is_finished(job, ending):
     assert not verdicts(result.stderr) and job.report()["status"] == "finished"
 
 
+@pytest.mark.parametrize("name", ["TERM", "KILL"])
+def test_so_is_that_of_a_monitor_which_the_script_ends(job, name):
+    monitor = job.script(
+        "import time; log.info(1); print('up', flush=True); time.sleep(600)", name="monitor.py"
+    )
+    os.mkfifo(job.folder / "ready")
+    lines = (
+        f"python {monitor} > ready &",
+        "exec 3< ready; read line <&3",
+        f"python {job.script('log.info(1)')}",
+    )
+    job.write("job.sh", "\n".join([*lines, f"kill -{name} $!", "wait"]))
+    assert not verdicts(job.cli("run", "--", "bash", "job.sh").stderr)
+    rows = [strict(row) for row in job.cli("runs", "--json").stdout.splitlines()]
+    assert [row["status"] for row in rows] == ["finished", "finished"]
+    assert "rank 0 left no exit record, but the command exited with 0" in rows[1]["summary"]
+
+
 def test_the_command_line_is_masked_in_the_files(job):
     job.cli("run", *python(job, "log.info('done')"), "--api-key", "hunter2hunter2", "--lr", "0.1")
     assert job.report()["command"].endswith("--lr 0.1")

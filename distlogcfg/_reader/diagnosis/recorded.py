@@ -370,13 +370,13 @@ def _of_commands(attempt: Attempt) -> Iterator[RankEnding]:
 
 
 def _as_the_command_ended(attempt: Attempt, endings: list[RankEnding]) -> list[RankEnding]:
-    """If the command of `run` exited with 0, the last run that it made is finished, whatever is unrecorded.
+    """If the command of `run` exited with 0, its runs are finished, whatever is unrecorded.
 
     A failure that a rank is known to have had stands, since a script may go on after it.
     """
-    good = [end for end in attempt.commands if end.code == 0 and not end.later_runs]
+    good = [end for end in attempt.commands if end.code == 0]
     ranks = [ending for ending in endings if ending.subject is Subject.RANK]
-    if not good or any(ending.is_failure and ending.witness is not Witness.SILENCE for ending in ranks):
+    if not good or any(_is_known_failure(ending, attempt) for ending in ranks):
         return endings
     finished = [ending for ending in endings if ending.subject is Subject.JOB]
     for ending in ranks:
@@ -387,3 +387,11 @@ def _as_the_command_ended(attempt: Attempt, endings: list[RankEnding]) -> list[R
             ending = replace(ending, how=How.EXITED, witness=Witness.PARENT, cause=Cause.EXIT, code=0)
         finished.append(ending)
     return finished
+
+
+def _is_known_failure(ending: RankEnding, attempt: Attempt) -> bool:
+    if ending.witness is Witness.SILENCE:  # `os._exit(0)` leaves no record either
+        return ending.cause is Cause.HOST_OOM
+    # A launcher stops ranks when one has failed. A lone process, such as a monitor, is stopped by its script.
+    is_lone = attempt.world_size == 1 and not any(end.signal for end in attempt.commands)
+    return ending.is_failure and not (is_lone and ending.how is How.STOPPED)
