@@ -69,9 +69,10 @@ _KINDS = {kind.value: kind for kind in Kind}
 _MARKS = {kind: {"kind": kind.value} for kind in Kind}
 _LAUNCHER_CODE = re.compile(
     r"torch[./]distributed[./](?:elastic|run\b|launch)|(?:^|/)launch\.py:|^api\.py:|\.strategies\.launchers\."
+    r"|torch[./]multiprocessing[./]spawn"
     r"|^raylet$|(?:^|/)(?:multiproc_executor|multiproc_worker_utils|tune_controller|core_client)\.py:"
 )
-"""The loggers and source files of torchrun, DeepSpeed, Lightning, Ray and vLLM that watch over processes."""
+"""The loggers and source files of torch, DeepSpeed, Lightning, Ray and vLLM that watch over processes."""
 _OTHER_NAMES = {
     "message": ("event", "msg"),
     "level": ("levelname", "severity", "log.level"),

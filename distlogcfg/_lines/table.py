@@ -84,6 +84,11 @@ FORMATS = (
         "lsf", r"(?P<text>TERM_[A-Z]+: .*|Exited with exit code \d+\.)", "TERM_OWNER: job killed by owner."
     ),
     _launcher("jsrun", r"ERROR: +(?P<text>One or more process.*)", "ERROR:  One or more process terminated"),
+    _launcher(
+        "mpirun",
+        r"a non-zero exit code\. (?P<text>Per user-direction, the job has been aborted)",
+        "a non-zero exit code. Per user-direction, the job has been aborted.",
+    ),
     _launcher("pdsh", r"pdsh@\S+ (?P<text>.*)", "pdsh@gpu-a1: gpu-a2: ssh exited with exit code 1"),
     _launcher(
         "pals",

@@ -10,6 +10,8 @@ SIGNALLED = "Received a dump signal from rank 1. Last enqueued NCCL work: 6, las
 MET = "Process group watchdog thread terminated with exception:"
 TIMED_OUT = "Watchdog caught collective operation timeout"
 DUMP = 'Fatal Python error: Aborted\n\nThread 0x7f (most recent call first):\n  File "a.py", line 1 in f\n'
+HANDLERS = "RuntimeError: asked to stop"
+SPAWNED = "torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL"
 WORK = "INFO:app:step done\n" * 20
 
 
@@ -42,10 +44,34 @@ CONSOLES = {
         "signal",
         [1],
     ),
-    "an error after the request, and an exit with 1": (
-        CLOSING + raised(0, "KeyError: 3") + table(1, 1),
+    "a handler raises after another rank's crash": (
+        raised(1, "KeyError: 3") + CLOSING + raised(0, HANDLERS) + table(1, 1),
         "exception",
-        [0],
+        [1],
+    ),
+    "a rank meets the same error after the request": (
+        raised(1, "KeyError: 3") + CLOSING + raised(0, "KeyError: 4") + table(1, 1),
+        "exception",
+        [0, 1],
+    ),
+    "the traceback of the rank that died comes after the request": (
+        CLOSING + raised(None, "KeyError: 3") + table(-15, 1),
+        "exception",
+        [1],
+    ),
+    "a handler raises when mp.spawn asks": (
+        "W0203 12:00:04.1 700 torch/multiprocessing/spawn.py:165] Terminating process 800 via signal SIGTERM\n"
+        + raised(0, HANDLERS)
+        + raised(None, SPAWNED),
+        "signal",
+        [1],
+    ),
+    "a handler raises when Open MPI asks": (
+        "a non-zero exit code. Per user-direction, the job has been aborted.\n"
+        + raised(0, HANDLERS)
+        + "mpirun noticed that process rank 1 with PID 0 on node a01 exited on signal 9 (Killed).\n",
+        "signal",
+        [1],
     ),
     "srun cancels the step after a failure": (
         f"{AGENT} agent\n" + task(1, "a02", "Exited with exit code 1") + STEP_CANCELLED,

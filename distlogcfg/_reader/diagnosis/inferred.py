@@ -23,6 +23,7 @@ from .attempts import Attempt
 from .causes import Cause
 from .endings import ASKED_FOR, SIGABRT, SIGKILL, How, RankEnding, Subject, Witness, how_by_role, ranks_of
 from .inputs import NEAR, Input
+from .line_classes import template_of
 from .match import Evidence, exception_lines
 from .reasons import Reasons
 from .signatures import EXCEPTION, UNKNOWN, Role
@@ -238,7 +239,7 @@ def _reported_exits(
     evidence: list[Evidence], fatal: list[Evidence], tasks_are_ranks: bool
 ) -> list[RankEnding]:
     """What launchers say of their processes. Their "root cause" is only the first exit that they saw."""
-    asked = {line.found["pid"] for line in evidence if line.role is Role.ASKS}
+    asked = {line.found.get("pid") for line in evidence if line.role is Role.ASKS} - {None}
     waiting = {line.rank for line in fatal if line.role is Role.SYMPTOM} - {None}
     exits = []
     # The inputs in which, so far, the job was told to stop, and those in which a rank failed by itself.
@@ -319,20 +320,23 @@ def _without_results(
 ) -> list[RankEnding]:
     """An error that comes after its process was told to stop is a result of that, and no cause.
 
-    torchrun's request counts only if a rank died with no error of its own. The traceback of one that exits
-    with 1 may reach the console later than the request does.
+    A launcher's request counts if a rank died. That rank's error may reach the console later than the
+    request, and others may have met the same error, so what reads like it stands.
     """
     requests = {line.place.input: line for line in reversed(fatal) if line.role is Role.OUTSIDE}
-    with_errors = {ending.rank for ending in errors}
     died = [exit for exit in exits if exit.how in (How.KILLED, How.EXITED) and exit.rank is not None]
-    if any(exit.rank not in with_errors and exit.code not in (1, SIGABRT) for exit in died):
+    if died:
         requests |= {line.place.input: line for line in reversed(evidence) if line.role is Role.ASKS}
-    died_ranks = {exit.rank for exit in died}
+    authors: set[int | None] = {exit.rank for exit in died}
+    with_errors = {ending.rank for ending in errors}
+    if any(exit.rank not in with_errors and exit.code in (1, SIGABRT) for exit in died):
+        authors.add(None)  # an error with no rank on it may be that rank's
+    theirs = {template_of(ending.evidence[0].message) for ending in errors if ending.rank in authors}
 
     def is_result(ending: RankEnding) -> bool:
         line = ending.evidence[0]
         request = requests.get(line.place.input)
-        if request is None or ending.rank in died_ranks or not request.place.precedes(line.place):
+        if request is None or not request.place.precedes(line.place) or template_of(line.message) in theirs:
             return False
         # The ranks outlive a shell that is terminated, and may then really time out.
         return not (line.cause is Cause.COLLECTIVE_TIMEOUT and request.record["logger"] == "shell")

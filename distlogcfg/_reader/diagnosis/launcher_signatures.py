@@ -178,7 +178,7 @@ LAUNCHER_SIGNATURES = (
     ),
     Signature(
         "closing signal", ASKS, Cause.EXIT, LAUNCHER,
-        r"Sending process (?P<pid>\d+) closing signal",
+        r"(?:Sending|Terminating) process (?P<pid>\d+) (?:closing|via) signal|^Per user-direction",
         "",
         "W0203 12:00:04.1 700 torch/distributed/elastic/multiprocessing/api.py:897] Sending process 811 "
         "closing signal SIGTERM",
