@@ -11,6 +11,7 @@ MET = "Process group watchdog thread terminated with exception:"
 TIMED_OUT = "Watchdog caught collective operation timeout"
 DUMP = 'Fatal Python error: Aborted\n\nThread 0x7f (most recent call first):\n  File "a.py", line 1 in f\n'
 HANDLERS = "RuntimeError: asked to stop"
+RESET = "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer"
 SPAWNED = "torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL"
 WORK = "INFO:app:step done\n" * 20
 
@@ -18,6 +19,11 @@ WORK = "INFO:app:step done\n" * 20
 def raised(rank, text):
     lines = "Traceback (most recent call last):", '  File "fit.py", line 9, in <module>', text
     return "".join(f"{line}\n" if rank is None else f"[rank{rank}]: {line}\n" for line in lines)
+
+
+def spawn_quotes(text):
+    head = raised(None, "torch.multiprocessing.spawn.ProcessRaisedException: ")
+    return f"{head}\n-- Process 1 terminated with the following error:\n{raised(None, text)}\n"
 
 
 def native(rank, text):
@@ -102,6 +108,26 @@ CONSOLES = {
         "a01:7:9 [0] net_ib.cc:1 NCCL WARN NET/IB: Got completion from peer 10.0.0.2<9> with status=12\n"
         + raised(2, "DistBackendError: NCCL error in: a.cpp, unhandled system error"),
         "network",
+        [],
+    ),
+    "mp.spawn on two nodes": (
+        raised(None, SPAWNED) + raised(1, RESET) + task(1, "a02", "Exited with exit code 1"),
+        "signal",
+        [],
+    ),
+    "mp.spawn on two nodes quotes an exception on each": (
+        spawn_quotes("KeyError: 3") + spawn_quotes(RESET),
+        "exception",
+        [],
+    ),
+    "mp.spawn on one node": (
+        spawn_quotes("KeyError: 3") + task(0, "a01", "Exited with exit code 1"),
+        "exception",
+        [1],
+    ),
+    "mp.spawn with ranks on two hosts": (
+        "[rank0]: a01:7:7 [0] NCCL INFO up\n[rank2]: a02:8:8 [0] NCCL INFO up\n" + raised(None, SPAWNED),
+        "signal",
         [],
     ),
     "other nodes work on after a crash, and then time out": (

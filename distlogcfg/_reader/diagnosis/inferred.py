@@ -23,6 +23,7 @@ from .attempts import Attempt
 from .causes import Cause
 from .endings import ASKED_FOR, SIGABRT, SIGKILL, How, RankEnding, Subject, Witness, how_by_role, ranks_of
 from .inputs import NEAR, Input
+from .launcher_signatures import SPAWNED
 from .line_classes import template_of
 from .match import Evidence, exception_lines
 from .reasons import Reasons
@@ -176,7 +177,7 @@ def _ran_between(failure: Evidence, following: Evidence, has_job_ended: bool) ->
 
 def inferred_endings(attempt: Attempt) -> list[RankEnding]:
     """The earliest first. A line of no known rank gives an ending of its own."""
-    evidence = _usable(attempt)
+    evidence = _without_local_ranks(attempt, _usable(attempt))
     fatal, reasons = _fatal(evidence), Reasons(evidence)
     tasks_are_ranks = _tasks_are_ranks(attempt, evidence)
     exits = _reported_exits(evidence, fatal, tasks_are_ranks)
@@ -203,6 +204,17 @@ def _usable(attempt: Attempt) -> list[Evidence]:
         for each in attempt.evidence
         if each not in recorded and not (has_starts and each.signature.ends_one_attempt)
     ]
+
+
+def _without_local_ranks(attempt: Attempt, evidence: list[Evidence]) -> list[Evidence]:
+    """`mp.spawn` numbers the processes of its own node. Those are ranks only if the job has no other."""
+    spawned = [line for line in evidence if line.signature is SPAWNED]
+    hosts = {process.host for process in attempt.ranks.values()} - {None}
+    has_second_task = any(int(line.found.get("task", 0)) for line in evidence)
+    if len(spawned) < 2 and len(hosts) < 2 and not has_second_task:
+        return evidence
+    records = {id(line.record) for line in spawned}  # the child's exception came in the same record
+    return [replace(line, rank=None) if id(line.record) in records else line for line in evidence]
 
 
 def _ending(how: How, rank: int | None, cause: Cause | None, *evidence: Evidence) -> RankEnding:
