@@ -151,7 +151,7 @@ def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> Account:
     guess = next((_guess(each, ranks) for each in ending.evidence if each.errors_before), "")
     where = (
         "The console gives no known reason."
-        if diagnosis.attempt.consoles
+        if diagnosis.attempt.consoles or not diagnosis.attempt.has_files
         else "The reason is on the console."
     )
     return Account(

@@ -66,7 +66,7 @@ CONSOLES = {
         [1],
     ),
     "a handler raises when mp.spawn asks": (
-        "W0203 12:00:04.1 700 torch/multiprocessing/spawn.py:165] Terminating process 800 via signal SIGTERM\n"
+        "W0203 12:00:04.1 70 torch/multiprocessing/spawn.py:9] Terminating process 800 via signal SIGTERM\n"
         + raised(0, HANDLERS)
         + raised(None, SPAWNED),
         "signal",
@@ -142,3 +142,10 @@ CONSOLES = {
 def test_the_cause_and_the_suspects(report_on, console, cause, suspects):
     found = report_on(text=console)
     assert (found["first_failure"]["cause"], found["suspect_ranks"]) == (cause, suspects)
+
+
+def test_a_silent_abort_that_the_others_missed_is_no_fault_of_the_network(report_on):
+    found = report_on(text=raised(0, RESET) + table(1, -6))
+    assert found["summary"] == "Rank 1 aborted in native code. The console gives no known reason."
+    assert found["suspect_ranks"] == []
+    assert report_on(text=raised(None, RESET) + table(1, -6))["first_failure"]["cause"] == "network"

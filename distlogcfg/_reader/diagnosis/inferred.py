@@ -257,18 +257,23 @@ def _reported_exits(
     # The inputs in which, so far, the job was told to stop, and those in which a rank failed by itself.
     stopped: set[Input] = set()
     failed: set[Input] = set()
-    has_waited = False
+    # Whether, so far, some rank lost a peer, and whether a watchdog or an unknown rank said so.
+    has_waited = may_be_any_rank = False
     for line in fatal:
         input, code = line.place.input, line.code
-        has_waited |= line.role is Role.SYMPTOM
+        if line.role is Role.SYMPTOM:
+            has_waited = True
+            may_be_any_rank |= line.rank is None or line.kind is not Kind.TRACEBACK
         if line.role is Role.OUTSIDE and line.cause is not Cause.HOST_OOM:
             stopped.add(input)
         if line.role is not Role.EXIT:
             continue
         rank = _rank_in(line, tasks_are_ranks)
         was_told = code in ASKED_FOR or input in stopped or line.found.get("pid") in asked
-        if rank in waiting or (code == SIGABRT and has_waited):  # a watchdog ends its rank with SIGABRT
+        if rank in waiting or (code == SIGABRT and may_be_any_rank):  # as a watchdog ends its rank
             exits.append(_ending(How.LOST_PEER, rank, None, line))
+        elif code == SIGABRT and has_waited:
+            exits.append(_ending(How.ABORTED, rank, Cause.SIGNAL, line))
         elif was_told or (code == SIGKILL and input in failed):
             exits.append(_ending(How.STOPPED, rank, None, line))
         else:
