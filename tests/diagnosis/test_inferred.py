@@ -149,3 +149,12 @@ def test_a_silent_abort_that_the_others_missed_is_no_fault_of_the_network(report
     assert found["summary"] == "Rank 1 aborted in native code. The console gives no known reason."
     assert found["suspect_ranks"] == []
     assert report_on(text=raised(None, RESET) + table(1, -6))["first_failure"]["cause"] == "network"
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"), [(WORK, "exit"), ("", "exception")], ids=["a new run", "a late node"]
+)
+def test_a_start_after_a_failure_is_another_run_if_work_follows(report_on, work, cause):
+    start = "Setting OMP_NUM_THREADS environment variable for each process to be 1\n"
+    found = report_on(text=raised(1, "KeyError: 3") + table(-15, 1) + start + work + table(-15, 3))
+    assert found["first_failure"]["cause"] == cause

@@ -133,8 +133,11 @@ def _restart_positions(evidence: Sequence[Evidence]) -> Iterator[int]:
         has_started_again = any(start.place.input is failure.place.input for start in between)
         if following is None:
             is_over = _work_went_on(failure, has_job_ended, has_started_again)
-        elif following.place.input is not failure.place.input or failure.place.position >= last_own_end:
-            is_over = False  # what is left only waited: other nodes go on for a while, and then time out
+        elif following.place.input is not failure.place.input:
+            is_over = False
+        elif failure.place.position >= last_own_end:
+            # What is left may only have waited: other nodes start late or work on, and then time out.
+            is_over = has_started_again and following.place.work - between[-1].place.work >= 1
         else:
             is_over = has_started_again or _ran_between(failure, following, has_job_ended)
         if is_over:
