@@ -85,9 +85,10 @@ CONSOLES = {
         [],
     ),
     "each task is a torchrun": (f"{AGENT} agent\n" + task(1, "a02", "Killed"), "signal", []),
-    "each task starts a node's ranks": (
-        "[rank7]:INFO:app:up\n" + task(1, "a02", "Killed") + task(0, "a01", "Terminated"),
-        "signal",
+    "each task is some other launcher": (
+        "[2026-02-03 12:00:03,101] [ERROR] [launch.py:325:main] ['python'] exits with return code = 2\n"
+        + task(1, "a02", "Exited with exit code 2"),
+        "exit",
         [],
     ),
     "the watchdog announces an error": (
@@ -104,12 +105,6 @@ CONSOLES = {
         [],
     ),
     "faulthandler shows the abort after a timeout": (native(0, TIMED_OUT) + DUMP, "collective-timeout", []),
-    "the rank that notices a broken link": (
-        "a01:7:9 [0] net_ib.cc:1 NCCL WARN NET/IB: Got completion from peer 10.0.0.2<9> with status=12\n"
-        + raised(2, "DistBackendError: NCCL error in: a.cpp, unhandled system error"),
-        "network",
-        [],
-    ),
     "mp.spawn on two nodes": (
         raised(None, SPAWNED) + raised(1, RESET) + task(1, "a02", "Exited with exit code 1"),
         "signal",

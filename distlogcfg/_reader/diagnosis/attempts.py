@@ -46,7 +46,7 @@ class Attempt:
     # What the input as a whole is like, as `Scan` explains them.
     has_files: bool = False
     is_filtered: bool = False
-    has_torchrun: bool = False
+    has_torch_launcher: bool = False
     consoles: Sequence[str] = ()
     """The files of the job's console that were read beside the inputs."""
 
@@ -134,7 +134,7 @@ def _attempt(scan: Scan, group: list[Process], others: list[Process], of_others:
         world_size or None,
         has_files=scan.has_files,
         is_filtered=scan.is_filtered,
-        has_torchrun=scan.has_torchrun,
+        has_torch_launcher=scan.has_torch_launcher,
     )
 
 

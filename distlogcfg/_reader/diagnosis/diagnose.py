@@ -85,7 +85,7 @@ def _with_console(attempt: Attempt) -> Attempt:
             attempt,
             evidence=[*attempt.evidence, *unfiled],
             is_filtered=attempt.is_filtered or scan.is_filtered,
-            has_torchrun=attempt.has_torchrun or scan.has_torchrun,
+            has_torch_launcher=attempt.has_torch_launcher or scan.has_torch_launcher,
             consoles=[*attempt.consoles, source.path],
         )
     return attempt

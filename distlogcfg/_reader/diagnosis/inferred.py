@@ -38,10 +38,7 @@ _LONG_WORK = (20, 600), (3, 3600)
 """So many lines of work are another run too, if they go on for so many seconds after the end."""
 _ANOTHER_DAY = 3600
 """Seconds after a job's end from which the next failure in the same file is another run's."""
-_JOINED = re.compile(
-    r"world_size=(?P<size>\d{1,7}), worker_count=(?P<came>\d+)"
-    r"|(?P<came_>\d+)/(?P<size_>\d{1,7}) clients joined"
-)
+_JOINED = re.compile(r"world_size=(?P<size>\d{1,7}), worker_count=(?P<came>\d+)")
 _LOST = (Cause.HOST_OOM, Cause.NODE_FAILURE)
 _BY_SCHEDULER = (*_LOST, Cause.TIME_LIMIT, Cause.PREEMPTED)
 
@@ -78,8 +75,7 @@ def _is_fatal(evidence: Evidence) -> bool:
     if kind in (Kind.C10, Kind.TEXT):
         # torch tries a connection again, and a program may catch Ctrl-C.
         is_last_word = (evidence.level >= logging.ERROR or evidence.role is Role.OUTSIDE) and work_after < 1
-        says_so = (evidence.ends and evidence.level != logging.WARNING) or evidence.level >= logging.CRITICAL
-        return is_last_word or says_so
+        return is_last_word or evidence.ends
     if evidence.signature.may_be_harmless:
         return work_after < _WORK_AFTER_HARMLESS_ABORT
     return kind in (Kind.CRASH, Kind.ABORT, Kind.STACK)
@@ -89,10 +85,9 @@ def _may_have_ended_it(traceback: Evidence) -> bool:
     """For a traceback that does not reach the script's top level."""
     if traceback.fate == "announced":  # as by a server, whose scheduler logs the exception that ends it
         return True
-    if traceback.signature is not EXCEPTION:
-        return traceback.fate in ("child", "unknown", "caught")
-    # Ray puts a worker's pid before its lines, and its driver raises again what really ended a task.
-    return traceback.fate in ("child", "unknown") and traceback.record["pid"] is None
+    if traceback.fate == "caught":
+        return traceback.signature is not EXCEPTION
+    return traceback.fate in ("child", "unknown")
 
 
 def _work_after(evidence: Evidence) -> float:
@@ -293,14 +288,8 @@ def _rank_in(line: Evidence, tasks_are_ranks: bool) -> int | None:
 
 def _tasks_are_ranks(attempt: Attempt, evidence: Sequence[Evidence]) -> bool:
     """srun's tasks are ranks, unless each of them is a launcher for its node."""
-    hosts = {int(line.found["task"]): line.found.get("host") for line in evidence if "task" in line.found}
-    has_inner_launcher = attempt.has_torchrun or any(
-        line.role is Role.EXIT and not line.signature.is_outermost for line in evidence
-    )
-    if not hosts or has_inner_launcher:
-        return False
-    is_one_for_each_host = {0, 1} <= hosts.keys() and hosts[0] != hosts[1]
-    if is_one_for_each_host and max(attempt.ranks, default=0) > 2 * max(hosts):
+    are_from_launcher = (line.role is Role.EXIT and not line.signature.is_outermost for line in evidence)
+    if attempt.has_torch_launcher or any(are_from_launcher):
         return False
     return all(process.start_fact("launcher") in ("slurm", None) for process in attempt.processes)
 
@@ -314,10 +303,8 @@ def _one_for_each_rank(errors: list[RankEnding], exits: list[RankEnding]) -> lis
             ranks[exit.rank] = replace(
                 known, code=code, host=host, evidence=(*known.evidence, *exit.evidence)
             )
-    # Where a launcher names ranks, a line that names none only says the same of a node or of the job. Ray's
-    # and vLLM's lines about their workers say more.
-    names_ranks = bool(ranks_of(exits))
-    telling = [exit for exit in exits if not names_ranks or exit.cause is Cause.WORKER_DIED]
+    # Where a launcher names ranks, a line that names none only says the same of a node or of the job.
+    telling = [] if ranks_of(exits) else exits
     return [*ranks.values(), *(ending for ending in [*errors, *telling] if ending.rank is None)]
 
 
@@ -403,9 +390,9 @@ def _never_joined(fatal: list[Evidence], ended: list[RankEnding]) -> list[RankEn
     if not counts:
         return []
     line, count = next(iter(counts.items()))
-    if int(count["came"] or count["came_"]) != len({line.rank for line in counts} - {None}):
+    if int(count["came"]) != len({line.rank for line in counts} - {None}):
         return []
-    absent = set(range(min(int(count["size"] or count["size_"]), MAX_WORLD))).difference(ranks_of(ended))
+    absent = set(range(min(int(count["size"]), MAX_WORLD))).difference(ranks_of(ended))
     return [
         RankEnding(rank, How.NEVER_STARTED, Witness.CONSOLE, Cause.NEVER_STARTED, evidence=(line,))
         for rank in sorted(absent)

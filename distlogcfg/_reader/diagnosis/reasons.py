@@ -15,8 +15,6 @@ from .causes import Cause
 from .match import Evidence
 from .signatures import EXCEPTION, WORKERS_SIGNAL, Blame, Role, vagueness
 
-_SAME_START = 25
-"""Characters that two copies of an exception share, if one of them is torn."""
 _MOST_COPIES = 64
 _TORN = re.compile(rf'.(?:{re.escape(HEADER)}|File ".*", line \d|\[rank\d+\]:)|^(\w+Error)\1')
 
@@ -41,13 +39,14 @@ class Reasons:
             # As in "start-up failed; see above".
             crashes = (other for other in self._by_rank[evidence.rank] if _is_crash_before(other, evidence))
             return next(crashes, evidence)
-        if not evidence.signature.is_vague:
+        if not evidence.signature.is_vague or evidence.role is Role.SYMPTOM:
             return evidence
         others = self._about_same_rank(evidence)
         dumps = [other for other in others if other.signature is WORKERS_SIGNAL]
         if dumps and evidence.cause is Cause.WORKER_DIED:
             return dumps[0]
-        explaining = (other for other in others if _may_explain(other, evidence))
+        causes = (other for other in others if other.role is Role.CAUSE)
+        explaining = (other for other in causes if other.place.is_near(evidence.place))
         return min([evidence, *explaining], key=lambda each: vagueness(each.signature))
 
     def whole_copy(self, evidence: Evidence) -> Evidence:
@@ -63,21 +62,8 @@ def _is_crash_before(other: Evidence, evidence: Evidence) -> bool:
     return other.is_helpers_crash and other.role is Role.CAUSE and is_just_before
 
 
-def _may_explain(other: Evidence, evidence: Evidence) -> bool:
-    """A cause explains a cause. A symptom is explained only by what failed in the fabric."""
-    if not other.place.is_near(evidence.place):
-        return False
-    if other.role is Role.CAUSE:
-        return evidence.role is not Role.SYMPTOM
-    is_specific = not (other.signature.is_vague or other.signature.in_distributed)
-    is_broken_link = other.role is Role.SYMPTOM and other.cause is Cause.NETWORK and is_specific
-    return is_broken_link and (evidence.role is Role.SYMPTOM or evidence.cause is Cause.NETWORK)
-
-
 def _is_whole_copy(other: Evidence, torn: Evidence) -> bool:
-    mine, theirs = torn.message, other.message
-    begins_alike = theirs[:_SAME_START] == mine[:_SAME_START] or mine.startswith(theirs.partition(":")[0])
-    return begins_alike and other.place.is_near(torn.place)
+    return torn.message.startswith(other.message.partition(":")[0]) and other.place.is_near(torn.place)
 
 
 def _is_torn(message: str) -> bool:

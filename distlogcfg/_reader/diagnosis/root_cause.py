@@ -17,7 +17,7 @@ from .endings import ASKED_FOR, SIGKILL, Endings, How, RankEnding, Subject, Witn
 from .hangs.hang import Hang
 from .line_classes import template_of
 from .match import Evidence
-from .signatures import EXCEPTION, Blame, Role
+from .signatures import EXCEPTION, Blame
 
 
 class Rule(Enum):
@@ -374,12 +374,10 @@ def _is_own_exit(exit: RankEnding, endings: Endings) -> bool:
 
 
 def _failure(rule: Rule, chosen: Sequence[RankEnding], endings: Endings) -> Failure:
-    """The first of `chosen` stands for them all, and their ranks are the suspects but for two cases."""
+    """The first of `chosen` stands for them all, and their ranks are the suspects."""
     first, suspects = chosen[0], ranks_of(chosen)
     if not suspects and first.how in (How.CRASHED, How.UNKNOWN):
         suspects = _authors(endings)
-    if first.reason and first.reason.role is Role.SYMPTOM:
-        suspects = []  # the rank that notices a broken link need not be at its broken end
     are_most = len(suspects) > 1 and 2 * len(suspects) > (endings.world_size or len(endings.seen))
     named = [ending for ending in chosen if ending.rank is not None] or [first]
     fingerprints = set(map(_fingerprint, named))

@@ -49,8 +49,8 @@ class Scan:
         self.stated_world_size: int | None = None
         self.is_filtered = False
         """Whether torchrun was told to show only some ranks."""
-        self.has_torchrun = False
-        """Whether some line is torchrun's."""
+        self.has_torch_launcher = False
+        """Whether some line is torchrun's or `mp.spawn`'s."""
         self._has_rank_files = False
         self._filed_until: dict[tuple[int | None, str | None], str] = {}
         """By rank and host: the time of the last record in its file."""
@@ -163,7 +163,7 @@ class Scan:
             self.is_filtered |= filters_ranks(record)
             if size := stated_world_size(record):  # NCCL states the size of each group
                 self.stated_world_size = max(size, self.stated_world_size or 0) if kind is Kind.NCCL else size
-        self.has_torchrun |= kind is Kind.LAUNCHER and record["logger"].startswith("torch")
+        self.has_torch_launcher |= kind is Kind.LAUNCHER and record["logger"].startswith("torch")
         if may_be_evidence(record, kind):
             if kind is Kind.LOG and record["logger"] in STREAMS and HEADER in record["message"]:
                 record["exception"] = exception_from_text(record["message"])  # the program printed it
