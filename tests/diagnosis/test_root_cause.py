@@ -128,8 +128,9 @@ def test_each_rule_comes_before_the_next_whichever_ending_came_first(first, seco
             [said(None, BUG), said(None, LOST), exited(2, 1), exited(3, 1)],
             Rule.OWN_FAULT,
             Cause.EXCEPTION,
-            [2],
+            [],
         ),
+        ([said(None, BUG), said(None, LOST), exited(2, 1)], Rule.OWN_FAULT, Cause.EXCEPTION, [2]),
         ([said(None, ECC), aborted(3), stopped(0)], Rule.OWN_FAULT, Cause.HARDWARE, [3]),
         (
             [said(None, BUG), *(said(rank, TIMEOUT) for rank in (0, 1, 3))],

@@ -402,14 +402,14 @@ def _fingerprint(ending: RankEnding) -> object:
 def _authors(endings: Endings) -> list[int]:
     """Who wrote an error that has no rank on it.
 
-    Those that died with no word of their own did. If some of those only lost a peer, it was the first to die.
-    If none is known to have died, and all but one waited, it was that one.
+    Those that died with no word of their own did. If one of several may only have lost a peer, nothing says
+    which. If none is known to have died, and all but one waited, it was that one.
     """
     died = endings.of_ranks(How.EXITED, How.KILLED, How.ABORTED)
     ranks = ranks_of([each for each in died if each.is_failure and each.code not in (SIGKILL, *ASKED_FOR)])
     waiting = endings.of_ranks(How.LOST_PEER)
     if ranks:
-        return ranks[:1] if any(ending.rank is None for ending in waiting) else ranks
+        return [] if len(ranks) > 1 and any(ending.rank is None for ending in waiting) else ranks
     waited = set(ranks_of(waiting))
     if not waited or len(waited) + 1 != endings.world_size:
         return []
