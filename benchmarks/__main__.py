@@ -4,11 +4,24 @@ import os
 import platform
 import sys
 
-from . import consoles, ddp, live, memory, native, ranks, reading, records, runs, startup, stragglers
+from . import consoles, ddp, live, memory, native, ranks, reading, records, release, runs, startup, stragglers
 
 BENCHMARKS = {
     it.__name__.rpartition(".")[2]: it
-    for it in (records, ranks, startup, memory, ddp, reading, consoles, runs, live, native, stragglers)
+    for it in (
+        records,
+        ranks,
+        startup,
+        memory,
+        ddp,
+        reading,
+        consoles,
+        runs,
+        release,
+        live,
+        native,
+        stragglers,
+    )
 }
 
 

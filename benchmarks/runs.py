@@ -15,7 +15,7 @@ from .measure import Rows, run
 RANKS, RECORDS_OF_A_RANK = 64, 300
 
 
-def _finished(failed: Path, folder: Path) -> Path:
+def finished_copy(failed: Path, folder: Path) -> Path:
     """The same run, with an exit record in the place of each crash."""
     folder.mkdir()
     for path in failed.iterdir():
@@ -26,19 +26,24 @@ def _finished(failed: Path, folder: Path) -> Path:
     return folder
 
 
+def add_runs(logs: Path, numbers: range, failed: Path, finished: Path) -> None:
+    """Every fifth has failed."""
+    for number in numbers:
+        (logs / str(number)).mkdir(parents=True)
+        for path in (finished if number % 5 else failed).iterdir():
+            os.link(path, logs / str(number) / path.name)
+
+
 def rows() -> Rows:
     yield "Case", "Seconds"
     with tempfile.TemporaryDirectory() as parent:
         failed = generate(Path(parent, "failed"), RANKS, RANKS * RECORDS_OF_A_RANK)
-        finished, logs = _finished(failed, Path(parent, "finished")), Path(parent, "logs")
-        for number in range(1, 1001):
-            (logs / str(number)).mkdir(parents=True)
-            for path in (finished if number % 5 else failed).iterdir():
-                os.link(path, logs / str(number) / path.name)
-            if number in (250, 1000):
-                listing = run(sys.executable, "-m", "distlogcfg", "runs", logs)
-                assert listing.stdout.count(" failed ") >= number // 5
-                yield f"`runs`, {number:,} runs of {RANKS} ranks", f"{listing.seconds:.1f}"
+        finished, logs = finished_copy(failed, Path(parent, "finished")), Path(parent, "logs")
+        for numbers in (range(1, 251), range(251, 1001)):
+            add_runs(logs, numbers, failed, finished)
+            listing = run(sys.executable, "-m", "distlogcfg", "runs", logs)
+            assert listing.stdout.count(" failed ") >= numbers[-1] // 5
+            yield f"`runs`, {numbers[-1]:,} runs of {RANKS} ranks", f"{listing.seconds:.1f}"
         for folder, ranks in (
             (failed, RANKS),
             (generate(Path(parent, "large"), 1024, 1024 * RECORDS_OF_A_RANK), 1024),
