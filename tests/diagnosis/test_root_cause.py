@@ -304,4 +304,11 @@ def test_a_fault_of_a_rank_that_was_told_to_stop_gives_way_to_anothers_own_failu
 def test_a_launchers_word_on_no_rank_adds_nothing_to_a_recorded_failure():
     reported = killed(None, -6, Witness.CONSOLE)
     assert reported not in merge([aborted(1)], [reported], 2).all
-    assert reported in merge([vanished(1)], [reported], 2).all
+    assert reported in merge([vanished(0), vanished(1)], [reported], 2).all
+
+
+@pytest.mark.parametrize(
+    ("other", "how"), [(said(0, LOST), How.KILLED), (stopped(0), How.KILLED), (exited(0), How.VANISHED)]
+)
+def test_a_kill_of_no_known_rank_is_that_of_the_only_rank_that_the_others_missed(other, how):
+    assert merge([other, vanished(1)], [killed(None, -9, Witness.CONSOLE)], 2).by_rank[1].how is how

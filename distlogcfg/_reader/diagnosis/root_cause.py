@@ -80,11 +80,15 @@ def merge(
     """`heard` are the ranks that wrote anything. If neither knows more of one, its ending is `UNKNOWN`."""
     ranks = [ending for ending in recorded if ending.subject is Subject.RANK]
     filed = set(ranks_of(ranks))
+    missed = _only_one_missed(ranks)
     guesses: dict[int | None, RankEnding] = {}
     rest = []
     for ending in inferred:
-        if ending.subject is Subject.RANK and ending.rank in filed:
+        is_of_rank = ending.subject is Subject.RANK
+        if is_of_rank and ending.rank in filed:
             guesses[ending.rank] = ending
+        elif is_of_rank and ending.rank is None and ending.how is How.KILLED and missed is not None:
+            guesses.setdefault(missed, ending)
         elif not _is_overruled(ending, ranks):
             rest.append(ending)
     has_own_failure = any(_failed_by_itself(ending) and ending.how is not How.ABORTED for ending in ranks)
@@ -98,6 +102,12 @@ def merge(
     known = {ending.rank for ending in [*merged, *rest] if ending.subject is Subject.RANK}
     unknown = [RankEnding(rank, How.UNKNOWN, Witness.CONSOLE) for rank in heard if rank not in known]
     return Endings([*merged, *rest, *unknown], world_size)
+
+
+def _only_one_missed(recorded: Sequence[RankEnding]) -> int | None:
+    """The rank that vanished, if all others lost a peer or were told to stop. A reported kill is its."""
+    left = [ending for ending in recorded if ending.how not in (How.LOST_PEER, How.STOPPED)]
+    return left[0].rank if len(left) == 1 and left[0].how is How.VANISHED else None
 
 
 def _is_overruled(inferred: RankEnding, recorded: Sequence[RankEnding]) -> bool:
