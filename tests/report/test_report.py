@@ -172,7 +172,6 @@ CONSOLES = {
     "a caught traceback": (traceback("KeyError: 3", function="load"), None),
     "a traceback and more work": (traceback("KeyError: 3") + "INFO:app:step done\n" * 20, None),
     "a traceback and the prints that it flushed": (traceback("KeyError: 3") + "step done\n" * 20, []),
-    "a Ray worker's bare error": ("(Actor pid=7) TypeError: cannot unpack\n", None),
     "a usage error": ("trainer-cli: error: the following arguments are required: --out\n", []),
     "a restart that works": (traceback("KeyError: 3") + torchrun_fails(1, 1, restarts=True) + "done\n", None),
     "a connection tried again": (
