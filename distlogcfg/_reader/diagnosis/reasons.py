@@ -39,7 +39,7 @@ class Reasons:
             # As in "start-up failed; see above".
             crashes = (other for other in self._by_rank[evidence.rank] if _is_crash_before(other, evidence))
             return next(crashes, evidence)
-        if not evidence.signature.is_vague or evidence.role is Role.SYMPTOM:
+        if not evidence.signature.is_vague:
             return evidence
         others = self._about_same_rank(evidence)
         dumps = [other for other in others if other.signature is WORKERS_SIGNAL]

@@ -313,7 +313,6 @@ SIGNATURES = (
         "[rank2]:[E203 12:08:00.1 ProcessGroupNCCL.cpp:1484] ProcessGroupNCCL's watchdog got stuck for 480 "
         "seconds",
         ends=True, only_announces=True,
-        is_vague=True,
     ),
     Signature(
         "barrier", SYMPTOM, Cause.COLLECTIVE_TIMEOUT, ERRORS,
@@ -338,7 +337,6 @@ SIGNATURES = (
         r"|communicator was aborted",
         _OTHER_LOG,
         "RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer [10.0.0.2]:4711",
-        is_vague=True,
     ),
     Signature(
         "lost connection", SYMPTOM, Cause.NETWORK, ERRORS,
