@@ -375,9 +375,7 @@ def _are_fewer(some: Sequence[RankEnding], others: Sequence[RankEnding]) -> bool
 
 
 def _is_own_exit(exit: RankEnding, endings: Endings) -> bool:
-    """On a console, a complaint about a lost peer that has no rank on it may be this rank's."""
-    waiting = endings.of_ranks(How.LOST_PEER)
-    return exit.witness is not Witness.CONSOLE or all(ending.rank is not None for ending in waiting)
+    return exit.witness is not Witness.CONSOLE or not _has_unknown_rank_waited(endings)
 
 
 # What the rules share.
@@ -417,13 +415,17 @@ def _authors(endings: Endings) -> list[int]:
     """
     died = endings.of_ranks(How.EXITED, How.KILLED, How.ABORTED)
     ranks = ranks_of([each for each in died if each.is_failure and each.code not in (SIGKILL, *ASKED_FOR)])
-    waiting = endings.of_ranks(How.LOST_PEER)
     if ranks:
-        return [] if len(ranks) > 1 and any(ending.rank is None for ending in waiting) else ranks
-    waited = set(ranks_of(waiting))
+        return [] if len(ranks) > 1 and _has_unknown_rank_waited(endings) else ranks
+    waited = set(ranks_of(endings.of_ranks(How.LOST_PEER)))
     if not waited or len(waited) + 1 != endings.world_size:
         return []
     return [rank for rank in range(len(waited) + 1) if rank not in waited][:1]
+
+
+def _has_unknown_rank_waited(endings: Endings) -> bool:
+    """A complaint about a lost peer that has no rank on it may be that of any rank that died."""
+    return any(ending.rank is None for ending in endings.of_ranks(How.LOST_PEER))
 
 
 def _error_of(ending: RankEnding) -> Evidence | None:
