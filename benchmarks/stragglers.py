@@ -30,7 +30,7 @@ CASES = {
     "Model: rank 2 is 15% slower": on_the_model("0.15", 10),
     "Model: healthy": on_the_model("healthy", 20),
     "Model: healthy, and only rank 0 calls `.item()`": on_the_model("lead-syncs", 10),
-    "Model: the GPU of rank 1 is slow, with no timing": on_the_model("slow-gpu", 2),
+    "Model: the GPU of rank 1 is slow": on_the_model("slow-gpu", 2),
     "gloo: rank 2 is 15% slower": on_gloo("0.15", 10),
     "gloo: healthy": on_gloo("healthy", 20),
     "gloo: another rank is 25% slower in each step": on_gloo("rotating", 2, steps=(0.2,)),
