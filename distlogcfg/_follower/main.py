@@ -13,7 +13,7 @@ from time import monotonic
 from .._identity.model import Placement
 from .._identity.tracker import tracker
 from .._plan.model import Plan
-from .._runtime.shared_tables import SharedTables
+from .._runtime.shared_claims import SharedClaims
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
@@ -41,11 +41,11 @@ def main() -> None:
     for standard in (0, 1, 2):
         os.dup2(consoles.get(standard, nothing), standard)
     os.chdir("/")
-    emitter, tables = _as_the_rank(plan, *job)
+    emitter, claims = _as_the_rank(plan, *job)
     _follow([(tail, Lines(emitter, number)) for number, tail in tails.items()])
     for output in emitter.outputs.all:
         output.sink.flush()
-    tables.leave(sweep=True)
+    claims.leave(sweep=True)
     for tail in tails.values():
         tail.remove()
     with suppress(OSError):
@@ -55,14 +55,14 @@ def main() -> None:
 
 def _as_the_rank(
     plan: Plan, place: Placement, token: str, since: float, audience: str
-) -> tuple[Emitter, SharedTables]:
+) -> tuple[Emitter, SharedClaims]:
     tracker.known, tracker.place = plan.who, place
     job_console.claim(None, True, lambda tap, text: False)
-    emitter, tables = Emitter(lambda: None, lambda *_: None), SharedTables()
+    emitter, claims = Emitter(lambda: None, lambda *_: None), SharedClaims()
     emitter.follow(plan, Outputs(plan, None, opens_files=False))
-    emitter.has_begun, tables.since = True, since
-    tables.follow(plan._replace(who=plan.who._replace(role="child")), token, audience, emitter)
-    return emitter, tables
+    emitter.has_begun, claims.since = True, since
+    claims.follow(plan._replace(who=plan.who._replace(role="child")), token, audience, emitter)
+    return emitter, claims
 
 
 def _follow(spools: list[tuple[Tail, Lines]]) -> None:

@@ -30,9 +30,9 @@ from .reload import reloaded
 from .requests import Request
 
 _LOGGER = "distlogcfg"
-_STALL = b"stall"
+_STALL = "stall"
 _ONE_STALL = 86_400.0
-"""Seconds for which other hosts leave the warning to the one that gave it, unless it has moved since."""
+"""Seconds for which other ranks leave the warning to the one that gave it, unless it has moved since."""
 _PAUSE = 0.2
 """Seconds between two looks that tell whether a stack or a file is still changing."""
 _LONGEST_DOUBT = 30.0
@@ -60,7 +60,7 @@ class Watcher:
     def __init__(self, owner: Owner) -> None:
         """Starts a thread that `threading` does not know, so that a program's joins and counts leave it
         out."""
-        self._owner, self._emitter, self._started_at = owner, owner.emitter, time()
+        self._owner, self._emitter = owner, owner.emitter
         self._alarm, self._is_over = threading.Event(), False
         self._lookout = Lookout()
         self._heartbeat = Heartbeat(self._lookout.recorder)
@@ -210,9 +210,7 @@ class Watcher:
         record = self._snapshot(logging.WARNING, message, event="stall")
         self._has_said_working = record.__dict__[EVENT].get("working", False)
         self._emitter.file(record, is_progress=False)
-        claims = self._emitter.claims
-        is_hosts_first = claims.on_host(_STALL, now - self._started_at, now).is_granted
-        self._speaks = is_hosts_first and claims.in_job(_STALL, _ONE_STALL, now)
+        self._speaks = self._emitter.claims.is_first(_STALL, _ONE_STALL, now)
         if self._speaks:
             self._show(record)
             self._take_requests()
@@ -325,7 +323,7 @@ class Watcher:
         self._write(logging.INFO, message, False, event="reconfigure", action=action, live=live, **facts)
 
     def _notify(self, message: str) -> None:
-        is_first = self._emitter.claims.is_first(ascii(message).encode(), 60, time())
+        is_first = self._emitter.claims.is_first(message, 60, time())
         self._write(logging.WARNING, message, is_first, event="notice")
 
     def _write(self, level: int, message: str, on_console: bool, /, **facts: Any) -> None:

@@ -25,7 +25,7 @@ _PATIENCE = 60.0
 
 
 class Job(NamedTuple):
-    """What the follower needs to join the job's tables of repeats."""
+    """What the follower needs to take part in the job's claims."""
 
     place: Placement
     token: str

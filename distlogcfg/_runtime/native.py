@@ -27,7 +27,7 @@ from .._plan.model import Plan
 from .._records.file_names import SPOOL
 from .._signals import quietly, unless_from_signal
 from .._sinks import shared_fd
-from .._sinks.host_repeats import SHARED_MEMORY
+from .._sinks.host_folder import SHARED_MEMORY
 from .._sinks.job_console import job_console
 from .._sinks.own_fd import copy_high, open_high
 

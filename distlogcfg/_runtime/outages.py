@@ -28,7 +28,7 @@ class Outages:
 
     def __init__(self, emitter: Emitter) -> None:
         self._emitter, self._outputs = emitter, emitter.outputs
-        self._trouble, self._has_reported = b"", False
+        self._trouble, self._has_reported = "", False
         """What last went wrong with the rank's file, and whether this process has said so for the job."""
         for output in self._outputs.all:
             output.sink.outage.report = partial(self._report, output)
@@ -45,7 +45,7 @@ class Outages:
             if self._outputs.file:
                 self._outputs.file.check_shared()
         except _paths.OneWriterOnly as error:
-            self._emitter.claims.on_host(_key_of(error), _ONE_TROUBLE, time())
+            self._emitter.claims.is_first(_key_of(error), _ONE_TROUBLE, time())
             return _ONE_WRITER.format(self._emitter.plan.log_dir)
         return None
 
@@ -92,5 +92,5 @@ class Outages:
         return speaks
 
 
-def _key_of(error: Exception) -> bytes:
-    return f"run folder: {getattr(error, 'errno', None)}".encode()
+def _key_of(error: Exception) -> str:
+    return f"run folder: {getattr(error, 'errno', None)}"

@@ -43,7 +43,7 @@ from .environment import Environment
 from .implicit_handlers import ImplicitHandlers
 from .patching import Patches
 from .run_folder import chosen_run
-from .shared_tables import SharedTables
+from .shared_claims import SharedClaims
 from .shutdown import release_loggers_last
 from .stack_dumps import StackDumps
 from .state import is_run_itself, own_run, with_console, with_identity
@@ -66,7 +66,7 @@ class Session:
         self.routes, self.implicit_handlers = Routes(emitter, self.levels), ImplicitHandlers()
         self._announcer = Announcer(emitter, self._begin)
         self.agent = Agent(emitter)
-        self.tables, self.dumps = SharedTables(), StackDumps()
+        self.claims, self.dumps = SharedClaims(), StackDumps()
         self._watcher: Watcher | None = None
         self._native: Native | None = None
         self._native_for: object = None
@@ -129,7 +129,7 @@ class Session:
         if state.job_token is None or (who.role == "main" and not tracker.birth):
             state = state._replace(job_token=run_id.job_token(os.environ, tracker.place, state.job_token))
         self.remember(job_token=state.job_token)
-        self.tables.follow(plan, state.job_token or "", state.audience, self.emitter)
+        self.claims.follow(plan, state.job_token or "", state.audience, self.emitter)
         notices += self._follow_native(plan)
         self._print_masks = PrintMasks(None if plan.redact is None else Redactor(plan.redact))
         job_console.claim(self.state.console, state.is_asked_for, self._receive)
@@ -161,7 +161,7 @@ class Session:
             self._native_for = wanted
             if wanted:
                 self._native = self._native or sys.modules[_NATIVE].Native()
-                job = Job(tracker.place, self.state.job_token or "", self.tables.since, self.state.audience)
+                job = Job(tracker.place, self.state.job_token or "", self.claims.since, self.state.audience)
                 console, notices = self._native.take(
                     for_follower(self.profile, plan.who, plan.run), console, job
                 )
@@ -296,7 +296,7 @@ class Session:
         if self._native:
             self._native.after_fork()
         self.emitter.last_words.forget()
-        self.tables.leave(sweep=False)
+        self.claims.leave(sweep=False)
         self.dumps.leave_sigterm()  # workers are ended with it as a matter of course
 
     def flush(self) -> None:
@@ -318,7 +318,7 @@ class Session:
             self.crashes.at_exit()
             self._check_native()
             self._announcer.at_exit(self.crashes.exit or {}, self.crashes.exit_place)
-            self.tables.leave(sweep=self.plan.who.role != "worker")
+            self.claims.leave(sweep=self.plan.who.role != "worker")
             self.dumps.at_exit()
             if self.plan.who.role == "launcher":
                 self.agent.finish(self.profile, has_failed=bool((self.crashes.exit or {}).get("code")))
@@ -349,7 +349,7 @@ class Session:
                 self._native.give_back(Console())
             self.levels.forget()
             tracker.watch(False)
-            self.tables.leave(sweep=True)
+            self.claims.leave(sweep=True)
             self.dumps.follow(None, False)
             atexit.unregister(self.finish)
             self.emitter.outputs.detach()

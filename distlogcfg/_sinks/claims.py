@@ -1,88 +1,132 @@
-"""Decides which of the processes that have a line gets to show it."""
+"""Decides which of the processes that have the same thing to say gets to say it: the first to claim it.
+
+A claim is a symbolic link in a folder that those processes share. Making a link either works or fails at
+once, on NFS and Lustre too, so nobody waits for anybody. A folder holds a fixed number of claims, and a new
+one takes the place of one that expires first. Whatever goes wrong, the claim is granted: a line too many
+beats a line lost.
+"""
 
 from __future__ import annotations
 
+import os
+import stat
+import zlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .job_repeats import JobRepeats
-from .repeat_table import Entry, MemoryTable
+from .. import _paths
+from .._signals import quietly, unless_from_signal
+
+FOLDER = ".repeats"
+"""The name of the claims' folder in a run folder."""
+_GROUPS, _SLOTS = 128, 4
+"""A key belongs to one group, and its claim may stand in any of that group's slots."""
 
 
-class Claim(NamedTuple):
-    is_granted: bool
-    until: float
-    """No further claim would be granted before this time."""
-    held: int = 0
-    """How many copies were held back before this one."""
+class _Claim(NamedTuple):
+    """A link's target."""
+
+    digest: int
+    made: float
+    expires: float
+
+
+class ClaimFolder:
+    def __init__(self, path: str, since: float = 0) -> None:
+        """What was claimed before `since` belongs to an earlier run."""
+        self.path, self._since = path, since
+
+    def open(self) -> None:
+        """Raises `OSError` unless the folder is this user's alone: another could hide errors through it."""
+        if not _paths.exists(self.path):
+            _paths.make_folders(self.path, 0o700)
+        status = os.lstat(self.path)
+        if status.st_uid != os.geteuid() or status.st_mode & 0o077 or not stat.S_ISDIR(status.st_mode):
+            raise PermissionError(f"{self.path} is not this user's alone")
+
+    def claim(self, digest: int, seconds: float, now: float) -> bool:
+        """A new claim is first made under a name that its group has only once, and then moved to its slot.
+
+        So of all who try at the same moment, one succeeds.
+        """
+        if self.has(digest, now):
+            return False
+        draft = f"{self._group(digest)}.new"
+        try:
+            os.symlink(f"{digest} {now} {now + seconds}", draft)
+        except FileExistsError:
+            return not (self._stands(_read(draft), digest, now) or self.has(digest, now))
+        slots = dict(self._slots(digest))
+        if any(self._stands(claim, digest, now) for claim in slots.values()):
+            os.unlink(draft)  # another was done with it between our first look and our draft
+            return False
+        expiries = {slot: claim.expires if claim else 0 for slot, claim in slots.items()}
+        os.rename(draft, min(expiries, key=expiries.__getitem__))
+        return True
+
+    def has(self, digest: int, now: float) -> bool:
+        self.open()
+        return any(self._stands(claim, digest, now) for _, claim in self._slots(digest))
+
+    def release(self, digest: int) -> None:
+        self.open()
+        for slot, claim in self._slots(digest):
+            if claim and claim.digest == digest:
+                os.unlink(slot)
+
+    def _stands(self, claim: _Claim | None, digest: int, now: float) -> bool:
+        """A claim from the future holds for no longer than one from the past, since clocks can be wrong."""
+        if claim is None or claim.digest != digest or claim.made < self._since:
+            return False
+        return abs(now - claim.made) < claim.expires - claim.made
+
+    def _group(self, digest: int) -> str:
+        return f"{self.path}/{digest % _GROUPS}"
+
+    def _slots(self, digest: int) -> Iterator[tuple[str, _Claim | None]]:
+        """The group's slots, up to the first that is empty."""
+        for number in range(_SLOTS):
+            slot = f"{self._group(digest)}.{number}"
+            yield slot, (claim := _read(slot))
+            if claim is None:
+                return
+
+
+def _read(link: str) -> _Claim | None:
+    try:
+        digest, made, expires = os.readlink(link).split()
+    except FileNotFoundError:
+        return None
+    return _Claim(int(digest), float(made), float(expires))
 
 
 class Claims:
-    """The host's table is asked first, and the job's other hosts only about what the host would show."""
+    """Asks each folder in turn. With the host's first, only one of a host's ranks asks the file server."""
 
-    def __init__(
-        self, host: MemoryTable, job: JobRepeats | None = None, since: float = 0, audience: str = ""
-    ) -> None:
-        """What the job's hosts showed before `since` was in an earlier run.
+    def __init__(self, folders: Sequence[ClaimFolder] = (), scope: str = "") -> None:
+        """Only processes with the same `scope` hold each other's lines back."""
+        self._folders, self._scope = folders, scope
 
-        Only processes with the same `audience` hold each other's lines back.
-        """
-        self._host, self._job, self._since, self._audience = host, job, since, audience.encode()
+    def is_first(self, key: object, seconds: float, now: float) -> bool:
+        """Claims the key for so many seconds, unless a process has done so already. It is plain data."""
+        digest = self._digest(key)
+        for folder in self._folders:
+            try:
+                if not folder.claim(digest, seconds, now):
+                    return False
+            except unless_from_signal(OSError, ValueError):
+                continue
+        return True
 
-    def on_host(self, key: bytes, window: float, now: float, copies: int = 1, held: int = 0) -> Claim:
-        """Grants `copies` in a window. `held` were held back by this process since it last asked."""
+    def release(self, key: object) -> None:
+        for folder in self._folders:
+            with quietly(OSError, ValueError):
+                folder.release(self._digest(key))
 
-        def change(entry: Entry) -> Entry:
-            if abs(now - entry.opened) >= window or not entry.shown:  # the clock may step back
-                return Entry(now, 0, 1, entry.holders)
-            if entry.shown < copies:
-                return entry._replace(shown=entry.shown + 1, held=0)
-            return entry._replace(held=entry.held + held + 1)
+    def _digest(self, key: object) -> int:
+        return digest_of(ascii((self._scope, key)).encode())
 
-        if not (result := self._host.update(self._audience + key, change)):
-            return Claim(True, now, held)
-        old, new = result
-        until = new.opened + window if new.shown >= copies else now
-        return Claim(False, until) if new.held else Claim(True, until, held + old.held)
 
-    def in_job(self, key: bytes, window: float, now: float, held: int = 0) -> bool:
-        """Whether this host shows it.
-
-        If another does, this copy and the `held` ones stay in the host's count.
-        """
-        if self._job is None or self._job.claim(self._audience + key, window, now, self._since):
-            return True
-        self._host.update(self._audience + key, lambda entry: entry._replace(held=entry.held + held + 1))
-        return False
-
-    def is_first(self, key: bytes, window: float, now: float) -> bool:
-        return self.on_host(key, window, now).is_granted and self.in_job(key, window, now)
-
-    def release(self, key: bytes) -> None:
-        if self._job:
-            self._job.release(self._audience + key)
-        self._host.update(self._audience + key, lambda _: Entry())
-
-    def hold(self, key: bytes) -> None:
-        """Registers this process as one that counts a line's copies.
-
-        It must `settle` them.
-        """
-        result = self._host.update(
-            self._audience + key, lambda entry: entry._replace(holders=entry.holders + 1)
-        )
-        if self._job and result and not result[0].holders:
-            self._job.hold(self._audience + key)
-
-    def settle(self, key: bytes, held: int) -> int:
-        """Hands in this process's count. The last to do so gets the total, and the others 0."""
-
-        def change(entry: Entry) -> Entry:
-            is_last = entry.holders <= 1
-            return entry._replace(holders=max(entry.holders - 1, 0), held=0 if is_last else entry.held + held)
-
-        if not (result := self._host.update(self._audience + key, change)):
-            return held
-        old, new = result
-        if new.holders:
-            return 0
-        return self._job.settle(self._audience + key, held + old.held) if self._job else held + old.held
+def digest_of(data: bytes) -> int:
+    """Hashes the data to 64 bits that are the same in every process. hashlib would cost start-up time."""
+    return zlib.crc32(data) << 32 | zlib.crc32(data[::-1])

@@ -3,7 +3,7 @@
 import logging
 import sys
 
-from .._records.content import REPEATED, copy_of
+from .._records.content import REPEATED, copy_of, is_vital
 from .._records.text_formatter import StockFormatter
 from .._signals import unless_from_signal
 from .handler import Sink
@@ -42,7 +42,7 @@ class ConsoleHandler(Sink):
         return self.number() is not None and super().take(record)
 
     def emit(self, record: logging.LogRecord) -> None:
-        repeated = self.repeats.admit(record) if self.repeats else 0
+        repeated = self.repeats.admit(record) if self.repeats and not is_vital(record) else 0
         if repeated is not None:
             self._show(record, repeated)
 

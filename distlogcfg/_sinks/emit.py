@@ -23,7 +23,6 @@ from .console import ConsoleHandler
 from .file import RankFileHandler
 from .last_words import LastWords
 from .outputs import Output, Outputs
-from .repeat_table import MemoryTable
 
 _MAX_ROUTES = 10_000
 _file_name = lru_cache(1024)(os.path.basename)
@@ -41,7 +40,7 @@ class Emitter:
         self.is_open = self.is_stale = self.has_begun = self.has_begun_files = False
         self.is_active = False
         """Set by each record, and cleared by whoever watches for progress."""
-        self.claims = Claims(MemoryTable())
+        self.claims = Claims()
         """Says which of the job's processes shows a line that many have."""
         self.last_words = LastWords()
         self.epilogue: deque[str] = deque(maxlen=500)

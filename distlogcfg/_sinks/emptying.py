@@ -7,7 +7,8 @@ import os
 
 from .. import _paths
 from .._signals import quietly
-from .repeat_table import digest_of, lock
+from .claims import digest_of
+from .own_fd import lock
 
 _PATIENCE = 5.0
 _SLOT = 8

@@ -6,6 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from logging import LogRecord
+from time import time
 from typing import Any
 
 from .._identity.model import Identity
@@ -19,7 +20,7 @@ from .shared_words import Ring
 
 _LONGEST = 2000
 _ALIKE_FOR = 600.0
-"""Seconds for which one process on a host speaks for those that fail as it does."""
+"""Seconds for which one process speaks for those that fail as it does."""
 Line = tuple[Any, ...]
 """A hidden record's time, logger, level, message and place, and perhaps its fields."""
 
@@ -76,8 +77,8 @@ def show(
     records = [stamped(own_record(*said, event="last_words"), created) for created, *said in lines]
     for record in records if speaker else ():
         record.__dict__[SENDER] = speaker
-    key = re.sub(r"\d+", "#", ascii((failure, records[-1].msg))).encode()
-    is_alike = claims and not claims.on_host(key, _ALIKE_FOR, records[-1].created).is_granted
+    key = re.sub(r"\d+", "#", ascii((failure, records[-1].msg)))
+    is_alike = claims and not claims.is_first(key, _ALIKE_FOR, time())
     for sink in consoles:
         if not (is_alike and isinstance(sink, ConsoleHandler)):
             for record in records:

@@ -76,6 +76,8 @@ class Outputs:
         self._handlers: dict[str, Any] = built["handlers"]
         self.json_formatter: JsonFormatter = built["formatters"]["distlog_json"]
         self.console: ConsoleHandler | None = self._handlers.get(CONSOLE)
+        if self.console and self.console.repeats:
+            self.console.repeats.is_lead = plan.is_lead and plan.who.role != "worker"
         self.fallback: ConsoleHandler | None = self._handlers.get(FALLBACK)
         """Without a console of ours, for what the console must not lose."""
         self.file: RankFileHandler | None = self._handlers.get(FILE)

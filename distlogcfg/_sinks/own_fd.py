@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from time import monotonic, sleep
 
 from .. import _paths
 from .._signals import unless_from_signal
@@ -44,3 +45,16 @@ def is_open_on(descriptor: int, path: str) -> bool:
         return os.path.samestat(os.fstat(descriptor), os.stat(path))
     except unless_from_signal(OSError):
         return False
+
+
+def lock(descriptor: int, kind: int, byte: int, wait: float) -> bool:
+    """Locks one byte of the file. False if that takes longer than `wait` seconds."""
+    deadline = monotonic() + wait
+    while True:
+        try:
+            fcntl.lockf(descriptor, kind | fcntl.LOCK_NB, 1, byte)
+            return True
+        except (BlockingIOError, PermissionError):
+            if monotonic() >= deadline:
+                return False
+            sleep(0.0005)

@@ -11,8 +11,7 @@ import os
 
 from .._records.file_names import CONTINUED, OLDER, START_EVENT
 from .._signals import quietly
-from .own_fd import is_open_on
-from .repeat_table import lock
+from .own_fd import is_open_on, lock
 
 _PATIENCE = 1.0
 

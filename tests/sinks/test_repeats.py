@@ -6,11 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import as_rank, needs
+from harness import RANKS_MEET, as_rank, needs
 
-from distlogcfg._sinks import host_repeats
-from distlogcfg._sinks.claims import Claims
-from distlogcfg._sinks.job_repeats import JobRepeats
+from distlogcfg._sinks import host_folder
+from distlogcfg._sinks.claims import ClaimFolder, Claims
 from distlogcfg._sinks.repeats import Repeats
 
 TABLES = """
@@ -20,12 +19,16 @@ TABLES = """
 """
 
 
-def test_a_routine_line_shows_five_times_and_its_count_at_exit(job):
-    result = job.python(
-        "for _ in range(12): log.info('tick')", DISTLOG_PROFILE="default", DISTLOG_DIR="distlogs"
-    )
-    assert [record.get("repeated") for record in result.of()] == [None] * 5 + [7]
-    assert [record["message"] for record in job.files()["rank00000"]].count("tick") == 12
+def test_a_metric_that_stays_constant_loses_no_line(job):
+    result = job.python("for _ in range(12): log.info('lr 0.1')", DISTLOG_PROFILE="default")
+    assert [record.get("repeated") for record in result.of()] == [None] * 12
+
+
+def test_the_leads_lines_on_stderr_all_show_and_the_other_ranks_copies_do_not(job):
+    script = "for step in range(50): print('step', step, file=sys.stderr), print('lr 0.1', file=sys.stderr)"
+    result = job.torchrun(RANKS_MEET, script, ranks=3, DISTLOG_PROFILE="all-json")
+    ranks = [record["rank"] for record in result.of("stderr") if "repeated" not in record]
+    assert ranks.count(0) == 100 and len(ranks) <= 106
 
 
 def test_extra_makes_a_warning_new_bind_does_not_and_errors_always_show(job):
@@ -70,13 +73,13 @@ def test_many_distinct_lines_take_bounded_memory_and_lose_no_count():
     shown = []
     repeats = Repeats(60, lambda record, count: shown.append(count))
     records = (
-        logging.makeLogRecord({"name": "app", "levelno": 20, "msg": f"line {it // 7}"})
+        logging.makeLogRecord({"name": "app", "levelno": 30, "msg": f"line {it // 7}", "lineno": it // 7})
         for it in range(70_000)
     )
     held = list(map(repeats.admit, records)).count(None)
-    assert len(repeats._lines) + len(repeats._firsts) <= 2048
+    assert len(repeats._lines) <= 1024
     repeats.flush()
-    assert held == sum(shown) == 20_000
+    assert held == sum(shown) == 60_000
 
 
 @needs("torch")
@@ -106,7 +109,7 @@ def test_a_warning_that_all_ranks_and_every_epochs_workers_share_shows_once(job)
         4,
     ]
     [(path, mode)] = {tuple(line.split()) for line in result.stdout.splitlines()}
-    assert mode == "0o100600" and not os.path.exists(path)
+    assert mode == "0o40700" and not os.path.exists(path)
 
 
 @pytest.mark.parametrize("variables", [{}, as_rank(1, MASTER_ADDR="127.0.0.1", MASTER_PORT=29500)])
@@ -131,25 +134,57 @@ def test_two_jobs_at_once_do_not_silence_each_other_and_a_killed_one_is_swept(jo
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(host_repeats, "SHARED_MEMORY", str(tmp_path))
+    monkeypatch.setattr(host_folder, "SHARED_MEMORY", str(tmp_path))
     return tmp_path
 
 
-def test_the_shared_file_is_bounded(folder):
-    claims = Claims(host_repeats.HostTable("job", 0, is_rank=True))
-    assert all(claims.is_first(b"%d" % number, 60, 100) for number in range(20_000))
-    assert not claims.is_first(b"19999", 60, 101)
-    assert [path.stat().st_size < 100_000 for path in folder.iterdir()] == [True]
+def test_a_flood_of_distinct_warnings_leaves_few_claims_and_the_next_line_is_still_said_once(tmp_path):
+    claims = Claims([ClaimFolder(str(tmp_path / ".repeats"))])
+    assert all(claims.is_first(number, 60, 100 + number / 1000) for number in range(10_000))
+    assert [claims.is_first("crash", 60, 111) for _ in range(2)] == [True, False]
+    assert len(os.listdir(tmp_path / ".repeats")) <= 512
+
+
+def test_of_processes_that_claim_at_once_exactly_one_is_first(job):
+    script = """
+        from distlogcfg._sinks.claims import ClaimFolder, Claims
+        claims, gate = Claims([ClaimFolder("claims")]), os.pipe()
+        for _ in range(8):
+            if not os.fork():
+                os.read(gate[0], 1)
+                os.write(1, b"".join(b"%d\\n" % key for key in range(9) if claims.is_first(key, 60, 100)))
+                os._exit(0)
+        os.write(gate[1], b"." * 8)
+    """
+    assert sorted(map(int, job.python(script).stdout.split())) == list(range(9))
 
 
 @pytest.mark.parametrize(
-    "spoil", [lambda path: path.touch(0o644), Path.mkdir, lambda path: path.symlink_to("x")]
+    ("since", "now", "is_first"), [(0, 159, False), (0, 161, True), (0, 39, True), (101, 102, True)]
 )
-def test_warnings_are_shown_if_the_shared_file_cannot_be_used(folder, spoil):
-    shared = host_repeats.HostTable("job", 0, is_rank=False)
+def test_a_claim_holds_for_its_window_and_its_run(tmp_path, since, now, is_first):
+    path = str(tmp_path / ".repeats")
+    assert Claims([ClaimFolder(path)]).is_first("slow", 60, 100)
+    assert Claims([ClaimFolder(path, since)]).is_first("slow", 60, now) == is_first
+
+
+@pytest.mark.parametrize(
+    "spoil", [Path.touch, lambda path: path.mkdir(0o755), lambda path: path.symlink_to("x")]
+)
+def test_warnings_are_shown_if_the_hosts_folder_cannot_be_used(folder, spoil):
+    shared = host_folder.HostFolder("job", 0, is_rank=False)
     spoil(Path(shared.path))
-    assert [Claims(shared).is_first(b"slow", 60, 100) for _ in range(2)] == [True, True]
+    assert [Claims([shared]).is_first("slow", 60, 100) for _ in range(2)] == [True, True]
     assert not (folder / "x").exists()
+
+
+def test_the_hosts_folder_waits_for_a_rank_that_starts_after_the_first_has_exited(folder):
+    firsts = []
+    for _ in range(2):
+        shared = host_folder.HostFolder("job", 2, is_rank=True)
+        firsts.append(Claims([shared]).is_first("slow", 60, 100))
+        shared.leave(sweep=True)
+    assert firsts == [True, False] and not list(folder.iterdir())
 
 
 def test_warnings_that_differ_only_in_numbers_show_five_times_and_are_then_counted(job):
@@ -196,12 +231,12 @@ def side_by_side(job, script, hosts, per_host, **variables):
 
 def test_the_count_at_exit_is_one_line_for_all_ranks(job):
     records = side_by_side(job, "for _ in range(20_000): log.warning('slow')", 1, 4)
-    assert sorted(it.get("repeated", 0) for it in records) == [0, 79_999]
+    assert sorted(it.get("repeated", 0) for it in records) in ([0, 19_999], [0, 20_000])
 
 
 def test_similar_warnings_show_five_times_for_a_host(job):
     records = side_by_side(job, "log.warning('cuda:%s lacks bf16', os.environ['RANK'])", 1, 8)
-    assert sorted(it.get("repeated", 0) for it in records) == [0] * 5 + [3]
+    assert sorted(it.get("repeated", 0) for it in records) == [0] * 5 + [1]
 
 
 @pytest.mark.parametrize(("folder", "copies"), [("shared", 1), ("local{host}", 3), ("", 3)])
@@ -214,7 +249,7 @@ def test_a_warning_of_every_host_shows_once_if_they_share_the_folder_and_again_i
 
 def test_the_count_at_exit_is_one_line_for_all_hosts(job):
     records = side_by_side(job, "for _ in range(100): log.warning('slow')", 2, 2, DISTLOG_DIR="shared")
-    assert sorted(it.get("repeated", 0) for it in records) == [0, 399]
+    assert sorted(it.get("repeated", 0) for it in records) in ([0, 99], [0, 100])
 
 
 @needs("torch")
@@ -235,4 +270,4 @@ def test_a_warning_is_shown_if_the_folder_refuses_every_claim_and_shows_none(tmp
         raise FileExistsError
 
     monkeypatch.setattr(os, "symlink", refuse)
-    assert JobRepeats(str(tmp_path / ".repeats"), "host").claim(b"slow", 60, 100, since=50)
+    assert Claims([ClaimFolder(str(tmp_path / ".repeats"))]).is_first("slow", 60, 100)
