@@ -16,7 +16,7 @@ from .text import render_text
 class TextFormatter(logging.Formatter):
     """Says what the JSON line would, as text: time, level, rank, logger, message and fields.
 
-    With `static_once`, the static fields stand on the start record only.
+    The time is UTC, as in the files and the verdict. With `static_once`, the static fields stand on the start record only.
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class TextFormatter(logging.Formatter):
         self._redactor, self._static_once = Redactor.of(redact), static_once
 
     def format(self, record: logging.LogRecord) -> str:
-        clock = f"{time.strftime('%H:%M:%S', time.localtime(record.created))}.{int(record.msecs):03d}"
+        clock = f"{time.strftime('%H:%M:%S', time.gmtime(record.created))}.{int(record.msecs):03d}"
         is_bare = self._static_once and record.__dict__.get(EVENT, {}).get("event") != "start"
         body = body_of(record, {} if is_bare else self._static)
         data = {
