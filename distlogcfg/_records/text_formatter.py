@@ -8,9 +8,21 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .content import EVENT, body_of, clean_fields, exception_of, message_of, site_of, source_of, writer_of
+from .content import (
+    EVENT,
+    body_of,
+    clean_fields,
+    copy_of,
+    exception_of,
+    message_of,
+    site_of,
+    source_of,
+    writer_of,
+)
 from .redact import Redact, Redactor
+from .secrets import MASK
 from .text import render_text
+from .values import Cleaner
 
 
 class TextFormatter(logging.Formatter):
@@ -34,12 +46,31 @@ class TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         clock = f"{time.strftime('%H:%M:%S', time.gmtime(record.created))}.{int(record.msecs):03d}"
         is_bare = self._static_once and record.__dict__.get(EVENT, {}).get("event") != "start"
+        if isinstance(record.msg, dict) and not record.args and "message" not in record.msg:
+            record = copy_of(record, msg=self._dict_as_logged(record.msg))
         body = body_of(record, {} if is_bare else self._static)
         data = {
             **source_of(site_of(record), writer_of(record)),
             **(self._redactor.body(body) if self._redactor else body),
         }
         return render_text(data, clock, self._colour)
+
+    def _dict_as_logged(self, logged: dict[Any, Any]) -> str:
+        """As Python prints it, so that patterns which scrape metrics match. It is masked as fields are."""
+        safe = Cleaner().fields(logged)
+        return repr(_with_logged_types(self._redactor.data(safe) if self._redactor else safe, logged))
+
+
+def _with_logged_types(safe: Any, logged: Any) -> Any:
+    """Gives clean data back what JSON lacks: NaN, tuples, and keys that are numbers."""
+    if type(logged) is float and safe != MASK:
+        return logged
+    if type(safe) is list and type(logged) in (list, tuple) and len(safe) == len(logged):
+        return type(logged)(map(_with_logged_types, safe, logged))
+    if type(safe) is dict and type(logged) is dict and len(safe) == len(logged):
+        keys = [key if type(key) is int else safe_key for safe_key, key in zip(safe, logged, strict=False)]
+        return dict(zip(keys, map(_with_logged_types, safe.values(), logged.values()), strict=False))
+    return safe
 
 
 class StockFormatter(logging.Formatter):

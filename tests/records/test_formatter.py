@@ -175,6 +175,19 @@ def test_a_subclass_can_add_fields():
     assert strict(Mine().format(record()))["ratio"] == "NaN"
 
 
+def test_in_text_a_logged_dict_shows_as_it_was_logged_but_for_its_secrets():
+    metrics = {"loss": float("nan"), "time": 1.5e-05, "shape": (2, 3), "by_class": {0: [0.5]}, "note": "a b"}
+    formatter = TextFormatter(redact=True)
+    assert formatter.format(record(metrics, step=3)).endswith(f"app: {metrics}  step=3")
+    assert formatter.format(record({"password": ["hunter2"]})).endswith("app: {'password': '***'}")
+
+
+def test_text_has_the_clock_of_the_files_whatever_the_zone(job):
+    console = job.python("log.info('now')", DISTLOG_PROFILE="live", TZ="JST-9").stderr
+    filed = [it["time"][11:19] for it in job.files()["rank00000"] if it["logger"] == "app"]
+    assert [console.splitlines()[-1][:8]] == filed
+
+
 def test_text_cannot_forge_a_record_or_steer_the_terminal():
     forged = "ok\n09:00:00.000 ERROR    [rank 0] app: forged\x1b[2J\r\x9b\u202e"
     first, second = TextFormatter().format(record(forged, note="a\nb\x07", loss=0.5)).split("\n")
