@@ -10,6 +10,7 @@ _HEAD = re.compile(
     r"\d\d:\d\d:\d\d\.\d{3} (?P<level>\S+(?: \d+)?) +\[(?:launcher|rank (?P<rank>\d{1,9}|\?)"
     r"(?: worker (?P<worker>\d{1,9})| (?P<child>child))?)\] (?P<logger>.*?):(?P<earlier> \(earlier\))?(?: |$)"
 )
+_WORLD_SIZE = re.compile(r"(\d{1,8}) process|showing ranks? \S+ of (\d{1,8})")
 _GUTTER = "    |"
 _MAX_LINES = 5000
 
@@ -51,8 +52,8 @@ def _event(record: Record, is_earlier: bool) -> Record | None:
     if record["logger"] == "distlogcfg" and record["message"].startswith("uncaught "):
         thread = re.search(r"\(in thread (.*)\)", record["message"])
         return {"event": "crash", **({"thread": thread[1]} if thread else {})}
-    if record["logger"] == "distlogcfg" and (size := re.match(r"(\d{1,8}) process", record["message"])):
-        record["world_size"] = int(size[1])
+    if record["logger"] == "distlogcfg" and (size := _WORLD_SIZE.match(record["message"])):
+        record["world_size"] = int(size[1] or size[2])
     return None
 
 

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from time import time
+from time import localtime, time
 from typing import Any
 
 from .._identity import argv, origin, run_id
@@ -21,9 +21,9 @@ from .._profile.env_vars import is_secret
 from .._records.console_marks import start_mark
 from .._records.content import EVENT, FORMAT_VERSION, copy_of, own_record, stamped
 from .._records.redact import Redactor
-from .._records.text_formatter import TextFormatter
 from .._sinks.console import ConsoleHandler
 from .._sinks.emit import Emitter
+from .._sinks.handler import Sink
 from .._sinks.outputs import Output
 from .outages import Outages
 from .run_folder import launch_in_shared_folder
@@ -46,6 +46,23 @@ def describe(who: Identity, gpus: int) -> str:
         return f"{count}, no launcher detected"
     under = ", ranks given by variables" if who.launcher == "env" else f" under {who.launcher}"
     return f"{count}{under}" + (f", {visible}" if who.world_size == 1 and gpus > 1 else "")
+
+
+def _what_is_shown(plan: Plan, cwd: str) -> str | None:
+    """Says what the console leaves out and where that is. None if it shows every rank alike."""
+    who, lead = plan.who, plan.lead
+    if (
+        who.world_size == 1
+        or "all" in lead.words
+        or plan.console_off_lead[""].value <= plan.console[""].value
+    ):
+        return None
+    is_only_lead = str(lead) in (str(who.rank), "last")
+    shown = f"showing rank {who.rank}" if is_only_lead else f"showing ranks {lead}"
+    shown += f" of {who.world_size}" if who.world_size else ""
+    if not plan.run_dir:
+        return f"{shown}; DISTLOG_PROFILE=all-ranks shows the rest"
+    return f"{shown}; the rest is in {plan.run_dir.removeprefix(f'{cwd}/')} (see `distlogcfg view`)"
 
 
 class Announcer:
@@ -101,8 +118,8 @@ class Announcer:
         Then the start line must not wait for the lead's first record, which another rank's may precede.
         """
         console, who = self._emitter.outputs.console, self._emitter.plan.who
-        is_job = (who.world_size or 1) > 1 and argv.program(sys.orig_argv)[0] != "-c"
-        return is_job and console is not None and isinstance(console.formatter, TextFormatter)
+        is_job = (who.world_size or 1) > 1 and argv.program(self._state.command)[0] != "-c"
+        return is_job and console is not None and console.is_text
 
     def begin(self, created: float, on_console: bool) -> None:
         self._start(min(self._started_at, created), on_console and self._console_needs_start)
@@ -159,12 +176,22 @@ class Announcer:
             if in_files and output.is_like_file:
                 output.sink.take(filed)
             elif on_console and shows:
-                output.sink.take(record)
+                output.sink.take(self._for_console(record, output.sink))
         if in_files:
             self._started_in = who.pid
             notice = self._outages.check_folder() if self._outages else None
             if notice and self._emitter.plan.is_lead:
                 self._notices.setdefault(notice, False)
+
+    def _for_console(self, start: logging.LogRecord, console: Sink) -> logging.LogRecord:
+        """A person is told what is hidden, where JSON has the start record as it is."""
+        if not (isinstance(console, ConsoleHandler) and console.is_text):
+            return start
+        plan, folder = self._emitter.plan, self._emitter.plan.run_dir
+        words = _what_is_shown(plan, self._state.cwd) or start.msg + (f"; logs in {folder}" if folder else "")
+        if localtime().tm_gmtoff:
+            words += "; times are UTC"
+        return copy_of(start, msg=words, **{EVENT: {"event": "start"}})
 
     def _start_record(self) -> logging.LogRecord:
         plan, state, gpus = self._emitter.plan, self._state, visible_gpus(os.environ)

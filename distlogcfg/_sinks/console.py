@@ -4,7 +4,7 @@ import logging
 import sys
 
 from .._records.content import REPEATED, copy_of, is_vital
-from .._records.text_formatter import StockFormatter
+from .._records.text_formatter import StockFormatter, TextFormatter
 from .._signals import unless_from_signal
 from .handler import Sink
 from .job_console import job_console
@@ -30,6 +30,11 @@ class ConsoleHandler(Sink):
         self.formatter = StockFormatter()
         self._number = {"stdout": 1, "stderr": 2}[stream]
         self.repeats = Repeats(collapse, self._show) if collapse else None
+
+    @property
+    def is_text(self) -> bool:
+        """Whether a person reads it."""
+        return isinstance(self.formatter, TextFormatter)
 
     def number(self) -> int | None:
         """Its descriptor. Where stdout is somebody's data it is stderr, and where that is too there is

@@ -25,10 +25,29 @@ def test_in_text_the_start_line_is_first_and_alone_has_the_fields_and_a_warning_
     job.write("site.yaml", SITE)
     script = "import warnings\nprint('hello'), warnings.warn('old'), log.info('\\x1b[1mLOAD\\x1b[0m REPORT')"
     lines = job.python(script, stderr=subprocess.STDOUT, **TEXT, **as_rank(0)).stdout.splitlines()
-    assert "; logs in " in lines[0] and "/kept/" in lines[0] and lines[0].endswith("team=vision")
+    assert "showing rank 0 of 4; the rest is in kept/" in lines[0] and lines[0].endswith("team=vision")
     assert [it.partition("] ")[2] or it for it in lines[1:]] == [
         *("hello", "py.warnings: job.py:4: old  category=UserWarning", "app: LOAD REPORT")
     ]
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ({"DISTLOG_PROFILE": "rank0"}, "showing rank 0 of 4; DISTLOG_PROFILE=all-ranks shows the rest"),
+        (
+            {"DISTLOG_LEAD": "0,3"},
+            "showing ranks 0,3 of 4; the rest is in distlogs/7 (see `distlogcfg view`)",
+        ),
+        (
+            {"DISTLOG_PROFILE": "all-ranks", "TZ": "JST-9"},
+            "4 processes, ranks given by variables; times are UTC",
+        ),
+    ],
+)
+def test_the_first_line_says_what_is_hidden_and_how_to_see_it(job, variables, words):
+    variables = {"DISTLOG_PROFILE": "live", "DISTLOG_FORMAT": "text", "DISTLOG_RUN_ID": 7, **variables}
+    assert job.python("", **as_rank(0), **variables).stderr.endswith(f" distlogcfg: {words}\n")
 
 
 @pytest.mark.parametrize("layout", ["json", "text"])
@@ -47,7 +66,7 @@ def test_another_ranks_early_warning_does_not_precede_the_start_line(job):
     job.write("site.yaml", SITE)
     script = "import torch\nos.environ['RANK'] == '1' and log.warning('early')"
     first, second = job.torchrun(script, ranks=2, **TEXT).stderr.splitlines()
-    assert "2 processes under torchrun" in first and second.endswith("early")
+    assert "showing rank 0 of 2" in first and second.endswith("early")
 
 
 @needs("torch")
