@@ -15,6 +15,7 @@ from typing import Any
 
 from .._identity import torch_state
 from .._records.content import own_record
+from .._records.follow_ons import FollowOn, follow_on_of, traceback_of
 from .._records.values import safe_text
 from .._signals import is_sigterm_handler_among
 from .._sinks.emit import Emitter
@@ -52,6 +53,7 @@ class Crashes:
     def in_main(self, original: Function, kind: Any, error: Any, frames: Any) -> None:
         if hasattr(sys, "ps1") or isinstance(error, KeyboardInterrupt):
             _drop_our_last_frames(frames)
+        if hasattr(sys, "ps1") or self._is_left_to_python(error):
             original(kind, error, frames)
         elif isinstance(sys.stderr, io.StringIO) and getattr(sys, "last_value", None) is error:
             self._await_later_hook(self._record(error, frames))
@@ -60,6 +62,10 @@ class Crashes:
             self._pass_on(self._record(error, frames), original, sys.__excepthook__, kind, error, frames)
         if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):  # Python itself called
             self.exit = {"code": 130 if isinstance(error, KeyboardInterrupt) else 1}
+
+    def _is_left_to_python(self, error: BaseException) -> bool:
+        """Ctrl-C in a lone program is. In a job it reaches every process, and a record can be said once."""
+        return isinstance(error, KeyboardInterrupt) and self._emitter.current().who.world_size == 1
 
     def in_thread(self, original: Function, crash: Any) -> None:
         if isinstance(crash.exc_value, SystemExit):
@@ -105,7 +111,9 @@ class Crashes:
             except SystemExit as leaving:
                 self._child_exits(leaving, is_rank)
                 raise
-            except Exception as error:
+            except (Exception, KeyboardInterrupt) as error:
+                if self._is_left_to_python(error):
+                    raise
                 is_shown = self._report_in_child(error, error.__traceback__ and error.__traceback__.tb_next)
                 self.exit = {"code": 1}
                 if not (is_shown and job_console.is_console_stream(sys.stderr)):
@@ -194,7 +202,7 @@ class Crashes:
         self._later_hook = ObservedCrash(record, self._emitter, self._report)
         observer.set(self._later_hook)
 
-    def _report_in_child(self, error: Exception, frames: Any) -> bool:
+    def _report_in_child(self, error: BaseException, frames: Any) -> bool:
         """Reports the crash of a child of multiprocessing. Returns whether the console has shown it."""
         record = self._record(error, frames)
         if not _is_stderr_wrapped():
@@ -206,6 +214,11 @@ class Crashes:
         """Returns whether a console showed the record."""
         try:
             if record.levelno == logging.CRITICAL:
+                follow_on = follow_on_of(record, traceback_of(record))
+                if follow_on is FollowOn.INTERRUPT or (
+                    follow_on is FollowOn.LOST_PEER and self._emitter.outputs.is_filing()
+                ):
+                    self._emitter.last_words.discard()  # they cannot say why the job failed
                 kind = record.getMessage().partition(":")[0]
                 self._before_failure(f"{kind} at {record.pathname}:{record.lineno}")
             if not on_console:

@@ -58,10 +58,12 @@ def _as_the_rank(
 ) -> tuple[Emitter, SharedClaims]:
     tracker.known, tracker.place = plan.who, place
     job_console.claim(None, True, lambda tap, text: False)
-    emitter, claims = Emitter(lambda: None, lambda *_: None), SharedClaims()
+    emitter = Emitter(lambda: None, lambda *_: None)
+    claims = SharedClaims(emitter)
     emitter.follow(plan, Outputs(plan, None, opens_files=False))
     emitter.has_begun, claims.since = True, since
-    claims.follow(plan._replace(who=plan.who._replace(role="child")), token, audience, emitter)
+    claims.follow(token, plan.who._replace(role="child"))
+    claims.give_to_console(audience)
     return emitter, claims
 
 

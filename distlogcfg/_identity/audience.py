@@ -11,21 +11,30 @@ from .proc import read_proc
 from .torchrun_options import option
 
 EVERYONE = ""
+_JOINING_LAUNCHERS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
+"""srun and MPI's launchers set these. They bring the output of all hosts to one console."""
 
 
 def audience() -> str:
     """A name that this process shares with those whose stderr has the same reader.
 
-    A launcher joins its ranks' pipes and terminals into one console. A file is read by itself, unless
-    torchrun copies it to its own console.
+    A launcher joins its ranks' pipes and terminals into one console. A file is read by itself. If
+    torchrun copies it, it has the audience of torchrun's own console.
     """
     try:
         status = os.fstat(2)
-        if not stat.S_ISREG(status.st_mode):
-            return "nobody" if file_id(2) == file_id(os.devnull) else EVERYONE
-        return EVERYONE if _is_copied_by_torchrun() else f"file {status.st_ino}"
+        if stat.S_ISREG(status.st_mode) and _is_copied_by_torchrun():
+            status = os.stat(f"/proc/{os.getppid()}/fd/2")
+        if stat.S_ISREG(status.st_mode):
+            return f"file {status.st_ino}"
+        return "nobody" if file_id(2) == file_id(os.devnull) else EVERYONE
     except unless_from_signal(OSError):
         return "nobody"
+
+
+def reaches_other_hosts(audience: str) -> bool:
+    """Whether the console is known to be the other hosts' too. A pod's log or a terminal may not be."""
+    return audience != EVERYONE or any(name in os.environ for name in _JOINING_LAUNCHERS)
 
 
 def _is_copied_by_torchrun() -> bool:

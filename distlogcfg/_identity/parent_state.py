@@ -53,6 +53,8 @@ class ProcessState(NamedTuple):
     """The installed packages that called `apply()`. They are the program, and no library."""
     open_files: Sequence[str] = ()
     """Those of the profile's own handlers that this process or an ancestor has opened."""
+    spawns: int = 0
+    """How often this process or an ancestor has started ranks through multiprocessing."""
 
 
 def encode(state: ProcessState) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from .._records.text import LOGS
+from .._records.text import FOLLOWS, LOGS, REPEATS
 from .._records.tracebacks import HEADER, exception_from_text
 from .record import Record, make_record
 
@@ -30,7 +30,8 @@ class OwnText:
     def record(self) -> Record:
         head, lines = self._head, self._lines
         start = next((at for at, line in enumerate(lines) if at and HEADER in line), len(lines))
-        record = make_record(head["logger"], head["level"], "\n".join(lines[:start]))
+        message = "\n".join(lines[:start]).replace(REPEATS, "").replace(FOLLOWS, "")
+        record = make_record(head["logger"], head["level"], message)
         record["role"] = (
             "launcher" if not head["rank"] else "worker" if head["worker"] else head["child"] or "main"
         )

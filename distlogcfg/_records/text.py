@@ -17,6 +17,8 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\]8;[^\x1b\x07]*(?:\x1b\\|\x07
 _COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
 LOGS = "Logs: "
 """Begins the last line of a verdict."""
+REPEATS, FOLLOWS = " (repeated traceback left out)", " (a consequence; traceback in the files)"
+"""These end the message of an error that is shown without its traceback."""
 _GUTTER = "\n    | "
 """Marks a record's further lines, so that none can pass for a record of its own."""
 

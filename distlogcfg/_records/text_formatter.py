@@ -28,7 +28,8 @@ from .values import Cleaner
 class TextFormatter(logging.Formatter):
     """Says what the JSON line would, as text: time, level, rank, logger, message and fields.
 
-    The time is UTC, as in the files and the verdict. With `static_once`, the static fields stand on the start record only.
+    The time is UTC, as in the files and the verdict. With `static_once`, the static fields stand on the
+    start record only.
     """
 
     def __init__(

@@ -14,12 +14,21 @@ EXCEPTION_LINE = re.compile(
     r"|KeyboardInterrupt\b)"
 )
 """A traceback's last line, where the exception is named as usual."""
+_LONGEST = 20_000
 _GROUP_END = "    +-----------------------------------"
 
 
 def without_rank_prefix(text: str) -> str:
     """Removes the `[rank1]: ` that torch's exception hook writes before each line."""
     return re.sub(r"(?m)^\[rank\d+\]: ?", "", text)
+
+
+def without_frames(text: str) -> str:
+    """A line of source, such as `raise TimeoutError`, is no statement about what happened."""
+    lines = (
+        line for line in text.splitlines() if not line.startswith((" ", "frame #", "│")) or "what():" in line
+    )
+    return "\n".join(line[:2000] for line in lines if HEADER not in line)[-_LONGEST:]
 
 
 def is_last_line(line: str) -> bool:

@@ -62,6 +62,8 @@ def _birth_of(session: Session, process: object) -> Birth:
 
 def start(session: Session, original: Function, process: object) -> None:
     _starting.birth = _birth_of(session, process)
+    if _starting.birth.role == "main":
+        session.spawns_rank(_starting.birth.place)
     try:
         original(process)
     finally:

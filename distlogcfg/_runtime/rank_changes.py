@@ -56,6 +56,8 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
             def start(own: Mapping[str, str]) -> None:
                 original(*arguments, **{**keywords, "env": own})
 
+            session.claims.follow_rank(theirs, environ)
+            session.claims.give_to_console(session.state.audience)
             session.agent.start_rank(start, arguments[0], theirs, environ)
             return
     original(*arguments, **keywords)

@@ -22,6 +22,7 @@ from .._capture.routes import Routes
 from .._capture.stock import Function, logging_lock
 from .._identity import parent_state, run_id
 from .._identity.console import Console
+from .._identity.model import Placement
 from .._identity.parent_state import ProcessState
 from .._identity.tracker import tracker
 from .._parent import launch
@@ -66,7 +67,7 @@ class Session:
         self.routes, self.implicit_handlers = Routes(emitter, self.levels), ImplicitHandlers()
         self._announcer = Announcer(emitter, self._begin)
         self.agent = Agent(emitter)
-        self.claims, self.dumps = SharedClaims(), StackDumps()
+        self.claims, self.dumps = SharedClaims(emitter), StackDumps()
         self._watcher: Watcher | None = None
         self._native: Native | None = None
         self._native_for: object = None
@@ -129,7 +130,8 @@ class Session:
         if state.job_token is None or (who.role == "main" and not tracker.birth):
             state = state._replace(job_token=run_id.job_token(os.environ, tracker.place, state.job_token))
         self.remember(job_token=state.job_token)
-        self.claims.follow(plan, state.job_token or "", state.audience, self.emitter)
+        self.claims.follow(state.job_token or "", who)
+        self.claims.give_to_console(state.audience, state.spawns)
         notices += self._follow_native(plan)
         self._print_masks = PrintMasks(None if plan.redact is None else Redactor(plan.redact))
         job_console.claim(self.state.console, state.is_asked_for, self._receive)
@@ -276,6 +278,12 @@ class Session:
             if self.plan.who.role == "launcher":
                 self.adopt_or_degrade(self.profile, self.state)
 
+    def spawns_rank(self, place: Placement) -> None:
+        """This process is about to start a rank through multiprocessing, as `mp.spawn` does."""
+        if place.local_rank == 0:
+            self.remember(spawns=self.state.spawns + 1)
+            self.claims.give_to_console(self.state.audience, self.state.spawns)
+
     def _before_failure(self, failure: str) -> None:
         self.flush()
         state, emitter = self.state, self.emitter
@@ -318,10 +326,11 @@ class Session:
             self.crashes.at_exit()
             self._check_native()
             self._announcer.at_exit(self.crashes.exit or {}, self.crashes.exit_place)
-            self.claims.leave(sweep=self.plan.who.role != "worker")
             self.dumps.at_exit()
+            self.claims.show_count(is_parent=self.plan.who.role == "launcher")
             if self.plan.who.role == "launcher":
                 self.agent.finish(self.profile, has_failed=bool((self.crashes.exit or {}).get("code")))
+            self.claims.leave(sweep=self.plan.who.role != "worker")
             self.crashes.forget()
             release_loggers_last()
 

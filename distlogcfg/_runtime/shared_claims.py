@@ -2,57 +2,95 @@
 
 from __future__ import annotations
 
+import logging
 import os
+from collections.abc import Mapping
 from time import time
 
 from .. import _paths
 from .._identity import launchers, run_id
+from .._identity.audience import reaches_other_hosts
+from .._identity.model import Identity, Placement
 from .._identity.tracker import tracker
-from .._plan.model import Plan
+from .._records.content import own_record
 from .._sinks.claims import FOLDER, ClaimFolder, Claims
 from .._sinks.emit import Emitter
 from .._sinks.host_folder import HostFolder
 
+_CRASHES = "crashes"
+"""The counter of the crashes that the console has held back."""
+
 
 class SharedClaims:
-    _host: HostFolder | None = None
-    _job: ClaimFolder | None = None
-    """In the run folder, if the job has other hosts."""
-    since = 0.0
-    """What was claimed in the run folder before this time is from an earlier run."""
+    def __init__(self, emitter: Emitter) -> None:
+        self._emitter = emitter
+        self._host: HostFolder | None = None
+        self._job: ClaimFolder | None = None
+        """In the run folder, if the job has other hosts."""
+        self.since = 0.0
+        """What was claimed in the run folder before this time is from an earlier run."""
 
-    def follow(self, plan: Plan, token: str, audience: str, emitter: Emitter) -> None:
-        who, repeats = plan.who, emitter.outputs.console and emitter.outputs.console.repeats
-        if not (repeats or plan.live) or who.role == "launcher":
+    def follow(self, token: str, who: Identity) -> None:
+        """Chooses the folders for a new plan. A launcher has its ranks', once it has started them."""
+        if who.role != "launcher":
+            self._choose(token, who, tracker.place, os.environ)
+            if who.launcher and who.role == "main":
+                self.hold()
+
+    def follow_rank(self, place: Placement, environ: Mapping[str, str]) -> None:
+        """In torchrun's agent: chooses the folders of the rank that it is about to start."""
+        rank = self._emitter.plan.who._replace(
+            role="main", rank=place.rank, world_size=place.world_size, attempt=place.attempt
+        )
+        self._choose(run_id.job_token(environ, place, None), rank, place, environ)
+        self.hold()
+
+    def _choose(self, token: str, who: Identity, place: Placement, environ: Mapping[str, str]) -> None:
+        plan, local_size = self._emitter.plan, launchers.local_size(environ)
+        if not (plan.collapse or plan.live):
             return
-        local_size = launchers.local_size(os.environ)
         if self._host is None or self._host.token != token:
             self.leave(sweep=True)
             # Waiting for late ranks is safe only if no later run can have the same token.
-            is_unique = tracker.place.job or tracker.place.launcher == "torchrun"
-            self._host = HostFolder(token, (is_unique and local_size) or 0, is_rank=who.role == "main")
-        if who.launcher and who.role == "main":
-            self._host.join()
-        has_other_hosts = (who.world_size or 1) > (local_size or 1) and launchers.node_count(os.environ) != 1
-        self._follow_run_folder(
-            plan, f"{plan.run_dir}/{FOLDER}" if plan.run_dir and has_other_hosts else None
-        )
-        emitter.claims = Claims([self._host, self._job] if self._job else [self._host], audience)
-        if repeats:
-            repeats.claims = emitter.claims
-
-    def _follow_run_folder(self, plan: Plan, path: str | None) -> None:
-        if path is None:
+            is_unique = place.job or place.launcher == "torchrun"
+            is_rank = who.role == "main" and plan.who.role != "launcher"
+            self._host = HostFolder(token, (is_unique and local_size) or 0, is_rank)
+        has_other_hosts = (who.world_size or 1) > (local_size or 1) and launchers.node_count(environ) != 1
+        if not (plan.run_dir and has_other_hosts):
             self._job = None
-        elif self._job is None or self._job.path != path:
+        elif self._job is None or self._job.path != f"{plan.run_dir}/{FOLDER}":
             # A rank whose file exists is running again, and the folder holds what the run before showed.
-            if plan.who.role == "main":
-                has_file = _paths.exists(f"{plan.run_dir}/{run_id.file_stem(plan.who)}.jsonl")
-                self.since = time() if plan.who.attempt or has_file else 0
-            self._job = ClaimFolder(path, self.since)
+            if who.role == "main":
+                has_file = _paths.exists(f"{plan.run_dir}/{run_id.file_stem(who)}.jsonl")
+                self.since = time() if who.attempt or has_file else 0
+            self._job = ClaimFolder(f"{plan.run_dir}/{FOLDER}", self.since)
+
+    def give_to_console(self, audience: str, launch: int = 0) -> None:
+        """A script may spawn one set of ranks after another. Each such `launch` has failures of its own."""
+        on_host = [self._host] if self._host else []
+        in_job = [*on_host, self._job] if self._job else on_host
+        self._emitter.claims, console = Claims(in_job, audience), self._emitter.outputs.console
+        if console and console.repeats and console.failures:
+            console.repeats.claims, scope = self._emitter.claims, f"{audience} {launch}"
+            on_console = in_job if reaches_other_hosts(audience) else on_host
+            console.failures.share(
+                Claims(in_job, scope), Claims(on_console, f"{scope} here"), self._count_crash
+            )
+
+    def _count_crash(self) -> None:
+        """One host's count would mislead where the job has others. The verdict counts for all."""
+        if self._host and not self._job:
+            self._host.count(_CRASHES)
+
+    def show_count(self, is_parent: bool) -> None:
+        """Says how many crashes were held back. The ranks' parent does, or else the last process to end."""
+        console = self._emitter.outputs.console
+        if console and self._host and (count := self._host.take_count(_CRASHES, only_if_last=not is_parent)):
+            words = f"{count} more {'crash' if count == 1 else 'crashes'} had the same traceback"
+            console.take(own_record("distlogcfg", logging.WARNING, words, event="notice"))
 
     def hold(self) -> None:
-        """Call before a child starts. That keeps the host's folder from one epoch's workers to the next."""
+        """Keeps the host's folder while this process lives, and so from one epoch's workers to the next."""
         if self._host:
             self._host.join()
 

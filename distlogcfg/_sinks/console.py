@@ -6,6 +6,7 @@ import sys
 from .._records.content import REPEATED, copy_of, is_vital
 from .._records.text_formatter import StockFormatter, TextFormatter
 from .._signals import unless_from_signal
+from .failures import Failures
 from .handler import Sink
 from .job_console import job_console
 from .repeats import Repeats
@@ -30,6 +31,7 @@ class ConsoleHandler(Sink):
         self.formatter = StockFormatter()
         self._number = {"stdout": 1, "stderr": 2}[stream]
         self.repeats = Repeats(collapse, self._show) if collapse else None
+        self.failures = Failures(collapse, self._show) if collapse else None
 
     @property
     def is_text(self) -> bool:
@@ -47,6 +49,8 @@ class ConsoleHandler(Sink):
         return self.number() is not None and super().take(record)
 
     def emit(self, record: logging.LogRecord) -> None:
+        if self.failures and self.is_text and self.failures.take(record):
+            return
         repeated = self.repeats.admit(record) if self.repeats and not is_vital(record) else 0
         if repeated is not None:
             self._show(record, repeated)
@@ -95,5 +99,6 @@ class ConsoleHandler(Sink):
 
     def flush(self) -> None:
         """Writes the counts of repeats that are still held back."""
-        if self.repeats:
+        if self.repeats and self.failures:
             self.repeats.flush()
+            self.failures.flush()

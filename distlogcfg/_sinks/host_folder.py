@@ -71,17 +71,29 @@ class HostFolder(ClaimFolder):
             with open(f"{self.path}/{name}", "ab", buffering=0) as file:
                 file.write(b".")
 
+    def take_count(self, name: str, only_if_last: bool) -> int:
+        """Returns a count, and resets it. Asking whether this process is the last gives up its lock."""
+        descriptor, counter = self._descriptor(), f"{self.path}/{name}"
+        with quietly(OSError):
+            if descriptor is not None and (not only_if_last or _try_lock(descriptor, fcntl.LOCK_EX)):
+                count = os.stat(counter).st_size
+                os.unlink(counter)
+                return count
+        return 0
+
     def leave(self, sweep: bool) -> None:
         """Stops using the folder. With `sweep`, the last one out removes it."""
-        held, self._held, self._may_join = self._held, None, False
-        if held is None:
-            return
-        descriptor, file = held
+        descriptor, had_joined = self._descriptor(), self._held is not None
+        self._held, self._may_join = None, False
         with quietly(OSError):
-            if file_id(descriptor) == file:  # the program may have closed it, and reused its number
+            if descriptor is not None:
                 os.close(descriptor)
-            if sweep:
+            if sweep and had_joined:
                 self._sweep()
+
+    def _descriptor(self) -> int | None:
+        """None if the program has closed it. It may then have given the number to a file of its own."""
+        return self._held[0] if self._held and file_id(self._held[0]) == self._held[1] else None
 
     def _sweep(self) -> None:
         for name in os.listdir(self._parent):

@@ -55,10 +55,14 @@ class LastWords:
         self.keep(record.created, record.name, record.levelno, message, place, fields)
 
     def show(self, failure: str, consoles: Iterable[Sink], claims: Claims | None) -> None:
-        lines, self._lines = self._lines, deque(maxlen=self._lines.maxlen)
+        lines = list(self._lines.copy())
+        self.discard()
+        show(lines, failure, consoles, claims)
+
+    def discard(self) -> None:
+        self._lines = deque(maxlen=self._lines.maxlen)
         if self.ring:
             self.ring.clear()
-        show(list(lines.copy()), failure, consoles, claims)
 
 
 def show(

@@ -76,11 +76,12 @@ class Outputs:
         self._handlers: dict[str, Any] = built["handlers"]
         self.json_formatter: JsonFormatter = built["formatters"]["distlog_json"]
         self.console: ConsoleHandler | None = self._handlers.get(CONSOLE)
-        if self.console and self.console.repeats:
-            self.console.repeats.is_lead = plan.is_lead and plan.who.role != "worker"
         self.fallback: ConsoleHandler | None = self._handlers.get(FALLBACK)
         """Without a console of ours, for what the console must not lose."""
         self.file: RankFileHandler | None = self._handlers.get(FILE)
+        if self.console and self.console.repeats and self.console.failures:
+            self.console.repeats.is_lead = plan.is_lead and plan.who.role != "worker"
+            self.console.failures.is_filed = self.is_filing
         self._take_own_handlers(plan, built["filters"])
         ours = [own_filter for name, own_filter in built["filters"].items() if _is_level_filter(name)]
         self.all = [self._output(name, ours, plan) for name in config["root"]["handlers"]]
@@ -91,6 +92,10 @@ class Outputs:
             for name, own in plan.logger_filters.items()
             for filter_name in own
         ]
+
+    def is_filing(self) -> bool:
+        """Whether the rank's file takes records at present."""
+        return self.file is not None and not self.file.outage.dropped
 
     def _take_own_handlers(self, plan: Plan, filters: dict[str, Any]) -> None:
         named = self._components.from_profile

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from logging import LogRecord
 from time import time
 
-from .._records.content import content_of, own_record, stamped
+from .._records.content import EVENT, content_of, own_record, stamped
 from .._records.formatter import fields_text
 from .._records.numbers import fold
 from .._records.simple_content import Text, simple_content
@@ -119,9 +119,12 @@ class Repeats:
         return False
 
     def _hold(self, line: _Line, record: LogRecord) -> None:
-        """Counts a copy. The first is kept, without the arguments, which might keep a tensor alive."""
+        """Counts a copy. The first is kept, without the arguments, which might keep a tensor alive.
+
+        A crash is not, since it comes once in a process, and its count is the host's.
+        """
         line.held += 1
-        if line.last is None:
+        if line.last is None and record.__dict__.get(EVENT, {}).get("event") != "crash":
             message, fields = content_of(record)
             place, fields = (record.pathname, record.lineno), {**fields, "levelname": record.levelname}
             line.last = own_record(record.name, record.levelno, message, place, fields)

@@ -57,12 +57,17 @@ def test_a_crash_that_no_console_shows_prints_as_ever(job, profile):
     assert result.stderr.startswith("Traceback") and result.stderr.endswith("division by zero\n")
 
 
-@pytest.mark.parametrize(
-    "ending", ["sys.exit(7)", "sys.exit('bad flag')", "import signal; signal.raise_signal(signal.SIGINT)"]
-)
-def test_exit_codes_and_ctrl_c_work_as_before(job, ending):
+@pytest.mark.parametrize("ending", ["sys.exit(7)", "sys.exit('bad flag')"])
+def test_exit_codes_work_as_before(job, ending):
     stock, ours = job.python(ending, code=None), job.python(ending, code=None, **CLUSTER)
     assert stock.code != 0 and ours == stock
+
+
+def test_ctrl_c_is_as_before_in_a_lone_program_and_is_a_record_in_a_rank(job):
+    script = "import signal; signal.raise_signal(signal.SIGINT)"
+    assert job.python(script, code=-2, DISTLOG_PROFILE="quiet") == job.python(script, code=-2)
+    [record] = job.python(script, code=-2, **CLUSTER).records
+    assert record["message"] == "uncaught KeyboardInterrupt"
 
 
 @pytest.mark.parametrize("is_applied_first", [True, False])

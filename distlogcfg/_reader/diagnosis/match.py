@@ -12,13 +12,21 @@ from typing import NamedTuple
 
 from ..._lines.record import Kind, Record, detail, event_of, kind_of, level_number, make_record
 from ..._lines.times import parse_time
-from ..._records.tracebacks import CHAINED, EXCEPTION_LINE, FRAME, HEADER, exception_from_text, summary_of
+from ..._records.follow_ons import DISTRIBUTED
+from ..._records.tracebacks import (
+    CHAINED,
+    EXCEPTION_LINE,
+    FRAME,
+    HEADER,
+    exception_from_text,
+    summary_of,
+    without_frames,
+)
 from .causes import Cause
 from .inputs import Place
 from .launcher_signatures import LAUNCHER_SIGNATURES, SPAWNED
 from .signatures import (
     BUG,
-    DISTRIBUTED,
     EXCEPTION,
     FATAL_SIGNAL,
     NATIVE_ABORT,
@@ -206,11 +214,11 @@ def _match(record: Record, kind: Kind) -> _Match:
     first, *later = _CHAINED.split(detail(record))
     exception = record.get("exception")
     named = f"{exception.get('type')}: {exception.get('message')}" if isinstance(exception, dict) else ""
-    whole = "\n".join(filter(None, [record["message"][:_LONGEST], _without_frames(detail(record)) or named]))
-    origin = _without_frames(first) if later else whole
+    whole = "\n".join(filter(None, [record["message"][:_LONGEST], without_frames(detail(record)) or named]))
+    origin = without_frames(first) if later else whole
     files = " ".join(file for file, _, _ in FRAME.findall(first)[-2:])
     context = f"{origin} {record['logger']} {record['caller']} {files}"
-    match = _best_fit(kind, origin, whole, bool(DISTRIBUTED.search(context)))
+    match = _best_fit(kind, origin, whole, bool(re.search(DISTRIBUTED, context)))
     return match or _Match(EXCEPTION if kind in RAISED else UNKNOWN, record["message"], {}, ends=False)
 
 
@@ -232,14 +240,6 @@ def _best_fit(kind: Kind, origin: str, whole: str, is_distributed: bool) -> _Mat
     line = text[text.rfind("\n", 0, start) + 1 :].partition("\n")[0]
     found = {name.rstrip("_"): part for name, part in fits[best].groupdict().items() if part}
     return _Match(best, line.strip(), found, ends=any(signature.ends for signature in fits))
-
-
-def _without_frames(text: str) -> str:
-    """A line of source, such as `raise TimeoutError`, is no statement about what happened."""
-    lines = (
-        line for line in text.splitlines() if not line.startswith((" ", "frame #", "│")) or "what():" in line
-    )
-    return "\n".join(line[:2000] for line in lines if HEADER not in line)[-_LONGEST:]
 
 
 def exception_lines(record: Record) -> list[str]:

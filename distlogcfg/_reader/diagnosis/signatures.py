@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from ..._lines.record import Kind
+from ..._records.follow_ons import LOST_CONNECTION, LOST_PEER, WORKER_TERMINATED
 from .causes import Cause
 
 
@@ -87,8 +88,6 @@ class Signature:
 RAISED = frozenset({Kind.TRACEBACK, Kind.CRASH, Kind.ABORT})
 ERRORS = RAISED | {Kind.C10, Kind.NCCL, Kind.LOG}
 ANYWHERE = ERRORS | {Kind.TEXT}
-DISTRIBUTED = re.compile(r"gloo|nccl|c10d|torch[./]distributed|TCPStore|Dist\w+Error", re.IGNORECASE)
-"""What shows that an error comes from torch's own communication."""
 BUG = re.compile(
     r"(?:[\w.]*TaskError\()?"
     r"(?:Key|Index|Type|Value|Name|Attribute|UnboundLocal|ModuleNotFound|Syntax|Indentation|ZeroDivision"
@@ -241,7 +240,7 @@ SIGNATURES = (
     ),
     Signature(
         "worker terminated", SYMPTOM, Cause.SIGNAL, RAISED,
-        r"DataLoader worker .* killed by signal: (?:Terminated|Hangup|Interrupt)",
+        WORKER_TERMINATED,
         "Something sent the job a signal. Look at the scheduler's record of it.",
         "RuntimeError: DataLoader worker (pid 7) is killed by signal: Terminated.",
     ),
@@ -333,14 +332,13 @@ SIGNATURES = (
     ),
     Signature(
         "lost peer", SYMPTOM, Cause.NETWORK, ERRORS,
-        r"Connection closed by (?:remote )?peer|remote process exited|ncclRemoteError"
-        r"|communicator was aborted",
+        LOST_PEER,
         _OTHER_LOG,
         "RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer [10.0.0.2]:4711",
     ),
     Signature(
         "lost connection", SYMPTOM, Cause.NETWORK, ERRORS,
-        r"(?i:connection (?:was likely )?(?:reset|closed|refused)|broken pipe|read error|failed to recv)",
+        LOST_CONNECTION,
         _OTHER_LOG,
         "torch.distributed.DistNetworkError: Connection reset by peer",
         in_distributed=True,

@@ -1,0 +1,82 @@
+"""Recognises the errors that only follow from another process's failure, or from a Ctrl-C."""
+
+from __future__ import annotations
+
+import logging
+import re
+from enum import Enum, auto
+
+from .content import exception_of, message_of
+from .tracebacks import CHAINED, HEADER, exception_from_text, without_frames
+
+DISTRIBUTED = r"(?i:gloo|nccl|c10d|torch[./]distributed|TCPStore|Dist\w+Error)"
+"""What shows that an error comes from torch's own communication."""
+LOST_PEER = (
+    r"Connection closed by (?:remote )?peer|remote process exited|ncclRemoteError|communicator was aborted"
+)
+LOST_CONNECTION = (
+    r"(?i:connection (?:was likely )?(?:reset|closed|refused)|broken pipe|read error|failed to recv)"
+)
+"""This counts only beside `DISTRIBUTED`: a lost connection to S3 is the program's own error."""
+WORKER_TERMINATED = r"DataLoader worker .* killed by signal: (?:Terminated|Hangup|Interrupt)"
+_REPORTS_OF_RANKS = (
+    ".errors.ChildFailedError",
+    ".spawn.ProcessRaisedException",
+    ".spawn.ProcessExitedException",
+)
+_LAUNCHERS = ("torch.distributed.elastic", "torch.multiprocessing.spawn")
+
+
+class FollowOn(Enum):
+    LOST_PEER = auto()
+    INTERRUPT = auto()
+    """Ctrl-C or another signal has reached the process."""
+    STOP = auto()
+    """A launcher stops the remaining ranks."""
+    EXIT = auto()
+    """A launcher says that a rank has failed."""
+
+
+def traceback_of(record: logging.LogRecord) -> str:
+    """An error's traceback, which is in its message if the program printed it. Empty if it has none."""
+    if record.levelno < logging.ERROR:
+        return ""
+    if exception := exception_of(record):
+        return str(exception["traceback"])
+    message = message_of(record)
+    return message if f"{HEADER}:\n" in message else ""
+
+
+def follow_on_of(record: logging.LogRecord, traceback: str) -> FollowOn | None:
+    """None for an error of the process's own, and in doubt."""
+    if not traceback:
+        return _of_launchers_line(message_of(record)) if str(record.name).startswith(_LAUNCHERS) else None
+    if str((exception_of(record) or {}).get("type")).endswith(_REPORTS_OF_RANKS):
+        return FollowOn.EXIT
+    # An error of its own anywhere in a chain is news, as when a barrier in `finally` then loses its peer.
+    chain = list(map(_of_exception, re.split("|".join(CHAINED), traceback)))
+    return chain[-1] if all(chain) else None
+
+
+def _of_launchers_line(message: str) -> FollowOn | None:
+    if re.match(r"(?:Sending|Terminating) process \d+ (?:closing|via) signal", message):
+        return FollowOn.STOP
+    # A negative code is a signal's, and a rank that was killed has said nothing itself.
+    return FollowOn.EXIT if re.match(r"failed \(exitcode: \d", message) else None
+
+
+def _of_exception(traceback: str) -> FollowOn | None:
+    text, name = without_frames(traceback), exception_from_text(traceback)["type"] or ""
+    if (
+        name == "KeyboardInterrupt"
+        or name.endswith(".api.SignalException")
+        or re.search(WORKER_TERMINATED, text)
+    ):
+        return FollowOn.INTERRUPT
+    if re.search(LOST_PEER, text) or (re.search(LOST_CONNECTION, text) and re.search(DISTRIBUTED, text)):
+        return FollowOn.LOST_PEER
+    return (
+        FollowOn.LOST_PEER
+        if name.endswith((".RendezvousConnectionError", ".RendezvousClosedError"))
+        else None
+    )

@@ -1,0 +1,112 @@
+"""Says a failure once on a text console, however many ranks meet it.
+
+An error is shown whole if it is news to the job. Otherwise it takes one line, and the same line from further
+processes on that console is held back. Two kinds are no news: a traceback that has been shown, and a
+follow-on error after a failure has been. A process whose records are not filed cuts only a true repeat.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from logging import WARNING, LogRecord
+
+from .._records.content import EVENT, content_of, own_record, stamped, writer_of
+from .._records.follow_ons import FollowOn, follow_on_of, traceback_of
+from .._records.numbers import fold
+from .._records.text import FOLLOWS, REPEATS
+from .._records.tracebacks import HEADER, exception_from_text, summary_of, without_rank_prefix
+from .claims import Claims
+from .repeats import Repeats
+
+_FAILURE = "a failure has been shown"
+
+
+class Failures:
+    def __init__(self, window: float, show: Callable[[LogRecord, int], None]) -> None:
+        self._window, self._show = window, show
+        self._lines = Repeats(window, show)
+        """The lines that stand for repeated tracebacks."""
+        self.is_filed: Callable[[], bool] = lambda: False
+        self.share(Claims(), Claims(), lambda: None)
+
+    def share(self, in_job: Claims, on_console: Claims, count_crash: Callable[[], None]) -> None:
+        """`on_console` is shared with the processes that surely write to this same console.
+
+        So a host whose console is read by itself is never left with no word of its failure. `count_crash` is
+        called for a crash that is held back.
+        """
+        self._in_job, self._on_console, self._count_crash = in_job, on_console, count_crash
+        self._lines.claims = on_console
+
+    def take(self, record: LogRecord) -> bool:
+        """Shortens the record or holds it back, and returns True; or leaves it to be shown as it is."""
+        event = record.__dict__.get(EVENT, {})
+        if event.get("event") == "verdict":
+            return not self._is_new_verdict(event, record.created)
+        if record.levelno < WARNING or event.get("event") not in (None, "crash"):
+            return False
+        traceback, is_filed = traceback_of(record), self.is_filed()
+        if is_filed and (follow_on := follow_on_of(record, traceback)):
+            return self._take_follow_on(record, traceback, follow_on)
+        if not traceback:
+            return False
+        is_crash = event.get("event") == "crash"
+        if is_crash and "thread" not in event and writer_of(record).role == "main":
+            self._in_job.is_first(_FAILURE, self._window, record.created)
+        return self._take_traceback(record, traceback, is_filed, is_crash)
+
+    def _take_traceback(self, record: LogRecord, traceback: str, is_filed: bool, is_crash: bool) -> bool:
+        key = without_rank_prefix(traceback)
+        if self._in_job.is_first(_without_numbers(key) if is_filed else key, self._window, record.created):
+            return False
+        line = _with_message(record, _summary(record, traceback) + REPEATS)
+        if (held := self._lines.admit(line)) is not None:
+            self._show(line, held)
+        elif is_crash:
+            self._count_crash()
+        return True
+
+    def _take_follow_on(self, record: LogRecord, traceback: str, follow_on: FollowOn) -> bool:
+        # torchrun's table follows its own line about the exit, and adds to that only if it quotes a rank.
+        is_bare_table = "ChildFailedError" in traceback and traceback.count(HEADER) == 1
+        if traceback and not is_bare_table and self._in_job.is_first(_FAILURE, self._window, record.created):
+            return False
+        if not self._on_console.is_first(follow_on, self._window, record.created):
+            return True
+        if traceback:
+            first_sentence = _summary(record, traceback).partition(". ")[0]
+            record = _with_message(record, first_sentence + FOLLOWS)
+        self._show(record, 0)
+        return True
+
+    def _is_new_verdict(self, verdict: dict[str, object], now: float) -> bool:
+        """Each node's launcher comes to a verdict. After the first, no follow-on error takes a line."""
+        for follow_on in FollowOn:
+            self._on_console.is_first(follow_on, self._window, now)
+        key = [verdict.get(name) for name in ("folder", "cause", "suspect_ranks")]
+        return self._on_console.is_first(key, self._window, now)
+
+    def flush(self) -> None:
+        self._lines.flush()
+
+
+def _without_numbers(traceback: str) -> list[str]:
+    """Sizes and addresses in a message differ from rank to rank. The frames' lines stay as they are."""
+    return [line if line.startswith("  ") else fold(line) for line in traceback.splitlines()]
+
+
+def _summary(record: LogRecord, traceback: str) -> str:
+    """The record's own words, and its exception's."""
+    words = content_of(record)[0].partition(HEADER)[0]
+    words = " ".join(without_rank_prefix(words).split()).rstrip(":")
+    if record.__dict__.get(EVENT, {}).get("event") == "crash":
+        return words
+    raised = summary_of(exception_from_text(without_rank_prefix(traceback)))
+    return f"{words}: {raised}" if words else raised
+
+
+def _with_message(record: LogRecord, message: str) -> LogRecord:
+    """A copy that has no traceback."""
+    place, event = (record.pathname, record.lineno), record.__dict__.get(EVENT, {})
+    line = own_record(record.name, record.levelno, message, place, content_of(record)[1], **event)
+    return stamped(line, record.created)

@@ -1,0 +1,151 @@
+"""A text console says a failure once, and never hides it."""
+
+import logging
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+from harness import RANKS_MEET, as_rank, events, needs, wait_for
+
+from distlogcfg._records.follow_ons import FollowOn, follow_on_of, traceback_of
+from distlogcfg._records.tracebacks import CHAINED, HEADER
+
+LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [127.0.0.1]:{}"
+TOGETHER = """
+    import signal, time
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # so that torchrun lets every rank reach its error
+"""
+ALL_RAISE = "raise ValueError('shard 12 is corrupt')"
+
+
+def chain(*exceptions):
+    parts = (f'{HEADER}:\n  File "a.py", line 1, in f\n    raise Timeout\n{it}' for it in exceptions)
+    return f"\n\n{CHAINED[0]}, another exception occurred:\n\n".join(parts)
+
+
+@pytest.mark.parametrize(
+    ("exceptions", "follow_on"),
+    [
+        ([LOST], FollowOn.LOST_PEER),
+        (["torch.distributed.DistNetworkError: Connection reset by peer"], FollowOn.LOST_PEER),
+        ([LOST, "KeyboardInterrupt"], FollowOn.INTERRUPT),
+        (["ConnectionResetError: [Errno 104] Connection reset by peer"], None),
+        (["ValueError: bad shard", LOST], None),
+        ([LOST, "KeyError: 'in the clean-up'"], None),
+        (["ValueError: bad shard", "KeyboardInterrupt"], None),
+    ],
+)
+def test_an_error_is_a_follow_on_only_if_all_of_its_chain_are(exceptions, follow_on):
+    record = logging.makeLogRecord({"name": "app", "levelno": logging.ERROR, "exc_text": chain(*exceptions)})
+    assert follow_on_of(record, traceback_of(record)) is follow_on
+
+
+def one_after_another(job, *sources, **variables):
+    """The consoles of a Slurm step's ranks on one node."""
+    step = {"SLURM_JOB_ID": os.getpid(), "SLURM_STEP_ID": job.folder.stat().st_ino, "SLURM_STEP_NUM_NODES": 1}
+    step.update(SLURM_STEP_NUM_TASKS=len(sources), DISTLOG_FORMAT="text", DISTLOG_PROFILE="live")
+    return [
+        job.python(source, code=None, SLURM_PROCID=rank, SLURM_LOCALID=rank, **{**step, **variables}).stderr
+        for rank, source in enumerate(sources)
+    ]
+
+
+def lost(port):
+    return f"raise RuntimeError({LOST.partition(': ')[2].format(port)!r})"
+
+
+def test_a_lost_peer_takes_one_line_after_a_failure_and_none_after_that(job):
+    failed, first, second = one_after_another(job, ALL_RAISE, lost(1), "print('step 7')\n" + lost(2))
+    assert HEADER in failed and second == ""
+    assert first.count("\n") == 1 and "Connection closed by peer" in first
+    assert all(HEADER in events(own, "crash")[0]["exception"]["traceback"] for own in job.files().values())
+
+
+def test_the_first_lost_peer_is_whole_if_nothing_has_been_shown_and_a_new_error_always_is(job):
+    consoles = one_after_another(job, lost(1), lost(2), ALL_RAISE, "{}['other']")
+    assert [console.count(HEADER) for console in consoles] == [1, 0, 1, 1]
+
+
+def test_an_error_that_was_caught_does_not_make_a_lost_peer_a_follow_on(job):
+    caught = "try: 1 / 0\nexcept Exception: log.exception('skipped')"
+    assert [console.count(HEADER) for console in one_after_another(job, caught, lost(1))] == [1, 1]
+
+
+def test_without_files_only_a_true_repeat_is_cut_and_the_last_rank_gives_the_count(job):
+    consoles = one_after_another(
+        job, ALL_RAISE, lost(1), lost(2), ALL_RAISE, ALL_RAISE, DISTLOG_PROFILE="rank0"
+    )
+    assert [console.count(HEADER) for console in consoles] == [1, 1, 1, 0, 0]
+    assert "shard 12 is corrupt" in consoles[3]
+    assert consoles[4].count("\n") == 1 and consoles[4].endswith("1 more crash had the same traceback\n")
+
+
+def test_with_files_a_traceback_that_differs_only_in_a_number_takes_one_line(job):
+    first, second = one_after_another(
+        job, *["raise MemoryError(f'{7 + int(os.environ[\"SLURM_PROCID\"])} GB')"] * 2
+    )
+    assert HEADER in first and second.count("\n") == 1 and "MemoryError: 8 GB" in second
+
+
+@pytest.mark.parametrize("variables", [{"DISTLOG_FORMAT": "json"}, {"DISTLOG_PROFILE": "all-ranks"}])
+def test_a_json_console_and_a_profile_that_holds_nothing_back_have_every_error_whole(job, variables):
+    consoles = one_after_another(job, ALL_RAISE, ALL_RAISE, lost(1), **variables)
+    assert [console.count(HEADER) for console in consoles] == [1, 1, 1]
+
+
+def test_a_logged_traceback_is_shown_once_and_each_new_message_keeps_its_line(job):
+    script = """
+        for name in ("a.jpg", "b.jpg", "c.jpg", *["c.jpg"] * 9):
+            try: 1 / 0
+            except Exception: log.exception("cannot read %s", name)
+    """
+    console = job.python(script, DISTLOG_PROFILE="live").stderr
+    assert console.count(HEADER) == 1 and console.endswith("repeated=9\n")
+    assert re.findall(r"cannot read (\w)", console) == ["a", "b", "c", "c"]
+
+
+@pytest.mark.parametrize(("joined", "lines"), [({}, 1), ({"PMIX_RANK": ""}, 0)])
+def test_a_host_whose_console_may_be_read_by_itself_keeps_a_line(job, joined, lines):
+    variables = {"DISTLOG_PROFILE": "live", "DISTLOG_RUN_ID": "run", "LOCAL_WORLD_SIZE": 1, **joined}
+    hosts = [
+        job.python(ALL_RAISE, code=1, MASTER_PORT=rank, **as_rank(rank, 3), **variables) for rank in range(3)
+    ]
+    assert [host.stderr.count(HEADER) for host in hosts] == [1, 0, 0]
+    assert hosts[2].stderr.count("shard 12 is corrupt") == lines
+
+
+@needs("torch")
+@pytest.mark.parametrize("flags", [[], ["--tee=3", "--log-dir=tee"]])
+def test_a_job_whose_ranks_all_raise_ends_with_one_traceback_and_the_count(job, flags):
+    with (job.folder / "out").open("w") as out:
+        options = {"stdout": out, "stderr": subprocess.STDOUT, "DISTLOG_PROFILE": "live"}
+        job.torchrun(TOGETHER, RANKS_MEET, ALL_RAISE, ranks=6, flags=flags, code=1, **options)
+    console = job.read("out")
+    assert console.count(HEADER) == 1 and console.count("\n") <= 16
+    assert "All 6 ranks failed alike" in console
+
+
+@needs("torch")
+def test_torchruns_table_is_whole_if_it_has_the_only_copy_of_the_traceback(job):
+    script = "from torch.distributed.elastic.multiprocessing.errors import record\nrecord(lambda: 1 / 0)()"
+    flags = "--redirects=3", "--log-dir=redirected"
+    console = job.torchrun(script, ranks=2, flags=flags, code=1, DISTLOG_PROFILE="live").stderr
+    assert "Root Cause" in console
+
+
+@needs("torch")
+@pytest.mark.parametrize("layout", ["text", "json"])
+def test_ctrl_c_is_said_once_in_text_and_is_a_record_of_each_rank_in_json(job, layout):
+    script = job.script(RANKS_MEET, "open('ready' + os.environ['RANK'], 'w').close(); time.sleep(60)")
+    command = "torchrun", "--standalone", "--nproc-per-node=4", script
+    agent = job.start(*command, DISTLOG_PROFILE="live", DISTLOG_FORMAT=layout)
+    wait_for(lambda: len(list(job.folder.glob("ready*"))) == 4)
+    os.killpg(agent.pid, signal.SIGINT)
+    result = job.finish(agent, code=1)
+    assert "The job was interrupted by Ctrl-C" in result.stderr
+    if layout == "text":
+        assert result.stderr.count(HEADER) == 1
+    else:
+        assert {record["rank"] for record in events(result.records, "crash")} == {0, 1, 2, 3, None}
