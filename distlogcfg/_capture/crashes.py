@@ -32,9 +32,14 @@ _TOP_LEVELS = ("__main__", "<module>"), ("runpy", "_run_module_as_main")
 
 
 class Crashes:
-    def __init__(self, emitter: Emitter, before_failure: Callable[[str], None]) -> None:
-        """`before_failure` writes what must precede a crash's record, or a failing exit."""
-        self._emitter, self._before_failure = emitter, before_failure
+    def __init__(
+        self, emitter: Emitter, before_failure: Callable[[str], None], has_ranks: Callable[[], bool]
+    ) -> None:
+        """`before_failure` writes what must precede a crash's record, or a failing exit.
+
+        `has_ranks` says whether this process has started ranks of its own.
+        """
+        self._emitter, self._before_failure, self._has_ranks = emitter, before_failure, has_ranks
         self.forget()
 
     def forget(self) -> None:
@@ -45,8 +50,8 @@ class Crashes:
         """Where the program called `sys.exit`, if that has ended it."""
         self._asked: tuple[object, tuple[str, int]] | None = None
         """The argument and the place of the latest `sys.exit`."""
-        self._is_on_sigterm = False
-        """Whether that call came from the program's handler for SIGTERM."""
+        self._exit_reason: str | None = None
+        """`on_sigterm` if a handler for SIGTERM made that call, and `interrupted` if it answered Ctrl-C."""
         self._main_frame: FrameType | None = None
         self._later_hook: ObservedCrash | None = None
 
@@ -65,7 +70,8 @@ class Crashes:
 
     def _is_left_to_python(self, error: BaseException) -> bool:
         """Ctrl-C in a lone program is. In a job it reaches every process, and a record can be said once."""
-        return isinstance(error, KeyboardInterrupt) and self._emitter.current().who.world_size == 1
+        is_lone = self._emitter.current().who.world_size == 1 and not self._has_ranks()
+        return isinstance(error, KeyboardInterrupt) and is_lone
 
     def in_thread(self, original: Function, crash: Any) -> None:
         if isinstance(crash.exc_value, SystemExit):
@@ -87,7 +93,11 @@ class Crashes:
             if threading.get_ident() == threading.main_thread().ident:
                 self.note_main_frame()
                 self._asked = leaving.code, _place_of_call()
-                self._is_on_sigterm = is_sigterm_handler_among(traceback.walk_stack(sys._getframe()))
+                self._exit_reason = (
+                    "interrupted" if isinstance(leaving.__context__, KeyboardInterrupt) else None
+                )
+                if is_sigterm_handler_among(traceback.walk_stack(sys._getframe())):
+                    self._exit_reason = "on_sigterm"
             raise
 
     def note_main_frame(self) -> None:
@@ -167,8 +177,10 @@ class Crashes:
         else:
             self.exit = {"code": 1, "reason": safe_text(code)[:2000]}
         if self.exit["code"]:
+            if self._exit_reason == "interrupted":
+                self._emitter.last_words.discard()
             self._before_failure(str(self.exit))
-            self.exit.update({"on_sigterm": True} if self._is_on_sigterm else {})
+            self.exit.update({self._exit_reason: True} if self._exit_reason else {})
 
     def _record(self, error: Any, frames: Any, thread: str | None = None) -> logging.LogRecord:
         words = "uncaught {}" if thread is None else f"uncaught {{}} (in thread {thread})"

@@ -7,11 +7,12 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from time import monotonic
+from time import monotonic, time
 from typing import Any
 
 from .. import _memory_files
 from .._identity import launchers, parent_state
+from .._identity.audience import audience, reaches_other_hosts
 from .._identity.console import own_console
 from .._identity.model import Birth, Placement
 from .._identity.run_id import safe_name
@@ -32,6 +33,7 @@ from .._records.redact import Redactor
 from .._records.text import escape_controls, verdict_text
 from .._runtime.run_folder import run_of_launch
 from .._runtime.state import path_settings
+from .._sinks.claims import FOLDER, ClaimFolder, Claims
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
@@ -103,7 +105,7 @@ class _Job:
         place = Placement("distlogcfg run", None, None, None)
         tracker.born(Birth("launcher", None, place, launchers.detect(os.environ)))
         self._profile, self._command = profile, command
-        self._who = tracker.current()
+        self._who, self._started_at = tracker.current(), time()
         self.log_dir = resolve(profile, self._who, None).log_dir
         self._launch, self._console = Launch(self.log_dir), start_mark()
         self._applied = _memory_files.create("distlogcfg-applied")
@@ -128,8 +130,7 @@ class _Job:
     def finish(self, ending: Ending) -> logging.LogRecord | None:
         """Records how the command ended in each run that it made. Returns the last verdict, if any."""
         hosts = {run: own for run, own in self._launch.take_runs().items() if self._files_of(run, "*")}
-        files = sum(len(self._files_of(run, "rank*")) for run in hosts)
-        if not (files or self._may_be_applied()):
+        if not (any(self._files_of(run, "rank*") for run in hosts) or self._may_be_applied()):
             with self._emitter(resolve(self._profile, self._who, None)) as emitter:
                 emitter.notify(_NOT_APPLIED)
         if not self.log_dir:
@@ -141,26 +142,38 @@ class _Job:
             show_what_is_left(self._profile, folder, hosts.get(runs[number], ()), until)
             with self._emitter(plan) as emitter:
                 emitter.file(self._ended(ending, plan, number, len(runs) - number - 1))
-        return self._give_verdicts(plans, files, ending.code)
+        return self._give_verdicts(plans, ending.code)
 
     def _may_be_applied(self) -> bool:
         """Without files, only the processes on this host can say that they have applied the profile."""
         is_remote = os.path.basename(self._command[0]).startswith(_REMOTE_LAUNCHERS)
         return bool(os.fstat(self._applied).st_size) or (is_remote and not self.log_dir)
 
-    def _give_verdicts(self, plans: dict[str, Plan], ranks: int, code: int) -> logging.LogRecord | None:
+    def _give_verdicts(self, plans: dict[str, Plan], code: int) -> logging.LogRecord | None:
         """Even a command that exits with 0 may have gone on after a run that failed."""
         folders = list(plans)
-        with verdict.deadline_for(ranks) as deadline:
-            records = verdict.ask(folders, deadline, code != 0, plans[folders[-1]].redact)
-            if code and not records and len(folders) > 1:
-                words = f"The command ended with {how(code)}, and none of its {len(folders)} runs failed."
-                records[folders[-1]] = verdict.record_of(folders[-1], words)
-            for folder, record in records.items():
-                if not is_watched_from_above(plans[folder]):
-                    with self._emitter(plans[folder]) as emitter:
-                        verdict.announce(emitter, record)
+        records = verdict.ask(folders, code != 0, plans[folders[-1]].redact)
+        if code and not records and len(folders) > 1:
+            words = f"The command ended with {how(code)}, and none of its {len(folders)} runs failed."
+            records[folders[-1]] = verdict.record_of(folders[-1], words)
+        for folder, record in records.items():
+            if not is_watched_from_above(plans[folder]):
+                with self._emitter(plans[folder]) as emitter:
+                    self._agree_with_other_tasks(emitter, folder)
+                    verdict.announce(emitter, self._profile, record)
         return next(reversed(records.values()), None)
+
+    def _agree_with_other_tasks(self, emitter: Emitter, folder: str) -> None:
+        """srun may start one `run` for each node or rank. Their one console needs the verdict once."""
+        console, reader = emitter.outputs.console, audience()
+        if (
+            console
+            and console.failures
+            and launchers.detect(os.environ).world_size != 1
+            and reaches_other_hosts(reader)
+        ):
+            emitter.claims = Claims([ClaimFolder(f"{folder}/{FOLDER}", self._started_at)], reader)
+            console.failures.share(emitter.claims, emitter.claims, lambda: None)
 
     def _files_of(self, run: str, name: str) -> list[str]:
         return glob.glob(f"{glob.escape(f'{self.log_dir}/{run}')}/{name}.jsonl")

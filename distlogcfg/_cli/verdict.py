@@ -4,9 +4,14 @@ import json
 import sys
 from typing import Any
 
+from .._lines.record import Record
+from .._lines.times import seconds_of
 from .._logs.discover import Inputs, run_sources
+from .._logs.read import Parser
+from .._logs.source import Source
 from .._reader.diagnosis.causes import Status
-from .._reader.diagnosis.diagnose import diagnose
+from .._reader.diagnosis.diagnose import Diagnosis, diagnose
+from .._reader.diagnosis.endings import How
 from .._reader.diagnosis.machine import Machine, this_machine
 from .._report.data import report_data
 from .._report.statistics import Statistics
@@ -14,18 +19,20 @@ from .._report.text import headline
 from .._waits.calls import MAX_WORLD
 from .report import read_run
 
-_BYTES_A_SECOND = 15_000_000
-"""What the reader surely gets through. Of a larger run it reads the ends of the files."""
+_READ_WHOLE = 50_000_000
+"""The bytes that the reader gets through in a few seconds. Of a larger run it reads the ends of the files."""
+_END_OF_FILE = 256_000
+"""The bytes in which a rank's last prints are looked for."""
 
 
 def main() -> None:
     """Prints a line for each run that failed. The latest comes first, in case time runs out."""
-    folders, seconds, has_failed = json.load(sys.stdin)
+    folders, has_failed = json.load(sys.stdin)
     # Other hosts may write to their own disks, so no rank's file is missed.
     machine = this_machine(unread=range(MAX_WORLD), is_job_ending=True)
     for folder in reversed(folders):
         is_likely = has_failed and folder == folders[-1]
-        if (is_likely or _seems_failed(folder, machine)) and (facts := _verdict(folder, seconds, machine)):
+        if (is_likely or _seems_failed(folder, machine)) and (facts := _verdict(folder, machine)):
             print(json.dumps([folder, facts]), flush=True)
 
 
@@ -34,9 +41,9 @@ def _seems_failed(folder: str, machine: Machine) -> bool:
     return diagnose(read_run(run_sources(folder)), machine)[-1].status is Status.FAILED
 
 
-def _verdict(folder: str, seconds: float, machine: Machine) -> dict[str, Any] | None:
+def _verdict(folder: str, machine: Machine) -> dict[str, Any] | None:
     inputs, statistics = Inputs([folder]), Statistics()
-    if sum(source.size() for source in inputs.sources) > _BYTES_A_SECOND * seconds / 2:
+    if sum(source.size() for source in inputs.sources) > _READ_WHOLE:
         for source in inputs.sources:
             source.skip_middle()
     scan = read_run(inputs, statistics)
@@ -54,4 +61,24 @@ def _verdict(folder: str, seconds: float, machine: Machine) -> dict[str, Any] | 
         "cause": failure["cause"],
         "suspect_ranks": found["suspect_ranks"],
         "next": found["next"],
+        "last_prints": _last_prints(diagnoses[-1]),
     }
+
+
+def _last_prints(diagnosis: Diagnosis) -> list[Record]:
+    """The routine prints of a rank that died in native code or was killed, and so could not show them."""
+    ending = diagnosis.failure and diagnosis.failure.ending
+    if not ending or ending.rank is None or ending.how is How.STOPPED:
+        return []
+    process = diagnosis.attempt.ranks.get(ending.rank)
+    if not (process and process.path) or process.end or process.start_fact("launcher") == "torchrun":
+        return []  # torchrun's agent has shown them
+    source, prints = Source(process.path), []
+    parser = Parser(source.last_bytes(_END_OF_FILE) or source)
+    while batch := parser.read(_END_OF_FILE):
+        prints += [
+            {**record, "created": seconds_of(record["time"])}
+            for record in batch.records
+            if (record["pid"], record["logger"], record["level"]) == (process.pid, "stdout", "INFO")
+        ]
+    return prints

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Mapping
 from subprocess import Popen
@@ -13,14 +12,12 @@ from .._capture.stock import Function
 from .._identity.model import Identity, Placement
 from .._identity.run_id import safe_name
 from .._profile.model import Profile
-from .._profile.selectors import format_ranks
-from .._records.console_marks import end_mark
-from .._records.content import own_record, stamped
 from .._records.endings import how
 from .._signals import quietly
 from .._sinks import last_words, shared_words
 from .._sinks.emit import Emitter
-from . import launch, verdict
+from . import verdict
+from .ended import ChildExit, record_exits
 from .leftovers import show_what_is_left
 
 _FOR_HELPERS = 10.0
@@ -39,8 +36,7 @@ class Agent:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self._ranks: list[_Rank] = []
-        self._world_size: int | None = None
-        """None until it has started a rank."""
+        self._has_started_any = False
 
     def start_rank(
         self, start: Function, process: Popen[Any], place: Placement, environ: Mapping[str, str]
@@ -53,7 +49,7 @@ class Agent:
                 environ = {**environ, shared_words.VARIABLE: path}
         start(environ)
         self._ranks.append(_Rank(place, process, words))
-        self._world_size = place.world_size or 1
+        self._has_started_any = True
 
     def close_ranks(self, original: Function, *arguments: Any, **keywords: Any) -> Any:
         """Stands in for the method with which the agent ends whichever of its ranks are still running."""
@@ -66,18 +62,15 @@ class Agent:
                 self._note_endings(ranks, running, now)
 
     def _note_endings(self, ranks: list[_Rank], asked: set[int], asked_at: float) -> None:
-        endings = []
+        exits = []
         for rank in ranks:
             pid, code = rank.process.pid, rank.process.poll()
-            endings.append({"rank": rank.place.rank, "pid": pid, "code": code, "asked": pid in asked})
+            exits.append(ChildExit(rank.place.rank, pid, code, pid in asked))
             if rank.words is not None:
                 if code and (pid not in asked or (code > 0 and code not in _ASKED_TO_END)):
                     self._show_last_words(rank, rank.words, code)
                 os.close(rank.words)
-        if endings:
-            facts: dict[str, Any] = {"event": "ended", "ranks": endings, "console_end": end_mark()}
-            record = own_record("distlogcfg", logging.INFO, _in_words(endings), **facts)
-            self._emitter.file(stamped(record, asked_at))
+        record_exits(self._emitter, exits, asked_at)
 
     def _show_last_words(self, rank: _Rank, words: int, code: int) -> None:
         emitter, place = self._emitter, rank.place
@@ -91,24 +84,10 @@ class Agent:
     def finish(self, profile: Profile, has_failed: bool) -> None:
         """Call when the agent is about to exit. Shows what its ranks have left, and then the verdict."""
         plan = self._emitter.plan
-        if not (plan.run_dir and self._world_size):
+        if not (plan.run_dir and self._has_started_any):
             return
         with quietly(Exception):
             show_what_is_left(profile, plan.run_dir, [safe_name(plan.who.host)], monotonic() + _FOR_HELPERS)
-        if has_failed and not launch.is_watched_from_above(plan):
-            with quietly(Exception), verdict.deadline_for(self._world_size) as deadline:
-                for record in verdict.ask([plan.run_dir], deadline, True, plan.redact).values():
-                    verdict.announce(self._emitter, record)
-
-
-def _in_words(endings: list[dict[str, Any]]) -> str:
-    """`rank 2 ended with exit code 1; ranks 0-1 ended with signal 15 (SIGTERM) when asked to`"""
-    alike: dict[tuple[bool, int | None], list[int]] = {}
-    for ending in endings:
-        alike.setdefault((ending["asked"], ending["code"]), []).append(ending["rank"])
-    parts = []
-    for (was_asked, code), ranks in alike.items():
-        who = f"rank {ranks[0]}" if len(ranks) == 1 else f"ranks {format_ranks(ranks)}"
-        what = "did not end" if code is None else f"ended with {how(code)}"
-        parts.append(f"{who} {what} when asked to" if was_asked else f"{who} {what}")
-    return "; ".join(parts)
+        if has_failed:
+            with quietly(Exception):
+                verdict.give(self._emitter, profile)

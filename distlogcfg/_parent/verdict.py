@@ -12,54 +12,53 @@ import shlex
 import socket
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from time import monotonic
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._identity.model import Identity
+from .._levels import lookup
+from .._plan.resolve import resolve
+from .._profile.model import Profile
 from .._records.content import own_record
 from .._records.redact import Redactor
+from .._sinks import last_words
 from .._sinks.emit import Emitter
+from . import launch
 
-_READ = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._cli.verdict import main; main()"
+_READ = (  # Python's own modules come first, since a script's folder may have files of their names
+    "import sys; sys.path[:] = filter(None, sys.path + sys.argv[1:]); "
+    "from distlogcfg._cli.verdict import main; main()"
+)
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_FEW_RANKS, _MANY_RANKS = 64, 1024
-_SHORTEST, _LONGEST = 2.0, 10.0
-"""The seconds that a verdict may add to a job of few ranks, and to one of many."""
-_FOR_WRITING = 0.15
-"""The part of that time which is kept for writing the record."""
+_TO_READ, _TO_SEND = 15.0, 2.0
+"""The seconds that the reader may take, on a node that is busy too, and that a handler's server may."""
+_LAST_PRINTS = "_distlog_last_prints"
+"""The attribute in which a verdict's record brings the last prints of a rank that could not show them."""
 
 
-@contextmanager
-def deadline_for(world_size: int) -> Iterator[float]:
-    """Gives the time on the monotonic clock at which to stop waiting for the reader.
-
-    Meanwhile new sockets time out, since a stock `HTTPHandler` would wait for its server for ever.
-    """
-    share = min(max((world_size - _FEW_RANKS) / (_MANY_RANKS - _FEW_RANKS), 0), 1)
-    before = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_SHORTEST)
-    try:
-        yield monotonic() + _SHORTEST + share * (_LONGEST - _SHORTEST) - _FOR_WRITING
-    finally:
-        socket.setdefaulttimeout(before)
+def give(emitter: Emitter, profile: Profile) -> None:
+    """For the parent of ranks, when it has seen the job fail. It leaves that to a `run` above it."""
+    plan = emitter.plan
+    if plan.run_dir and not launch.is_watched_from_above(plan):
+        for record in ask([plan.run_dir], True, plan.redact).values():
+            announce(emitter, profile, record)
 
 
 def ask(
-    folders: Sequence[str], deadline: float, has_failed: bool, redact: Iterable[str] | None
+    folders: Sequence[str], has_failed: bool, redact: Iterable[str] | None
 ) -> dict[str, logging.LogRecord]:
     """The verdict on each of these runs that failed, as a record.
 
     `has_failed` says that this process saw a failure. Then it says so even if the reader gives no answer.
     `redact` is the plan's. A verdict may quote native lines from the console, which are not masked.
     """
-    seconds, trouble = max(deadline - monotonic(), 0), ""
+    trouble = ""
     try:
         answer = subprocess.run(
             [sys.executable, "-S", "-c", _READ, *filter(None, sys.path), _HOME],
-            input=json.dumps([folders, seconds, has_failed]).encode(),
+            input=json.dumps([folders, has_failed]).encode(),
             capture_output=True,
-            timeout=seconds,
+            timeout=_TO_READ,
             check=True,
         ).stdout
     except subprocess.TimeoutExpired as error:
@@ -78,12 +77,41 @@ def ask(
     return {folder: record_of(folder, **found[folder]) for folder in folders if folder in found}
 
 
-def record_of(folder: str, headline: str, **facts: Any) -> logging.LogRecord:
-    return own_record("distlogcfg", logging.ERROR, headline, event="verdict", folder=folder, **facts)
+def record_of(
+    folder: str, headline: str, last_prints: Sequence[dict[str, Any]] = (), **facts: Any
+) -> logging.LogRecord:
+    fields = {_LAST_PRINTS: last_prints}
+    return own_record(
+        "distlogcfg", logging.ERROR, headline, fields=fields, event="verdict", folder=folder, **facts
+    )
 
 
-def announce(emitter: Emitter, record: logging.LogRecord) -> None:
-    """Gives the verdict to every output. The console gets it first, as another handler may be slow."""
-    for output in sorted(emitter.outputs.all, key=lambda output: not output.is_console):
-        if record.levelno >= output.level:
-            output.sink.take(record)
+def announce(emitter: Emitter, profile: Profile, record: logging.LogRecord) -> None:
+    """Gives the verdict to every output. The console gets it first, as another handler may be slow.
+
+    Meanwhile new sockets time out, since a stock `HTTPHandler` would wait for its server for ever.
+    """
+    if prints := record.__dict__.pop(_LAST_PRINTS):
+        _show_last_prints(emitter, profile, prints)
+    timeout_before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_TO_SEND)
+    try:
+        for output in sorted(emitter.outputs.all, key=lambda output: not output.is_console):
+            if record.levelno >= output.level:
+                output.sink.take(record)
+    finally:
+        socket.setdefaulttimeout(timeout_before)
+
+
+def _show_last_prints(emitter: Emitter, profile: Profile, prints: list[dict[str, Any]]) -> None:
+    """They are records of one rank's file, and are shown if its profile hid them."""
+    speaker = Identity(*(prints[0][name] for name in ("rank", "local_rank", "world_size", "host", "pid")))
+    plan = resolve(profile, speaker, None)
+    if plan.logs_prints and plan.last_lines and lookup(plan.console, "stdout").value > logging.INFO:
+        lines = [
+            (each["created"], "stdout", logging.INFO, each["message"], ("stdout", 0))
+            for each in prints[-plan.last_lines :]
+        ]
+        last_words.show(
+            lines, "died", [output.sink for output in emitter.outputs.consoles], emitter.claims, speaker
+        )

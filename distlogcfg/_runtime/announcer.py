@@ -103,6 +103,10 @@ class Announcer:
         if who.launcher:
             self._give_notices()
 
+    def leave_start_to_ranks(self) -> None:
+        """Call when this process starts ranks. Their lead announces the job, which is no lone process."""
+        self._console_needs_start &= self._emitter.plan.who.launcher is not None
+
     def _queue_notices(self, new: list[str] | None, outdated: set[str]) -> None:
         """Queues the warnings about the profile and the environment.
 

@@ -15,6 +15,7 @@ from . import children, rank_changes, torch_settings
 from .patching import Replacement
 from .session import Session
 
+_KILL_ALL = "strategies.launchers.subprocess_script:_ChildProcessObserver._terminate_all"
 _WORKERS = "torch.utils.data._utils.signal_handling"
 
 
@@ -46,6 +47,8 @@ def replacements(session: Session) -> dict[str, Replacement]:
         "_sitebuiltins:Quitter.__call__": around(crashes.sys_exit),
         "signal:raise_signal": around(session.raise_signal),
         "torch.distributed.elastic.multiprocessing.api:PContext.close": around(session.agent.close_ranks),
+        f"lightning.fabric.{_KILL_ALL}": around(session.kill_all),
+        f"lightning_fabric.{_KILL_ALL}": around(session.kill_all),
         "os:_Environ.__setitem__": around(rank_changes.write_variable, session),
         "os:_Environ.__delitem__": around(rank_changes.write_variable, session),
         "subprocess:Popen.__init__": around(rank_changes.start_program, session),

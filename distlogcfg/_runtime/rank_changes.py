@@ -61,3 +61,9 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
             session.agent.start_rank(start, arguments[0], theirs, environ)
             return
     original(*arguments, **keywords)
+    if (
+        theirs
+        and theirs.launcher == "lightning"
+        and theirs.local_rank != launchers.detect(os.environ).local_rank
+    ):
+        session.own_ranks.add_program(theirs.rank, arguments[0])

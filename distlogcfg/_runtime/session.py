@@ -28,6 +28,7 @@ from .._identity.tracker import tracker
 from .._parent import launch
 from .._parent.agent import Agent
 from .._parent.helpers import Job
+from .._parent.own_ranks import OwnRanks
 from .._plan.model import Plan
 from .._plan.resolve import for_follower, resolve
 from .._profile.env_vars import is_secret
@@ -63,10 +64,11 @@ class Session:
         self.patches, self.environment = Patches(), Environment()
         self.emitter = emitter = Emitter(self.refresh, self._begin)
         self.levels, self.prints = Levels(emitter), {number: Prints(emitter, number) for number in (1, 2)}
-        self.crashes, self._loguru = crashes.Crashes(emitter, self._before_failure), Loguru(emitter)
+        self.crashes = crashes.Crashes(emitter, self._before_failure, lambda: self.own_ranks.has_any)
+        self._loguru = Loguru(emitter)
         self.routes, self.implicit_handlers = Routes(emitter, self.levels), ImplicitHandlers()
         self._announcer = Announcer(emitter, self._begin)
-        self.agent = Agent(emitter)
+        self.agent, self.own_ranks = Agent(emitter), OwnRanks(emitter)
         self.claims, self.dumps = SharedClaims(emitter), StackDumps()
         self._watcher: Watcher | None = None
         self._native: Native | None = None
@@ -280,6 +282,8 @@ class Session:
 
     def spawns_rank(self, place: Placement) -> None:
         """This process is about to start a rank through multiprocessing, as `mp.spawn` does."""
+        self.own_ranks.has_any = True
+        self._announcer.leave_start_to_ranks()
         if place.local_rank == 0:
             self.remember(spawns=self.state.spawns + 1)
             self.claims.give_to_console(self.state.audience, self.state.spawns)
@@ -304,6 +308,7 @@ class Session:
         if self._native:
             self._native.after_fork()
         self.emitter.last_words.forget()
+        self.own_ranks.forget()
         self.claims.leave(sweep=False)
         self.dumps.leave_sigterm()  # workers are ended with it as a matter of course
 
@@ -327,12 +332,17 @@ class Session:
             self._check_native()
             self._announcer.at_exit(self.crashes.exit or {}, self.crashes.exit_place)
             self.dumps.at_exit()
-            self.claims.show_count(is_parent=self.plan.who.role == "launcher")
+            self.claims.show_count(is_parent=self.plan.who.role == "launcher" or self.own_ranks.has_any)
             if self.plan.who.role == "launcher":
                 self.agent.finish(self.profile, has_failed=bool((self.crashes.exit or {}).get("code")))
+            else:
+                self.own_ranks.finish(self.profile, self.crashes.exit or {})
             self.claims.leave(sweep=self.plan.who.role != "worker")
             self.crashes.forget()
             release_loggers_last()
+
+    def kill_all(self, original: Function, observer: object) -> None:
+        self.own_ranks.kill_all(self.profile, original, observer)
 
     def raise_signal(self, original: Function, number: int) -> None:
         """Stands in for `signal.raise_signal`, with which a server such as uvicorn ends after its shutdown.

@@ -43,7 +43,7 @@ def recorded_endings(attempt: Attempt, machine: Machine) -> list[RankEnding]:
     """The earliest first. A rank that only a console shows has none."""
     if not attempt.has_files:
         return []
-    context = _Context(attempt, machine, Reasons(attempt.evidence), _signals_to_agents(attempt))
+    context = _Context(attempt, machine, Reasons(attempt.evidence), _signals_to_parents(attempt))
     filed = {rank: process for rank, process in attempt.ranks.items() if process.start or process.end}
     ranks = {rank: _ending_of(process, context) for rank, process in filed.items()}
     ranks.update(_of_silent_ranks(attempt, machine, ranks))
@@ -57,15 +57,24 @@ class _Context(NamedTuple):
     machine: Machine
     reasons: Reasons
     signals: dict[str | None, str]
-    """By host: when a signal from outside first reached torchrun's agent there."""
+    """By host: when a signal from outside first reached the ranks' parent there."""
 
 
-def _signals_to_agents(attempt: Attempt) -> dict[str | None, str]:
+def _signals_to_parents(attempt: Attempt) -> dict[str | None, str]:
+    """The parent is torchrun's agent, or the script that called `mp.spawn`."""
+    scripts = _parents_of_ranks(attempt) - {(process.host, process.pid) for process in attempt.ranks.values()}
     return {
         evidence.record["host"]: evidence.time
         for evidence in reversed(attempt.evidence)
-        if evidence.role is Role.OUTSIDE and evidence.record["role"] == "launcher" and evidence.time
+        if evidence.role is Role.OUTSIDE and evidence.time
+        if evidence.record["role"] == "launcher"
+        or (evidence.record["host"], evidence.record["pid"]) in scripts
     }
+
+
+def _parents_of_ranks(attempt: Attempt) -> set[tuple[str | None, int | None]]:
+    """The host and the pid of each script that started a rank."""
+    return {(process.host, process.start_fact("parent")) for process in attempt.ranks.values()}
 
 
 # One process, from its own records and its parent's.
@@ -146,7 +155,8 @@ def _by_exit(
 ) -> tuple[How, Cause | None]:
     """For a process that had no last word. Only SIGTERM then leaves stacks."""
     is_left_alone_by_agent = exit is not None and exit.rank is not None and not exit.asked_at
-    if code in INTERRUPTED and not is_left_alone_by_agent:
+    is_interrupted = code in INTERRUPTED or event_of(process.end or {}).get("interrupted")
+    if is_interrupted and not is_left_alone_by_agent:
         return How.STOPPED, Cause.INTERRUPTED
     if event_of(process.end or {}).get("stopped"):
         return How.STOPPED, Cause.SIGNAL
@@ -321,7 +331,7 @@ def _last_ending(attempt: Attempt, endings: list[RankEnding]) -> str:
 def _of_scripts(context: _Context) -> Iterator[RankEnding]:
     """The scripts that failed: the parent of the ranks, one beside them, or one after them."""
     attempt, machine = context.attempt, context.machine
-    parents = {(process.host, process.start_fact("parent")) for process in attempt.ranks.values()}
+    parents = _parents_of_ranks(attempt)
     over = max((process.last_own for process in attempt.ranks.values()), default="")
     are_ranks_over = all(process.end for process in attempt.ranks.values())
     for process in attempt.others:
@@ -332,6 +342,8 @@ def _of_scripts(context: _Context) -> Iterator[RankEnding]:
         is_needed = (process.host, process.pid) in parents or process.first > over
         if ending.how in (How.CRASHED, How.EXITED):
             yield ending
+        elif ending.cause is Cause.INTERRUPTED and (process.host, process.pid) in parents:
+            yield replace(ending, subject=Subject.JOB)  # `mp.spawn`'s ranks exit with 0 on Ctrl-C
         elif (
             is_needed
             and are_ranks_over

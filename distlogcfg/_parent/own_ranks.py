@@ -1,0 +1,88 @@
+"""In a script that starts its ranks itself, by `mp.spawn` or Lightning's launcher: ends with the verdict."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Mapping
+from subprocess import Popen
+from time import monotonic, sleep, time
+from typing import Any
+
+from .._capture.stock import Function
+from .._profile.model import Profile
+from .._signals import quietly
+from .._sinks.emit import Emitter
+from . import verdict
+from .ended import ChildExit, record_exits
+
+_FOR_RANKS = 2.0
+"""Seconds for which the other ranks may take to fail too. They may be waiting for this one to exit."""
+
+
+class OwnRanks:
+    def __init__(self, emitter: Emitter) -> None:
+        self._emitter = emitter
+        self.forget()
+
+    def forget(self) -> None:
+        """After a fork, the ranks are the parent's."""
+        self.has_any = False
+        self._programs: dict[int | None, Popen[Any]] = {}
+        """Lightning's, by rank. `mp.spawn` says itself how its ranks ended."""
+        self._ending, self._is_exiting = threading.Lock(), False
+
+    def add_program(self, rank: int | None, program: Popen[Any]) -> None:
+        self.has_any, self._programs[rank] = True, program
+
+    def finish(self, profile: Profile, exit: Mapping[str, Any]) -> None:
+        """Call when the script is about to exit. `exit` has the facts of its exit record."""
+        if not (self.has_any and self._emitter.plan.run_dir):
+            return
+        with self._ending:
+            self._is_exiting = True
+        if not (exit.get("code") or any(program.poll() for program in self._programs.values())):
+            return
+        with quietly(Exception):
+            deadline = monotonic() + _FOR_RANKS
+            while monotonic() < deadline and any(
+                program.poll() is None for program in self._programs.values()
+            ):
+                sleep(0.02)
+            # Lightning kills the other ranks on Ctrl-C, and passes SIGTERM on to them.
+            exits = [
+                ChildExit(rank, program.pid, code, bool(exit.get("interrupted")) or code == -signal.SIGTERM)
+                for rank, program in self._programs.items()
+                if (code := program.returncode) is not None
+            ]
+            record_exits(self._emitter, exits, time())
+            verdict.give(self._emitter, profile)
+
+    def kill_all(self, profile: Profile, original: Function, observer: object) -> None:
+        """Stands in for the method with which a thread of Lightning's kills the job when a rank has failed.
+
+        It kills this process too, so the verdict must come first.
+        """
+        with self._ending:
+            if (
+                self._is_exiting
+            ):  # without the verdict this process would be gone, with an exit code of its own
+                for program in self._programs.values():
+                    program.kill()
+                return
+            try:
+                if self._emitter.plan.run_dir:
+                    with quietly(Exception):
+                        self._record_kills()
+                        verdict.give(self._emitter, profile)
+            finally:
+                original(observer)
+
+    def _record_kills(self) -> None:
+        exits = [
+            ChildExit(rank, program.pid, code := program.poll(), asked=code is None)
+            for rank, program in self._programs.items()
+        ]
+        itself = ChildExit(self._emitter.plan.who.rank, os.getpid(), None, asked=True)
+        record_exits(self._emitter, [itself, *exits], time())
