@@ -54,6 +54,19 @@ class Hidden:
         pass
 
 
+def _position(label: str, n: float, total: float | None) -> str:
+    label, count = label.strip().rstrip(":"), f"{n}/{total}" if total else str(n)
+    return f"{label}: {count}" if label else count
+
+
+def note_position(
+    emitter: Emitter, bar: object, label: str, n: float, total: float | None, is_open: bool
+) -> None:
+    """Keeps where a bar stands, in case the job fails. `bar` is any key for it."""
+    is_complete = total is not None and n >= total
+    emitter.bars.note(emitter.plan, bar, None if is_complete else _position(label, n, total), is_open)
+
+
 class Reporter:
     """Makes the records of one bar."""
 
@@ -72,9 +85,8 @@ class Reporter:
     def report(
         self, label: str, n: float, total: float | None, rate: float | None, postfix: str = ""
     ) -> None:
-        self._due, count = monotonic() + INTERVAL, f"{n}/{total}" if total else str(n)
-        label = label.strip().rstrip(":")
-        message = ", ".join(filter(None, [f"{label}: {count}" if label else count, postfix]))
+        self._due = monotonic() + INTERVAL
+        message = ", ".join(filter(None, [_position(label, n, total), postfix]))
         fields = {"n": n, "total": total, "rate": rate and round(rate, 3)}
         self._emitter.emit(own_record("progress", logging.INFO, message, self._caller, fields))
 
@@ -162,14 +174,15 @@ def _stream_for(stream: Any, is_shown: bool, emitter: Emitter) -> Any:
     return Drawn(stream, number_of(stream) or 0) if is_watched(stream) else Logged(stream, emitter)
 
 
-def display(original: Function, bar: Any, *args: Any, **kwargs: Any) -> Any:
+def display(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: Any) -> Any:
     stream = _stream_of(bar)
     if stream is None:
         return original(bar, *args, **kwargs)
+    _note(emitter, bar)
     return stream.display(bar, lambda: original(bar, *args, **kwargs))
 
 
-def close(original: Function, bar: Any) -> None:
+def close(emitter: Emitter, original: Function, bar: Any) -> None:
     stream = None if getattr(bar, "disable", True) else _stream_of(bar)
     try:
         if isinstance(stream, Drawn):  # a record before the last newline would erase the bar for good
@@ -178,7 +191,14 @@ def close(original: Function, bar: Any) -> None:
             original(bar)
     finally:
         if stream is not None:
+            _note(emitter, bar)
             stream.closed_bar(bar)
+
+
+def _note(emitter: Emitter, bar: Any) -> None:
+    if emitter.plan.shows_progress:
+        with quietly(Exception):  # a subclass that keeps other state
+            note_position(emitter, id(bar), str(bar.desc or ""), bar.n, bar.total, not bar.disable)
 
 
 def _stream_of(bar: Any) -> Hidden | None:

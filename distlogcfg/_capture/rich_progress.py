@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import sys
+from time import monotonic
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from .._signals import quietly
 from .._sinks.emit import Emitter
 from .._sinks.streams import is_watched
-from .progress import Reporter, is_governed
+from .progress import Reporter, is_governed, note_position
 from .stock import Function
+
+_NOTE_INTERVAL = 0.02
+"""Seconds between the notes of a position. Unlike tqdm, rich tells us of every move."""
 
 
 class _Logged:
@@ -28,13 +32,29 @@ class _Logged:
                     is_complete = task.total is not None and task.completed >= task.total
                     if not (task.visible and task.completed and (is_due or is_complete)):
                         continue
-                    label = sys.modules["rich.text"].Text.from_markup(task.description).plain
                     rate = task.completed / task.elapsed if task.elapsed else None
-                    self._reporter.report(label, _count(task.completed), _count(task.total), rate)
+                    self._reporter.report(_label(task), _count(task.completed), _count(task.total), rate)
                 self._reported[task.id] = task.completed
 
 
-_logged: WeakKeyDictionary[Any, _Logged] = WeakKeyDictionary()
+class _Noted:
+    """Keeps where a bar's tasks stand, for a bar that is logged and for one that rich draws."""
+
+    def __init__(self, emitter: Emitter) -> None:
+        self._emitter, self._due = emitter, 0.0
+
+    def look(self, bar: Any, changed: int | None) -> None:
+        with quietly(Exception):
+            for task in bar.tasks if changed is None else [bar._tasks[changed]]:
+                if changed is None or task.finished or monotonic() >= self._due:
+                    self._due, count = monotonic() + _NOTE_INTERVAL, _count(task.completed)
+                    is_open = changed is not None and task.visible
+                    note_position(
+                        self._emitter, (id(bar), task.id), _label(task), count, _count(task.total), is_open
+                    )
+
+
+_watchers: WeakKeyDictionary[Any, list[_Logged | _Noted]] = WeakKeyDictionary()
 
 
 def new(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: Any) -> None:
@@ -43,8 +63,9 @@ def new(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: An
     if getattr(bar, "disable", True) or not is_governed(stream, plan):
         return
     bar.disable = not (plan.shows_progress and is_watched(stream))
+    _watchers[bar] = [_Noted(emitter)] if plan.shows_progress and plan.run_dir else []
     if bar.disable and plan.shows_progress:
-        _logged[bar] = _Logged(emitter)
+        _watchers[bar].append(_Logged(emitter))
         with quietly(AttributeError):
             bar.live.auto_refresh = (
                 False  # or `track` counts in a thread, which ends at once for a hidden bar
@@ -53,14 +74,18 @@ def new(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: An
 
 def change(original: Function, bar: Any, task_id: int, *args: Any, **kwargs: Any) -> None:
     original(bar, task_id, *args, **kwargs)
-    if logged := _logged.get(bar):
-        logged.look(bar, task_id)
+    for watcher in _watchers.get(bar, ()):
+        watcher.look(bar, task_id)
 
 
 def stop(original: Function, bar: Any) -> None:
     original(bar)
-    if logged := _logged.get(bar):
-        logged.look(bar, None)
+    for watcher in _watchers.get(bar, ()):
+        watcher.look(bar, None)
+
+
+def _label(task: Any) -> str:
+    return str(sys.modules["rich.text"].Text.from_markup(task.description).plain)
 
 
 def _count(value: Any) -> Any:

@@ -52,7 +52,7 @@ def _verdict(folder: str, machine: Machine) -> dict[str, Any] | None:
     failure, attempt = found["first_failure"], diagnoses[-1].attempt
     if failure is None:
         return None
-    evidence = failure["evidence"]
+    evidence = [*failure["evidence"], *filter(None, [found["progress"]])]
     if len(attempt.ranks) < (attempt.world_size or 0):
         evidence = [*evidence, f"only {len(attempt.ranks)} of {attempt.world_size} ranks have a file here"]
     facts = {"headline": headline(found), "evidence": evidence, "advice": failure["advice"]}

@@ -6,6 +6,9 @@ START_EVENT = b'"distlog":{"event":"start"'
 CONTINUED = START_EVENT + b',"continued":true'
 """Marks the copy of the start record with which a later part begins."""
 
+BARS = ".bars"
+"""Ends the name of the file that says where a rank's progress bars stand."""
+
 SPOOL = ".spool"
 """Ends the name of a file that holds native output until it has become records."""
 FILED = ".filed"

@@ -22,6 +22,7 @@ from .cutting import shorten
 from .failure import Account, account_of
 from .noise import noise
 from .non_finite import earliest
+from .progress import progress_of
 from .statistics import Problem, Statistics
 from .summary import main_sentence, pace_sentence, remarks, silent_for
 
@@ -76,6 +77,7 @@ def report_data(scan: Scan, statistics: Statistics, diagnoses: list[Diagnosis]) 
         "slow_ranks": diagnosis.pace.slow_ranks,
         "pace": pace_sentence(diagnosis.pace) or None,
         "first_failure": attempts[-1]["first_failure"],
+        "progress": progress_of(diagnosis) if failure else None,
         "first_non_finite": first and {"rank": first.rank, "step": first.step, "time": first.time},
         "next": next_step(diagnoses)._asdict(),
         "consequences": _consequences(diagnosis),

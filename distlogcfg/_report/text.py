@@ -170,6 +170,8 @@ def _facts(found: Report, most_rows: int) -> Iterator[tuple[str, str]]:
         yield "hosts", f"{len(hosts)}: {', '.join(hosts[:4])}{', ...' if len(hosts) > 4 else ''}"
     if round(found["duration"] or 0):
         yield "took", f"{timedelta(seconds=round(found['duration']))} from {found['started'][:19]}Z"
+    if found["progress"]:
+        yield "progress", found["progress"]
     yield "records", f"{found['records']:,}"
     if found["pace"] and found["pace"] not in found["summary"]:
         yield "pace", found["pace"]

@@ -332,9 +332,11 @@ class Session:
             self._check_native()
             self._announcer.at_exit(self.crashes.exit or {}, self.crashes.exit_place)
             self.dumps.at_exit()
+            has_failed = bool((self.crashes.exit or {}).get("code"))
+            self.emitter.bars.finish(has_failed)
             self.claims.show_count(is_parent=self.plan.who.role == "launcher" or self.own_ranks.has_any)
             if self.plan.who.role == "launcher":
-                self.agent.finish(self.profile, has_failed=bool((self.crashes.exit or {}).get("code")))
+                self.agent.finish(self.profile, has_failed)
             else:
                 self.own_ranks.finish(self.profile, self.crashes.exit or {})
             self.claims.leave(sweep=self.plan.who.role != "worker")
@@ -370,6 +372,7 @@ class Session:
             tracker.watch(False)
             self.claims.leave(sweep=True)
             self.dumps.follow(None, False)
+            self.emitter.bars.finish(has_failed=False)
             atexit.unregister(self.finish)
             self.emitter.outputs.detach()
             self.emitter.outputs.close()

@@ -18,6 +18,7 @@ from .._records.content import own_record, site_of
 from .._records.simple_content import content_of_call, extra_of
 from .._records.text_formatter import StockFormatter
 from .._records.tracebacks import HEADER
+from .bar_file import BarFile
 from .claims import Claims
 from .console import ConsoleHandler
 from .file import RankFileHandler
@@ -42,7 +43,7 @@ class Emitter:
         """Set by each record, and cleared by whoever watches for progress."""
         self.claims = Claims()
         """Says which of the job's processes shows a line that many have."""
-        self.last_words = LastWords()
+        self.last_words, self.bars = LastWords(), BarFile()
         self.epilogue: deque[str] = deque(maxlen=500)
         """What the program has said since it crashed, which shows how its own exception hook masks."""
         self.is_in_exception_hook = False

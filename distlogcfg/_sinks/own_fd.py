@@ -10,6 +10,7 @@ from .._signals import unless_from_signal
 _HIGH = 600
 """A new file gets the lowest free number, so one this high is not soon given to the program."""
 _APPENDING = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK
+OVERWRITING = os.O_WRONLY | os.O_NONBLOCK
 _COMPARED = _APPENDING | os.O_RDWR
 
 
@@ -32,10 +33,10 @@ def open_for_append(path: str) -> int:
     return open_high(path, _APPENDING | os.O_CREAT, 0o666)
 
 
-def is_ours(descriptor: int) -> bool:
-    """Whether it still has the unusual flags of `open_for_append`. `fstat` would ask a file server."""
+def is_ours(descriptor: int, flags: int = _APPENDING) -> bool:
+    """Whether it still has the unusual flags that we opened it with. `fstat` would ask a file server."""
     try:
-        return fcntl.fcntl(descriptor, fcntl.F_GETFL) & _COMPARED == _APPENDING
+        return fcntl.fcntl(descriptor, fcntl.F_GETFL) & _COMPARED == flags
     except unless_from_signal(OSError):
         return False
 
