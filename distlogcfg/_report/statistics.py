@@ -49,7 +49,8 @@ class Statistics:
         self.non_finite: dict[Process, NonFinite] = defaultdict(NonFinite)
         self.activity: dict[Process, Activity] = defaultdict(Activity)
         self._noise: dict[tuple[str, bool, str], Noise] = {}
-        self._last_with_step: Record | None = None
+        self._recent: list[Record] = []
+        """The last record of the batch before."""
 
     def add(self, batch: GroupedBatch) -> None:
         if self._may_have_non_finite(batch):
@@ -58,8 +59,7 @@ class Statistics:
         for group in batch.groups:
             if group.level < logging.ERROR and group.kind in _MAY_BE_NOISE:
                 self._count_noise(batch.records, group)
-            if group.line_class.has_step or "step" in batch.records[group.last]:
-                self._last_with_step = batch.records[group.last]
+        self._recent = batch.records[-1:]
         for at, group, _ in batch.unusual:
             if group.level >= (logging.ERROR if group.kind is Kind.STACK else logging.WARNING):
                 self._count_problem(batch.writer_of(at), batch.records[at], group.level >= logging.ERROR)
@@ -120,11 +120,15 @@ class Statistics:
             values.add(Sighting(name, value, record["rank"], step, time, batch.position + at))
 
     def _step_at(self, batch: GroupedBatch, at: int) -> Any:
-        rank, known = batch.records[at]["rank"], batch.writer_of(at).step
-        for record in reversed(batch.records[max(0, at - _LOOK_BACK_FOR_STEP) : at + 1]):
-            if record["rank"] in (rank, None) and (step := step_of(record)) is not None:
-                return step
-        return step_of(self._last_with_step) if known is None and self._last_with_step else known
+        """The step that the record states, or its writer's record just before. An earlier one may be old."""
+        record = batch.records[at]
+        before = batch.records[max(0, at - _LOOK_BACK_FOR_STEP) : at] or self._recent
+        previous = next((each for each in reversed(before) if each["rank"] in (record["rank"], None)), None)
+        step = step_of(record)
+        # A profile records a bar only now and then.
+        if step is None and previous and not (previous["logger"] == "progress" and previous["role"]):
+            return step_of(previous)
+        return step
 
     def _mark_activity(self, batch: GroupedBatch) -> None:
         tenths = (key[:21] for key in batch.keys)

@@ -20,7 +20,7 @@ _STEP = re.compile(
         (\d{1,12})\b(?!\.\w|[/-][a-z_])"""
 )
 """`step 12`, `train/step: 12` or `step12`, but not a part of a path such as `/ckpt/step9000/model.pt`."""
-_BAR = re.compile(r"(?:\| *|: |^)(\d{1,12})/\d")
+_BAR = re.compile(r"(?:\| *|: |^)(\d{1,12})/(\d{1,12})")
 _WORLD = re.compile(
     r"""(?i)(?<!local.)(?<!group.)(?<!parallel.)(?<![*/x] )(?<![*/])"""
     r"""world[ _]size["']?\s*[:=.]*\s*["']?(\d{1,8})\b"""
@@ -105,12 +105,17 @@ def is_work(message: str) -> bool:
 
 
 def step_of(record: Record) -> Any:
-    """The bound `step`, or else that of a line such as `iter 12:`, or of a bar."""
+    """The bound `step`, or else that of a line such as `iter 12:`, or of a bar.
+
+    A bar that is complete gives none. It is over, and may have counted files or weights.
+    """
     if "step" in record:
         return record["step"]
     message = record["message"][:2000]
-    match = _STEP.search(message) or (_BAR.search(message) if record["logger"] == "progress" else None)
-    return int(match[1]) if match else None
+    if match := _STEP.search(message):
+        return int(match[1])
+    bar = _BAR.search(message) if record["logger"] == "progress" else None
+    return int(bar[1]) if bar and int(bar[1]) < int(bar[2]) else None
 
 
 def stated_world_size(record: Record) -> int | None:
