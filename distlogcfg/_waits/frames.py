@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 Frame = tuple[str, str, str]
@@ -15,6 +16,10 @@ Stay = Literal["own", "loader", "collective", "device"]
 SYNCS = ("collective", "device")
 
 _is_library = lru_cache(4096)(re.compile(r"site-packages|dist-packages|/lib/python3|^<|/distlogcfg/_").search)
+_COMMAND = re.compile(r"/bin/[\w-]+$")
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/(\w+)[/.]")
+_LAUNCHERS = ("torch", "accelerate", "deepspeed", "lightning", "pytorch_lightning", "submitit")
+"""These packages are run to start a program, and are not the program."""
 _LOGGING = re.compile(r"/distlogcfg/_|/logging/__init__\.py")
 _AT_EXIT = ("_shutdown", "_exit_function", "destroy_process_group")
 _COMMUNICATION = re.compile(r"torch/distributed/(?:distributed_c10d|rendezvous|elastic/utils/store)\.py$")
@@ -83,7 +88,25 @@ def is_at_exit(stack: Sequence[Frame]) -> bool:
 
 
 def own_frame(stack: Sequence[Frame]) -> Frame | None:
-    return next((frame for frame in stack if not _is_library(frame[0])), None)
+    """The innermost frame of the program's own code. That may be an installed package, if it was run."""
+    outside = next((frame for frame in stack if not _is_library(frame[0])), None)
+    if outside and not _COMMAND.search(outside[0]):
+        return outside
+    package = _package_that_was_run(stack)
+    return next((frame for frame in stack if package and frame[0].startswith(package)), outside)
+
+
+def _package_that_was_run(stack: Sequence[Frame]) -> str | None:
+    """The start of its files' paths. `python -m`, an installed command or `mp.spawn` has called into it."""
+    for (file, _, _), (caller, _, function) in pairwise(stack):
+        is_entry = (
+            (function == "_run_code" and "runpy" in caller)
+            or (function == "_wrap" and caller.endswith("torch/multiprocessing/spawn.py"))
+            or _COMMAND.search(caller)
+        )
+        if is_entry and (installed := _INSTALLED.match(file)) and installed[1] not in _LAUNCHERS:
+            return installed[0]
+    return None
 
 
 def innermost_and_own(stack: Sequence[Frame], count: int) -> list[Frame]:
