@@ -15,7 +15,7 @@ from .._reader.diagnosis.endings import How
 from .._reader.diagnosis.machine import Machine, this_machine
 from .._report.data import report_data
 from .._report.statistics import Statistics
-from .._report.text import headline
+from .._report.text import further_evidence, headline
 from .._waits.calls import MAX_WORLD
 from .report import read_run
 
@@ -52,7 +52,7 @@ def _verdict(folder: str, machine: Machine) -> dict[str, Any] | None:
     failure, attempt = found["first_failure"], diagnoses[-1].attempt
     if failure is None:
         return None
-    evidence = [*failure["evidence"], *filter(None, [found["progress"]])]
+    evidence = [*further_evidence(found), *filter(None, [found["progress"]])]
     if len(attempt.ranks) < (attempt.world_size or 0):
         evidence = [*evidence, f"only {len(attempt.ranks)} of {attempt.world_size} ranks have a file here"]
     facts = {"headline": headline(found), "evidence": evidence, "advice": failure["advice"]}

@@ -1,8 +1,9 @@
-"""Cuts text to a given length."""
+"""Cuts text to a given length, and finds what it repeats."""
 
 import re
 
 _LONGEST = 2000
+_BEFORE_EXCEPTION = re.compile(r"^(?:uncaught )?(?:(?:\w+\.)+(?=[A-Z]\w*(?::|$)))?")
 _LONG_PATH = re.compile(r"(?<![\w:/])(?=\S{40})(?:/[^\s/]+){2,}(/[^\s/]+/[^\s/]+)")
 
 
@@ -21,3 +22,8 @@ def shorten(line: str, limit: int) -> str:
         line = _LONG_PATH.sub(r"...\1", line[:_LONGEST] + line[_LONGEST:][-_LONGEST:])
     tail = limit * 2 // 5 if "/" in line[-limit // 3 :] else limit // 4
     return line if len(line) <= limit else f"{line[: limit - tail - 5]} ... {line[-tail:]}"
+
+
+def says(text: str, line: str) -> bool:
+    """Whether the text has all that the line says. An exception is the same with its module or without."""
+    return _BEFORE_EXCEPTION.sub("", line, count=1).rstrip(".") in text

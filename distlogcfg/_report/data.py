@@ -16,9 +16,8 @@ from .._reader.diagnosis.hangs import words
 from .._reader.diagnosis.retry import next_step
 from .._reader.diagnosis.root_cause import Failure, Rule
 from .._reader.diagnosis.scan import Scan
-from .._reader.diagnosis.signatures import Role
 from .._waits.frames import place
-from .cutting import shorten
+from .cutting import says, shorten
 from .failure import Account, account_of
 from .noise import noise
 from .non_finite import earliest
@@ -133,7 +132,7 @@ def _first_failure(diagnosis: Diagnosis) -> Report | None:
         "exit_code": next(
             (ending.code for ending in endings if ending.code and ending.how is not How.STOPPED), None
         ),
-        "evidence": _evidence(account, diagnosis),
+        "evidence": _evidence(account),
         "advice": _advice(account.advice, diagnosis.attempt),
         "alike": failure.is_alike,
         "traceback": (account.record and detail(account.record)) or None,
@@ -166,15 +165,14 @@ def _advice(advice: str, attempt: Attempt) -> str:
     )
 
 
-def _evidence(account: Account, diagnosis: Diagnosis) -> list[str]:
-    """The failure's own lines, and then what the others said of it, which is often what the user saw."""
+def _evidence(account: Account) -> list[str]:
+    """The failure's own lines, without those that another of them has in full."""
     lines = [" ".join(line.split()) for line in account.evidence if any(map(str.isalnum, line))]
-    lines = list(dict.fromkeys(lines or [account.message]))[:_MOST_EVIDENCE]
-    others = (each for ending in diagnosis.endings.of_ranks(How.LOST_PEER) for each in ending.evidence)
-    symptoms = [" ".join(each.line.split()) for each in others if each.role is Role.SYMPTOM]
-    if symptoms and not set(symptoms) & set(lines):
-        lines.append(f"also: {symptoms[0]}")
-    return [shorten(line, _LONGEST_EVIDENCE) for line in lines]
+    kept: list[str] = []
+    for line in lines or [account.message]:
+        if not any(says(earlier, line) for earlier in kept):
+            kept = [*(earlier for earlier in kept if not says(line, earlier)), line]
+    return [shorten(line, _LONGEST_EVIDENCE) for line in kept[:_MOST_EVIDENCE]]
 
 
 def _consequences(diagnosis: Diagnosis) -> Report | None:

@@ -7,18 +7,21 @@ import re
 from itertools import takewhile
 
 from .._lines.crashes import CUT_OFF
-from .._lines.record import Kind, Record, kind_of, level_number
+from .._lines.record import Kind, Record, detail, kind_of, level_number
 from .._reader.diagnosis.attempts import Attempt
 from .._reader.diagnosis.causes import Cause
 from .._reader.diagnosis.frames import frames
 from .._reader.diagnosis.line_classes import is_work
 from .._reader.diagnosis.match import Evidence, exception_lines
 from .._reader.diagnosis.signatures import EXCEPTION, UNKNOWN, WORKERS_SIGNAL, Role
+from .._records.tracebacks import CHAINED, FRAME, HEADER, exception_from_text, summary_of
 from .._waits.frames import own_frame
 
 _FURTHER_LINES = 3
 """Of an exception's message, beyond its first."""
 _WATCHDOGS_PREFACE = re.compile(r"^\[[^\]]*Rank \d+\] .{0,20}watchdog thread terminated with exception: ")
+_PASSED_ON = re.compile(r"(?m)^(?:uncaught )?[\w.]+: Caught \w+ in (.*)\.$")
+"""How torch raises a worker's exception again in its rank."""
 _NOT_OF_MESSAGE = ("frame #", "  File", "    ", "Original", "  what()", "Exception raised")
 
 
@@ -37,13 +40,40 @@ def _own_message(error: Evidence) -> str:
     )
     if last := _last_error_of_nccl(error):
         return f"NCCL: {last} ({message})"
+    if inner := _inner_error(error):
+        return inner
     if raised and message == CUT_OFF:
         return raised[-1]
     if raised and raised[-1].partition(": ")[2][:40] not in message and not raised[-1].startswith("None:"):
-        return f"{message.rstrip(': ')} {raised[-1]}"  # a worker's exception, inside the one that reports it
+        return f"{message.rstrip(': ')} {raised[-1]}"  # a logged error, or a child's inside its parent's
     if error.signature is not EXCEPTION and error.line not in message and message not in error.line:
         return f"{message.rstrip('.')}: {error.line}"
     return message
+
+
+def _inner_error(error: Evidence) -> str | None:
+    """The exception that this one only passes on: a DataLoader worker's, or one that it was raised `from`."""
+    traceback = _innermost_traceback(error)
+    is_from_worker = _PASSED_ON.search(traceback)
+    if not is_from_worker and traceback == detail(error.record):
+        return None
+    inner = exception_from_text(traceback)
+    summary = summary_of({**inner, "type": str(inner["type"] or "").rpartition(".")[2]})
+    return f"uncaught {summary}" if is_from_worker and error.message.startswith("uncaught ") else summary
+
+
+def _innermost_traceback(error: Evidence) -> str:
+    """Follows `raise ... from` inwards, as long as each exception has words of its own.
+
+    A known signature has chosen its line already. And an exception that was being handled is often no error.
+    """
+    text = detail(error.record)
+    while error.signature is EXCEPTION and HEADER in text:
+        inner, is_chained, outer = text.rpartition(CHAINED[1])
+        if not is_chained or CHAINED[0] in outer or not exception_from_text(inner)["message"]:
+            break
+        text = inner.rstrip()
+    return text
 
 
 def proof_of(error: Evidence, reason: Evidence, attempt: Attempt) -> list[str]:
@@ -53,6 +83,7 @@ def proof_of(error: Evidence, reason: Evidence, attempt: Attempt) -> list[str]:
     )
     lines = [] if reason is error else [reason.line, _own_line(reason)]
     lines += [*raised[:1], where, *raised[-2:], error.line, *_further_lines(error)]
+    lines = [f"raised in {passed[1]}" if (passed := _PASSED_ON.search(line)) else line for line in lines]
     if reason.cause is Cause.EXCEPTION and (earlier := _printed_before(error, attempt)):
         lines += [f"before it: {earlier.message}", *_further_lines(earlier)]
     return lines
@@ -66,7 +97,14 @@ def advice_on(error: Evidence, reason: Evidence) -> str:
 
 def _own_line(error: Evidence) -> str:
     """The innermost frame of the program's own."""
-    frame = own_frame(frames(error.record))
+    stack = frames(error.record)
+    if HEADER in (traceback := detail(error.record)):
+        # The frames of the exceptions round it show which package is the program, and may be its only ones.
+        stack = [
+            *FRAME.findall(_innermost_traceback(error).rpartition(HEADER)[2])[::-1],
+            *FRAME.findall(traceback)[::-1],
+        ]
+    frame = own_frame(stack)
     return f'File "{frame[0]}", line {frame[1]}, in {frame[2]}' if frame else ""
 
 

@@ -196,6 +196,8 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
 def _line_of_stop(ending: RankEnding) -> str:
     if ending.evidence:
         return ending.evidence[0].line
+    if ending.cause is Cause.INTERRUPTED and ending.rank is not None:
+        return f"rank {ending.rank} was interrupted"
     who = "distlogcfg run was sent" if ending.rank is None else f"rank {ending.rank} ended with"
     return f"{who} {how(ending.code or -15)}"
 
@@ -254,19 +256,18 @@ def _killed(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Accou
     else:
         kind, message = "vanished", f"was killed by {signal}"
         advice = _BY_SIGNAL.get(ending.code or 0, LOOK_ABOVE)
-    said = (
-        ending.record
-        and ending.record["logger"] != "stack"
-        and f"its last record: {ending.record['message']}"
-    )
+    last = ending.record if ending.record and ending.record["logger"] not in ("stack", "distlogcfg") else None
+    # Its last record may be hours old, and its parent saw it end.
+    process = diagnosis.attempt.ranks.get(-1 if ending.rank is None else ending.rank)
+    exit = diagnosis.attempt.exits.get(process) if process else None
     return Account(
         kind=kind,
         summary=f"{who} {message.replace('was', 'were', 1) if failure.is_alike else message}.",
         message=message,
         advice=advice,
-        evidence=[said or "", line],
+        evidence=[f"its last record: {last['message']}" if last else "", line],
         record=ending.record,
-        time=ending.time or None,
+        time=exit.record["time"] if exit else ending.time or None,
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .._profile.selectors import format_ranks
 from .._reader.diagnosis.hangs.words import ranks_text
 from .._records.text import escape_controls
-from .cutting import cut, shorten
+from .cutting import cut, says, shorten
 from .data import Report
 
 _LONGEST_HEADLINE = 200
@@ -41,8 +41,8 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
             yield Section(title, list(compress(headings, used)), cells, note=more)
 
     if failure := found["first_failure"]:
-        proof = "\n".join(shorten(line, width * 2) for line in failure["evidence"])
-        yield Section("Evidence", (), [], proof)
+        if proof := "\n".join(shorten(line, width * 2) for line in further_evidence(found)):
+            yield Section("Evidence", (), [], proof)
         if steps := list(filter(None, [failure["advice"], _next_step(found["next"])])):
             yield Section("What to do", ("",), [(step,) for step in steps])
 
@@ -139,6 +139,12 @@ def headline(found: Report) -> str:
     main, remarks = summary.removesuffix(remarks).rstrip(), cut(remarks, _LONGEST_HEADLINE // 2)
     ending = "".join(f" {part}" for part in (remarks, place) if part)
     return shorten(main, _LONGEST_HEADLINE - len(ending)) + ending
+
+
+def further_evidence(found: Report) -> list[str]:
+    """The evidence that the headline does not have in full."""
+    said = headline(found)
+    return [line for line in found["first_failure"]["evidence"] if not says(said, line)]
 
 
 def _one_line(text: str) -> str:

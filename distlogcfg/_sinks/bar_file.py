@@ -24,7 +24,7 @@ class BarFile:
         self._path, self._descriptor, self._is_over = "", 0, False
 
     def note(self, plan: Plan, bar: object, position: str | None, is_open: bool = True) -> None:
-        """`position` is None for a bar that is complete. One that was closed early stays until another moves."""
+        """`position` is None for a bar that is complete. One closed early stays until another moves."""
         if self._is_over or not plan.run_dir or plan.who.role != "main":
             return
         bars = {key: text for key, text in {**self._bars, bar: position}.items() if text}
