@@ -105,7 +105,7 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
                 short(row["message"], 60),
             )
             for row in found["noise"]
-            if _is_noisy(found)
+            if _is_noise(row, found)
         ],
     )
 
@@ -151,8 +151,14 @@ def _one_line(text: str) -> str:
     return " ".join(escape_controls(text).split())
 
 
-def _is_noisy(found: Report) -> bool:
-    """A small run is not, unless it is a piece of a console that one message fills."""
+def _is_noise(row: Report, found: Report) -> bool:
+    """Beside a failure, only a message that fills much of the log and can be quieted is worth a row.
+
+    Otherwise a small run has no noise, unless it is a piece of a console that one message fills.
+    """
+    if found["first_failure"]:
+        is_frequent = row["lines"] >= max(100, 10 * (found["world_size"] or 1))
+        return bool(row["remedy"] and is_frequent and row["share"] >= 0.2)
     first = found["noise"][0]
     return bool(
         found["records"] >= 200 or (not found["profile"] and first["lines"] >= 5 and first["share"] > 0.3)
