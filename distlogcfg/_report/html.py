@@ -5,7 +5,7 @@ from html import escape
 
 from .._records.text import escape_controls
 from .data import Report
-from .text import Section, headline, sections
+from .text import WHAT_RAN, Section, headline, sections
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 1060px;
@@ -19,7 +19,7 @@ th, td { text-align: left; vertical-align: top; padding: .15em 1.4em .15em 0 }
 td:last-child { overflow-wrap: anywhere }
 td:not(:last-child) { white-space: nowrap }
 th, .note, .legend { color: #5b6675; font-weight: normal; font-size: .9em }
-pre { background: #f4f6f8; padding: .8em; overflow-x: auto; font-size: .85em }
+pre { background: #f4f6f8; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere; font-size: .85em }
 svg { width: 100% }
 svg text { font-size: 12px; fill: #5b6675 }
 svg .suspect { fill: #c9252d; font-weight: bold }
@@ -45,7 +45,14 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def page(found: Report, picture: str, trends: Iterable[tuple[str, str]]) -> str:
-    legend = "".join(f'<i class="{style}"></i>{meaning}' for style, meaning in _LEGEND.items())
+    """The evidence comes first, then the pictures, and then the rest of the report."""
+    parts = list(sections(found, most_rows=100, most_lines=200, width=400))
+    of_failure = [part.title for part in parts].index(WHAT_RAN)
+    legend = "".join(
+        f'<i class="{style}"></i>{meaning}'
+        for style, meaning in _LEGEND.items()
+        if f'class="{style}"' in picture
+    )
     return "\n".join(
         [
             '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
@@ -53,9 +60,10 @@ def page(found: Report, picture: str, trends: Iterable[tuple[str, str]]) -> str:
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f"<title>distlogcfg report: {found['status']}</title><style>{_STYLE}</style></head><body>",
             f'<h1 class="{found["status"]}">{_text(headline(found))}</h1>',
-            picture and f'{picture}<p class="legend">{legend}</p>',
+            *map(_section, parts[:of_failure]),
+            picture and f'<h2>Ranks against time</h2>{picture}<p class="legend">{legend}</p>',
             *(f"<h2>{title}</h2>{svg}" for title, svg in trends),
-            *map(_section, sections(found, most_rows=100, most_lines=200, width=400)),
+            *map(_section, parts[of_failure:]),
             "</body></html>\n",
         ]
     )

@@ -11,6 +11,8 @@ from .._records.text import escape_controls
 from .cutting import cut, says, shorten
 from .data import Report
 
+WHAT_RAN = "What ran"
+"""The title of the first section that is not about the failure."""
 _LONGEST_HEADLINE = 200
 _SHORT_REMARKS = 50
 _SOURCES = {"text": "print", "unknown": "a logger"}
@@ -46,8 +48,6 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
         if steps := list(filter(None, [failure["advice"], _next_step(found["next"])])):
             yield Section("What to do", ("",), [(step,) for step in steps])
 
-    yield Section("What ran", ("", ""), [(key, short(value)) for key, value in _facts(found, most_rows)])
-
     if failure and (failure["traceback"] or failure["last_record"]):
         rows = [("cause", failure["message"]), ("last record", failure["last_record"])]
         title = _TITLES.get(found["status"]) or _TITLES.get(failure["kind"], "What failed first")
@@ -62,6 +62,8 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
         yield Section(
             "What followed", ("",), [(short(f"ranks {short(effect['ranks'], 40)}: {effect['message']}"),)]
         )
+
+    yield Section(WHAT_RAN, ("", ""), [(key, short(value)) for key, value in _facts(found, most_rows)])
 
     yield from listing(
         "Who waits for whom", ("ranks", "wait in", "of group", "for"), list(map(_wait_row, found["waits"]))

@@ -15,12 +15,13 @@ from .._reader.diagnosis.heartbeats import Beat
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 96, 12, 820, 150
 _MOST_LINES, _SLOTS = 8, 60
+_FEWEST_POINTS = 3
 _COLOURS = "#1f6fb5", "#2b8a57", "#8a5cc2", "#b8860b", "#148f96", "#7a5230", "#d16ba5", "#5b6675"
 Points = list[tuple[float, float]]
 
 
 def trends(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
-    """Each picture with its title."""
+    """Each picture that has something to show, with its title."""
     attempt = diagnosis.attempt
     named = [*(diagnosis.failure.suspects if diagnosis.failure else []), *diagnosis.pace.slow_ranks]
     beats = {rank: process.heartbeats.all for rank, process in sorted(attempt.ranks.items())}
@@ -34,9 +35,11 @@ def trends(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
             ]
             for rank, own in beats.items()
         }
-        return {rank: points for rank, points in found.items() if points}
+        has_course = any(len(points) >= _FEWEST_POINTS for points in found.values())
+        return {rank: points for rank, points in found.items() if points and has_course}
 
-    if waiting := series(lambda beat: beat.waiting, 100):
+    waiting = series(lambda beat: beat.waiting, 100)
+    if any(percent >= 1 for points in waiting.values() for _, percent in points):
         yield "Waiting for other ranks", _Plot(waiting, "%", named, None).svg()
     if memory := series(lambda beat: beat.memory, 0.001):
         limit = min((own[-1].limit for own in beats.values() if own and own[-1].limit), default=None)
