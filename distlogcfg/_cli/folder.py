@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 from contextlib import suppress
 
 from .._identity.run_id import safe_name
@@ -30,8 +31,8 @@ def default_folder() -> str:
 
 
 def located(names: list[str]) -> list[str]:
-    """The paths that a command's inputs stand for. One that is no path may be a run's id."""
-    return [_of_run_id(name) or name for name in names] or [default_folder()]
+    """The paths that a command's inputs stand for. One that is no path may be a run's id, or its start."""
+    return [_of_run_id(name) or _of_start_of_id(name) or name for name in names] or [default_folder()]
 
 
 def _of_run_id(name: str) -> str | None:
@@ -46,6 +47,24 @@ def _of_run_id(name: str) -> str | None:
             if run.startswith(f"{folder}.") or _job_of(run) == name:
                 return run
     return None
+
+
+def _of_start_of_id(start: str) -> str | None:
+    """Raises `ValueError` if several runs' ids start so. A job id is never cut: job 418 is not job 4182."""
+    if start in ("", "-") or os.path.exists(start):
+        return None
+    parent, start = os.path.split(start)
+    parent, ids = parent or default_folder(), []
+    with suppress(OSError):
+        ids = sorted(
+            name for name in map(os.path.basename, subfolders(parent)) if start and name.startswith(start)
+        )
+    if start.isdecimal():
+        ids = [name for name in ids if not re.match(r"\d+(?:[._]|$)", name)]
+    if len(ids) > 1:
+        some = ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
+        raise ValueError(f"the ids of {len(ids)} runs in {parent} start with {start}: {some}")
+    return f"{parent}/{ids[0]}" if ids else None
 
 
 def _job_of(run: str) -> object:

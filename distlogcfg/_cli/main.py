@@ -13,7 +13,9 @@ from .._profile.selectors import parse_selector
 from .._reader.diagnosis.causes import Cause, Status
 from .._records.text import escape_controls
 
-_INPUTS = "a run folder, a run id, a DISTLOG_DIR (its newest job), log files, or - for standard input"
+_INPUTS = (
+    "a run folder, a run id or its start, a DISTLOG_DIR (its newest job), log files, or - for standard input"
+)
 
 
 class _Version(argparse.Action):
@@ -155,7 +157,7 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("arguments", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
     command = add("runs", "list the runs in a folder, newest first", "distlogcfg runs distlogs")
-    command.add_argument("folder", nargs="?", metavar="DIR", help="a DISTLOG_DIR")
+    command.add_argument("folder", nargs="?", metavar="DIR", help="a DISTLOG_DIR, or one run")
     command.add_argument("--since", metavar="TIME", help="started since then: ISO 8601, or an age such as 7d")
     statuses, causes = [*(status.value for status in Status), "unreadable"], [cause.label for cause in Cause]
     command.add_argument("--status", action="extend", type=_some_of(statuses), help=", ".join(statuses))
@@ -167,7 +169,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     def add_live(name: str, about: str, example: str) -> argparse.ArgumentParser:
         command = add(name, about, example)
-        command.add_argument("run", nargs="?", metavar="RUN", help="a run folder, a run id or a DISTLOG_DIR")
+        command.add_argument(
+            "run", nargs="?", metavar="RUN", help="a run folder, a run id or its start, or a DISTLOG_DIR"
+        )
         command.add_argument("--ranks", type=ranks, help="such as 17, 0-3,8, last or local:0 (default: all)")
         return command
 

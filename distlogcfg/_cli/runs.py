@@ -21,7 +21,7 @@ from .._report.data import overview
 from .._report.hosts import Involvement, by_host, involvement, suspect_hosts
 from .._report.statistics import Statistics
 from . import screen
-from .folder import default_folder
+from .folder import located
 from .meter import Bar
 from .report import read_run
 
@@ -39,7 +39,7 @@ class _Run(NamedTuple):
 
 
 def runs(arguments: argparse.Namespace) -> int:
-    folder = arguments.folder or default_folder()
+    folder = located([arguments.folder] if arguments.folder else [])[0]
     if not os.path.isdir(folder):
         raise ValueError(f"{folder} is not a folder; name the one that holds the runs, such as a DISTLOG_DIR")
     since = moment(arguments.since) if arguments.since else ""

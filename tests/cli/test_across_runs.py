@@ -71,3 +71,15 @@ def test_tail_reads_little(tmp_path, capfd, monkeypatch):
     )
     main(["view", str(folder), "--tail", "5"])
     assert 0 < sum(sizes) < sum(path.stat().st_size for path in folder.iterdir()) / 5
+
+
+def test_every_command_takes_the_start_of_a_run_id_but_never_cuts_a_job_id(job):
+    for name in ("3e52c70d-4944", "3e9a11f0-77c1", "4182.0"):
+        job.python(f"log.info({name!r})", DISTLOG_PROFILE="live", DISTLOG_RUN_ID=name)
+    for command in ("report", "view", "runs"):
+        assert "3e52c70d-4944" in job.cli(command, "3e5").stdout
+    assert job.report("distlogs/3e9")["run"] == "3e9a11f0-77c1"
+    for command in (["stacks", "3e5"], ["set", "3e5", "--level", "DEBUG"]):
+        assert "3e52c70d-4944 has ended" in job.cli(*command, code=2).stderr
+    assert "start with 3e: 3e52c70d-4944, 3e9a11f0-77c1" in job.cli("report", "3e", code=2).stderr
+    assert "4182" not in job.cli("report", "418", code=2).stderr
