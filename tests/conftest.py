@@ -24,6 +24,12 @@ def job(tmp_path):
     job.end_all()
 
 
+@pytest.fixture
+def json_console(job):
+    """For tests that read the records on the console of `live`, which is text."""
+    job.variables["DISTLOG_FORMAT"] = "json"
+
+
 @pytest.fixture(autouse=True)
 def scrubbed(monkeypatch, tmp_path):
     """For the tests that call into the package in this process."""

@@ -156,6 +156,8 @@ class Job:
     def __init__(self, folder):
         self.folder = folder
         self.started = []
+        self.variables = {}
+        """For every process that it starts."""
 
     def environ(self, variables):
         base = {
@@ -167,7 +169,11 @@ class Job:
             "NCCL_SOCKET_IFNAME": "lo",
             **{name: value for name, value in os.environ.items() if name.startswith(("OPENBLAS", "LD_"))},
         }
-        return {name: str(value) for name, value in {**base, **variables}.items() if value is not None}
+        return {
+            name: str(value)
+            for name, value in {**base, **self.variables, **variables}.items()
+            if value is not None
+        }
 
     def write(self, name, text):
         path = self.folder / name

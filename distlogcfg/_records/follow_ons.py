@@ -19,11 +19,6 @@ LOST_CONNECTION = (
 )
 """This counts only beside `DISTRIBUTED`: a lost connection to S3 is the program's own error."""
 WORKER_TERMINATED = r"DataLoader worker .* killed by signal: (?:Terminated|Hangup|Interrupt)"
-_REPORTS_OF_RANKS = (
-    ".errors.ChildFailedError",
-    ".spawn.ProcessRaisedException",
-    ".spawn.ProcessExitedException",
-)
 _LAUNCHERS = ("torch.distributed.elastic", "torch.multiprocessing.spawn")
 
 
@@ -34,7 +29,11 @@ class FollowOn(Enum):
     STOP = auto()
     """A launcher stops the remaining ranks."""
     EXIT = auto()
-    """A launcher says that a rank has failed."""
+    """torchrun says that a rank has exited with an error."""
+    REPORT = auto()
+    """A launcher raises an exception because a rank has raised one."""
+    DEATH = auto()
+    """The same for a rank that has ended in another way, and so may have said nothing itself."""
 
 
 def traceback_of(record: logging.LogRecord) -> str:
@@ -51,11 +50,25 @@ def follow_on_of(record: logging.LogRecord, traceback: str) -> FollowOn | None:
     """None for an error of the process's own, and in doubt."""
     if not traceback:
         return _of_launchers_line(message_of(record)) if str(record.name).startswith(_LAUNCHERS) else None
-    if str((exception_of(record) or {}).get("type")).endswith(_REPORTS_OF_RANKS):
-        return FollowOn.EXIT
+    name = str((exception_of(record) or {}).get("type"))
+    if name.endswith(".errors.ChildFailedError"):
+        return FollowOn.DEATH if death_in_table(traceback) else FollowOn.REPORT
+    if name.endswith((".spawn.ProcessRaisedException", ".spawn.ProcessExitedException")):
+        return FollowOn.REPORT if "Raised" in name else FollowOn.DEATH
     # An error of its own anywhere in a chain is news, as when a barrier in `finally` then loses its peer.
     chain = list(map(_of_exception, re.split("|".join(CHAINED), traceback)))
     return chain[-1] if all(chain) else None
+
+
+def death_in_table(traceback: str) -> str:
+    """The first failure in torchrun's table, in a form that `report` reads. It is the table's last row.
+
+    Empty for exit code 1, since that rank may only have lost a peer.
+    """
+    rows = re.findall(r"rank +: (\d+) .*\n +exitcode +: (-?\d+)", traceback)
+    if not rows or rows[-1][1] == "1":
+        return ""
+    return ": rank {} has exitcode {}".format(*rows[-1])
 
 
 def _of_launchers_line(message: str) -> FollowOn | None:

@@ -7,11 +7,11 @@ follow-on error after a failure has been. A process whose records are not filed 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from logging import WARNING, LogRecord
 
 from .._records.content import EVENT, content_of, own_record, stamped, writer_of
-from .._records.follow_ons import FollowOn, follow_on_of, traceback_of
+from .._records.follow_ons import FollowOn, death_in_table, follow_on_of, traceback_of
 from .._records.numbers import fold
 from .._records.text import FOLLOWS, REPEATS
 from .._records.tracebacks import HEADER, exception_from_text, summary_of, without_rank_prefix
@@ -53,6 +53,7 @@ class Failures:
         is_crash = event.get("event") == "crash"
         if is_crash and "thread" not in event and writer_of(record).role == "main":
             self._in_job.is_first(_FAILURE, self._window, record.created)
+            self._leave_no_line_for([FollowOn.STOP, FollowOn.REPORT], record.created)
         return self._take_traceback(record, traceback, is_filed, is_crash)
 
     def _take_traceback(self, record: LogRecord, traceback: str, is_filed: bool, is_crash: bool) -> bool:
@@ -75,16 +76,20 @@ class Failures:
             return True
         if traceback:
             first_sentence = _summary(record, traceback).partition(". ")[0]
-            record = _with_message(record, first_sentence + FOLLOWS)
+            record = _with_message(record, first_sentence + death_in_table(traceback) + FOLLOWS)
         self._show(record, 0)
         return True
 
     def _is_new_verdict(self, verdict: dict[str, object], now: float) -> bool:
         """Each node's launcher comes to a verdict. After the first, no follow-on error takes a line."""
-        for follow_on in FollowOn:
-            self._on_console.is_first(follow_on, self._window, now)
+        self._leave_no_line_for(FollowOn, now)
         key = [verdict.get(name) for name in ("folder", "cause", "suspect_ranks")]
         return self._on_console.is_first(key, self._window, now)
+
+    def _leave_no_line_for(self, follow_ons: Iterable[FollowOn], now: float) -> None:
+        """For those that could add nothing to what is about to be shown."""
+        for follow_on in follow_ons:
+            self._on_console.is_first(follow_on, self._window, now)
 
     def flush(self) -> None:
         self._lines.flush()

@@ -50,7 +50,7 @@ BOTH = ["retry", "OddName"]
         ("import distlogcfg; distlogcfg.apply()", None, []),
     ],
 )
-def test_who_can_switch_a_library_on(job, keys, set_up, profile, shown):
+def test_who_can_switch_a_library_on(job, json_console, keys, set_up, profile, shown):
     job.write("named.yaml", "loggers: {OddName: INFO}"), job.write("lifted.yaml", "libraries: INFO")
     assert keys(job.script("import retry", set_up, "retry.speak()"), DISTLOG_PROFILE=profile) == shown
 

@@ -76,7 +76,7 @@ def test_on_a_terminal_no_record_lands_in_the_leads_bar(job):
     record = re.compile(r"\d\d:\d\d:\d\d\.\d{3} ERROR    \[rank (\d)\] app: rank \1 at \d\.\d")
     others = [line for line in lines if not record.fullmatch(line)]
     assert len(lines) - len(others) == 120
-    assert len(others) == 2 and "3 processes" in others[0]
+    assert len(others) == 2 and "showing rank 0 of 3" in others[0]
     assert re.fullmatch(r"outer: 100%\|\S+\| 4/4 \[.*\]", others[1])
 
 

@@ -6,6 +6,8 @@ import sys
 import pytest
 from harness import as_rank, events, strict
 
+pytestmark = pytest.mark.usefixtures("json_console")
+
 HEAD = "[rank1]:[E302 10:03:10.1 ProcessGroupNCCL.cpp:1895] [PG ID 0 PG GUID 0(default_pg) Rank 1]"
 ANNOUNCED = f"{HEAD} Exception (either an error or timeout) detected by watchdog at work: 5\n"
 MET = f"{ANNOUNCED}{HEAD} Process group watchdog thread terminated with exception:"

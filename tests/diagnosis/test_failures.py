@@ -51,7 +51,7 @@ def train(job, in_rank="pass", in_worker="pass", timeout=100, code=1, flags=()):
         ({"in_rank": "if rank == 2: sys.exit(1)"}, 2, "exited", "exited while"),
         ({"in_rank": "if rank == 1: os.kill(os.getpid(), signal.SIGKILL)"}, 1, "vanished", "SIGKILL"),
         ({"in_rank": "if rank == 3: time.sleep(200)", "timeout": 5}, 3, "stuck", "job.py:20"),
-        ({"in_worker": "if rank == 1: raise OSError('bad shard')"}, 1, "crashed", "DataLoader worker"),
+        ({"in_worker": "if rank == 1: raise OSError('bad shard')"}, 1, "crashed", "OSError: bad shard"),
     ],
     ids=["raises", "exits", "killed", "sleeps", "worker raises"],
 )

@@ -9,6 +9,8 @@ from harness import as_rank, events, strict, wait_for
 
 from distlogcfg._live import requests
 
+pytestmark = pytest.mark.usefixtures("json_console")
+
 LOOP = """
     import multiprocessing, threading
     adapter = logging.LoggerAdapter(logging.getLogger("app.data"))

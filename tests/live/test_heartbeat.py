@@ -9,6 +9,8 @@ from harness import ROOT, as_rank, events, needs, strict, wait_for
 
 from distlogcfg._profile.installed import torch_version
 
+pytestmark = pytest.mark.usefixtures("json_console")
+
 FAST = "extends: live\nlive: {interval: 0.1, heartbeat: 0.3, stall: %s}"
 ELSEWHERE = (
     "import distlogcfg, socket\nsocket.gethostname = lambda: 'elsewhere'\ndistlogcfg.apply('fast.yaml')"

@@ -7,7 +7,7 @@ import sys
 import pytest
 from harness import as_rank, events, free_port, needs, strict, wait_for
 
-pytestmark = needs("torch")
+pytestmark = [needs("torch"), pytest.mark.usefixtures("json_console")]
 
 TRAIN = """
     import time, torch, torch.distributed as dist

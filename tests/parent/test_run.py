@@ -8,6 +8,8 @@ import sys
 import pytest
 from harness import as_rank, events, free_port, needs, needs_programs, strict, wait_for
 
+pytestmark = pytest.mark.usefixtures("json_console")
+
 CRASH = "log.info('step 3'); raise ValueError('bad ' + 'x' * 9000)"
 COUNTS_SIGNALS = """
     import signal, time

@@ -1,11 +1,16 @@
-"""torchrun's agent ends a failed job's console with the verdict."""
+"""The parent of the ranks ends a failed job's console with the verdict."""
 
+import os
+import re
+import signal
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs
 
 import pytest
-from harness import RANKS_MEET, ROOT, events, free_port, needs, strict
+from harness import RANKS_MEET, ROOT, events, free_port, needs, strict, wait_for
 from terminal import run_on_terminal
 
 pytestmark = needs("torch")
@@ -24,14 +29,16 @@ def last_record(console):
     return strict(console.splitlines()[-1])
 
 
-def test_the_verdict_is_the_last_line_and_says_what_report_does(job, report_on):
+def test_the_verdict_is_the_last_line_and_says_what_report_does(job, json_console, report_on):
     result = job.torchrun(RANKS_MEET, RANK_1_CRASHES, ranks=3, code=1, DISTLOG_PROFILE="live")
     verdict, found = last_record(result.stderr), report_on(job.folder / "distlogs")
     facts = verdict["distlog"]
     assert verdict["message"] == job.cli("report", code=1).stdout.splitlines()[0]
     assert verdict["message"].startswith("Rank 1 failed first: uncaught ValueError: bad sample.")
     assert (facts["event"], facts["folder"]) == ("verdict", found["inputs"][0])
-    assert (facts["evidence"], facts["next"]) == (found["first_failure"]["evidence"], found["next"])
+    frame, progress = facts["evidence"]
+    assert frame in found["first_failure"]["evidence"] and frame.startswith('File "')
+    assert (progress, facts["next"]) == ("the last step that rank 1 logged was 7", found["next"])
     assert (found["next"]["retry"], found["suspect_ranks"]) == (False, [1])
     assert "job.py" in found["command"] and found["cwd"] == str(job.folder) and found["user"]
     [launcher] = job.files("distlogs/*/launcher*.jsonl").values()
@@ -51,7 +58,7 @@ def test_on_a_terminal_it_is_a_block_of_text(job):
     assert "Rank 1 failed first: uncaught ValueError: bad sample." in block and "/distlogs/" in block
 
 
-def test_a_healthy_job_gets_none(job):
+def test_a_healthy_job_gets_none(job, json_console):
     result = job.torchrun("log.error('skipped a sample')", ranks=2, DISTLOG_PROFILE="live")
     assert not events(result.records, "verdict")
     found = job.report()
@@ -62,7 +69,7 @@ def test_a_healthy_job_gets_none(job):
     )
 
 
-def test_an_agent_that_sees_only_its_own_files_blames_no_absent_rank(job):
+def test_an_agent_that_sees_only_its_own_files_blames_no_absent_rank(job, json_console):
     script, port = job.script(RANKS_MEET, RANK_1_CRASHES), free_port()
     flags = "--nnodes=2", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"
     agents = [
@@ -95,6 +102,104 @@ def test_last_words_show_however_the_rank_exits(job, ending):
     """
     result = job.torchrun(source, ranks=2, code=1, DISTLOG_PROFILE="rank0")
     assert (result.stdout + result.stderr).count("no such dataset: /data/x") == 1
+
+
+def ending_of(console):
+    """The verdict's lines, which must be the console's last."""
+    *_, last = re.split(r"(?m)^(?=\d\d:\d\d:\d\d)", console)
+    lines = last.splitlines()
+    assert lines[-1].startswith("    | Logs: "), console
+    return last
+
+
+def test_a_killed_rank_gets_a_few_lines_that_report_can_read_and_the_bar_that_the_lead_had(job, report_on):
+    source = """
+        import time, tqdm
+        for _ in tqdm.trange(16, desc="Loading weights"): pass
+        bar = tqdm.tqdm(total=17, desc="train", mininterval=0)
+        bar.update(11)
+    """
+    ending = "os.environ['RANK'] == '2' and os.kill(os.getpid(), 9); time.sleep(60)"
+    console = job.torchrun(source, RANKS_MEET, ending, code=1, DISTLOG_PROFILE="live").stderr
+    assert "Rank 2 was killed by signal 9" in ending_of(console) and console.count("\n") <= 12
+    assert "the last progress bar stood at train: 11/17" in ending_of(console)
+    assert report_on(text=console)["suspect_ranks"] == [2]
+
+
+def test_it_says_a_workers_own_error_once_with_the_frame_of_an_installed_program(job):
+    job.write("site-packages/decoder.py", "def decode(): raise OSError('cannot identify image 7.jpg')")
+    job.write(
+        "site-packages/trainer/__main__.py",
+        """
+        import decoder, torch
+        def collate(batch):
+            decoder.decode()
+        list(torch.utils.data.DataLoader([1], num_workers=1, collate_fn=collate))
+        """,
+    )
+    command = "torchrun", "--standalone", "-m", "trainer"
+    verdict = ending_of(job.run(*command, code=1, DISTLOG_PROFILE="live", PYTHONPATH="site-packages").stderr)
+    assert "Rank 0 failed first: uncaught OSError: cannot identify image 7.jpg." in verdict
+    assert verdict.count("OSError") == 1 and "raised in DataLoader worker process 0" in verdict
+    assert 'trainer/__main__.py", line 4, in collate' in verdict
+
+
+SPAWN = """
+    import time, torch.multiprocessing as mp
+    def work(rank):
+        print("about to decode on", rank), open(f"ready{rank}", "w").close()
+        while not all(os.path.exists(f"ready{it}") for it in range(2)):
+            time.sleep(0.01)
+        if rank == 1:
+            exec(os.environ["ENDING"])
+        time.sleep(60)
+    if __name__ == "__main__":
+        mp.start_processes(work, nprocs=2, start_method=os.environ.get("METHOD", "fork"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "method", "words"),
+    [("1 / 0", "spawn", "uncaught ZeroDivisionError"), ("os.abort()", "fork", "Fatal Python error: Aborted")],
+)
+def test_the_script_that_calls_mp_spawn_gives_it_after_the_ranks_last_prints(
+    job, report_on, ending, method, words
+):
+    variables = {"ENDING": ending, "METHOD": method, "DISTLOG_PROFILE": "live"}
+    console = job.python(SPAWN, code=1, stderr=subprocess.STDOUT, **variables).stdout
+    assert f"Rank 1 failed first: {words}" in ending_of(console) and "1 process" not in console
+    assert console.count("about to decode on 1") == console.count("about to decode on 0") == 1
+    assert console.count("Traceback (most") == 1 and report_on(text=console)["suspect_ranks"] == [1]
+
+
+def test_ctrl_c_under_mp_spawn_blames_no_rank(job):
+    script = job.start(sys.executable, job.script(SPAWN), ENDING="", DISTLOG_PROFILE="live")
+    wait_for(lambda: len(list(job.folder.glob("ready*"))) == 2)
+    os.killpg(script.pid, signal.SIGINT)
+    assert "interrupted by Ctrl-C or SIGINT. No rank" in ending_of(job.finish(script, code=-2).stderr)
+
+
+def test_run_gives_it_after_the_last_prints_of_a_rank_that_was_killed(job):
+    script = job.script("print('about to decode'); os.kill(os.getpid(), 9)")
+    command = "run", "--", "sh", "-c", f"RANK=1 WORLD_SIZE=2 python {script}"
+    console = job.cli(*command, code=None, stderr=subprocess.STDOUT).stdout
+    assert "(earlier) about to decode" in console.removesuffix(ending_of(console))
+
+
+def test_the_launchers_of_two_nodes_give_one_verdict_on_one_console(job):
+    source = """
+        import torch.distributed as dist
+        dist.init_process_group("gloo"), dist.barrier()
+        assert dist.get_rank() != 3, "bad sample"
+        dist.barrier()
+    """
+    flags = f"--nnodes=2 --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={free_port()}"
+    nodes = "".join(
+        f"torchrun {flags} --node-rank={it} {job.script(source)} >> out 2>&1 & " for it in range(2)
+    )
+    job.run("sh", "-c", f"{nodes} wait", DISTLOG_PROFILE="live")
+    console = job.read("out")
+    assert console.count("Traceback (most") == console.count("Rank 3 failed first") == 1
 
 
 def test_the_webhook_recipe_posts_the_verdict_of_a_killed_rank(job):

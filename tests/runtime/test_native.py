@@ -136,14 +136,14 @@ def test_a_secret_in_pieces_is_masked_and_text_before_a_return_is_kept(job):
 
 
 @needs("torch")
-def test_a_flood_collapses_on_the_console_and_is_whole_in_the_folder(job):
+def test_another_ranks_flood_collapses_on_the_console_and_is_whole_in_the_folder(job):
     script = r"""
         for line in range(5000):
             os.write(2, b"[h264 @ 0x%x] mmco: unref short failure\n" % (os.getpid() * 999 + line * 64))
             os.write(2, b"[swscaler @ 0x%x] deprecated pixel format used\n" % (os.getpid() * 999 + line))
     """
     result = job.torchrun(RANKS_MEET, script, ranks=2, **JSON)
-    assert 2 <= len(result.messages("stderr")) <= 14 and result.stdout == ""
+    assert len([it for it in result.of("stderr") if it["rank"] == 1]) <= 12 and result.stdout == ""
     assert list(map(len, job.filed("stderr"))) == [10_000] * 2
     assert sum("mmco" in it for it in viewed(job)) == 10_000
 

@@ -105,14 +105,15 @@ LAUNCHER_SIGNATURES = (
     ),
     Signature(
         "torchrun's table", EXIT, Cause.EXIT, RAISED | LAUNCHER,
-        r"ChildFailedError|its table of failed ranks",
+        r"ChildFailedError(?:: rank (?P<rank>\d+) has exitcode (?P<code>-?\d+))?|its table of failed ranks",
         LOOK_ABOVE,
         "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: ",
         has_table=True, quotes_others=True,
     ),
     SPAWNED := Signature(
         "mp.spawn", EXIT, Cause.EXIT, RAISED,
-        r"process (?P<rank>\d+) terminated with (?:signal (?P<signal>\w+)|exit code (?P<code>-?\d+))",
+        r"process (?P<rank>\d+) terminated with (?:signal (?P<signal>\w+)|exit code (?P<code>-?\d+))"
+        r"|ProcessRaisedException$",
         LOOK_ABOVE,
         "ProcessExitedException: process 1 terminated with signal SIGKILL",
     ),
