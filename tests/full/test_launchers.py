@@ -1,6 +1,7 @@
 """MPI, and the launchers that live inside a Python program."""
 
 import os
+import re
 import sys
 
 import pytest
@@ -125,3 +126,45 @@ def test_accelerates_in_process_launchers_start_ranks(job, launch):
     assert result.said() == [(0, "first line"), (0, "process 0"), (1, "process 1")]
     assert [record["rank"] for record in result.of("adapter")] == [0]
     assert {(record["world_size"], record["role"]) for record in result.of()} == {(2, "main")}
+
+
+LIGHTNING = """
+    import time, lightning, torch
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(1, 1)
+        def training_step(self, batch, index):
+            if index == 11:
+                print("about to decode on", self.global_rank)
+                exec(os.environ["ENDING"].split(";")[self.global_rank])
+            return self.layer(batch).sum()
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.1)
+    trainer = lightning.Trainer(accelerator="cpu", devices=2, max_epochs=1, logger=False)
+    trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(34, 1)))
+"""
+
+
+@pytest.mark.libraries
+@needs("lightning")
+@pytest.mark.parametrize(
+    ("ending", "code", "words"),
+    [
+        ("1 / 0;pass", 1, "Rank 0 failed first: uncaught ZeroDivisionError"),
+        ("time.sleep(60);os.kill(os.getpid(), 9)", -9, "Rank 1 was killed by signal 9"),
+        (
+            "time.sleep(1), os.killpg(0, 2), time.sleep(60);time.sleep(60)",
+            1,
+            "interrupted by Ctrl-C or SIGINT. No rank",
+        ),
+    ],
+    ids=["rank 0 raises", "rank 1 is killed", "ctrl-c"],
+)
+def test_the_verdict_ends_the_console_under_lightnings_own_launcher(job, ending, code, words):
+    console = job.python(LIGHTNING, code=code, ENDING=ending, DISTLOG_PROFILE="live").stderr
+    before, _, verdict = console.rpartition(" distlogcfg: ")
+    assert words in verdict and verdict.splitlines()[-1].startswith("    | Logs: ")
+    assert re.search(r"progress bar stood at Epoch 0\S* \d+/17", verdict)
+    assert ("(earlier) about to decode on 1" in before) == (code == -9)
+    assert words in job.report(code=1)["summary"]
