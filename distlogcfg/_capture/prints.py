@@ -2,7 +2,8 @@
 logger.
 
 Under `prints: log` the record takes the place of a line on stdout, and under `native: log` of any line.
-Otherwise the line stays, and with files on the record goes to the file alone.
+So does a rank's traceback on a text console, which says a failure once. Otherwise the line stays, and with
+files on the record goes to the file alone.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import threading
 from time import monotonic, time
 from typing import Any
 
+from .._levels import lookup
 from .._plan.model import Plan
 from .._records.content import own_record
 from .._records.print_levels import PrintLevels
@@ -54,7 +56,7 @@ class _Pending:
 class Prints:
     def __init__(self, emitter: Emitter, number: int) -> None:
         self._emitter, self._number, self._logger = emitter, number, ("stdout", "stderr")[number - 1]
-        self._takes = self._copies = self._may_debug = self._is_spooled = False
+        self._takes = self._takes_tracebacks = self._copies = self._may_debug = self._is_spooled = False
         self.forget()
 
     def follow(self, plan: Plan) -> None:
@@ -62,6 +64,12 @@ class Prints:
         # What the workers of a lone program print to a file may be its result, whatever else goes there.
         may_be_result = plan.who.launcher is None and plan.who.role != "main" and not os.isatty(1)
         self._takes = self._is_spooled or (plan.logs_prints and self._number == 1 and not may_be_result)
+        console = self._emitter.outputs.console
+        says_once = bool(console and console.is_text and plan.collapse and plan.who.world_size != 1)
+        shows_errors = lookup(plan.console, self._logger).value <= logging.ERROR
+        self._takes_tracebacks = (
+            self._number == 2 and plan.who.role != "launcher" and says_once and shows_errors
+        )
         self._copies = bool(plan.run_dir) and plan.who.role != "launcher"
         self._levels = PrintLevels(plan.trouble)
         self._redactor = None if plan.redact is None else Redactor(plan.redact)
@@ -80,7 +88,7 @@ class Prints:
 
     def receive(self, hook: StreamHook, text: str) -> bool:
         """The program is behind the hook and the console's receiver, unless Python itself is writing."""
-        if not (self._takes or self._copies or self._emitter.is_stale):
+        if not (self._takes or self._takes_tracebacks or self._copies or self._emitter.is_stale):
             return False
         thread = threading.get_ident()
         if thread in self._passing:
@@ -96,7 +104,7 @@ class Prints:
                 pending.line, takes = "", not pending.is_shown
             elif self._is_in_debugger(frame):
                 return self._talk(text)
-            elif (decided := self._takes_now()) is None:
+            elif (decided := self._takes_now(text, pending)) is None:
                 return False
             else:
                 takes = decided
@@ -126,16 +134,22 @@ class Prints:
         descriptor(self._number).write(text.encode(errors="backslashreplace"))
         return True
 
-    def _takes_now(self) -> bool | None:
+    def _takes_now(self, text: str, pending: _Pending | None) -> bool | None:
         """Whether a record takes the text's place, or None if there is no record."""
         self._emitter.current()
-        if self._takes and job_console.may_take_prints(self._number):
+        if (self._takes or self._is_traceback(text, pending)) and job_console.may_take_prints(self._number):
             return True
         if not (self._copies and observer.get() is None and job_console.is_console_fd(self._number)):
             return None
         if self._number == 1:
             self._emitter.begin(time())  # now, so that the start record does not land inside this line
         return False
+
+    def _is_traceback(self, text: str, pending: _Pending | None) -> bool:
+        """Whether the text begins a traceback to take, as Hydra prints one, or goes on with one."""
+        if pending:
+            return bool(pending.traceback) and not pending.is_shown
+        return self._takes_tracebacks and text.startswith(f"{HEADER}:\n") and observer.get() is None
 
     def _is_in_debugger(self, frame: Any) -> bool:
         """The whole stack is searched only once there has been a sign of one: it prints or asks first."""

@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from time import time
 from typing import TYPE_CHECKING, Any
 
 from .. import _memory_files
@@ -293,6 +294,9 @@ class Session:
         state, emitter = self.state, self.emitter
         if state.role == "launcher" and not (state.launched_run or self.crashes.exit):  # it started no rank
             self.launches(run_id.run_name(os.environ, tracker.variables, state.lone_run, state.pid))
+        console = emitter.outputs.console
+        if console and console.failures and state.role == "main" and self.crashes.exit:
+            console.failures.rank_fails(time())
         claims = emitter.claims if self.plan.collapse else None
         emitter.last_words.show(failure, [output.sink for output in emitter.outputs.consoles], claims)
 

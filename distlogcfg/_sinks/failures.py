@@ -19,6 +19,7 @@ from .claims import Claims
 from .repeats import Repeats
 
 _FAILURE = "a failure has been shown"
+_JUST_BEFORE = 5.0
 
 
 class Failures:
@@ -26,6 +27,8 @@ class Failures:
         self._window, self._show = window, show
         self._lines = Repeats(window, show)
         """The lines that stand for repeated tracebacks."""
+        self._traceback_at = 0.0
+        """When this process last had a traceback of its own."""
         self.is_filed: Callable[[], bool] = lambda: False
         self.share(Claims(), Claims(), lambda: None)
 
@@ -50,11 +53,16 @@ class Failures:
             return self._take_follow_on(record, traceback, follow_on)
         if not traceback:
             return False
-        is_crash = event.get("event") == "crash"
+        is_crash, self._traceback_at = event.get("event") == "crash", record.created
         if is_crash and "thread" not in event and writer_of(record).role == "main":
-            self._in_job.is_first(_FAILURE, self._window, record.created)
-            self._leave_no_line_for([FollowOn.STOP, FollowOn.REPORT], record.created)
+            self.rank_fails(record.created)
         return self._take_traceback(record, traceback, is_filed, is_crash)
+
+    def rank_fails(self, now: float) -> None:
+        """Call when this rank crashes or exits with an error. A traceback just before has then said why."""
+        if now - self._traceback_at < _JUST_BEFORE:
+            self._in_job.is_first(_FAILURE, self._window, now)
+            self._leave_no_line_for([FollowOn.STOP, FollowOn.REPORT], now)
 
     def _take_traceback(self, record: LogRecord, traceback: str, is_filed: bool, is_crash: bool) -> bool:
         key = without_rank_prefix(traceback)

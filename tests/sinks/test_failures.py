@@ -73,6 +73,18 @@ def test_an_error_that_was_caught_does_not_make_a_lost_peer_a_follow_on(job):
     assert [console.count(HEADER) for console in one_after_another(job, caught, lost(1))] == [1, 1]
 
 
+def test_a_traceback_that_the_program_prints_before_it_exits_is_a_failure_like_a_crash(job):
+    main = """
+        import traceback
+        try: {}
+        except Exception: traceback.print_exc(), print("bye", file=sys.stderr), sys.exit(1)
+    """
+    failed, *others = one_after_another(job, *map(main.format, [ALL_RAISE, ALL_RAISE, lost(1), lost(2)]))
+    assert HEADER in failed and failed.endswith("ValueError: shard 12 is corrupt\nbye\n")
+    assert [console.count("\n") for console in others] == [2, 2, 1] and others[-1] == "bye\n"
+    assert [sum(HEADER in message for message in own) for own in job.filed("stderr")] == [1] * 4
+
+
 def test_without_files_only_a_true_repeat_is_cut_and_the_last_rank_gives_the_count(job):
     consoles = one_after_another(
         job, ALL_RAISE, lost(1), lost(2), ALL_RAISE, ALL_RAISE, DISTLOG_PROFILE="rank0"
