@@ -173,7 +173,9 @@ def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> Account:
 def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Account:
     endings, first = diagnosis.endings, next(iter(ending.evidence), None)
     alike = [each for each in endings.all if each.cause is ending.cause and each.subject is ending.subject]
-    lines = [_line_of_stop(each) for each in alike[:2]]
+    lines = [each.evidence[0].line for each in alike[:2] if each.evidence] or [
+        _line_of_stop(alike or [ending])
+    ]
     summary = _FROM_OUTSIDE[failure.cause].format(
         scheduler="Slurm" if first and first.record["logger"] == "slurm" else "The scheduler",
         job=f"job {first.found['job']}" if first and "job" in first.found else "the job",
@@ -193,13 +195,15 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
     )
 
 
-def _line_of_stop(ending: RankEnding) -> str:
-    if ending.evidence:
-        return ending.evidence[0].line
-    if ending.cause is Cause.INTERRUPTED and ending.rank is not None:
-        return f"rank {ending.rank} was interrupted"
-    who = "distlogcfg run was sent" if ending.rank is None else f"rank {ending.rank} ended with"
-    return f"{who} {how(ending.code or -15)}"
+def _line_of_stop(alike: list[RankEnding]) -> str:
+    """For endings that are recorded, and have no line of their own."""
+    first, ranks = alike[0], ranks_of(alike)
+    if not ranks and first.witness is Witness.PARENT:
+        return f"distlogcfg run was sent {how(first.code or -15)}"
+    who = words.ranks_text(ranks) if ranks else "the script that started the ranks"
+    if first.cause is Cause.INTERRUPTED:
+        return f"Ctrl-C or SIGINT reached {who}"
+    return f"{who} ended with {how(first.code or -15)}"
 
 
 def _advice_on_stop(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> str:
