@@ -29,12 +29,12 @@ class OwnRanks:
     def forget(self) -> None:
         """After a fork, the ranks are the parent's."""
         self.has_any = False
-        self._programs: dict[int | None, Popen[Any]] = {}
-        """Lightning's, by rank. `mp.spawn` says itself how its ranks ended."""
+        self._programs: dict[Popen[Any], int | None] = {}
+        """Lightning's, each with its rank. `mp.spawn` says itself how its ranks ended."""
         self._ending, self._is_exiting = threading.Lock(), False
 
     def add_program(self, rank: int | None, program: Popen[Any]) -> None:
-        self.has_any, self._programs[rank] = True, program
+        self.has_any, self._programs[program] = True, rank
 
     def finish(self, profile: Profile, exit: Mapping[str, Any]) -> None:
         """Call when the script is about to exit. `exit` has the facts of its exit record."""
@@ -42,18 +42,16 @@ class OwnRanks:
             return
         with self._ending:
             self._is_exiting = True
-        if not (exit.get("code") or any(program.poll() for program in self._programs.values())):
+        if not (exit.get("code") or any(program.poll() for program in self._programs)):
             return
         with quietly(Exception):
             deadline = monotonic() + _FOR_RANKS
-            while monotonic() < deadline and any(
-                program.poll() is None for program in self._programs.values()
-            ):
+            while monotonic() < deadline and any(program.poll() is None for program in self._programs):
                 sleep(0.02)
             # Lightning kills the other ranks on Ctrl-C, and passes SIGTERM on to them.
             exits = [
                 ChildExit(rank, program.pid, code, bool(exit.get("interrupted")) or code == -signal.SIGTERM)
-                for rank, program in self._programs.items()
+                for program, rank in self._programs.items()
                 if (code := program.returncode) is not None
             ]
             record_exits(self._emitter, exits, time())
@@ -65,10 +63,9 @@ class OwnRanks:
         It kills this process too, so the verdict must come first.
         """
         with self._ending:
-            if (
-                self._is_exiting
-            ):  # without the verdict this process would be gone, with an exit code of its own
-                for program in self._programs.values():
+            if self._is_exiting:
+                # Without the verdict this process would be gone by now, with an exit code of its own.
+                for program in self._programs:
                     program.kill()
                 return
             try:
@@ -82,7 +79,7 @@ class OwnRanks:
     def _record_kills(self) -> None:
         exits = [
             ChildExit(rank, program.pid, code := program.poll(), asked=code is None)
-            for rank, program in self._programs.items()
+            for program, rank in self._programs.items()
         ]
         itself = ChildExit(self._emitter.plan.who.rank, os.getpid(), None, asked=True)
         record_exits(self._emitter, [itself, *exits], time())

@@ -52,7 +52,8 @@ def follow_on_of(record: logging.LogRecord, traceback: str) -> FollowOn | None:
         return _of_launchers_line(message_of(record)) if str(record.name).startswith(_LAUNCHERS) else None
     name = str((exception_of(record) or {}).get("type"))
     if name.endswith(".errors.ChildFailedError"):
-        return FollowOn.DEATH if death_in_table(traceback) else FollowOn.REPORT
+        first = first_in_table(traceback)
+        return FollowOn.DEATH if first and first[1] != 1 else FollowOn.REPORT
     if name.endswith((".spawn.ProcessRaisedException", ".spawn.ProcessExitedException")):
         return FollowOn.REPORT if "Raised" in name else FollowOn.DEATH
     # An error of its own anywhere in a chain is news, as when a barrier in `finally` then loses its peer.
@@ -60,15 +61,10 @@ def follow_on_of(record: logging.LogRecord, traceback: str) -> FollowOn | None:
     return chain[-1] if all(chain) else None
 
 
-def death_in_table(traceback: str) -> str:
-    """The first failure in torchrun's table, in a form that `report` reads. It is the table's last row.
-
-    Empty for exit code 1, since that rank may only have lost a peer.
-    """
-    rows = re.findall(r"rank +: (\d+) .*\n +exitcode +: (-?\d+)", traceback)
-    if not rows or rows[-1][1] == "1":
-        return ""
-    return ": rank {} has exitcode {}".format(*rows[-1])
+def first_in_table(traceback: str) -> tuple[int, int] | None:
+    """The rank and the exit code of the first failure that torchrun saw, which is its table's last row."""
+    rows = re.findall(r"rank +: (\d{1,9}) .*\n +exitcode +: (-?\d{1,9})", traceback)
+    return (int(rows[-1][0]), int(rows[-1][1])) if rows else None
 
 
 def _of_launchers_line(message: str) -> FollowOn | None:

@@ -57,7 +57,7 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
                 original(*arguments, **{**keywords, "env": own})
 
             session.claims.follow_rank(theirs, environ)
-            session.claims.give_to_console(session.state.audience)
+            session.claims.give_to_console(session.state.audience, session.state.spawns)
             session.agent.start_rank(start, arguments[0], theirs, environ)
             return
     original(*arguments, **keywords)

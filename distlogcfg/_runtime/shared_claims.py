@@ -65,13 +65,13 @@ class SharedClaims:
                 self.since = time() if who.attempt or has_file else 0
             self._job = ClaimFolder(f"{plan.run_dir}/{FOLDER}", self.since)
 
-    def give_to_console(self, audience: str, launch: int = 0) -> None:
-        """A script may spawn one set of ranks after another. Each such `launch` has failures of its own."""
+    def give_to_console(self, audience: str, spawns: int = 0) -> None:
+        """A script may spawn one set of ranks after another. Each of its `spawns` has failures of its own."""
         on_host = [self._host] if self._host else []
         in_job = [*on_host, self._job] if self._job else on_host
         self._emitter.claims, console = Claims(in_job, audience), self._emitter.outputs.console
         if console and console.repeats and console.failures:
-            console.repeats.claims, scope = self._emitter.claims, f"{audience} {launch}"
+            console.repeats.claims, scope = self._emitter.claims, f"{audience} {spawns}"
             on_console = in_job if reaches_other_hosts(audience) else on_host
             console.failures.share(
                 Claims(in_job, scope), Claims(on_console, f"{scope} here"), self._count_crash

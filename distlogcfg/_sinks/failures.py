@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from logging import WARNING, LogRecord
 
 from .._records.content import EVENT, content_of, own_record, stamped, writer_of
-from .._records.follow_ons import FollowOn, death_in_table, follow_on_of, traceback_of
+from .._records.follow_ons import FollowOn, first_in_table, follow_on_of, traceback_of
 from .._records.numbers import fold
 from .._records.text import FOLLOWS, REPEATS
 from .._records.tracebacks import HEADER, exception_from_text, summary_of, without_rank_prefix
@@ -20,6 +20,7 @@ from .repeats import Repeats
 
 _FAILURE = "a failure has been shown"
 _JUST_BEFORE = 5.0
+"""Seconds before a failing exit within which a traceback is taken for its reason."""
 
 
 class Failures:
@@ -69,22 +70,25 @@ class Failures:
         if self._in_job.is_first(_without_numbers(key) if is_filed else key, self._window, record.created):
             return False
         line = _with_message(record, _summary(record, traceback) + REPEATS)
-        if (held := self._lines.admit(line)) is not None:
+        if (held := self._lines.admit(line, ignores_numbers=is_filed)) is not None:
             self._show(line, held)
         elif is_crash:
             self._count_crash()
         return True
 
     def _take_follow_on(self, record: LogRecord, traceback: str, follow_on: FollowOn) -> bool:
+        is_news = bool(traceback) and self._in_job.is_first(_FAILURE, self._window, record.created)
+        row = first_in_table(traceback)
         # torchrun's table follows its own line about the exit, and adds to that only if it quotes a rank.
-        is_bare_table = "ChildFailedError" in traceback and traceback.count(HEADER) == 1
-        if traceback and not is_bare_table and self._in_job.is_first(_FAILURE, self._window, record.created):
+        if is_news and not (row and traceback.count(HEADER) == 1):
             return False
         if not self._on_console.is_first(follow_on, self._window, record.created):
             return True
         if traceback:
-            first_sentence = _summary(record, traceback).partition(". ")[0]
-            record = _with_message(record, first_sentence + death_in_table(traceback) + FOLLOWS)
+            words = _summary(record, traceback).partition(". ")[0]
+            if row and (is_news or follow_on is FollowOn.DEATH):  # otherwise it may only have lost a peer
+                words += ": rank {} has exitcode {}".format(*row)
+            record = _with_message(record, words + FOLLOWS)
         self._show(record, 0)
         return True
 
@@ -110,8 +114,7 @@ def _without_numbers(traceback: str) -> list[str]:
 
 def _summary(record: LogRecord, traceback: str) -> str:
     """The record's own words, and its exception's."""
-    words = content_of(record)[0].partition(HEADER)[0]
-    words = " ".join(without_rank_prefix(words).split()).rstrip(":")
+    words = without_rank_prefix(content_of(record)[0].partition(HEADER)[0]).strip().rstrip(":")
     if record.__dict__.get(EVENT, {}).get("event") == "crash":
         return words
     raised = summary_of(exception_from_text(without_rank_prefix(traceback)))

@@ -46,11 +46,12 @@ class Repeats:
         self._pid = os.getpid()
         self._lines: dict[int, _Line] = {}
 
-    def admit(self, record: LogRecord) -> int | None:
+    def admit(self, record: LogRecord, ignores_numbers: bool = True) -> int | None:
         """None to hold the record back; otherwise how many copies this process held back before it."""
         if not _may_be_repeat(record.name, record.levelno):
             return 0
-        line, is_shown = self._decide(*_keys_of(record), record.created)
+        same, similar = _keys_of(record)
+        line, is_shown = self._decide(same, similar if ignores_numbers else None, record.created)
         if self._always_shows(record.levelno):
             return 0
         if not is_shown:
@@ -96,7 +97,7 @@ class Repeats:
     def _closed(self, key: Key | None, now: float) -> _Line | None:
         """The line, if no more of its copies are shown in this window."""
         line = self._lines.get(hash(key))
-        return line if line and not line.copies_left and self._is_current(line, now) else None
+        return line if line and line.copies_left <= 0 and self._is_current(line, now) else None
 
     def _is_current(self, line: _Line, now: float) -> bool:
         return 0 < line.until - now <= 2 * self._window  # the clock may step back

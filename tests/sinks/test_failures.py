@@ -118,6 +118,23 @@ def test_a_logged_traceback_is_shown_once_and_each_new_message_keeps_its_line(jo
     assert re.findall(r"cannot read (\w)", console) == ["a", "b", "c", "c"]
 
 
+def test_without_files_no_error_is_lost_for_differing_only_in_a_number(job):
+    script = """
+        for sample in range(20):
+            try: 1 / 0
+            except Exception: log.exception("cannot read sample %d", sample)
+    """
+    console = job.python(script, DISTLOG_PROFILE="rank0", DISTLOG_FORMAT="text").stderr
+    assert (console.count(HEADER), console.count("cannot read sample")) == (1, 20)
+
+
+@needs("torch")
+def test_a_rank_that_exits_without_a_word_is_named_on_the_console(job, report_on):
+    script = "os.environ['RANK'] == '1' and sys.exit(1); time.sleep(60)"
+    console = job.torchrun(RANKS_MEET, script, ranks=2, code=1, DISTLOG_PROFILE="live").stderr
+    assert HEADER not in console and report_on(text=console)["suspect_ranks"] == [1]
+
+
 @pytest.mark.parametrize(("joined", "lines"), [({}, 1), ({"PMIX_RANK": ""}, 0)])
 def test_a_host_whose_console_may_be_read_by_itself_keeps_a_line(job, joined, lines):
     variables = {"DISTLOG_PROFILE": "live", "DISTLOG_RUN_ID": "run", "LOCAL_WORLD_SIZE": 1, **joined}
