@@ -83,6 +83,8 @@ def test_a_traceback_that_the_program_prints_before_it_exits_is_a_failure_like_a
     assert HEADER in failed and failed.endswith("ValueError: shard 12 is corrupt\nbye\n")
     assert [console.count("\n") for console in others] == [2, 2, 1] and others[-1] == "bye\n"
     assert [sum(HEADER in message for message in own) for own in job.filed("stderr")] == [1] * 4
+    found = job.report(code=1)
+    assert found["suspect_ranks"][0] == 0 and "ValueError: shard 12 is corrupt" in found["summary"]
 
 
 def test_without_files_only_a_true_repeat_is_cut_and_the_last_rank_gives_the_count(job):

@@ -35,6 +35,8 @@ from .signatures import FATAL_SIGNAL, NATIVE_ABORT, UNKNOWN, Role
 _SIGNALS = frozenset(signal.valid_signals())
 _TO_NOTICE = 0.2
 """Seconds that a parent may take to record a signal which reached its children at the same moment."""
+_SAME_BREATH = 0.5
+"""Seconds within which a line after a traceback is a remark on it, and no sign that work went on."""
 _TO_START = 60.0
 """Seconds by which one rank may start later than another, with nothing wrong."""
 
@@ -215,8 +217,21 @@ def _last_stack(evidence: list[Evidence]) -> Record | None:
 
 
 def _last_error(process: Process, evidence: list[Evidence]) -> Evidence | None:
-    """The program's last record, if that is an error."""
-    errors = (each for each in evidence if each.record is process.last_words and each.level >= logging.ERROR)
+    """The program's last record, if that is an error.
+
+    Before a failing exit, it may have printed a remark in the same breath as a traceback, as Hydra does.
+    """
+    last, has_failed = process.last_words, bool(event_of(process.end or {}).get("code"))
+
+    def is_last(error: Evidence) -> bool:
+        if error.record is last:
+            return True
+        if not (has_failed and last and last["time"] and error.time and error.record.get("exception")):
+            return False
+        is_own = error.record["pid"] == last["pid"] and error.kind is not Kind.CRASH
+        return is_own and 0 <= seconds_of(last["time"]) - seconds_of(error.time) < _SAME_BREATH
+
+    errors = (each for each in reversed(evidence) if each.level >= logging.ERROR and is_last(each))
     return next((each for each in errors if each.role in (Role.CAUSE, Role.SYMPTOM, None)), None)
 
 
