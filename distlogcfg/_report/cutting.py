@@ -3,7 +3,7 @@
 import re
 
 _LONGEST = 2000
-_BEFORE_EXCEPTION = re.compile(r"^(?:uncaught )?(?:(?:\w+\.)+(?=[A-Z]\w*(?::|$)))?")
+_MODULE = re.compile(r"^(?:\w+\.)+(?=[A-Z]\w*(?::|$))")
 _LONG_PATH = re.compile(r"(?<![\w:/])(?=\S{40})(?:/[^\s/]+){2,}(/[^\s/]+/[^\s/]+)")
 
 
@@ -24,6 +24,11 @@ def shorten(line: str, limit: int) -> str:
     return line if len(line) <= limit else f"{line[: limit - tail - 5]} ... {line[-tail:]}"
 
 
+def without_module(exception: str) -> str:
+    """For an exception's line. A name such as `cv2.error` says nothing without its module, and keeps it."""
+    return _MODULE.sub("", exception)
+
+
 def says(text: str, line: str) -> bool:
     """Whether the text has all that the line says. An exception is the same with its module or without."""
-    return _BEFORE_EXCEPTION.sub("", line, count=1).rstrip(".") in text
+    return without_module(line.removeprefix("uncaught ")).rstrip(".") in text

@@ -16,6 +16,7 @@ from .._reader.diagnosis.match import Evidence, exception_lines
 from .._reader.diagnosis.signatures import EXCEPTION, UNKNOWN, WORKERS_SIGNAL, Role
 from .._records.tracebacks import CHAINED, FRAME, HEADER, exception_from_text, summary_of
 from .._waits.frames import own_frame
+from .cutting import without_module
 
 _FURTHER_LINES = 3
 """Of an exception's message, beyond its first."""
@@ -57,8 +58,7 @@ def _inner_error(error: Evidence) -> str | None:
     is_from_worker = _PASSED_ON.search(traceback)
     if not is_from_worker and traceback == detail(error.record):
         return None
-    inner = exception_from_text(traceback)
-    summary = summary_of({**inner, "type": str(inner["type"] or "").rpartition(".")[2]})
+    summary = without_module(summary_of(exception_from_text(traceback)).strip())
     return f"uncaught {summary}" if is_from_worker and error.message.startswith("uncaught ") else summary
 
 

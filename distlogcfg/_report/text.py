@@ -49,13 +49,14 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
             yield Section("What to do", ("",), [(step,) for step in steps])
 
     if failure and (failure["traceback"] or failure["last_record"]):
-        rows = [("cause", failure["message"]), ("last record", failure["last_record"])]
+        is_said = failure["kind"] in _TITLES or says(headline(found), failure["message"])
+        rows = [("cause", None if is_said else failure["message"]), ("last record", failure["last_record"])]
         title = _TITLES.get(found["status"]) or _TITLES.get(failure["kind"], "What failed first")
         quote = _excerpt(failure["traceback"] or "", most_lines, width * 2)
         yield Section(
             title,
             ("", ""),
-            [(key, short(value)) for key, value in rows[failure["kind"] in _TITLES :] if value],
+            [(key, short(value)) for key, value in rows if value],
             quote,
         )
     if (effect := found["consequences"]) and failure and failure["kind"] != "followed":

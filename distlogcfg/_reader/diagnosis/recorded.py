@@ -221,7 +221,8 @@ def _last_error(process: Process, evidence: list[Evidence]) -> Evidence | None:
 
     Before a failing exit, it may have printed a remark in the same breath as a traceback, as Hydra does.
     """
-    last, has_failed = process.last_words, bool(event_of(process.end or {}).get("code"))
+    last, end = process.last_words, event_of(process.end or {})
+    has_failed = bool(end.get("code")) and "reason" not in end  # a reason given to `sys.exit` says more
 
     def is_last(error: Evidence) -> bool:
         if error.record is last:
