@@ -36,7 +36,7 @@ def main() -> None:
         ]
         subprocess.run(report, cwd=folder, check=False)  # its exit code is 1, since the job failed
         page.stat()  # or Chromium would picture its own error page
-        options = [f"--user-data-dir={folder / 'browser'}", "--window-size=1120,1090"]
+        options = [f"--user-data-dir={folder / 'browser'}", "--window-size=1120,1370"]
         subprocess.run([*CHROMIUM, *options, f"--screenshot={PICTURE}", page.as_uri()], check=True)
 
 
