@@ -149,7 +149,8 @@ class Prints:
         """Whether the text begins a traceback to take, as Hydra prints one, or goes on with one."""
         if pending:
             return bool(pending.traceback) and not pending.is_shown
-        return self._takes_tracebacks and text.startswith(f"{HEADER}:\n") and observer.get() is None
+        is_start = text.startswith(f"{HEADER}:\n") and text.endswith("\n")
+        return self._takes_tracebacks and is_start and observer.get() is None
 
     def _is_in_debugger(self, frame: Any) -> bool:
         """The whole stack is searched only once there has been a sign of one: it prints or asks first."""
@@ -184,8 +185,8 @@ class Prints:
 
     def _end_traceback(self, pending: _Pending) -> None:
         """Only after a whole write: all that came with a traceback belongs to it."""
-        last = next((line for line in reversed(pending.traceback[1:]) if line), " ")
-        if is_last_line(last) or len(pending.traceback) > 2000:
+        has_exception = any(is_last_line(line) for line in pending.traceback[1:] if line)
+        if has_exception or len(pending.traceback) > 2000:
             self._log_traceback(pending)
 
     def _log_traceback(self, pending: _Pending) -> None:

@@ -87,6 +87,18 @@ def test_a_traceback_that_the_program_prints_before_it_exits_is_a_failure_like_a
     assert found["suspect_ranks"][0] == 0 and "ValueError: shard 12 is corrupt" in found["summary"]
 
 
+@pytest.mark.parametrize(
+    "printing", ["traceback.print_exc()", "sys.stderr.write(traceback.format_exc().rstrip())"]
+)
+def test_a_printed_traceback_is_out_before_the_rank_dies(job, printing):
+    script = f"""
+        import traceback
+        try: raise ValueError("bad YAML\\n  in line 3")
+        except Exception: {printing}, sys.stderr.flush(), os._exit(1)
+    """
+    assert "in line 3" in job.python(script, code=1, DISTLOG_PROFILE="live", **as_rank(1)).stderr
+
+
 def test_without_files_only_a_true_repeat_is_cut_and_the_last_rank_gives_the_count(job):
     consoles = one_after_another(
         job, ALL_RAISE, lost(1), lost(2), ALL_RAISE, ALL_RAISE, DISTLOG_PROFILE="rank0"
