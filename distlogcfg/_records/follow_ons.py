@@ -10,14 +10,13 @@ from .content import exception_of, message_of
 from .tracebacks import CHAINED, HEADER, exception_from_text, without_frames
 
 DISTRIBUTED = r"(?i:gloo|nccl|c10d|torch[./]distributed|TCPStore|Dist\w+Error)"
-"""What shows that an error comes from torch's own communication."""
+"""What shows that an error comes from torch's own communication. A lost connection to S3 is the program's."""
 LOST_PEER = (
     r"Connection closed by (?:remote )?peer|remote process exited|ncclRemoteError|communicator was aborted"
 )
 LOST_CONNECTION = (
     r"(?i:connection (?:was likely )?(?:reset|closed|refused)|broken pipe|read error|failed to recv)"
 )
-"""This counts only beside `DISTRIBUTED`: a lost connection to S3 is the program's own error."""
 WORKER_TERMINATED = r"DataLoader worker .* killed by signal: (?:Terminated|Hangup|Interrupt)"
 _LAUNCHERS = ("torch.distributed.elastic", "torch.multiprocessing.spawn")
 
@@ -82,7 +81,7 @@ def _of_exception(traceback: str) -> FollowOn | None:
         or re.search(WORKER_TERMINATED, text)
     ):
         return FollowOn.INTERRUPT
-    if re.search(LOST_PEER, text) or (re.search(LOST_CONNECTION, text) and re.search(DISTRIBUTED, text)):
+    if re.search(f"{LOST_PEER}|{LOST_CONNECTION}", text) and re.search(DISTRIBUTED, text):
         return FollowOn.LOST_PEER
     return (
         FollowOn.LOST_PEER

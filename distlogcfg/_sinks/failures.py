@@ -54,10 +54,10 @@ class Failures:
             return self._take_follow_on(record, traceback, follow_on)
         if not traceback:
             return False
-        is_crash, self._traceback_at = event.get("event") == "crash", record.created
-        if is_crash and "thread" not in event and writer_of(record).role == "main":
+        self._traceback_at = record.created
+        if _is_crash(record) and "thread" not in event and writer_of(record).role == "main":
             self.rank_fails(record.created)
-        return self._take_traceback(record, traceback, is_filed, is_crash)
+        return self._take_traceback(record, traceback, is_filed)
 
     def rank_fails(self, now: float) -> None:
         """Call when this rank crashes or exits with an error. A traceback just before has then said why."""
@@ -65,16 +65,20 @@ class Failures:
             self._in_job.is_first(_FAILURE, self._window, now)
             self._leave_no_line_for([FollowOn.STOP, FollowOn.REPORT], now)
 
-    def _take_traceback(self, record: LogRecord, traceback: str, is_filed: bool, is_crash: bool) -> bool:
+    def _take_traceback(self, record: LogRecord, traceback: str, is_filed: bool) -> bool:
         key = without_rank_prefix(traceback)
         if self._in_job.is_first(_without_numbers(key) if is_filed else key, self._window, record.created):
             return False
         line = _with_message(record, _summary(record, traceback) + REPEATS)
-        if (held := self._lines.admit(line, ignores_numbers=is_filed)) is not None:
-            self._show(line, held)
-        elif is_crash:
+        if not self._show_unless_repeat(line, ignores_numbers=is_filed) and _is_crash(record):
             self._count_crash()
         return True
+
+    def _show_unless_repeat(self, line: LogRecord, ignores_numbers: bool) -> bool:
+        held = self._lines.admit(line, ignores_numbers)
+        if held is not None:
+            self._show(line, held)
+        return held is not None
 
     def _take_follow_on(self, record: LogRecord, traceback: str, follow_on: FollowOn) -> bool:
         is_news = bool(traceback) and self._in_job.is_first(_FAILURE, self._window, record.created)
@@ -82,6 +86,11 @@ class Failures:
         # torchrun's table follows its own line about the exit, and adds to that only if it quotes a rank.
         if is_news and not (row and traceback.count(HEADER) == 1):
             return False
+        if traceback and _own_words(record):  # they may say more, such as that a checkpoint was not saved
+            self._show_unless_repeat(
+                _with_message(record, _summary(record, traceback) + FOLLOWS), ignores_numbers=True
+            )
+            return True
         if not self._on_console.is_first(follow_on, self._window, record.created):
             return True
         if traceback:
@@ -112,13 +121,22 @@ def _without_numbers(traceback: str) -> list[str]:
     return [line if line.startswith("  ") else fold(line) for line in traceback.splitlines()]
 
 
+def _is_crash(record: LogRecord) -> bool:
+    return bool(record.__dict__.get(EVENT, {}).get("event") == "crash")
+
+
+def _own_words(record: LogRecord) -> str:
+    """What the program logged beside the traceback."""
+    message = "" if _is_crash(record) else content_of(record)[0]
+    return without_rank_prefix(message.partition(HEADER)[0]).strip().rstrip(":")
+
+
 def _summary(record: LogRecord, traceback: str) -> str:
     """The record's own words, and its exception's."""
-    words = without_rank_prefix(content_of(record)[0].partition(HEADER)[0]).strip().rstrip(":")
-    if record.__dict__.get(EVENT, {}).get("event") == "crash":
-        return words
+    if _is_crash(record):
+        return content_of(record)[0]
     raised = summary_of(exception_from_text(without_rank_prefix(traceback)))
-    return f"{words}: {raised}" if words else raised
+    return ": ".join(filter(None, [_own_words(record), raised]))
 
 
 def _with_message(record: LogRecord, message: str) -> LogRecord:

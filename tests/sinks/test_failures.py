@@ -32,6 +32,7 @@ def chain(*exceptions):
         (["torch.distributed.DistNetworkError: Connection reset by peer"], FollowOn.LOST_PEER),
         ([LOST, "KeyboardInterrupt"], FollowOn.INTERRUPT),
         (["ConnectionResetError: [Errno 104] Connection reset by peer"], None),
+        (["OSError: sftp: Connection closed by remote peer"], None),
         (["ValueError: bad shard", LOST], None),
         ([LOST, "KeyError: 'in the clean-up'"], None),
         (["ValueError: bad shard", "KeyboardInterrupt"], None),
@@ -97,6 +98,16 @@ def test_a_printed_traceback_is_out_before_the_rank_dies(job, printing):
         except Exception: {printing}, sys.stderr.flush(), os._exit(1)
     """
     assert "in line 3" in job.python(script, code=1, DISTLOG_PROFILE="live", **as_rank(1)).stderr
+
+
+def test_what_the_program_logs_about_a_follow_on_keeps_its_line(job):
+    script = """
+        try: raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            for words in ("stopping", "saving", "no checkpoint. The disk is full"): log.exception(words)
+    """
+    console = job.python(script, DISTLOG_PROFILE="live").stderr
+    assert console.count(HEADER) == 1 and "no checkpoint. The disk is full: KeyboardInterrupt" in console
 
 
 def test_without_files_only_a_true_repeat_is_cut_and_the_last_rank_gives_the_count(job):
