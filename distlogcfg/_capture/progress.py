@@ -59,6 +59,11 @@ def _position(label: str, n: float, total: float | None) -> str:
     return f"{label}: {count}" if label else count
 
 
+def label_to_keep(label: str, stream: Any) -> str:
+    """No label, if a wrapper round the bar's stream might mask it."""
+    return "" if job_console.is_wrapper(stream) else label
+
+
 def note_position(
     emitter: Emitter, bar: object, label: str, n: float, total: float | None, is_open: bool
 ) -> None:
@@ -178,7 +183,7 @@ def display(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs
     stream = _stream_of(bar)
     if stream is None:
         return original(bar, *args, **kwargs)
-    _note(emitter, bar)
+    _note(emitter, bar, stream)
     return stream.display(bar, lambda: original(bar, *args, **kwargs))
 
 
@@ -191,14 +196,15 @@ def close(emitter: Emitter, original: Function, bar: Any) -> None:
             original(bar)
     finally:
         if stream is not None:
-            _note(emitter, bar)
+            _note(emitter, bar, stream)
             stream.closed_bar(bar)
 
 
-def _note(emitter: Emitter, bar: Any) -> None:
+def _note(emitter: Emitter, bar: Any, stream: Hidden) -> None:
     if emitter.plan.shows_progress:
         with quietly(Exception):  # a subclass that keeps other state
-            note_position(emitter, id(bar), str(bar.desc or ""), bar.n, bar.total, not bar.disable)
+            label = label_to_keep(str(bar.desc or ""), stream._stream)
+            note_position(emitter, id(bar), label, bar.n, bar.total, not bar.disable)
 
 
 def _stream_of(bar: Any) -> Hidden | None:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from .._signals import quietly
 from .._sinks.emit import Emitter
 from .._sinks.streams import is_watched
-from .progress import Reporter, is_governed, note_position
+from .progress import Reporter, is_governed, label_to_keep, note_position
 from .stock import Function
 
 _NOTE_INTERVAL = 0.02
@@ -48,9 +48,10 @@ class _Noted:
             for task in bar.tasks if changed is None else [bar._tasks[changed]]:
                 if changed is None or task.finished or monotonic() >= self._due:
                     self._due, count = monotonic() + _NOTE_INTERVAL, _count(task.completed)
+                    label = label_to_keep(_label(task), bar.console.file)
                     is_open = changed is not None and task.visible
                     note_position(
-                        self._emitter, (id(bar), task.id), _label(task), count, _count(task.total), is_open
+                        self._emitter, (id(bar), task.id), label, count, _count(task.total), is_open
                     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 
 from .._reader.diagnosis.diagnose import Diagnosis
@@ -12,16 +13,21 @@ from .cutting import cut
 
 
 def progress_of(diagnosis: Diagnosis) -> str | None:
-    """Where the lead's bars stood, or else the last step that the suspect or another rank logged."""
+    """Where the lead's bars stood, and the last step that the suspect or else another rank logged."""
     ranks = diagnosis.attempt.ranks
-    for process in ranks.values():
-        if bars := _bars_of(process):
-            return f"the last progress bar stood at {cut(bars, 100)}"
+    bars = next(filter(None, map(_bars_of, ranks.values())), "")
+    parts = [f"the last progress bar stood at {cut(bars, 100)}"] if bars else []
     suspects = diagnosis.failure.suspects[:1] if diagnosis.failure else []
-    for rank in [*suspects, *sorted(ranks)]:
-        if rank in ranks and ranks[rank].step is not None:
-            return f"the last step that rank {rank} logged was {cut(ranks[rank].step, 20)}"
-    return None
+    steps = ((rank, ranks[rank].step) for rank in [*suspects, *sorted(ranks)] if rank in ranks)
+    rank, step = next(((rank, step) for rank, step in steps if step is not None), (None, None))
+    if step is not None and not _is_within(step, bars):
+        parts.append(f"the last step that rank {rank} logged was {cut(step, 20)}")
+    return "; ".join(parts) or None
+
+
+def _is_within(step: object, bars: str) -> bool:
+    """Whether a bar has come as far as the step. One that has not may be an old one, that was left early."""
+    return type(step) is int and any(step <= int(count) for count in re.findall(r"(\d{1,12})/", bars))
 
 
 def _bars_of(process: Process) -> str:

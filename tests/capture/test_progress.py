@@ -102,3 +102,17 @@ def test_a_terminal_gets_text_in_colour_unless_told_otherwise(job, variables, is
     )
     assert [line[13:] for line in lines] == ["ERROR    [rank 2] app: lost shard  step=3"]
     assert (b"\x1b[31m" in data) == is_coloured
+
+
+def test_a_label_that_a_wrapper_masks_stays_out_of_the_verdict(job):
+    script = job.script("""
+        import tqdm
+        class Masking:
+            def write(self, text): return sys.__stderr__.write(text.replace("ACME", "***"))
+            def __getattr__(self, name): return getattr(sys.__stderr__, name)
+        sys.stderr = Masking()
+        bar = tqdm.tqdm(total=17, initial=11, desc="reading ACME")
+        os.abort()
+    """)
+    data, _ = run_on_terminal(job, "distlogcfg", "run", "--", sys.executable, script)
+    assert b"progress bar stood at 11/17" in data and b"ACME" not in data
