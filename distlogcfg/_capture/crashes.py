@@ -50,8 +50,8 @@ class Crashes:
         """Where the program called `sys.exit`, if that has ended it."""
         self._asked: tuple[object, tuple[str, int]] | None = None
         """The argument and the place of the latest `sys.exit`."""
-        self._exit_reason: str | None = None
-        """`on_sigterm` if a handler for SIGTERM made that call, and `interrupted` if it answered Ctrl-C."""
+        self._circumstances: dict[str, Any] = {}
+        """What the exit record says of that call, if it has a failing code."""
         self._main_frame: FrameType | None = None
         self._later_hook: ObservedCrash | None = None
 
@@ -93,11 +93,7 @@ class Crashes:
             if threading.get_ident() == threading.main_thread().ident:
                 self.note_main_frame()
                 self._asked = leaving.code, _place_of_call()
-                self._exit_reason = (
-                    "interrupted" if isinstance(leaving.__context__, KeyboardInterrupt) else None
-                )
-                if is_sigterm_handler_among(traceback.walk_stack(sys._getframe())):
-                    self._exit_reason = "on_sigterm"
+                self._circumstances = _circumstances_of(leaving)
             raise
 
     def note_main_frame(self) -> None:
@@ -177,10 +173,10 @@ class Crashes:
         else:
             self.exit = {"code": 1, "reason": safe_text(code)[:2000]}
         if self.exit["code"]:
-            if self._exit_reason == "interrupted":
+            if "interrupted" in self._circumstances:
                 self._emitter.last_words.discard()
             self._before_failure(str(self.exit))
-            self.exit.update({self._exit_reason: True} if self._exit_reason else {})
+            self.exit.update(self._circumstances)
 
     def _record(self, error: Any, frames: Any, thread: str | None = None) -> logging.LogRecord:
         words = "uncaught {}" if thread is None else f"uncaught {{}} (in thread {thread})"
@@ -241,6 +237,15 @@ class Crashes:
             )
         except Exception:
             return False
+
+
+def _circumstances_of(leaving: SystemExit) -> dict[str, Any]:
+    """Whether a handler for SIGTERM is calling `sys.exit`, or the code that handles an exception."""
+    if is_sigterm_handler_among(traceback.walk_stack(sys._getframe())):
+        return {"on_sigterm": True}
+    if isinstance(leaving.__context__, KeyboardInterrupt):
+        return {"interrupted": True}
+    return {} if leaving.__context__ is None else {"handling": type(leaving.__context__).__name__}
 
 
 def _is_stderr_wrapped() -> bool:

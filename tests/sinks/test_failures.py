@@ -110,6 +110,16 @@ def test_what_the_program_logs_about_a_follow_on_keeps_its_line(job):
     assert console.count(HEADER) == 1 and "no checkpoint. The disk is full: KeyboardInterrupt" in console
 
 
+def test_a_traceback_that_the_program_went_on_from_is_not_the_reason_for_its_exit(job):
+    script = """
+        try: import apex
+        except ImportError: log.exception("going on without apex")
+        print("the accuracy is below the gate"), sys.exit(3)
+    """
+    job.python(script, code=3, DISTLOG_PROFILE="live")
+    assert "after: the accuracy is below the gate" in job.report(code=1)["summary"]
+
+
 def test_without_files_only_a_true_repeat_is_cut_and_the_last_rank_gives_the_count(job):
     consoles = one_after_another(
         job, ALL_RAISE, lost(1), lost(2), ALL_RAISE, ALL_RAISE, DISTLOG_PROFILE="rank0"

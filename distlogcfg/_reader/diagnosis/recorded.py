@@ -35,8 +35,6 @@ from .signatures import FATAL_SIGNAL, NATIVE_ABORT, UNKNOWN, Role
 _SIGNALS = frozenset(signal.valid_signals())
 _TO_NOTICE = 0.2
 """Seconds that a parent may take to record a signal which reached its children at the same moment."""
-_SAME_BREATH = 0.5
-"""Seconds within which a line after a traceback is a remark on it, and no sign that work went on."""
 _TO_START = 60.0
 """Seconds by which one rank may start later than another, with nothing wrong."""
 
@@ -217,20 +215,14 @@ def _last_stack(evidence: list[Evidence]) -> Record | None:
 
 
 def _last_error(process: Process, evidence: list[Evidence]) -> Evidence | None:
-    """The program's last record, if that is an error.
-
-    Before a failing exit, it may have printed a remark in the same breath as a traceback, as Hydra does.
-    """
-    last, end = process.last_words, event_of(process.end or {})
-    has_failed = bool(end.get("code")) and "reason" not in end  # a reason given to `sys.exit` says more
+    """The program's last record if that is an error, or the exception over which it called `sys.exit`."""
+    end = event_of(process.end or {})
+    handled = None if "reason" in end else end.get("handling")  # a reason given to `sys.exit` says more
 
     def is_last(error: Evidence) -> bool:
-        if error.record is last:
-            return True
-        if not (has_failed and last and last["time"] and error.time and error.record.get("exception")):
-            return False
-        is_own = error.record["pid"] == last["pid"] and error.kind is not Kind.CRASH
-        return is_own and 0 <= seconds_of(last["time"]) - seconds_of(error.time) < _SAME_BREATH
+        exception = error.record.get("exception")
+        name = str(exception.get("type")).rpartition(".")[2] if isinstance(exception, dict) else ""
+        return error.record is process.last_words or (name == handled and error.record["pid"] == process.pid)
 
     errors = (each for each in reversed(evidence) if each.level >= logging.ERROR and is_last(each))
     return next((each for each in errors if each.role in (Role.CAUSE, Role.SYMPTOM, None)), None)
