@@ -172,8 +172,8 @@ class _Job:
             and launchers.detect(os.environ).world_size != 1
             and reaches_other_hosts(reader)
         ):
-            emitter.claims = Claims([ClaimFolder(f"{folder}/{FOLDER}", self._started_at)], reader)
-            console.failures.share(emitter.claims, emitter.claims, lambda: None)
+            emitter.console_claims = Claims([ClaimFolder(f"{folder}/{FOLDER}", self._started_at)], reader)
+            console.failures.share(emitter.console_claims, emitter.console_claims, lambda: None)
 
     def _files_of(self, run: str, name: str) -> list[str]:
         return glob.glob(f"{glob.escape(f'{self.log_dir}/{run}')}/{name}.jsonl")

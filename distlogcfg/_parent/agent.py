@@ -78,7 +78,7 @@ class Agent:
             place.rank, place.local_rank, place.world_size, emitter.plan.who.host, rank.process.pid
         )._replace(attempt=place.attempt)
         consoles = [output.sink for output in emitter.outputs.consoles]
-        claims = emitter.claims if emitter.plan.collapse else None
+        claims = emitter.console_claims if emitter.plan.collapse else None
         last_words.show(shared_words.read(words), how(code), consoles, claims, speaker)
 
     def finish(self, profile: Profile, has_failed: bool) -> None:

@@ -113,5 +113,9 @@ def _show_last_prints(emitter: Emitter, profile: Profile, prints: list[dict[str,
             for each in prints[-plan.last_lines :]
         ]
         last_words.show(
-            lines, "died", [output.sink for output in emitter.outputs.consoles], emitter.claims, speaker
+            lines,
+            "died",
+            [output.sink for output in emitter.outputs.consoles],
+            emitter.console_claims,
+            speaker,
         )

@@ -297,7 +297,7 @@ class Session:
         console = emitter.outputs.console
         if console and console.failures and state.role == "main" and self.crashes.exit:
             console.failures.rank_fails(time())
-        claims = emitter.claims if self.plan.collapse else None
+        claims = emitter.console_claims if self.plan.collapse else None
         emitter.last_words.show(failure, [output.sink for output in emitter.outputs.consoles], claims)
 
     def after_fork(self) -> None:

@@ -69,13 +69,12 @@ class SharedClaims:
         """A script may spawn one set of ranks after another. Each of its `spawns` has failures of its own."""
         on_host = [self._host] if self._host else []
         in_job = [*on_host, self._job] if self._job else on_host
-        self._emitter.claims, console = Claims(in_job, audience), self._emitter.outputs.console
+        on_console = in_job if reaches_other_hosts(audience) else on_host
+        emitter, console, scope = self._emitter, self._emitter.outputs.console, f"{audience} {spawns}"
+        emitter.claims, emitter.console_claims = Claims(in_job, audience), Claims(on_console, f"{scope} here")
         if console and console.repeats and console.failures:
-            console.repeats.claims, scope = self._emitter.claims, f"{audience} {spawns}"
-            on_console = in_job if reaches_other_hosts(audience) else on_host
-            console.failures.share(
-                Claims(in_job, scope), Claims(on_console, f"{scope} here"), self._count_crash
-            )
+            console.repeats.claims = emitter.claims
+            console.failures.share(Claims(in_job, scope), emitter.console_claims, self._count_crash)
 
     def _count_crash(self) -> None:
         """One host's count would mislead where the job has others. The verdict counts for all."""

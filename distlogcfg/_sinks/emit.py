@@ -43,6 +43,8 @@ class Emitter:
         """Set by each record, and cleared by whoever watches for progress."""
         self.claims = Claims()
         """Says which of the job's processes shows a line that many have."""
+        self.console_claims = Claims()
+        """The same among the processes that surely write to this one's console."""
         self.last_words, self.bars = LastWords(), BarFile()
         self.epilogue: deque[str] = deque(maxlen=500)
         """What the program has said since it crashed, which shows how its own exception hook masks."""
