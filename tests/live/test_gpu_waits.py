@@ -12,7 +12,8 @@ from distlogcfg._profile.installed import torch_version
 VERSION = torch_version() or ()
 RECORDS_MESSAGES = VERSION >= (2, 15)
 pytestmark = [
-    *[needs("torch"), pytest.mark.skipif(VERSION < (2, 13), reason="gloo has no flight recorder")],
+    needs("torch"),
+    pytest.mark.skipif(VERSION < (2, 13), reason="gloo has no flight recorder"),
     pytest.mark.usefixtures("json_console"),
 ]
 SCRIPT = Path(__file__).with_name("hanging.py")

@@ -114,7 +114,7 @@ def test_a_traceback_that_the_program_went_on_from_is_not_the_reason_for_its_exi
     script = """
         try: import apex
         except ImportError: log.exception("going on without apex")
-        print("the accuracy is below the gate"), sys.exit(3)
+        print("the accuracy is below the gate", file=sys.stderr), sys.exit(3)
     """
     job.python(script, code=3, DISTLOG_PROFILE="live")
     assert "after: the accuracy is below the gate" in job.report(code=1)["summary"]
