@@ -226,7 +226,7 @@ def test_ranks_that_a_notebook_launches_say_things_once_in_the_cell(job):
         "[rank 0] app: broken 0",
         "[rank 0] app: launched",
         "[rank 0] app: routine 0",
-        "[rank 0] distlogcfg: showing rank 0 of 2",
+        "[rank 0] distlogcfg: showing rank 0 of 2; DISTLOG_PROFILE=all-ranks shows the rest",
         "[rank 1] app: broken 1",
     ]
 

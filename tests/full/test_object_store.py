@@ -50,7 +50,7 @@ def mount(job):
     ],
 )
 def test_with_one_writer_for_a_file_a_batch_job_runs_and_gets_one_notice(
-    job, mount, launcher, ranks, profile
+    job, json_console, mount, launcher, ranks, profile
 ):
     variables = {"DISTLOG_PROFILE": profile, "DISTLOG_DIR": mount("s3"), "SLURM_JOB_ID": 7}
     for _ in range(2):
@@ -66,7 +66,7 @@ def test_with_one_writer_for_a_file_a_batch_job_runs_and_gets_one_notice(
     assert all("trained" in str(records) for files in runs for records in files.values())
 
 
-def test_a_failure_there_still_gets_its_verdict(job, mount):
+def test_a_failure_there_still_gets_its_verdict(job, json_console, mount):
     script = job.script(
         "import time; log.info('step 1'); 1 / 0 if os.environ['RANK'] == '1' else time.sleep(200)"
     )

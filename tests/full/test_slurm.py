@@ -178,4 +178,4 @@ def test_the_recipe_requeues_one_task_of_an_array_without_the_faulty_node(job, c
         [f"host-{node}" for node in {"a", "b"} - {faulty}],
     )
     assert job.read("ran").count("0") == 2, "the healthy task ran again"
-    assert '"event":"verdict"' in job.read(f"slurm-{number}_1.out")
+    assert "    | Logs: " in job.read(f"slurm-{number}_1.out")
