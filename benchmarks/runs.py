@@ -49,7 +49,7 @@ def rows() -> Rows:
             (generate(Path(parent, "large"), 1024, 1024 * RECORDS_OF_A_RANK), 1024),
         ):
             started = time.monotonic()
-            [record] = verdict.ask([str(folder)], started + 60, has_failed=True, redact=None).values()
+            [record] = verdict.ask([str(folder)], has_failed=True, redact=None).values()
             assert "failed first" in record.getMessage()
             yield (
                 f"The verdict on {ranks:,} ranks of {RECORDS_OF_A_RANK} records",
