@@ -55,6 +55,11 @@ class Crashes:
         self._main_frame: FrameType | None = None
         self._later_hook: ObservedCrash | None = None
 
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether the program has answered Ctrl-C with `sys.exit`."""
+        return "interrupted" in self._circumstances
+
     def in_main(self, original: Function, kind: Any, error: Any, frames: Any) -> None:
         if hasattr(sys, "ps1") or isinstance(error, KeyboardInterrupt):
             _drop_our_last_frames(frames)
@@ -173,7 +178,7 @@ class Crashes:
         else:
             self.exit = {"code": 1, "reason": safe_text(code)[:2000]}
         if self.exit["code"]:
-            if "interrupted" in self._circumstances:
+            if self.is_interrupted:
                 self._emitter.last_words.discard()
             self._before_failure(str(self.exit))
             self.exit.update(self._circumstances)

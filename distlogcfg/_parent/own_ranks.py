@@ -57,7 +57,7 @@ class OwnRanks:
             record_exits(self._emitter, exits, time())
             verdict.give(self._emitter, profile)
 
-    def kill_all(self, profile: Profile, original: Function, observer: object) -> None:
+    def kill_all(self, profile: Profile, is_interrupted: bool, original: Function, observer: object) -> None:
         """Stands in for the method with which a thread of Lightning's kills the job when a rank has failed.
 
         It kills this process too, so the verdict must come first.
@@ -71,14 +71,15 @@ class OwnRanks:
             try:
                 if self._emitter.plan.run_dir:
                     with quietly(Exception):
-                        self._record_kills()
+                        self._record_kills(is_interrupted)
                         verdict.give(self._emitter, profile)
             finally:
                 original(observer)
 
-    def _record_kills(self) -> None:
+    def _record_kills(self, is_interrupted: bool) -> None:
+        """After Ctrl-C this process has killed the other ranks itself."""
         exits = [
-            ChildExit(rank, program.pid, code := program.poll(), asked=code is None)
+            ChildExit(rank, program.pid, code := program.poll(), asked=is_interrupted or code is None)
             for program, rank in self._programs.items()
         ]
         itself = ChildExit(self._emitter.plan.who.rank, os.getpid(), None, asked=True)

@@ -348,7 +348,7 @@ class Session:
             release_loggers_last()
 
     def kill_all(self, original: Function, observer: object) -> None:
-        self.own_ranks.kill_all(self.profile, original, observer)
+        self.own_ranks.kill_all(self.profile, self.crashes.is_interrupted, original, observer)
 
     def raise_signal(self, original: Function, number: int) -> None:
         """Stands in for `signal.raise_signal`, with which a server such as uvicorn ends after its shutdown.

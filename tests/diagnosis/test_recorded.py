@@ -328,3 +328,16 @@ def test_so_is_the_native_crash_of_a_subprocess(job):
         job.report()["summary"]
         == "No rank failed. A child of rank 0 crashed: Fatal Python error: Segmentation fault."
     )
+
+
+def test_a_rank_that_exits_on_ctrl_c_before_its_parent_notices_is_no_suspect(tmp_path, report_on):
+    ranks = [
+        {"rank": 0, "pid": 1000, "code": None, "asked": True},
+        {"rank": 1, "pid": 1001, "code": 1, "asked": False},
+    ]
+    lines = {rank: [event(0, rank, "start", world_size=2)] for rank in range(2)}
+    lines[1].append(
+        line(5, 1, "exit", world_size=2, distlog={"event": "exit", "code": 1, "interrupted": True})
+    )
+    lines[0].append(line(7, 0, "ended", world_size=2, distlog={"event": "ended", "ranks": ranks}))
+    assert verdict(report_on(write_run(tmp_path / "run", lines))) == ("interrupted", [])

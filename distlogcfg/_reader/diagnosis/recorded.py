@@ -155,8 +155,7 @@ def _by_exit(
 ) -> tuple[How, Cause | None]:
     """For a process that had no last word. Only SIGTERM then leaves stacks."""
     is_left_alone_by_agent = exit is not None and exit.rank is not None and not exit.asked_at
-    is_interrupted = code in INTERRUPTED or event_of(process.end or {}).get("interrupted")
-    if is_interrupted and not is_left_alone_by_agent:
+    if event_of(process.end or {}).get("interrupted") or (code in INTERRUPTED and not is_left_alone_by_agent):
         return How.STOPPED, Cause.INTERRUPTED
     if event_of(process.end or {}).get("stopped"):
         return How.STOPPED, Cause.SIGNAL
