@@ -178,6 +178,12 @@ def body_of(
     return body
 
 
+def event_name(record: logging.LogRecord) -> str | None:
+    """The name of the event of ours that the record is, such as `crash`."""
+    name: str | None = record.__dict__.get(EVENT, {}).get("event")
+    return name
+
+
 def is_vital(record: logging.LogRecord) -> bool:
     """An error, or an event of ours. No filter of a profile holds it back, nor is it a repeat."""
     return record.levelno >= logging.ERROR or "event" in record.__dict__.get(EVENT, ())

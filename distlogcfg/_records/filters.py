@@ -9,7 +9,7 @@ from .._identity.tracker import tracker
 from .._levels import lookup, parse_level
 from .._profile.problems import suggest
 from .._profile.selectors import parse_selector
-from .content import EVENT, content_of, is_vital, message_of, writer_of
+from .content import content_of, event_name, is_vital, message_of, writer_of
 from .redact import Redact, Redactor
 
 Level = int | str
@@ -43,7 +43,7 @@ class LevelFilter(logging.Filter):
         self._levels = {"": logging.WARNING, **{name: parse_level(level) for name, level in table.items()}}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if self._events and record.__dict__.get(EVENT, {}).get("event") not in self._events:
+        if self._events and event_name(record) not in self._events:
             return False
         if self._mute and self._is_muted(record):
             return False

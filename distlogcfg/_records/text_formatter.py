@@ -13,6 +13,7 @@ from .content import (
     body_of,
     clean_fields,
     copy_of,
+    event_name,
     exception_of,
     message_of,
     site_of,
@@ -46,7 +47,7 @@ class TextFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         clock = f"{time.strftime('%H:%M:%S', time.gmtime(record.created))}.{int(record.msecs):03d}"
-        is_bare = self._static_once and record.__dict__.get(EVENT, {}).get("event") != "start"
+        is_bare = self._static_once and event_name(record) != "start"
         if isinstance(record.msg, dict) and not record.args and "message" not in record.msg:
             record = copy_of(record, msg=self._dict_as_logged(record.msg))
         body = body_of(record, {} if is_bare else self._static)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from logging import WARNING, LogRecord
 
-from .._records.content import EVENT, content_of, own_record, stamped, writer_of
+from .._records.content import EVENT, content_of, event_name, own_record, stamped, writer_of
 from .._records.follow_ons import FollowOn, first_in_table, follow_on_of, traceback_of
 from .._records.numbers import fold
 from .._records.text import FOLLOWS, REPEATS
@@ -44,10 +44,10 @@ class Failures:
 
     def take(self, record: LogRecord) -> bool:
         """Shortens the record or holds it back, and returns True; or leaves it to be shown as it is."""
-        event = record.__dict__.get(EVENT, {})
-        if event.get("event") == "verdict":
+        name, event = event_name(record), record.__dict__.get(EVENT, {})
+        if name == "verdict":
             return not self._is_new_verdict(event, record.created)
-        if record.levelno < WARNING or event.get("event") not in (None, "crash"):
+        if record.levelno < WARNING or name not in (None, "crash"):
             return False
         traceback, is_filed = traceback_of(record), self.is_filed()
         if is_filed and (follow_on := follow_on_of(record, traceback)):
@@ -55,7 +55,7 @@ class Failures:
         if not traceback:
             return False
         self._traceback_at = record.created
-        if _is_crash(record) and "thread" not in event and writer_of(record).role == "main":
+        if name == "crash" and "thread" not in event and writer_of(record).role == "main":
             self.rank_fails(record.created)
         return self._take_traceback(record, traceback, is_filed)
 
@@ -70,7 +70,7 @@ class Failures:
         if self._in_job.is_first(_without_numbers(key) if is_filed else key, self._window, record.created):
             return False
         line = _with_message(record, _summary(record, traceback) + REPEATS)
-        if not self._show_unless_repeat(line, ignores_numbers=is_filed) and _is_crash(record):
+        if not self._show_unless_repeat(line, ignores_numbers=is_filed) and event_name(record) == "crash":
             self._count_crash()
         return True
 
@@ -121,19 +121,15 @@ def _without_numbers(traceback: str) -> list[str]:
     return [line if line.startswith("  ") else fold(line) for line in traceback.splitlines()]
 
 
-def _is_crash(record: LogRecord) -> bool:
-    return bool(record.__dict__.get(EVENT, {}).get("event") == "crash")
-
-
 def _own_words(record: LogRecord) -> str:
     """What the program logged beside the traceback."""
-    message = "" if _is_crash(record) else content_of(record)[0]
+    message = "" if event_name(record) == "crash" else content_of(record)[0]
     return without_rank_prefix(message.partition(HEADER)[0]).strip().rstrip(":")
 
 
 def _summary(record: LogRecord, traceback: str) -> str:
     """The record's own words, and its exception's."""
-    if _is_crash(record):
+    if event_name(record) == "crash":
         return content_of(record)[0]
     raised = summary_of(exception_from_text(without_rank_prefix(traceback)))
     return ": ".join(filter(None, [_own_words(record), raised]))

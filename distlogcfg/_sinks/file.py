@@ -7,7 +7,16 @@ import threading
 from collections.abc import Callable
 
 from .. import _paths
-from .._records.content import EVENT, RESERVED, STANDARD, copy_of, exception_of, is_vital, message_of
+from .._records.content import (
+    EVENT,
+    RESERVED,
+    STANDARD,
+    copy_of,
+    event_name,
+    exception_of,
+    is_vital,
+    message_of,
+)
 from .._records.text import holds, readable
 from .._records.tracebacks import HEADER
 from .._signals import quietly, unless_from_signal
@@ -56,7 +65,7 @@ class RankFileHandler(Sink):
         except unless_from_signal(Exception) as error:
             self.outage.failed(error)
         else:
-            is_start = getattr(record, EVENT, {}).get("event") == "start"
+            is_start = event_name(record) == "start"
             self.append(f"{line}\n".encode(), record.created, is_vital(record), is_start)
 
     def append(self, line: bytes, now: float, must_check: bool = False, is_start: bool = False) -> None:

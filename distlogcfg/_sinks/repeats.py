@@ -8,7 +8,7 @@ from collections.abc import Callable
 from logging import LogRecord
 from time import time
 
-from .._records.content import EVENT, content_of, own_record, stamped
+from .._records.content import content_of, event_name, own_record, stamped
 from .._records.formatter import fields_text
 from .._records.numbers import fold
 from .._records.simple_content import Text, simple_content
@@ -125,7 +125,7 @@ class Repeats:
         A crash is not, since it comes once in a process, and its count is the host's.
         """
         line.held += 1
-        if line.last is None and record.__dict__.get(EVENT, {}).get("event") != "crash":
+        if line.last is None and event_name(record) != "crash":
             message, fields = content_of(record)
             place, fields = (record.pathname, record.lineno), {**fields, "levelname": record.levelname}
             line.last = own_record(record.name, record.levelno, message, place, fields)
