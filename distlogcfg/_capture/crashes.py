@@ -15,7 +15,7 @@ from typing import Any
 
 from .._identity import torch_state
 from .._records.content import own_record
-from .._records.follow_ons import FollowOn, follow_on_of, traceback_of
+from .._records.follow_ons import FollowOn, read_error
 from .._records.values import safe_text
 from .._signals import is_sigterm_handler_among
 from .._sinks.emit import Emitter
@@ -227,7 +227,7 @@ class Crashes:
         """Returns whether a console showed the record."""
         try:
             if record.levelno == logging.CRITICAL:
-                follow_on = follow_on_of(record, traceback_of(record))
+                _, follow_on = read_error(record)
                 if follow_on is FollowOn.INTERRUPT or (
                     follow_on is FollowOn.LOST_PEER and self._emitter.outputs.is_filing()
                 ):

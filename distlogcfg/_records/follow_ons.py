@@ -35,21 +35,24 @@ class FollowOn(Enum):
     """The same for a rank that has ended in another way, and so may have said nothing itself."""
 
 
-def traceback_of(record: logging.LogRecord) -> str:
-    """An error's traceback, which is in its message if the program printed it. Empty if it has none."""
-    if record.levelno < logging.ERROR:
-        return ""
-    if exception := exception_of(record):
-        return str(exception["traceback"])
-    message = message_of(record)
-    return message if f"{HEADER}:\n" in message else ""
+def read_error(record: logging.LogRecord) -> tuple[str, FollowOn | None]:
+    """An error's traceback, and which follow-on it is.
+
+    The traceback is in its message if the program printed it, and empty if it has none. An error of the
+    process's own is no follow-on, and nor is one in doubt.
+    """
+    is_error = record.levelno >= logging.ERROR
+    if is_error and (exception := exception_of(record)):
+        return exception["traceback"], _of_traceback(exception["traceback"], str(exception["type"]))
+    is_launchers = str(record.name).startswith(_LAUNCHERS)
+    message = message_of(record) if is_error or is_launchers else ""
+    if is_error and f"{HEADER}:\n" in message:
+        return message, _of_traceback(message, "")
+    return "", _of_launchers_line(message) if is_launchers else None
 
 
-def follow_on_of(record: logging.LogRecord, traceback: str) -> FollowOn | None:
-    """None for an error of the process's own, and in doubt."""
-    if not traceback:
-        return _of_launchers_line(message_of(record)) if str(record.name).startswith(_LAUNCHERS) else None
-    name = str((exception_of(record) or {}).get("type"))
+def _of_traceback(traceback: str, name: str) -> FollowOn | None:
+    """`name` is the type of the record's exception, if it has one."""
     if name.endswith(".errors.ChildFailedError"):
         first = first_in_table(traceback)
         return FollowOn.DEATH if first and first[1] != 1 else FollowOn.REPORT

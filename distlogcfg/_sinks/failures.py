@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from logging import WARNING, LogRecord
 
 from .._records.content import EVENT, content_of, event_name, own_record, stamped, writer_of
-from .._records.follow_ons import FollowOn, first_in_table, follow_on_of, traceback_of
+from .._records.follow_ons import FollowOn, first_in_table, read_error
 from .._records.numbers import fold
 from .._records.text import FOLLOWS, REPEATS
 from .._records.tracebacks import HEADER, exception_from_text, summary_of, without_rank_prefix
@@ -49,8 +49,9 @@ class Failures:
             return not self._is_new_verdict(event, record.created)
         if record.levelno < WARNING or name not in (None, "crash"):
             return False
-        traceback, is_filed = traceback_of(record), self.is_filed()
-        if is_filed and (follow_on := follow_on_of(record, traceback)):
+        traceback, follow_on = read_error(record)
+        is_filed = self.is_filed()
+        if is_filed and follow_on:
             return self._take_follow_on(record, traceback, follow_on)
         if not traceback:
             return False

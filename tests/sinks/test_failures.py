@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from harness import RANKS_MEET, as_rank, events, needs, wait_for
 
-from distlogcfg._records.follow_ons import FollowOn, follow_on_of, traceback_of
+from distlogcfg._records.follow_ons import FollowOn, read_error
 from distlogcfg._records.tracebacks import CHAINED, HEADER
 
 LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [127.0.0.1]:{}"
@@ -40,7 +40,7 @@ def chain(*exceptions):
 )
 def test_an_error_is_a_follow_on_only_if_all_of_its_chain_are(exceptions, follow_on):
     record = logging.makeLogRecord({"name": "app", "levelno": logging.ERROR, "exc_text": chain(*exceptions)})
-    assert follow_on_of(record, traceback_of(record)) is follow_on
+    assert read_error(record)[1] is follow_on
 
 
 def one_after_another(job, *sources, **variables):
