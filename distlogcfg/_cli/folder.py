@@ -32,7 +32,7 @@ def default_folder() -> str:
 
 def located(names: list[str]) -> list[str]:
     """The paths that a command's inputs stand for. One that is no path may be a run's id, or its start."""
-    return [_of_run_id(name) or _of_start_of_id(name) or name for name in names] or [default_folder()]
+    return [_of_run_id(name) or name for name in names] or [default_folder()]
 
 
 def _of_run_id(name: str) -> str | None:
@@ -46,19 +46,15 @@ def _of_run_id(name: str) -> str | None:
         for run in sorted(subfolders(parent), key=os.path.getmtime, reverse=True):
             if run.startswith(f"{folder}.") or _job_of(run) == name:
                 return run
-    return None
+    named_parent, start = os.path.split(name)
+    return _of_start_of_id(named_parent or parent, start) if start else None
 
 
-def _of_start_of_id(start: str) -> str | None:
+def _of_start_of_id(parent: str, start: str) -> str | None:
     """Raises `ValueError` if several runs' ids start so. A job id is never cut: job 418 is not job 4182."""
-    if start in ("", "-") or os.path.exists(start):
-        return None
-    parent, start = os.path.split(start)
-    parent, ids = parent or default_folder(), []
+    ids = []
     with suppress(OSError):
-        ids = sorted(
-            name for name in map(os.path.basename, subfolders(parent)) if start and name.startswith(start)
-        )
+        ids = sorted(name for name in map(os.path.basename, subfolders(parent)) if name.startswith(start))
     if start.isdecimal():
         ids = [name for name in ids if not re.match(r"\d+(?:[._]|$)", name)]
     if len(ids) > 1:
