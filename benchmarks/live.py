@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from distlogcfg._lines.record import normalise
-from distlogcfg._logs import codec
-from distlogcfg._reader.diagnosis.hangs import words
 from distlogcfg._reader.diagnosis.hangs.reasoning import who_waits
 from distlogcfg._reader.diagnosis.hangs.snapshots import of_snapshot
+from distlogcfg._reader.logs import codec
+from distlogcfg._reader.report import hang_text
 from distlogcfg._waits.calls import Call, Group, to_data
 from distlogcfg._waits.frames import thread_text
 
@@ -64,7 +64,7 @@ def hang() -> Rows:
     parsed = time.perf_counter()
     verdict = who_waits(facts, range(RANKS))
     reasoned = time.perf_counter()
-    words.sentence(verdict), words.groups(verdict), words.waits(verdict)
+    hang_text.sentence(verdict), hang_text.groups(verdict), hang_text.waits(verdict)
     assert verdict.suspects == [LATE]
     yield f"Who waits for whom among {RANKS:,} ranks on a mesh", f"{reasoned - parsed:.2f} s"
     yield (

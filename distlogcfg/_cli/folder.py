@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 
 from .._identity.run_id import safe_name
-from .._logs.discover import subfolders
+from .._reader.logs.discover import subfolders
 
 _DEFAULT = "distlogs"
 """Where the built-in profiles keep their files."""

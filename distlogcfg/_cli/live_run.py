@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 from .._lines.record import Record, event_of, normalise
 from .._live import requests
-from .._logs import codec
-from .._logs.discover import Inputs, run_folders
-from .._logs.limits import check_events, check_world
 from .._reader.diagnosis.machine import Presence, cache_delay, patience_for, presence_of
+from .._reader.logs import codec
+from .._reader.logs.discover import Inputs, run_folders
+from .._reader.logs.limits import check_events, check_world
 from .._records.text import escape_controls
 from .folder import located
 

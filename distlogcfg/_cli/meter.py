@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from .._logs.source import Source
+from .._reader.logs.source import Source
 from .target import warn
 
 _DELAY, _REDRAW = 0.5, 0.2

@@ -6,15 +6,15 @@ import os
 import textwrap
 from collections.abc import Iterable
 
-from .._logs.discover import Inputs
-from .._logs.read import Parser
-from .._logs.source import Source
 from .._reader.diagnosis.diagnose import diagnose
 from .._reader.diagnosis.machine import this_machine
 from .._reader.diagnosis.scan import Scan
-from .._report.data import Report, report_data
-from .._report.statistics import Statistics
-from .._report.text import headline, sections
+from .._reader.logs.discover import Inputs
+from .._reader.logs.parser import Parser
+from .._reader.logs.source import Source
+from .._reader.report.data import Report, report_data
+from .._reader.report.sections import headline, sections
+from .._reader.report.statistics import Statistics
 from . import screen
 from .folder import located
 from .meter import Meter
@@ -60,9 +60,9 @@ def report(arguments: argparse.Namespace) -> int:
     inputs.choices += [f"Also read the job's console, {path}." for path in diagnoses[-1].attempt.consoles[:1]]
     found.update(inputs=inputs.folders or [source.path for source in inputs.sources], notes=inputs.choices)
     if arguments.html:
-        from .._report.html import page
-        from .._report.timeline import timeline
-        from .._report.trends import trends
+        from .._reader.report.html import page
+        from .._reader.report.timeline import timeline
+        from .._reader.report.trends import trends
 
         html = page(found, timeline(diagnoses[-1], statistics), trends(diagnoses[-1]))
         with open(arguments.html, "w", encoding="utf-8") as file:

@@ -12,14 +12,14 @@ from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from .._logs.discover import run_sources, subfolders
-from .._logs.query import moment
 from .._reader.diagnosis.diagnose import diagnose
 from .._reader.diagnosis.machine import this_machine
-from .._report.cutting import cut
-from .._report.data import overview
-from .._report.hosts import Involvement, by_host, involvement, suspect_hosts
-from .._report.statistics import Statistics
+from .._reader.logs.discover import run_sources, subfolders
+from .._reader.logs.query import moment
+from .._reader.report.data import overview
+from .._reader.report.hosts import Involvement, by_host, involvement, suspect_hosts
+from .._reader.report.shortening import cut
+from .._reader.report.statistics import Statistics
 from . import screen
 from .folder import located
 from .meter import Bar

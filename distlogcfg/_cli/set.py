@@ -5,7 +5,7 @@ import argparse
 from .._lines.record import event_of
 from .._live.requests import Request, new_id
 from .._profile.schema import logger_key
-from .._reader.diagnosis.hangs.words import ranks_text
+from .._reader.report.hang_text import ranks_text
 from . import screen
 from .live_run import LiveRun
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from .._lines.times import duration
 from .._live.requests import Request, new_id
-from .._reader.diagnosis.hangs import words
 from .._reader.diagnosis.hangs.reasoning import Case, who_waits
 from .._reader.diagnosis.hangs.snapshots import of_snapshot
 from .._reader.diagnosis.hangs.sources import EXITED, of_silent_rank
+from .._reader.report import hang_text
 from .._waits.frames import own_frame
 from . import screen
 from .live_run import LiveRun
@@ -24,13 +24,13 @@ def stacks(arguments: argparse.Namespace) -> int:
     facts |= {rank: of_silent_rank(run.presence_of(rank), run.has_gpus) for rank in silent}
     facts |= dict.fromkeys(answers.exited, EXITED)
     verdict = who_waits(facts, range(run.world_size))
-    summary, groups = words.sentence(verdict), words.groups(verdict)
+    summary, groups = hang_text.sentence(verdict), hang_text.groups(verdict)
     if arguments.json:
         screen.print_json(
             {
                 "summary": summary,
                 "groups": groups,
-                "waits": words.waits(verdict),
+                "waits": hang_text.waits(verdict),
                 "suspect_ranks": list(verdict.suspects) if run.world_size > 1 else [],
                 "silent_ranks": answers.silent,
                 "exited_ranks": answers.exited,
@@ -41,7 +41,7 @@ def stacks(arguments: argparse.Namespace) -> int:
     screen.say(summary, "bold" if is_well else "bold red")
     for group in groups[:_MOST_GROUPS]:
         still = f"no progress for {duration(max(group['seconds'], 1))}" if group["seconds"] else "moving"
-        _show_stack(f"{words.ranks_text(group['ranks'])}: {still}", group["stack"])
+        _show_stack(f"{hang_text.ranks_text(group['ranks'])}: {still}", group["stack"])
         for worker in group["workers"]:
             _show_stack(f"rank {group['ranks'][0]}'s worker {worker['pid']}:", worker["stack"])
     if len(groups) > _MOST_GROUPS:
@@ -50,7 +50,7 @@ def stacks(arguments: argparse.Namespace) -> int:
         why = "it is stopped or dead, holds the GIL, or writes to another node's disk"
         screen.say(f"\nA rank cannot answer if {why}.", "dim")
     if not is_well:
-        screen.say(f"\n{words.advice(verdict)}", "dim")
+        screen.say(f"\n{hang_text.advice(verdict)}", "dim")
     return 0
 
 

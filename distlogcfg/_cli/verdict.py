@@ -6,16 +6,16 @@ from typing import Any
 
 from .._lines.record import Record
 from .._lines.times import seconds_of
-from .._logs.discover import Inputs, run_sources
-from .._logs.read import Parser
-from .._logs.source import Source
 from .._reader.diagnosis.causes import Status
 from .._reader.diagnosis.diagnose import Diagnosis, diagnose
 from .._reader.diagnosis.endings import How
 from .._reader.diagnosis.machine import Machine, this_machine
-from .._report.data import report_data
-from .._report.statistics import Statistics
-from .._report.text import further_evidence, headline
+from .._reader.logs.discover import Inputs, run_sources
+from .._reader.logs.parser import Parser
+from .._reader.logs.source import Source
+from .._reader.report.data import report_data
+from .._reader.report.sections import further_evidence, headline
+from .._reader.report.statistics import Statistics
 from .._waits.calls import MAX_WORLD
 from .report import read_run
 

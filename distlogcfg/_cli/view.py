@@ -10,14 +10,14 @@ from collections.abc import Iterable
 from operator import itemgetter
 
 from .._lines.record import Record, event_of
-from .._logs.codec import loads
-from .._logs.discover import Inputs
-from .._logs.duplicates import Copies, may_overlap
-from .._logs.group import Grouper
-from .._logs.merge import Entry, Keep, merge, to_line
-from .._logs.query import selection
-from .._logs.read import Parser
-from .._logs.tail import last_entries
+from .._reader.logs.codec import loads
+from .._reader.logs.discover import Inputs
+from .._reader.logs.duplicates import Copies, may_overlap
+from .._reader.logs.merge import Entry, Keep, merge, to_line
+from .._reader.logs.parser import Parser
+from .._reader.logs.query import selection
+from .._reader.logs.rank_groups import Grouper
+from .._reader.logs.tail import last_entries
 from .._records.text import escape_controls, escape_in_json, render_text, speaker
 from .._sinks.streams import screen_of
 from .folder import located

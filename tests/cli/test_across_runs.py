@@ -5,7 +5,7 @@ from harness import strict
 from runs import crash, event, line, write_run
 
 from distlogcfg._cli.main import main
-from distlogcfg._logs import source
+from distlogcfg._reader.logs import source
 
 SIZE = 24
 ECC = "RuntimeError", "CUDA error: uncorrectable ECC error encountered"

@@ -9,11 +9,11 @@ from harness import ROOT
 from runs import event, line, write_run
 
 from distlogcfg._lines.table import FORMATS, parse_line
-from distlogcfg._logs.read import Parser
-from distlogcfg._logs.source import Source
 from distlogcfg._reader.diagnosis.inputs import Input, Place
 from distlogcfg._reader.diagnosis.match import ALL_SIGNATURES, evidence_in
 from distlogcfg._reader.diagnosis.signatures import Role
+from distlogcfg._reader.logs.parser import Parser
+from distlogcfg._reader.logs.source import Source
 
 FOLDER = ROOT / "tests/data/consoles"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())

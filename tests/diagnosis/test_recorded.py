@@ -7,11 +7,11 @@ from harness import RANKS_MEET, as_rank, needs
 from runs import EPOCH, crash, event, line, write_run
 
 from distlogcfg._cli.report import read_run
-from distlogcfg._logs.discover import Inputs
 from distlogcfg._reader.diagnosis.attempts import attempts_of
 from distlogcfg._reader.diagnosis.endings import How
 from distlogcfg._reader.diagnosis.machine import Machine, Presence, silence_of
 from distlogcfg._reader.diagnosis.recorded import recorded_endings
+from distlogcfg._reader.logs.discover import Inputs
 
 SEGFAULT = "Fatal Python error: Segmentation fault\n\nCurrent thread 0x1 (most recent call first):\n"
 TIMED_OUT = "DistStoreError", "Timed out after 61 seconds waiting for clients"

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distlogcfg._lines import times
-from distlogcfg._logs import console, templates
-from distlogcfg._logs.source import Source
+from distlogcfg._reader.logs import console_parser, line_cache
+from distlogcfg._reader.logs.source import Source
 
 # Each # is a digit that changes from line to line, and each @ one that stays for a while.
 PREFIXES = [
@@ -37,13 +37,13 @@ HEADS = [
 MESSAGES = ["step ## loss #.###", "took 09:##:## ", "#: done", " ##%|==   | #/10 [00:0#<00:01, 5.00it/s]"]
 
 
-class NoCache(templates.Templates):
+class NoCache(line_cache.Templates):
     def recall(self, shape, line):
         return None
 
 
 def parsed(lines, cache):
-    parser = console.ConsoleParser(Source("console.log"))
+    parser = console_parser.ConsoleParser(Source("console.log"))
     parser._templates = cache
     parser.take("".join(f"{line}\n" for line in lines).encode())
     parser.close_blocks(is_over=True, has_paused=False)
@@ -75,13 +75,13 @@ def zone(request):
 
 @given(consoles())
 def test_the_cache_changes_no_record_and_no_time(lines):
-    assert parsed(lines, templates.Templates()) == parsed(lines, NoCache())
+    assert parsed(lines, line_cache.Templates()) == parsed(lines, NoCache())
 
 
 def test_the_cache_is_used():
     recalled = []
 
-    class Counting(templates.Templates):
+    class Counting(line_cache.Templates):
         def recall(self, shape, line):
             recalled.append(super().recall(shape, line))
             return recalled[-1]

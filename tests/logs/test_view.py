@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from runs import line, write_run
 
-from distlogcfg._logs import merge
-from distlogcfg._logs.discover import Source
-from distlogcfg._logs.read import Parser
+from distlogcfg._reader.logs import merge
+from distlogcfg._reader.logs.discover import Source
+from distlogcfg._reader.logs.parser import Parser
 
 
 def view(job, *arguments, **options):

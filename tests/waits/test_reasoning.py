@@ -9,8 +9,8 @@ from meshes import Mesh
 from distlogcfg._reader.diagnosis.hangs.facts import Facts
 from distlogcfg._reader.diagnosis.hangs.reasoning import Case, who_waits
 from distlogcfg._reader.diagnosis.hangs.sources import EXITED, of_silent_rank
-from distlogcfg._reader.diagnosis.hangs.words import advice, sentence
 from distlogcfg._reader.diagnosis.machine import Presence
+from distlogcfg._reader.report.hang_text import advice, sentence
 from distlogcfg._waits.calls import Call, Group, decode_members, encode_members
 
 SILENT, STOPPED, GONE = (

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ..._lines.record import Kind
-from ..._logs.read import Parser
+from ..logs.parser import Parser
 from .attempts import Attempt, attempts_of
 from .causes import Status
+from .console_excerpt import consoles_of
 from .endings import Endings
 from .hangs.hang import Hang, find_hang
 from .inferred import inferred_endings, split_at_restarts
-from .job_console import consoles_of
 from .machine import Machine
 from .recorded import recorded_endings
 from .root_cause import Failure, Rule, decide, merge

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._lines.record import Record, event_of
-from ..._logs.source import Source
+from ..logs.source import Source
 from .heartbeats import Heartbeats
 from .match import Evidence
 

@@ -8,11 +8,11 @@ from itertools import compress
 from typing import Any
 
 from ..._lines.record import Kind, Record, event_of, kind_of
-from ..._logs.batch import Batch
-from ..._logs.read import Parser
-from ..._logs.source import Source
 from ..._records.tracebacks import HEADER, exception_from_text, summary_of
-from .batches import GroupedBatch, Grouper, Unusual
+from ..logs.batch import Batch
+from ..logs.parser import Parser
+from ..logs.source import Source
+from .grouping import GroupedBatch, Grouper, Unusual
 from .inputs import LINES_KEPT, Input, Place
 from .line_classes import filters_ranks, stated_world_size, step_of
 from .match import STREAMS, Evidence, evidence_in, may_be_evidence

@@ -1,1 +1,0 @@
-"""Turns a run folder or a console into records."""

@@ -1,0 +1,1 @@
+"""Turns a run folder or a saved console into records."""

@@ -1,0 +1,74 @@
+"""Merges any number of sources by time, in bounded memory."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from itertools import compress
+from operator import itemgetter
+
+from ..._lines.record import Record
+from ..._records.values import Cleaner
+from . import codec
+from .parser import Parser
+
+Entry = tuple[str, bytes]
+"""A record's sort key, and the record as a line of JSON."""
+Keep = Callable[[Record, str], bool]
+
+_BUFFERED = 24_000_000
+"""Bytes read ahead, over all sources."""
+_key = itemgetter(0)
+
+
+def to_line(record: Record) -> bytes:
+    try:
+        return codec.dumps(record)
+    except (TypeError, ValueError, RecursionError):  # a lone surrogate, or very deep nesting
+        return json.dumps(Cleaner().fields(record)).encode()
+
+
+class _Cursor:
+    def __init__(self, parser: Parser) -> None:
+        self.parser = parser
+        self.entries: list[Entry] = []
+        self.horizon: str | None = ""
+        """The key up to which this source has been read. None at its end."""
+        self.low_water = 0
+
+    def fill(self, size: int, keep: Keep | None, to_the_end: bool) -> None:
+        batch = self.parser.read(size, to_the_end)
+        if batch is None:
+            self.horizon = None
+            return
+        entries: Iterator[Entry] = zip(batch.keys, batch.lines or map(to_line, batch.records), strict=True)
+        self.entries += compress(entries, map(keep, batch.records, batch.keys)) if keep else entries
+        self.entries.sort(key=_key)  # a rank's workers share its file, so it is only nearly in order
+        self.horizon = batch.keys[-1] if batch.keys else self.horizon
+        self.low_water = len(batch.keys) // 2
+
+
+def merge(parsers: list[Parser], keep: Keep | None, to_the_end: bool = True) -> Iterator[list[Entry]]:
+    """Yields runs of entries in order. Each round tops up the sources that are running low, and gives
+    out all that no unread record can precede."""
+    cursors = [_Cursor(parser) for parser in parsers]
+    size = min(max(_BUFFERED // max(len(cursors), 1), 2048), 1_000_000)
+    horizon: str | None = ""
+    while cursors:
+        for cursor in cursors:
+            if cursor.horizon is not None and (
+                cursor.horizon == horizon or len(cursor.entries) <= cursor.low_water
+            ):
+                cursor.fill(size, keep, to_the_end)
+        horizon = min((cursor.horizon for cursor in cursors if cursor.horizon is not None), default=None)
+        ready: list[Entry] = []
+        for cursor in cursors:
+            entries = cursor.entries
+            # Past a clock that stepped back, what is held would grow without bound.
+            is_free = horizon is None or (cursor.horizon == horizon and len(entries) > 4 * cursor.low_water)
+            count = len(entries) if is_free else bisect_right(entries, horizon or "", key=_key)
+            if count:
+                ready += entries[:count]
+                del entries[:count]
+        cursors = [cursor for cursor in cursors if cursor.entries or cursor.horizon is not None]
+        ready.sort(key=_key)
+        yield ready

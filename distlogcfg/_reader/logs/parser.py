@@ -1,0 +1,82 @@
+"""Turns a source's bytes into batches of records. No damage stops it, and no line is lost."""
+
+from __future__ import annotations
+
+import re
+
+from ..._records.file_names import PASS_ON
+from .batch import Batch, own_batch, shape_of
+from .console_parser import ConsoleParser
+from .limits import check_events, check_world
+from .recorder_dumps import parse_dump
+from .source import Source
+
+_PASSED_ON = re.compile(re.escape(PASS_ON) + b".*")
+"""A line of a spool that is in the rank's file already."""
+_SNIFFED = 8192
+_NOT_TEXT = re.compile("[\0-\6\x0e-\x1a\ufffd]")
+
+
+class Parser:
+    """Takes a piece that is all our own records at once.
+
+    Anything else goes line by line to a `ConsoleParser`.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.is_binary = False
+        self._is_begun = False
+        self._console = ConsoleParser(source)
+
+    def read(self, size: int, to_the_end: bool = True) -> Batch | None:
+        """The records of the next `size` bytes, or None once there are no more for now. Raises `PastLimit`.
+
+        With `to_the_end`, nothing more will be written to the source.
+        """
+        data = self.source.read(size, to_the_end)
+        is_first, self._is_begun = not self._is_begun, self._is_begun or bool(data)
+        if data and self.source.is_dump:
+            self._read_dump(data)
+        elif data and (batch := self._own_records(data)):
+            return self._checked(batch)
+        elif data:
+            self.is_binary |= is_first and _is_binary(data)
+            self._console.take(_PASSED_ON.sub(b"", data) if self.source.is_spool else data)
+        if self._console.has_open_blocks:
+            is_over = not data or (to_the_end and self.source.is_read)
+            self._console.close_blocks(is_over, has_paused=len(data) < size // 2)
+        records, keys = self._console.collect()
+        return (
+            self._checked(Batch(records, keys, list(map(shape_of, records)), None))
+            if data or records
+            else None
+        )
+
+    def _own_records(self, data: bytes) -> Batch | None:
+        if self._console.has_open_blocks or self.source.is_spool or not (batch := own_batch(data)):
+            return None
+        self._console.pass_over(batch)
+        return batch
+
+    def _read_dump(self, data: bytes) -> None:
+        try:
+            self._console.add({**parse_dump(data), "time": self.source.written_at()})
+        except ValueError as error:
+            self.source.damage = str(error)
+
+    def _checked(self, batch: Batch) -> Batch:
+        check_events([record for record in batch.records if "distlog" in record])
+        for _, rank, _, world_size, _, _, role, _, _, _ in set(batch.shapes):
+            if role:
+                check_world(rank, world_size, self.source.path)
+        return batch
+
+
+def _is_binary(data: bytes) -> bool:
+    """Whether over a tenth of the start is not text.
+
+    Runs of NUL bytes do not count: a truncated log has them.
+    """
+    text = re.sub(b"\0{16,}", b"", data[:_SNIFFED]).decode("utf-8", "replace")
+    return len(_NOT_TEXT.findall(text)) > max(2, len(text) / 10)

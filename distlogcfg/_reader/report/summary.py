@@ -1,0 +1,169 @@
+"""The words of the report's first line: a main sentence, and remarks that must not be cut off."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..._lines.record import Kind, event_of
+from ..._lines.times import duration, seconds_of
+from ..._profile.selectors import format_ranks
+from ..diagnosis.causes import Status
+from ..diagnosis.diagnose import Diagnosis
+from ..diagnosis.endings import How, Witness
+from ..diagnosis.retry import is_alike
+from ..diagnosis.root_cause import has_stopped_cleanly
+from ..diagnosis.stragglers import Pace, Straggler
+from .failure_text import account_of, hang_sentence
+from .hang_text import ranks_text
+from .non_finite import earliest
+from .shortening import cut
+from .statistics import Statistics
+
+_LONGEST_QUOTE = 58
+
+
+def main_sentence(diagnosis: Diagnosis) -> str:
+    if diagnosis.failure:
+        return account_of(diagnosis, diagnosis.failure).summary
+    if diagnosis.status is Status.RUNNING:
+        return _of_live_run(diagnosis)
+    return f"{pace_sentence(diagnosis.pace)} {_of_ended_run(diagnosis)}".strip()
+
+
+def _of_live_run(diagnosis: Diagnosis) -> str:
+    if late := {rank: ending.late_by for rank, ending in diagnosis.endings.by_rank.items() if ending.late_by}:
+        return (
+            f"The run is live, but rank {format_ranks(late)} has had no heartbeat for "
+            f"{duration(min(late.values()))}. It may be dead, stopped, or in a call that holds the GIL."
+        )
+    if diagnosis.hang and not diagnosis.hang.is_fault:
+        return f"The run is live: {hang_sentence(diagnosis, diagnosis.hang)}."
+    if pace := pace_sentence(diagnosis.pace):
+        return f"{pace} The run is live."
+    if any(process.start_fact("live") for process in diagnosis.attempt.ranks.values()):
+        advice = "`distlogcfg stacks` shows where they stand."
+    else:
+        advice = "If it hangs, end it with SIGTERM and run `report` again."
+    silence = f"The ranks have been silent for {duration(silent_for(diagnosis) or 0)}."
+    return f"The run seems to be live, and nothing has failed so far. {silence} {advice}"
+
+
+def _of_ended_run(diagnosis: Diagnosis) -> str:
+    attempt, endings = diagnosis.attempt, diagnosis.endings
+    in_doubt = [
+        rank
+        for rank, ending in endings.by_rank.items()
+        if ending.last_error and ending.last_error.record["role"] and ending.code != 0
+    ]
+    last_error = f"the last record of rank {format_ranks(in_doubt)} is an error"
+    if has_stopped_cleanly(endings):
+        return "No rank failed. The job was asked to end, and stopped cleanly."
+    if unknown := [
+        rank for rank, ending in endings.by_rank.items() if ending.how is How.EXITED and ending.code is None
+    ]:
+        known = f"the exit code of rank {format_ranks(unknown)} is unknown"
+        known += f", and {last_error}" if in_doubt else ""
+        return f"No failure shows, but {known}. `distlogcfg run` would record it."
+    if in_doubt:
+        return f"No failure shows, but {last_error}."
+    if not attempt.has_files:
+        return "No failure shows here, but a console does not say how ranks ended."
+    are_all_silent = bool(endings.seen) and all(ending.how is How.UNKNOWN for ending in endings.seen)
+    if are_all_silent and all(process.start for process in attempt.ranks.values()):
+        silence = duration(max(diagnosis.now - seconds_of(attempt.last), 0))
+        return (
+            f"No rank has written for {silence}, and no ending is recorded. "
+            "The job may be suspended, or may have been killed as a whole. Ask the scheduler."
+        )
+    if unrecorded := [
+        rank
+        for rank, process in attempt.ranks.items()
+        if endings.by_rank[rank].witness is Witness.PARENT and not (process.end or process in attempt.exits)
+    ]:
+        known = f"{ranks_text(unrecorded)} left no exit record"
+        return f"No rank is known to have failed: {known}, but the command exited with 0."
+    return "No rank failed."
+
+
+def silent_for(diagnosis: Diagnosis) -> float | None:
+    """Seconds since the program of a live run last wrote a record."""
+    last = max(
+        (process.last_said or process.first for process in diagnosis.attempt.ranks.values()), default=""
+    )
+    is_running = bool(last and diagnosis.endings.of_ranks(How.RUNNING))
+    return round(max(diagnosis.now - seconds_of(last), 0), 1) if is_running else None
+
+
+def pace_sentence(pace: Pace) -> str:
+    """Of a slow rank if there is one, and otherwise of a lead that the others wait for."""
+    if slow := pace.slow:
+        holds = "hold" if slow.ranks[1:] else "holds"
+        return f"{ranks_text(slow.ranks).capitalize()} {holds} the job back. {_where_time_goes(slow)}"
+    if lead := pace.lead:
+        return f"The others wait for the lead, {ranks_text(lead.ranks)}. {_where_time_goes(lead)}"
+    return ""
+
+
+def _where_time_goes(straggler: Straggler) -> str:
+    where, more = f"in {straggler.place}" if straggler.place else "outside syncs", ""
+    if straggler.is_in_loader:
+        where, more = "in its DataLoader", f" The loading stands {where}." if straggler.place else ""
+    subject = f"Rank {straggler.ranks[0]}" if straggler.ranks[1:] else "It"
+    return (
+        f"{subject} spends {straggler.own:.0%} of its time {where}; the others {straggler.theirs:.0%}.{more}"
+    )
+
+
+def remarks(diagnoses: Sequence[Diagnosis], statistics: Statistics, has_gaps: bool) -> list[str]:
+    """`has_gaps` says that only the ends of the files were read."""
+    failure = diagnoses[-1].failure
+    others = failure.suspects[1:] if failure and not failure.is_alike else []
+    found = [
+        f"Also suspect: {format_ranks(others)}." if others else "",
+        _helpers_crash(diagnoses[-1]),
+        _non_finite(diagnoses[-1], statistics, has_gaps),
+        _earlier_failures(diagnoses),
+    ]
+    return list(filter(None, found))
+
+
+def _helpers_crash(diagnosis: Diagnosis) -> str:
+    """The crash of a thread or a child, unless the main sentence is about it."""
+    failure = diagnosis.failure
+    first = [failure.ending] if failure and failure.ending else []
+    ending = next((each for each in [*first, *diagnosis.endings.all] if each.helpers_crash), None)
+    if ending is None or (crash := ending.helpers_crash) is None or (failure and failure.error is crash):
+        return ""
+    if failure and failure.said is crash and crash.kind is Kind.STACK:
+        return ""  # the rank says itself that its worker died
+    what = "thread" if "thread" in event_of(crash.record) else "child"
+    whose = "" if ending.rank is None else f" of rank {ending.rank}"
+    return f"A {what}{whose} crashed: {_quoted(crash.message, 75)}."
+
+
+def _non_finite(diagnosis: Diagnosis, statistics: Statistics, has_gaps: bool) -> str:
+    values = filter(None, map(statistics.non_finite.get, diagnosis.attempt.processes))
+    if not (seen := earliest(sighting for own in values for sighting in own.lasting.values())):
+        return ""
+    if seen.step is not None:
+        since = f"since step {cut(seen.step, 20)}"
+    else:
+        since = f"since {seen.time[11:19]} UTC" if seen.time else "to the end"
+    return f"The {seen.name} has been {seen.value} {since}{' or before' if has_gaps else ''}."
+
+
+def _earlier_failures(diagnoses: Sequence[Diagnosis]) -> str:
+    *earlier, last = diagnoses
+    failures = {number: diagnosis.failure for number, diagnosis in enumerate(earlier) if diagnosis.failure}
+    if last.failure is None:  # what came later may have been another program, and no remedy
+        attempts = "attempt" if len(failures) == 1 else "attempts"
+        return f"{len(failures)} earlier {attempts} failed." if failures else ""
+    for number, failure in failures.items():
+        if not failure.is_from_outside:
+            quote = _quoted(account_of(earlier[number], failure).message, _LONGEST_QUOTE)
+            return "" if is_alike(failure, last.failure) else f"Attempt {number} failed first: {quote}."
+    return ""
+
+
+def _quoted(message: str, limit: int) -> str:
+    return cut(message.removeprefix("uncaught "), limit).rstrip(".")
