@@ -16,7 +16,7 @@ from ._plan import render as rendering
 from ._plan.resolve import resolve
 from ._profile.model import Profile, Source
 from ._records import context
-from ._refusal import refuse
+from ._runtime.refusal import refuse
 from ._runtime.state import own_run, starting_state
 from ._sinks.streams import screen_of
 

@@ -4,7 +4,7 @@ import os
 import sys
 
 from ._identity import argv
-from ._refusal import refuse
+from ._runtime.refusal import refuse
 
 _scheduled = False
 

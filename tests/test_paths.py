@@ -7,20 +7,20 @@ import signal
 import pytest
 from harness import ROOT
 
-from distlogcfg import _memory_files, _paths
+from distlogcfg._system import memory_files, paths
 
 
 def test_folders_are_made_once_and_only_the_last_has_the_mode(tmp_path):
     for _ in range(2):
-        _paths.make_folders(f"{tmp_path}/a/b/", 0o700)
+        paths.make_folders(f"{tmp_path}/a/b/", 0o700)
     assert (tmp_path / "a/b").stat().st_mode & 0o777 == 0o700
     (tmp_path / "file").touch()
-    assert _paths.is_file(f"{tmp_path}/file") and not _paths.exists(f"{tmp_path}/file/below")
+    assert paths.is_file(f"{tmp_path}/file") and not paths.exists(f"{tmp_path}/file/below")
     with pytest.raises(FileExistsError):
-        _paths.make_folders(f"{tmp_path}/file")
+        paths.make_folders(f"{tmp_path}/file")
 
 
-@pytest.mark.parametrize(("ask", "interrupted"), [(_paths.exists, "stat"), (_paths.make_folders, "mkdir")])
+@pytest.mark.parametrize(("ask", "interrupted"), [(paths.exists, "stat"), (paths.make_folders, "mkdir")])
 def test_a_timeout_from_a_signal_handler_passes(tmp_path, monkeypatch, ask, interrupted):
     def expire(number, frame):
         raise TimeoutError
@@ -44,7 +44,7 @@ def test_a_logging_call_reaches_none_of_the_functions_that_would_swallow_it(pack
 def test_a_file_in_memory_is_known_by_its_name_also_on_a_python_without_memfd(monkeypatch, has_memfd):
     if not has_memfd:
         monkeypatch.delattr(os, "memfd_create", raising=False)
-    with open(_memory_files.create("words"), "rb") as file:
+    with open(memory_files.create("words"), "rb") as file:
         link = f"/proc/self/fd/{file.fileno()}"
-        assert _memory_files.is_named(link, "words") and not _memory_files.is_named(link, "other")
+        assert memory_files.is_named(link, "words") and not memory_files.is_named(link, "other")
         assert os.fstat(file.fileno()).st_nlink == 0

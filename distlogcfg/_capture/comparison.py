@@ -9,7 +9,7 @@ from .._records.content import STANDARD, copy_of, exception_of, message_of
 from .._records.simple_content import extra_of
 from .._records.text import holds, readable, strip_escapes
 from .._records.values import safe_text
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 
 
 def as_shown(record: LogRecord, console_text: str, formats: str = "") -> LogRecord:

@@ -12,9 +12,9 @@ import time
 from logging import Formatter, Handler, Logger, LogRecord, NullHandler, StreamHandler, root
 from typing import Any
 
-from .._signals import unless_from_signal
 from .._sinks.job_console import job_console
 from .._sinks.outputs import DEVICES
+from .._system.signals import unless_from_signal
 from .handlers import STOCK_FILE_HANDLERS, give, is_console, is_plain
 from .libraries import package_of_file
 from .routes import Routes

@@ -7,8 +7,8 @@ import os
 import re
 import sys
 
-from .. import _paths
 from .._identity import argv
+from .._system import paths
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 LOGGING_PACKAGES = frozenset({"absl", "loguru", "structlog"})
@@ -45,7 +45,7 @@ def packages_of_main() -> list[str]:
         return []
     if package := package_of_file(os.path.abspath(target)):
         return [package]
-    if target.endswith(".py") or not _paths.is_file(target):
+    if target.endswith(".py") or not paths.is_file(target):
         return []
     try:  # a command that an installer wrote imports the function that it runs
         with open(target, errors="replace") as script:

@@ -14,10 +14,10 @@ from logging import Handler, Logger, LogRecord, NullHandler
 from typing import Any
 
 from .._records.content import STANDARD, own_record
-from .._signals import unless_from_signal
 from .._sinks.guarded import Watch
 from .._sinks.job_console import job_console, observed_by, observer
 from .._sinks.outputs import hook_streams_of
+from .._system.signals import unless_from_signal
 from . import fast_path
 from .handlers import are_plain, is_console, is_plain, is_queue_or_buffer, is_rich
 from .observation import Observation

@@ -9,8 +9,8 @@ from logging import LogRecord
 from typing import Any
 
 from .._records.text import readable
-from .._signals import is_in_handler
 from .._sinks.job_console import StreamHook, job_console, observed_by
+from .._system.signals import is_in_handler
 from .comparison import holds_record
 from .stock import PATCHES
 

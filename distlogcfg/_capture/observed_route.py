@@ -19,8 +19,8 @@ from collections.abc import Sequence
 from logging import Handler, Logger, LogRecord, StreamHandler
 
 from .._records.content import copy_of, message_of
-from .._signals import is_in_handler, quietly
 from .._sinks.job_console import StreamHook, observed_by
+from .._system.signals import is_in_handler, quietly
 from . import integrations
 from .comparison import as_shown, field_names, with_message, without, without_text_fields
 from .handlers import (

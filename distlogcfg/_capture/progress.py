@@ -13,11 +13,11 @@ from typing import Any
 
 from .._plan.model import Plan
 from .._records.content import own_record
-from .._signals import quietly
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.shared_fd import descriptor
 from .._sinks.streams import is_notebook, is_watched, number_of
+from .._system.signals import quietly
 from .stock import Function
 
 INTERVAL = 30.0

@@ -7,9 +7,9 @@ from time import monotonic
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._signals import quietly
 from .._sinks.emit import Emitter
 from .._sinks.streams import is_watched
+from .._system.signals import quietly
 from .progress import Reporter, is_governed, label_to_keep, note_position
 from .stock import Function
 

@@ -8,7 +8,7 @@ import logging
 import sys
 
 from .._levels import OFF, nearest
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 
 INTERNAL = "torch._logging._internal"
 

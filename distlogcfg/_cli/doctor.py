@@ -14,7 +14,6 @@ from .._identity.gpus import visible_gpus
 from .._identity.model import Identity
 from .._identity.parent_state import working_folder
 from .._identity.tracker import tracker
-from .._mounts import is_object_store
 from .._plan.model import Plan, Variable
 from .._plan.resolve import environment
 from .._profile import env_vars, nccl_conf
@@ -22,6 +21,7 @@ from .._profile.loader import inspect
 from .._profile.model import Profile
 from .._profile.problems import Problem, suggest
 from .._profile.schema import OWN_VARIABLES
+from .._system.mounts import is_object_store
 from . import screen
 from .check import in_the_script, not_installed
 from .target import plan_of, users_environment

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from time import monotonic, time
 from typing import Any
 
-from .. import _memory_files
 from .._identity import launchers, parent_state
 from .._identity.audience import audience, reaches_other_hosts
 from .._identity.console import own_console
@@ -37,6 +36,7 @@ from .._sinks.claims import FOLDER, ClaimFolder, Claims
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
+from .._system import memory_files
 from .target import users_environment, warn
 
 _MOST_BYTES = 4096
@@ -108,7 +108,7 @@ class _Job:
         self._who, self._started_at = tracker.current(), time()
         self.log_dir = resolve(profile, self._who, None).log_dir
         self._launch, self._console = Launch(self.log_dir), start_mark()
-        self._applied = _memory_files.create("distlogcfg-applied")
+        self._applied = memory_files.create("distlogcfg-applied")
         environ.update(self._launch.variables(environ))
         environ[parent_state.VARIABLE] = self._state(environ)
 

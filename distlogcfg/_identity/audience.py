@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import stat
 
-from .._signals import unless_from_signal
+from .._system.proc import read_proc
+from .._system.signals import unless_from_signal
 from .console import file_id
-from .proc import read_proc
 from .torchrun_options import option
 
 EVERYONE = ""

@@ -8,11 +8,11 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .. import _paths
-from .._signals import quietly, unless_from_signal
+from .._system import paths
+from .._system.proc import read_proc, stat_of
+from .._system.signals import quietly, unless_from_signal
 from . import argv, launchers
 from .model import Placement
-from .proc import read_proc, stat_of
 
 FileId = tuple[int, ...]
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "ash", "make"}
@@ -84,7 +84,7 @@ def _from_launcher(variables: Placement, parent: int, python_parent: int | None)
         return None
     if os.isatty(1):
         return ours
-    if variables.launcher is None or not _paths.is_folder("/proc/self/fd"):
+    if variables.launcher is None or not paths.is_folder("/proc/self/fd"):
         return ours if ours == file_id(2) else None  # apart from stderr, it is a lone program's result
     pid, shown_on = parent, (ours == file_id(2) and _behind_tee(parent)) or ours
     while pid > 1 and pid != python_parent and _is_wrapper(pid, variables):

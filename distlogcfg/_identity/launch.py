@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Mapping
 from functools import lru_cache
 
+from .._system.proc import read_proc, stat_of
 from . import launchers
-from .proc import read_proc, stat_of
 
 _HAVE_NO_STARTER = ("env", "ray", "lightning", "xla")
 """Their ranks may have been started one by one, from anywhere."""

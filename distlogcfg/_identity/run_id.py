@@ -7,8 +7,8 @@ import time
 import zlib
 from collections.abc import Mapping
 
-from .. import _paths
-from .._signals import unless_from_signal
+from .._system import paths
+from .._system.signals import unless_from_signal
 from . import launchers
 from .model import Identity, Placement
 
@@ -51,9 +51,9 @@ def first_token(path: str, token: str) -> str | None:
     None if the folder cannot tell: it is full, say, or takes only one writer for a file.
     """
     try:
-        _paths.make_folders(os.path.dirname(path))
+        paths.make_folders(os.path.dirname(path))
         with open(path, "ab+", buffering=0) as file:
-            _paths.check_shared(path)  # or the first process would fail to read, and later ones succeed
+            paths.check_shared(path)  # or the first process would fail to read, and later ones succeed
             if not file.tell():
                 file.write(f"{token}\n".encode())
             file.seek(0)

@@ -10,7 +10,7 @@ import functools
 import os
 from collections.abc import Mapping
 
-from .proc import read_proc, stat_of
+from .._system.proc import read_proc, stat_of
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
 

@@ -10,7 +10,7 @@ import os
 import sys
 from typing import Any
 
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 from . import launchers
 from .model import Birth, Claim, Placement, has_peers, spawned_rank
 

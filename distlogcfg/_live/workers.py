@@ -15,10 +15,10 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from .. import _memory_files
 from .._identity.console import file_id
-from .._identity.proc import stat_of
 from .._records.tracebacks import FRAME
+from .._system import memory_files
+from .._system.proc import stat_of
 from .._waits.frames import place_in_loader, thread_text
 from . import snapshot
 
@@ -50,7 +50,7 @@ class Publisher:
         is_idle = ("get", "_worker_loop") in pairwise(name for _, _, name in stack)
         text = b"" if is_idle else thread_text("MainThread", stack).encode(errors="replace")[:_SIZE]
         if not self._file or file_id(self._descriptor) != self._file:  # the program may have closed it
-            self._descriptor, self._written = _memory_files.create(_NAME), b""
+            self._descriptor, self._written = memory_files.create(_NAME), b""
             self._file = file_id(self._descriptor)
         if text != self._written:
             os.pwrite(self._descriptor, text + b"\0", 0)
@@ -70,7 +70,7 @@ def _read(pid: int) -> Iterator[Worker]:
     with suppress(OSError):
         for entry in list(os.scandir(f"/proc/{pid}/fd")):
             with suppress(FileNotFoundError):
-                if _memory_files.is_named(entry.path, _NAME):
+                if memory_files.is_named(entry.path, _NAME):
                     with open(entry, "rb") as stack:
                         text = stack.read(_SIZE).partition(b"\0")[0].decode(errors="replace")
                     yield Worker(pid, text, stat_of(pid).cpu_ticks / os.sysconf("SC_CLK_TCK"))

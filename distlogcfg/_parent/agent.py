@@ -13,9 +13,9 @@ from .._identity.model import Identity, Placement
 from .._identity.run_id import safe_name
 from .._profile.model import Profile
 from .._records.endings import how
-from .._signals import quietly
 from .._sinks import last_words, shared_words
 from .._sinks.emit import Emitter
+from .._system.signals import quietly
 from . import verdict
 from .ended import ChildExit, record_exits
 from .leftovers import show_what_is_left

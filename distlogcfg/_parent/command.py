@@ -13,7 +13,7 @@ from functools import partial
 from time import sleep, time
 from typing import NamedTuple
 
-from .._identity.proc import read_proc
+from .._system.proc import read_proc
 
 _ENDING = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM})
 _JOB_CONTROL = frozenset({signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT})

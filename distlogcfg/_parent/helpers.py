@@ -13,7 +13,7 @@ from typing import NamedTuple
 from .._identity.model import Placement
 from .._plan.model import Plan
 from .._records.file_names import FILED
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 
 _FOLLOW = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._follower.main import main; main()"
 _DRAIN = os.path.join(os.path.dirname(__file__), "drain.py")

@@ -11,11 +11,11 @@ import os
 import time
 from collections.abc import Mapping
 
-from .. import _paths
 from .._identity import launchers
 from .._identity.run_id import safe_name
 from .._plan.model import Plan
-from .._signals import quietly
+from .._system import paths
+from .._system.signals import quietly
 
 VARIABLE = "_DISTLOG_LAUNCH"
 """The id of the `run` above this process."""
@@ -31,7 +31,7 @@ class Launch:
         self._log_dir = log_dir
         if log_dir:
             with quietly(OSError):
-                _paths.make_folders(_folder_of_notes(log_dir, self.id))
+                paths.make_folders(_folder_of_notes(log_dir, self.id))
 
     def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
         """What the command must know. If `run` wraps one rank of several, the others have other ids."""
@@ -64,7 +64,7 @@ def note_run(plan: Plan) -> None:
 def is_watched_from_above(plan: Plan) -> bool:
     """Whether a `run` above this process will give the verdict on its run."""
     note = _note_of(plan)
-    return note is not None and _paths.exists(note)
+    return note is not None and paths.exists(note)
 
 
 def _note_of(plan: Plan) -> str | None:

@@ -16,7 +16,7 @@ from .._identity.model import Identity, Placement
 from .._plan.resolve import for_follower
 from .._profile.model import Profile
 from .._records.file_names import FILED, SPOOL, filed_of
-from .._signals import quietly
+from .._system.signals import quietly
 from . import helpers
 
 _STUCK = 1.0

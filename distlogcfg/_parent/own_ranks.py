@@ -12,8 +12,8 @@ from typing import Any
 
 from .._capture.stock import Function
 from .._profile.model import Profile
-from .._signals import quietly
 from .._sinks.emit import Emitter
+from .._system.signals import quietly
 from . import verdict
 from .ended import ChildExit, record_exits
 

@@ -11,7 +11,7 @@ import stat
 import zlib
 from typing import Any
 
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 
 _CHECKED = 1024
 """Bytes before an end mark, by which a reader can tell that no later job has overwritten the file."""

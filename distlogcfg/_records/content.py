@@ -14,7 +14,7 @@ from typing import Any
 from .._identity.model import Identity
 from .._identity.torch_state import current_child
 from .._identity.tracker import tracker
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 from . import context
 from .tracebacks import exception_from_text
 from .values import Cleaner, abridge, clean_text, is_plain, safe_text

@@ -12,7 +12,7 @@ from json.encoder import encode_basestring_ascii as quote
 from logging import LogRecord
 from typing import Any
 
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 from .content import ATTRIBUTES, RESERVED, STANDARD
 from .redact import Redactor
 from .secrets import is_secret_name

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 
 MAX_TEXT = 100_000
 """Characters kept of one string."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import sys
 
-from .. import _paths
 from .._capture.torch_logs import INTERNAL
 from .._identity import parent_state, torch_state
 from .._identity.parent_state import Changed
 from .._plan.model import Plan
 from .._plan.resolve import environment
 from .._profile import env_vars
-from .._signals import quietly, unless_from_signal
+from .._system import paths
+from .._system.signals import quietly, unless_from_signal
 
 _BACKENDS = {"NCCL_DEBUG": "nccl", "GLOO_LOG_LEVEL": "gloo"}
 
@@ -79,9 +79,9 @@ class Environment:
         same name is set aside."""
         path = "%".join(part.replace("%p", str(os.getpid())) for part in path.split("%%"))
         with quietly(OSError):
-            _paths.make_folders(os.path.dirname(path))
+            paths.make_folders(os.path.dirname(path))
             is_own = str(os.getpid()) in os.path.basename(path)
-            if is_own and path not in self._set_aside and _paths.is_file(path):
+            if is_own and path not in self._set_aside and paths.is_file(path):
                 stem, suffix = os.path.splitext(path)
                 os.rename(path, f"{stem}.{os.stat(path).st_mtime_ns}{suffix}")
         self._set_aside.add(path)

@@ -18,18 +18,18 @@ import time
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from .. import _paths
 from .._identity import run_id
 from .._identity.console import Console, FileId, file_id
 from .._parent import helpers
 from .._parent.helpers import CannotStart, Job, Spool
 from .._plan.model import Plan
 from .._records.file_names import SPOOL
-from .._signals import quietly, unless_from_signal
 from .._sinks import shared_fd
 from .._sinks.host_folder import SHARED_MEMORY
 from .._sinks.job_console import job_console
-from .._sinks.own_fd import copy_high, open_high
+from .._system import paths
+from .._system.descriptors import copy_high, open_high
+from .._system.signals import quietly, unless_from_signal
 
 _NAMES = {1: "stdout", 2: "stderr"}
 _PIPE_SIZE = 1 << 20
@@ -70,7 +70,7 @@ class Native:
             return console, [f"`native: log` is off in this process: {obstacle}"]
         try:
             spools, writers = _open_spools(plan, numbers)
-        except _paths.OneWriterOnly:
+        except paths.OneWriterOnly:
             return console, []  # the notice about the rank's file says so
         except unless_from_signal(OSError) as error:
             return console, [f"`native: log` is off in this process: {error}"]
@@ -150,7 +150,7 @@ def _numbers_to_take() -> list[int]:
 def _obstacle(plan: Plan) -> str | None:
     if not plan.run_dir:
         return "it needs `file.dir`"
-    if not _paths.is_folder("/proc/self/fd"):
+    if not paths.is_folder("/proc/self/fd"):
         return "it needs Linux"
     if os.getpid() == 1:
         return "process 1 would become the parent of the follower; start it through `distlogcfg run`"
@@ -165,7 +165,7 @@ def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict
     If it raises, it leaves nothing behind.
     """
     stem = f"{plan.run_dir}/{run_id.file_stem(plan.who)}.{plan.who.pid}"
-    _paths.make_folders(os.path.dirname(stem))
+    paths.make_folders(os.path.dirname(stem))
     spools, writers = {}, {}
     with ExitStack() as undo:
 
@@ -177,7 +177,7 @@ def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict
             path = f"{stem}.{_NAMES[number]}-{time.monotonic_ns():x}{SPOOL}"
             file = opened(open_high(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600))
             undo.callback(_remove, path)
-            _paths.check_shared(path)  # the follower opens it too
+            paths.check_shared(path)  # the follower opens it too
             fcntl.flock(file, fcntl.LOCK_SH)
             os.write(file, b"\n")  # on a disk that is full already, this fails
             reader, writers[number] = map(opened, _named_pipe())

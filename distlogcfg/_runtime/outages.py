@@ -8,12 +8,12 @@ from functools import partial
 from time import time
 from typing import Any
 
-from .. import _paths
 from .._records.content import own_record
-from .._signals import quietly
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Output
+from .._system import paths
+from .._system.signals import quietly
 
 _ONE_WRITER = (
     "{} takes only one writer for a file, as an object store's mount does. Workers' records are not filed, "
@@ -44,7 +44,7 @@ class Outages:
         try:
             if self._outputs.file:
                 self._outputs.file.check_shared()
-        except _paths.OneWriterOnly as error:
+        except paths.OneWriterOnly as error:
             self._emitter.claims.is_first(_key_of(error), _ONE_TROUBLE, time())
             return _ONE_WRITER.format(self._emitter.plan.log_dir)
         return None

@@ -12,7 +12,6 @@ from contextlib import suppress
 from time import time
 from typing import TYPE_CHECKING, Any
 
-from .. import _memory_files
 from .._capture import crashes
 from .._capture.levels import Levels
 from .._capture.libraries import packages_of_main
@@ -36,11 +35,12 @@ from .._profile.env_vars import is_secret
 from .._profile.model import LevelChange, Profile, without_components
 from .._profile.problems import ProfileError
 from .._records.redact import Redactor
-from .._signals import quietly
 from .._sinks import shared_words
 from .._sinks.emit import Emitter
 from .._sinks.job_console import StreamHook, job_console
 from .._sinks.outputs import Outputs
+from .._system import memory_files
+from .._system.signals import quietly
 from .announcer import Announcer
 from .environment import Environment
 from .implicit_handlers import ImplicitHandlers
@@ -152,7 +152,7 @@ class Session:
             launch.note_run(plan)
         applied, words = self.state.applied, os.environ.get(shared_words.VARIABLE)
         with quietly(OSError, ValueError):
-            if applied and _memory_files.is_named(applied, "distlogcfg-applied"):
+            if applied and memory_files.is_named(applied, "distlogcfg-applied"):
                 os.truncate(applied, 1)
         with quietly(OSError, ValueError):
             if words and plan.who.role == "main" and not (tracker.birth or self.emitter.last_words.ring):

@@ -7,7 +7,6 @@ import os
 from collections.abc import Mapping
 from time import time
 
-from .. import _paths
 from .._identity import launchers, run_id
 from .._identity.audience import reaches_other_hosts
 from .._identity.model import Identity, Placement
@@ -16,6 +15,7 @@ from .._records.content import own_record
 from .._sinks.claims import FOLDER, ClaimFolder, Claims
 from .._sinks.emit import Emitter
 from .._sinks.host_folder import HostFolder
+from .._system import paths
 
 _CRASHES = "crashes"
 """The counter of the crashes that the console has held back."""
@@ -61,7 +61,7 @@ class SharedClaims:
         elif self._job is None or self._job.path != f"{plan.run_dir}/{FOLDER}":
             # A rank whose file exists is running again, and the folder holds what the run before showed.
             if who.role == "main":
-                has_file = _paths.exists(f"{plan.run_dir}/{run_id.file_stem(who)}.jsonl")
+                has_file = paths.exists(f"{plan.run_dir}/{run_id.file_stem(who)}.jsonl")
                 self.since = time() if who.attempt or has_file else 0
             self._job = ClaimFolder(f"{plan.run_dir}/{FOLDER}", self.since)
 

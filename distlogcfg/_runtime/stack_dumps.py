@@ -12,9 +12,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .. import _paths
-from .._signals import quietly
-from .._sinks.own_fd import is_open_on, is_ours, open_for_append
+from .._system import paths
+from .._system.descriptors import is_open_on, is_ours, open_for_append
+from .._system.signals import quietly
 
 _FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT)
 
@@ -34,7 +34,7 @@ class StackDumps:
             self._close()
         elif not (self._descriptor and is_open_on(self._descriptor, path)):
             with quietly(OSError):  # the folder cannot be written, which the rank's file reports
-                if is_owner or _paths.exists(path):
+                if is_owner or paths.exists(path):
                     self._open(path, is_owner)
 
     def _open(self, path: str, is_owner: bool) -> None:

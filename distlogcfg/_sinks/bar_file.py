@@ -12,8 +12,8 @@ from .._identity.run_id import file_stem
 from .._plan.model import Plan
 from .._records.file_names import BARS
 from .._records.redact import Redactor
-from .._signals import quietly
-from .own_fd import OVERWRITING, is_ours, open_high
+from .._system.descriptors import OVERWRITING, is_ours, open_high
+from .._system.signals import quietly
 
 _SIZE, _MOST_BARS = 300, 3
 

@@ -14,8 +14,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .. import _paths
-from .._signals import quietly, unless_from_signal
+from .._system import paths
+from .._system.signals import quietly, unless_from_signal
 
 FOLDER = ".repeats"
 """The name of the claims' folder in a run folder."""
@@ -38,8 +38,8 @@ class ClaimFolder:
 
     def open(self) -> None:
         """Raises `OSError` unless the folder is this user's alone: another could hide errors through it."""
-        if not _paths.exists(self.path):
-            _paths.make_folders(self.path, 0o700)
+        if not paths.exists(self.path):
+            paths.make_folders(self.path, 0o700)
         status = os.lstat(self.path)
         if status.st_uid != os.geteuid() or status.st_mode & 0o077 or not stat.S_ISDIR(status.st_mode):
             raise PermissionError(f"{self.path} is not this user's alone")

@@ -12,11 +12,11 @@ import os
 from time import time
 from typing import Any
 
-from .. import _paths
 from .._profile.beside import importable
 from .._profile.dictconfig import EXPRESSION, evaluate, inner_handlers, kind_of
 from .._profile.problems import ProfileError
-from .._signals import quietly, unless_from_signal
+from .._system import paths
+from .._system.signals import quietly, unless_from_signal
 from .handler import Sink
 
 
@@ -86,7 +86,7 @@ class Components(logging.config.DictConfigurator):
             if isinstance(handler, logging.FileHandler) and handler.stream is None and not self._opens_files:
                 with quietly(OSError):  # its first record will say so
                     if (
-                        _paths.exists(path := handler.baseFilename)
+                        paths.exists(path := handler.baseFilename)
                         and os.path.getmtime(path) >= self._built_at - 0.02
                     ):
                         handler.mode = "a"  # a worker has written meanwhile

@@ -5,7 +5,7 @@ import sys
 
 from .._records.content import REPEATED, copy_of, is_vital
 from .._records.text_formatter import StockFormatter, TextFormatter
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 from .failures import Failures
 from .handler import Sink
 from .job_console import job_console

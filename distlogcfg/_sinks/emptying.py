@@ -5,10 +5,10 @@ from __future__ import annotations
 import fcntl
 import os
 
-from .. import _paths
-from .._signals import quietly
+from .._system import paths
+from .._system.descriptors import lock
+from .._system.signals import quietly
 from .claims import digest_of
-from .own_fd import lock
 
 _PATIENCE = 5.0
 _SLOT = 8
@@ -26,7 +26,7 @@ def empty_once(path: str, run: str, rank: int, launch: str) -> None:
     own_run, own_launch = (digest_of(text.encode()).to_bytes(_SLOT, "big") for text in (run, launch))
     place = _SLOT * (1 + rank)
     with quietly(OSError):
-        if _paths.exists(path) and not _paths.is_file(path):
+        if paths.exists(path) and not paths.is_file(path):
             return
         with open(
             os.open(os.path.join(folder, f".{name}.job"), os.O_RDWR | os.O_CREAT, 0o666), "r+b", 0

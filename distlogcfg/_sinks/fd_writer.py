@@ -5,7 +5,7 @@ import select
 from collections.abc import Callable
 from time import monotonic
 
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 
 _WAIT_FOR_ROOM = 1.0
 """Seconds to wait, once, for a non-blocking descriptor that is full."""

@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Callable
 
-from .. import _paths
 from .._records.content import (
     EVENT,
     RESERVED,
@@ -19,11 +18,12 @@ from .._records.content import (
 )
 from .._records.text import holds, readable
 from .._records.tracebacks import HEADER
-from .._signals import quietly, unless_from_signal
+from .._system import paths
+from .._system.descriptors import is_open_on, is_ours, open_for_append
+from .._system.signals import quietly, unless_from_signal
 from . import parts
 from .fd_writer import Writer
 from .handler import Sink
-from .own_fd import is_open_on, is_ours, open_for_append
 
 _CHECK_INTERVAL = 1.0
 """Seconds between looks at whether the file is still there."""
@@ -126,7 +126,7 @@ class RankFileHandler(Sink):
     def check_shared(self) -> None:
         """Raises `OneWriterOnly` if the file is open here, and the rank's children could not open it too."""
         if self._open:
-            _paths.check_shared(self._path)
+            paths.check_shared(self._path)
 
     def release_file(self) -> None:
         """Closes the file. Not `close`, which anyone's dictConfig calls."""

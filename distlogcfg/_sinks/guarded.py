@@ -4,7 +4,7 @@ import logging
 import sys
 
 from .._records.content import EVENT, SHARED_COPY, public_copy
-from .._signals import quietly, unless_from_signal
+from .._system.signals import quietly, unless_from_signal
 from .handler import Sink
 from .job_console import StreamHook, job_console, observed_by
 

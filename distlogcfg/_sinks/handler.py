@@ -4,7 +4,7 @@ import logging
 
 from .._records.content import copy_of, is_vital, public_copy
 from .._records.filters import LabelFilter
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 from .fd_writer import Outage
 
 

@@ -10,9 +10,9 @@ import os
 from time import monotonic, sleep, time
 
 from .._identity.console import file_id
-from .._signals import quietly
+from .._system.descriptors import open_high
+from .._system.signals import quietly
 from .claims import ClaimFolder, digest_of
-from .own_fd import open_high
 
 SHARED_MEMORY = "/dev/shm"
 _RANKS = "ranks"

@@ -12,7 +12,7 @@ from typing import Any
 from .._identity.model import Identity
 from .._records.content import SENDER, content_of, own_record, stamped
 from .._records.values import clean_text
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 from .claims import Claims
 from .console import ConsoleHandler
 from .handler import Sink

@@ -15,7 +15,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .._signals import quietly, unless_from_signal
+from .._system.signals import quietly, unless_from_signal
 
 Write = Callable[[str], Any]
 

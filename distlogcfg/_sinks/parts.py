@@ -10,8 +10,8 @@ import fcntl
 import os
 
 from .._records.file_names import CONTINUED, OLDER, START_EVENT
-from .._signals import quietly
-from .own_fd import is_open_on, lock
+from .._system.descriptors import is_open_on, lock
+from .._system.signals import quietly
 
 _PATIENCE = 1.0
 

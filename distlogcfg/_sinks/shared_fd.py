@@ -16,7 +16,7 @@ import time
 from time import monotonic
 
 from .._identity.console import FileId, file_id
-from .._signals import quietly, unless_from_signal
+from .._system.signals import quietly, unless_from_signal
 from .fd_writer import Writer, has_room
 from .spool import is_spool, to_pass_on
 

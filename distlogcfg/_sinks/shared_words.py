@@ -9,7 +9,7 @@ import struct
 import zlib
 from typing import Any
 
-from .. import _memory_files
+from .._system import memory_files
 
 VARIABLE = "_DISTLOG_LAST_WORDS"
 """Gives the rank the path of that memory."""
@@ -23,7 +23,7 @@ def create(lines: int) -> tuple[int, str]:
 
     In the launcher. Returns a descriptor of the memory, and the path by which a rank opens it.
     """
-    descriptor = _memory_files.create("distlog-last-words")
+    descriptor = memory_files.create("distlog-last-words")
     os.posix_fallocate(descriptor, 0, lines * _SLOT)  # or a full /dev/shm would end the rank with SIGBUS
     return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 
@@ -43,7 +43,7 @@ class Ring:
     """The rank's side. Raises `OSError` or `ValueError` if the path does not lead to such memory."""
 
     def __init__(self, path: str) -> None:
-        if not _memory_files.is_named(path, "distlog-last-words"):
+        if not memory_files.is_named(path, "distlog-last-words"):
             raise ValueError(f"{path} is another file")
         with open(path, "r+b") as file:
             self._memory = mmap.mmap(file.fileno(), 0)

@@ -3,7 +3,7 @@
 import os
 
 from .._records.file_names import PASS_ON, SPOOL
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 
 
 def is_spool(number: int) -> bool:

@@ -6,7 +6,7 @@ import io
 import os
 from typing import Any
 
-from .._signals import unless_from_signal
+from .._system.signals import unless_from_signal
 
 
 def number_of(stream: Any) -> int | None:

@@ -8,10 +8,10 @@ import pytest
 from runs import EPOCH, crash, event, line, write_run
 
 from distlogcfg._cli.report import read_run
-from distlogcfg._identity import proc
 from distlogcfg._reader.diagnosis.diagnose import diagnose
 from distlogcfg._reader.diagnosis.machine import Machine, Presence, silence_of
 from distlogcfg._reader.logs.discover import Inputs
+from distlogcfg._system import proc
 
 COLLECTIVE = '  File "/lib/site-packages/torch/distributed/distributed_c10d.py", line 9 in all_reduce\n'
 TIMEOUT = ("RuntimeError", "[gloo/transport/tcp/unbound_buffer.cc:81] Timed out waiting 5000ms for recv")

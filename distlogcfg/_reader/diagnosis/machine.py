@@ -11,9 +11,9 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..._identity.proc import stat_of
 from ..._lines.times import seconds_of
-from ..._mounts import mount_of
+from ..._system.mounts import mount_of
+from ..._system.proc import stat_of
 from .processes import Process
 
 RECENT = 600.0

@@ -8,7 +8,7 @@ import errno
 import os
 import stat
 
-from ._signals import unless_from_signal
+from .signals import unless_from_signal
 
 _NO_REFUSAL = errno.ENOENT, errno.ESTALE, errno.EMFILE, errno.ENFILE
 """The file has gone, or the process has no descriptor left."""

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from typing import NamedTuple
 
-from . import _paths
+from . import paths
 
 _OBJECT_STORES = re.compile(r"mountpoint-s3|gcsfuse|blobfuse|s3fs|goofys|geesefs|ossfs|rclone")
 
@@ -39,9 +39,9 @@ def is_object_store(folder: str) -> bool:
         return True
     descriptor, path = tempfile.mkstemp(prefix=".distlogcfg-", dir=folder)
     try:
-        _paths.check_shared(path)
+        paths.check_shared(path)
         return os.stat(path).st_mode & 0o777 != 0o600
-    except _paths.OneWriterOnly:
+    except paths.OneWriterOnly:
         return True
     finally:
         os.close(descriptor)

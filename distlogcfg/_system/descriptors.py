@@ -4,8 +4,8 @@ import fcntl
 import os
 from time import monotonic, sleep
 
-from .. import _paths
-from .._signals import unless_from_signal
+from . import paths
+from .signals import unless_from_signal
 
 _HIGH = 600
 """A new file gets the lowest free number, so one this high is not soon given to the program."""
@@ -29,7 +29,7 @@ def copy_high(number: int) -> int:
 
 def open_for_append(path: str) -> int:
     """Makes the folder too. Non-blocking, in case the path is a named pipe that nobody reads."""
-    _paths.make_folders(os.path.dirname(path) or ".")
+    paths.make_folders(os.path.dirname(path) or ".")
     return open_high(path, _APPENDING | os.O_CREAT, 0o666)
 
 
