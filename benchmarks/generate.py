@@ -8,7 +8,7 @@ import random
 import sys
 from pathlib import Path
 
-from distlogcfg._lines.times import stamp
+from distlogcfg._common.times import stamp
 
 START, LENGTH = 1_772_442_900, 3600
 _PEER = "[gloo/transport/tcp/pair.cc:547] Connection closed by peer"

@@ -5,13 +5,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from distlogcfg._lines.record import normalise
+from distlogcfg._common.collectives import Call, Group, to_data
+from distlogcfg._common.parsed_record import normalise
+from distlogcfg._common.stacks import thread_text
 from distlogcfg._reader.diagnosis.hangs.reasoning import who_waits
 from distlogcfg._reader.diagnosis.hangs.snapshots import of_snapshot
 from distlogcfg._reader.logs import codec
 from distlogcfg._reader.report import hang_text
-from distlogcfg._waits.calls import Call, Group, to_data
-from distlogcfg._waits.frames import thread_text
 
 from .measure import PROGRAMS, Rows, run
 

@@ -6,9 +6,9 @@ Each rank's CPU runs some operations ahead of its GPU, which takes them in order
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from distlogcfg._common.collectives import Group, encode_members
+from distlogcfg._common.flight_recorder import calls_counted, calls_in
 from distlogcfg._reader.diagnosis.hangs.facts import Facts
-from distlogcfg._waits.calls import Group, encode_members
-from distlogcfg._waits.entries import calls_counted, calls_in
 
 
 class Step(NamedTuple):

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from distlogcfg import _api
-from distlogcfg._sinks.spool import filed_of
+from distlogcfg._common.spools import filed_of
 
 LINES = 300_000
 process = Path(f"/proc/{_api.active._native._follower[0]}")  # type: ignore[union-attr, index]

@@ -15,7 +15,7 @@ from types import FrameType
 from typing import Any
 from weakref import WeakSet
 
-from .._levels import OFF, lookup, nearest
+from .._common.levels import OFF, lookup, nearest
 from .._sinks.emit import Emitter
 from . import torch_logs
 from .libraries import LOGGING_PACKAGES, package_of_file, package_of_logger

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from logging import Handler, Logger, LogRecord, NullHandler
 from time import time
 
+from .._common.levels import nearest
 from .._identity.model import Identity
 from .._identity.tracker import tracker
-from .._levels import nearest
 from .._records.content import SENDER, copy_of, stamped
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console

@@ -7,7 +7,7 @@ import, and its records obey the profile's levels.
 import logging
 import sys
 
-from .._levels import OFF, nearest
+from .._common.levels import OFF, nearest
 from .._system.signals import unless_from_signal
 
 INTERNAL = "torch._logging._internal"

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from .._common.levels import OFF, level_name, lookup, nearest, parse_level
+from .._common.ranks import format_spans, merge_spans
 from .._identity.run_id import file_stem
-from .._levels import OFF, level_name, lookup, nearest, parse_level
 from .._plan.model import Parts, Plan, Table, Variable
 from .._plan.render import render
 from .._plan.resolve import environment
@@ -16,7 +17,6 @@ from .._profile.dictconfig import inner_handlers, listed
 from .._profile.env_vars import is_secret
 from .._profile.model import Profile, Setting, section, tree
 from .._profile.search import BUILT_IN
-from .._profile.selectors import format_spans, merge_spans
 from .._records.text import speaker
 from . import screen
 from .target import chosen_process, chosen_profile, plan_of, selectors, unknowns, users_environment, warn

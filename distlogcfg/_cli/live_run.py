@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .._lines.record import Record, event_of, normalise
+from .._common.parsed_record import Record, event_of, normalise
 from .._live import requests
 from .._reader.diagnosis.machine import Presence, cache_delay, patience_for, presence_of
 from .._reader.logs import codec

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._common.levels import parse_level
+from .._common.ranks import parse_selector
 from .._identity.model import ROLES
-from .._levels import parse_level
-from .._profile.selectors import parse_selector
 from .._reader.diagnosis.causes import Cause, Status
 from .._records.text import escape_controls
 
@@ -58,7 +58,7 @@ def _at_least(lowest: int) -> Callable[[str], Any]:
 
 
 def _duration(text: str) -> float:
-    from .._lines.times import parse_duration
+    from .._common.times import parse_duration
 
     if not (seconds := parse_duration(text) or parse_duration(f"{text}s")):
         raise ValueError(f"{text!r} is not a length of time; write for example 30s, 10m or 2h")

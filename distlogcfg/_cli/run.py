@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from time import monotonic, time
 from typing import Any
 
+from .._common.console_marks import end_mark, start_mark
 from .._identity import launchers, parent_state
 from .._identity.audience import audience, reaches_other_hosts
 from .._identity.console import own_console
@@ -25,7 +26,6 @@ from .._plan.resolve import resolve
 from .._profile.loader import load
 from .._profile.model import Profile, without_components
 from .._profile.problems import ProfileError
-from .._records.console_marks import end_mark, start_mark
 from .._records.content import EVENT, own_record
 from .._records.endings import how
 from .._records.redact import Redactor

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .._lines.record import event_of
+from .._common.parsed_record import event_of
 from .._live.requests import Request, new_id
 from .._profile.schema import logger_key
 from .._reader.report.hang_text import ranks_text

@@ -3,13 +3,13 @@
 import argparse
 from typing import Any
 
-from .._lines.times import duration
+from .._common.stacks import own_frame
+from .._common.times import duration
 from .._live.requests import Request, new_id
 from .._reader.diagnosis.hangs.reasoning import Case, who_waits
 from .._reader.diagnosis.hangs.snapshots import of_snapshot
 from .._reader.diagnosis.hangs.sources import EXITED, of_silent_rank
 from .._reader.report import hang_text
-from .._waits.frames import own_frame
 from . import screen
 from .live_run import LiveRun
 

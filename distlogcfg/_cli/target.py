@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
+from .._common.ranks import Selector
 from .._identity import parent_state, run_id
 from .._identity.model import Identity
 from .._identity.parent_state import working_folder
@@ -14,7 +15,6 @@ from .._plan.resolve import resolve
 from .._profile.loader import load
 from .._profile.model import Profile
 from .._profile.problems import Problem
-from .._profile.selectors import Selector
 from .._records.text import escape_controls
 
 

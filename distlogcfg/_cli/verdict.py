@@ -4,8 +4,9 @@ import json
 import sys
 from typing import Any
 
-from .._lines.record import Record
-from .._lines.times import seconds_of
+from .._common.collectives import MAX_WORLD
+from .._common.parsed_record import Record
+from .._common.times import seconds_of
 from .._reader.diagnosis.causes import Status
 from .._reader.diagnosis.diagnose import Diagnosis, diagnose
 from .._reader.diagnosis.endings import How
@@ -16,7 +17,6 @@ from .._reader.logs.source import Source
 from .._reader.report.data import report_data
 from .._reader.report.sections import further_evidence, headline
 from .._reader.report.statistics import Statistics
-from .._waits.calls import MAX_WORLD
 from .report import read_run
 
 _READ_WHOLE = 50_000_000

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable
 from operator import itemgetter
 
-from .._lines.record import Record, event_of
+from .._common.parsed_record import Record, event_of
 from .._reader.logs.codec import loads
 from .._reader.logs.discover import Inputs
 from .._reader.logs.duplicates import Copies, may_overlap

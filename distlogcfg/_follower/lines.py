@@ -7,13 +7,13 @@ import os
 import re
 from contextlib import suppress
 
-from .._lines.crashes import Abort, Continued, StackDump, Traceback, open_crash
-from .._lines.record import Kind, Record, detail, kind_of, level_number
-from .._lines.table import NATIVE, parse_line
-from .._records import numbers
+from .._common import message_templates
+from .._common.file_names import PASS_ON
+from .._common.line_formats.crash_lines import Abort, Continued, StackDump, Traceback, open_crash
+from .._common.line_formats.table import NATIVE, parse_line
+from .._common.parsed_record import Kind, Record, detail, kind_of, level_number
+from .._common.print_levels import level_of
 from .._records.content import own_record
-from .._records.file_names import PASS_ON
-from .._records.print_levels import level_of
 from .._records.secrets import masked
 from .._records.text import strip_escapes
 from .._records.values import MAX_TEXT
@@ -65,7 +65,7 @@ class Lines:
 
     def _take_line(self, data: bytes, precedes_frames: bool) -> None:
         text = strip_escapes(data.decode("utf-8", "backslashreplace")).rstrip("\r")
-        words, figures = numbers.split(text)
+        words, figures = message_templates.split(text)
         shape = *words, *map("0".__eq__, figures)
         level = None if self._block else self._levels.get(shape)
         if level is None:

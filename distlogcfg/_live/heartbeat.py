@@ -9,9 +9,9 @@ from random import Random
 from time import monotonic
 from typing import Any
 
+from .._common.flight_recorder import counted
+from .._common.stacks import SYNCS, Frame, Stay, own_frame, place, place_in_loader, waits_for_worker
 from .._profile.installed import torch_version
-from .._waits.entries import counted
-from .._waits.frames import SYNCS, Frame, Stay, own_frame, place, place_in_loader, waits_for_worker
 from . import workers
 from .memory import Memory
 from .recorder import Recorder

@@ -8,9 +8,9 @@ from pathlib import Path
 from time import monotonic, process_time, thread_time
 from typing import Any
 
+from .._common.collectives import to_data
+from .._common.stacks import is_in_collective, own_frame, place, waits_for_worker
 from .._plan.model import Live
-from .._waits.calls import to_data
-from .._waits.frames import is_in_collective, own_frame, place, waits_for_worker
 from . import snapshot, workers
 from .progress import Progress, Sample
 from .recorder import Counters, Reading, Recorder

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .._waits.calls import Call
+from .._common.collectives import Call
 
 _BUSY = 0.05
 """The share of a core from which a process is computing, and not polling."""

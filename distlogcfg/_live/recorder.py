@@ -15,8 +15,8 @@ import threading
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from .._waits.calls import Call, Group, Recorded, encode_members
-from .._waits.entries import calls_counted, calls_in, counted, described
+from .._common.collectives import Call, Group, Recorded, encode_members
+from .._common.flight_recorder import calls_counted, calls_in, counted, described
 
 _OLD_NCCL = "nccl"
 """How torch reads a variable."""

@@ -10,8 +10,8 @@ from collections.abc import Container
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._levels import OFF
-from .._profile.selectors import Selector, parse_selector
+from .._common.levels import OFF
+from .._common.ranks import Selector, parse_selector
 
 NAME = "requests.json"
 MAX_BYTES = 64_000

@@ -15,14 +15,14 @@ from time import monotonic, sleep, thread_time, time
 from typing import Any, Protocol
 
 from .._capture.stock import logging_lock
+from .._common.levels import OFF, level_name
+from .._common.stacks import place
 from .._identity.parent_state import ProcessState
-from .._levels import OFF, level_name
 from .._plan.model import Live
 from .._profile.model import LevelChange, Profile, version_of
 from .._profile.problems import ProfileError
 from .._records.content import EVENT, own_record
 from .._sinks.emit import Emitter
-from .._waits.frames import place
 from . import requests, snapshot, workers
 from .heartbeat import Heartbeat
 from .lookout import Lookout

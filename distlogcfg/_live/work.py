@@ -9,7 +9,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from .._waits.frames import Frame
+from .._common.stacks import Frame
 
 _MOST_LOOKS = 500
 _ONE_PLACE = 0.8

@@ -15,11 +15,11 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from .._common.stacks import place_in_loader, thread_text
+from .._common.tracebacks import FRAME
 from .._identity.console import file_id
-from .._records.tracebacks import FRAME
 from .._system import memory_files
 from .._system.proc import stat_of
-from .._waits.frames import place_in_loader, thread_text
 from . import snapshot
 
 PERIOD = 1.0

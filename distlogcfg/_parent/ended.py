@@ -6,8 +6,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._profile.selectors import format_ranks
-from .._records.console_marks import end_mark
+from .._common.console_marks import end_mark
+from .._common.ranks import format_ranks
 from .._records.content import own_record, stamped
 from .._records.endings import how
 from .._sinks.emit import Emitter

@@ -10,9 +10,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from .._common.file_names import FILED
 from .._identity.model import Placement
 from .._plan.model import Plan
-from .._records.file_names import FILED
 from .._system.signals import unless_from_signal
 
 _FOLLOW = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._follower.main import main; main()"

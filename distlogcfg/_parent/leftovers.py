@@ -12,10 +12,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from time import monotonic, sleep
 
+from .._common.file_names import FILED, SPOOL, filed_of
 from .._identity.model import Identity, Placement
 from .._plan.resolve import for_follower
 from .._profile.model import Profile
-from .._records.file_names import FILED, SPOOL, filed_of
 from .._system.signals import quietly
 from . import helpers
 

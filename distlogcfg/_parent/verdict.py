@@ -15,8 +15,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._common.levels import lookup
 from .._identity.model import Identity
-from .._levels import lookup
 from .._plan.resolve import resolve
 from .._profile.model import Profile
 from .._records.content import own_record

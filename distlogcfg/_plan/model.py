@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from .._common.ranks import Selector
 from .._identity.model import Identity
 from .._profile.model import Setting, Settings
 from .._profile.problems import Problem
-from .._profile.selectors import Selector
 
 Table = dict[str, Setting]
 """A level for each logger and all below it, with its origin. The root's key is ''."""

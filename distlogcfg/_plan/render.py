@@ -6,8 +6,8 @@ from collections.abc import Collection
 from copy import deepcopy
 from typing import Any
 
+from .._common.levels import OFF, level_name, lookup
 from .._identity.run_id import file_stem
-from .._levels import OFF, level_name, lookup
 from .._profile.dictconfig import inner_handlers, is_on_console, listed, rotates, truncates
 from .._profile.model import FALLBACK
 from .model import Parts, Plan, Table

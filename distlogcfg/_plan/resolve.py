@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from .._common.levels import OFF, lookup
+from .._common.ranks import Selector
 from .._identity.model import Identity
 from .._identity.run_id import safe_name
-from .._levels import OFF, lookup
 from .._profile import nccl_conf
 from .._profile.dictconfig import inner_handlers, is_on_console
 from .._profile.env_vars import all_names, for_installed
@@ -25,7 +26,6 @@ from .._profile.model import (
     without_components,
 )
 from .._profile.problems import Problem
-from .._profile.selectors import Selector
 from .model import Levels, Live, Parts, Plan, Table, Variable
 
 WARNING = 30

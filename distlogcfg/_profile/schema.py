@@ -6,13 +6,13 @@ import logging
 import re
 from typing import Any
 
-from .. import _levels
+from .._common import levels
+from .._common.ranks import WORDS, Selector, parse_selector
 from .._identity.model import ROLES
 from . import env_vars
 from .model import Layer, Path, Setting, Settings
 from .nodes import Node
 from .problems import Invalid, Problem, suggest
-from .selectors import WORDS, Selector, parse_selector
 from .validators import (
     SCALAR,
     SIZE_PATTERN,
@@ -41,19 +41,19 @@ from .validators import (
 def _level(node: Node, context: Context) -> int:
     text = context.text(node, "a level")
     try:
-        return _levels.parse_level(text)
+        return levels.parse_level(text)
     except ValueError:
         if isinstance(added := logging.getLevelName(text), int):  # by the program, before its `apply()`
             return added
-        raise ValueError(f"{text!r} is not a level; {suggest(text, _levels.NAMES)}") from None
+        raise ValueError(f"{text!r} is not a level; {suggest(text, levels.NAMES)}") from None
 
 
 LEVEL = Value(
     _level,
     {
         "anyOf": [
-            {"enum": [*_levels.NAMES, False]},
-            any_case((*_levels.NAMES, "WARN", "FATAL", "NO")),
+            {"enum": [*levels.NAMES, False]},
+            any_case((*levels.NAMES, "WARN", "FATAL", "NO")),
             {"type": "integer", "minimum": 0},
             WITH_VARIABLE,
         ]
@@ -158,7 +158,7 @@ class _Component(Data):
     def leaf(self, node: Node, path: Path, context: Context) -> Any:
         if node.value is not None and path[3:] == ("level",):
             try:
-                return _levels.level_name(_level(node, context))
+                return levels.level_name(_level(node, context))
             except ValueError as error:
                 raise Invalid(node.origin, str(error)) from None
         if node.value is not None and path[3:] == ("filename",) and "://" not in str(node.value):
@@ -280,7 +280,7 @@ _SETTABLE: dict[str, tuple[Kind, str]] = {
     "loggers": (Table(LEVEL, logger_key), "Replaces `level` for a logger and all below it."),
     "libraries": (LEVEL, "Below this, the profile does not switch on the records of an installed package."),
     "noisy": (
-        Names(_levels.NAMES["WARNING"]),
+        Names(levels.NAMES["WARNING"]),
         "Loggers held to WARNING or above, unless `loggers` names them.",
     ),
     "prints": (PRINTS, "show leaves sys.stdout alone; log makes each line an INFO record."),
@@ -340,7 +340,7 @@ DEFAULTS: Settings = {
         ("live", "heartbeat"): 60.0,
         ("last_words",): True,
         ("last_words", "lines"): 20,
-        ("last_words", "level"): _levels.OFF,
+        ("last_words", "level"): levels.OFF,
         ("console",): True,
         ("console", "format"): "auto",
         ("console", "stream"): "stderr",

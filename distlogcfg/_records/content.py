@@ -11,12 +11,12 @@ from collections.abc import Callable, Mapping
 from time import time
 from typing import Any
 
+from .._common.tracebacks import exception_from_text
 from .._identity.model import Identity
 from .._identity.torch_state import current_child
 from .._identity.tracker import tracker
 from .._system.signals import unless_from_signal
 from . import context
-from .tracebacks import exception_from_text
 from .values import Cleaner, abridge, clean_text, is_plain, safe_text
 
 FORMAT_VERSION = 1

@@ -4,11 +4,11 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 
+from .._common.levels import lookup, parse_level
+from .._common.ranks import parse_selector
 from .._identity.model import ROLES, Identity
 from .._identity.tracker import tracker
-from .._levels import lookup, parse_level
 from .._profile.problems import suggest
-from .._profile.selectors import parse_selector
 from .content import content_of, event_name, is_vital, message_of, writer_of
 from .redact import Redact, Redactor
 

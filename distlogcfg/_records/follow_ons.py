@@ -6,8 +6,8 @@ import logging
 import re
 from enum import Enum, auto
 
+from .._common.tracebacks import CHAINED, HEADER, exception_from_text, without_frames
 from .content import exception_of, message_of
-from .tracebacks import CHAINED, HEADER, exception_from_text, without_frames
 
 DISTRIBUTED = r"(?i:gloo|nccl|c10d|torch[./]distributed|TCPStore|Dist\w+Error)"
 """What shows that an error comes from torch's own communication. A lost connection to S3 is the program's."""

@@ -10,6 +10,7 @@ from functools import partial
 from time import localtime, time
 from typing import Any
 
+from .._common.console_marks import start_mark
 from .._identity import argv, origin, run_id
 from .._identity.gpus import visible_gpus
 from .._identity.model import Identity
@@ -18,7 +19,6 @@ from .._identity.tracker import tracker
 from .._parent import launch
 from .._plan.model import Plan
 from .._profile.env_vars import is_secret
-from .._records.console_marks import start_mark
 from .._records.content import EVENT, FORMAT_VERSION, copy_of, own_record, stamped
 from .._records.redact import Redactor
 from .._sinks.console import ConsoleHandler

@@ -18,12 +18,12 @@ import time
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from .._common.file_names import SPOOL
 from .._identity import run_id
 from .._identity.console import Console, FileId, file_id
 from .._parent import helpers
 from .._parent.helpers import CannotStart, Job, Spool
 from .._plan.model import Plan
-from .._records.file_names import SPOOL
 from .._sinks import shared_fd
 from .._sinks.host_folder import SHARED_MEMORY
 from .._sinks.job_console import job_console

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import os
 
+from .._common.file_names import BARS
 from .._identity.run_id import file_stem
 from .._plan.model import Plan
-from .._records.file_names import BARS
 from .._records.redact import Redactor
 from .._system.descriptors import OVERWRITING, is_ours, open_high
 from .._system.signals import quietly

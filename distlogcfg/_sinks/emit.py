@@ -12,12 +12,12 @@ from logging import LogRecord
 from time import time
 from typing import Any
 
-from .._levels import OFF, lookup, nearest
+from .._common.levels import OFF, lookup, nearest
+from .._common.tracebacks import HEADER
 from .._plan.model import Plan
 from .._records.content import own_record, site_of
 from .._records.simple_content import content_of_call, extra_of
 from .._records.text_formatter import StockFormatter
-from .._records.tracebacks import HEADER
 from .bar_file import BarFile
 from .claims import Claims
 from .console import ConsoleHandler

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from logging import WARNING, LogRecord
 
+from .._common.message_templates import fold
+from .._common.tracebacks import HEADER, exception_from_text, summary_of, without_rank_prefix
 from .._records.content import EVENT, content_of, event_name, own_record, stamped, writer_of
 from .._records.follow_ons import FollowOn, first_in_table, read_error
-from .._records.numbers import fold
 from .._records.text import FOLLOWS, REPEATS
-from .._records.tracebacks import HEADER, exception_from_text, summary_of, without_rank_prefix
 from .claims import Claims
 from .repeats import Repeats
 

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 
+from .._common.tracebacks import HEADER
 from .._records.content import (
     EVENT,
     RESERVED,
@@ -17,7 +18,6 @@ from .._records.content import (
     message_of,
 )
 from .._records.text import holds, readable
-from .._records.tracebacks import HEADER
 from .._system import paths
 from .._system.descriptors import is_open_on, is_ours, open_for_append
 from .._system.signals import quietly, unless_from_signal

@@ -9,7 +9,7 @@ from __future__ import annotations
 import fcntl
 import os
 
-from .._records.file_names import CONTINUED, OLDER, START_EVENT
+from .._common.file_names import CONTINUED, OLDER, START_EVENT
 from .._system.descriptors import is_open_on, lock
 from .._system.signals import quietly
 

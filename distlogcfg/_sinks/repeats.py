@@ -8,9 +8,9 @@ from collections.abc import Callable
 from logging import LogRecord
 from time import time
 
+from .._common.message_templates import fold
 from .._records.content import content_of, event_name, own_record, stamped
 from .._records.formatter import fields_text
-from .._records.numbers import fold
 from .._records.simple_content import Text, simple_content
 from .._records.values import safe_text
 from .claims import Claims, digest_of

@@ -15,10 +15,10 @@ import threading
 import time
 from time import monotonic
 
+from .._common.spools import is_spool, to_pass_on
 from .._identity.console import FileId, file_id
 from .._system.signals import quietly, unless_from_signal
 from .fd_writer import Writer, has_room
-from .spool import is_spool, to_pass_on
 
 PATIENCE = 2.0
 """Seconds after which the lock's holder counts as stopped."""

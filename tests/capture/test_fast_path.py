@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import distlogcfg
 from distlogcfg._capture import fast_path
-from distlogcfg._records.print_levels import PrintLevels, level_of
+from distlogcfg._common.print_levels import PrintLevels, level_of
 from distlogcfg._sinks.emit import Emitter
 
 log = logging.getLogger("fast.path")

@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT
 from runs import event, line, write_run
 
-from distlogcfg._lines.table import FORMATS, parse_line
+from distlogcfg._common.line_formats.table import FORMATS, parse_line
 from distlogcfg._reader.diagnosis.inputs import Input, Place
 from distlogcfg._reader.diagnosis.match import ALL_SIGNATURES, evidence_in
 from distlogcfg._reader.diagnosis.signatures import Role

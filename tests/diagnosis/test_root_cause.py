@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from harness import ROOT
 
-from distlogcfg._lines.record import Kind, make_record
+from distlogcfg._common.parsed_record import Kind, make_record
 from distlogcfg._reader.diagnosis.causes import Cause, Status
 from distlogcfg._reader.diagnosis.endings import Endings, How, RankEnding, Subject, Witness, how_by_role
 from distlogcfg._reader.diagnosis.hangs.graph import Graph

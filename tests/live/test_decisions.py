@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from distlogcfg._common.collectives import Call, Group
 from distlogcfg._live import requests
 from distlogcfg._live.progress import Progress, Sample
-from distlogcfg._waits.calls import Call, Group
 
 FIRST = Sample(counters=1, position="a", has_logged=False, is_in_collective=False, now=0, cpu=0)
 COLLECTIVE, MESSAGE = Call(Group("0", "nccl"), 3), Call(Group("0", "nccl", "", "0,1", True), 3, "recv")

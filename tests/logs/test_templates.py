@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distlogcfg._lines import times
+from distlogcfg._common import times
 from distlogcfg._reader.logs import console_parser, line_cache
 from distlogcfg._reader.logs.source import Source
 

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distlogcfg import ProfileError, render
+from distlogcfg._common.levels import lookup
+from distlogcfg._common.ranks import format_ranks, parse_selector
 from distlogcfg._identity.model import Identity
-from distlogcfg._levels import lookup
 from distlogcfg._plan.resolve import environment, resolve
 from distlogcfg._profile.loader import inspect, load
-from distlogcfg._profile.selectors import format_ranks, parse_selector
 
 
 def plan(source, rank=0, role="main", size=8, host="gpu-a01.cluster", **environ):

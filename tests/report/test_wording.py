@@ -8,9 +8,9 @@ from harness import ROOT, as_rank
 from runs import crash, event, line, write_run
 
 from distlogcfg._cli.main import main
+from distlogcfg._common.tracebacks import CHAINED, HEADER
 from distlogcfg._reader.diagnosis.non_ranks import non_ranks
 from distlogcfg._reader.diagnosis.processes import Process
-from distlogcfg._records.tracebacks import CHAINED, HEADER
 
 CONSOLES = sorted((ROOT / "tests/data/consoles").glob("*.log"))
 ABSURD = r"took +(0:00:00|[\d,]+ records)|world size unknown|torch: *$|^  \| [-=*]+$"

@@ -9,8 +9,8 @@ import subprocess
 import pytest
 from harness import RANKS_MEET, as_rank, events, needs, wait_for
 
+from distlogcfg._common.tracebacks import CHAINED, HEADER
 from distlogcfg._records.follow_ons import FollowOn, read_error
-from distlogcfg._records.tracebacks import CHAINED, HEADER
 
 LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [127.0.0.1]:{}"
 TOGETHER = """

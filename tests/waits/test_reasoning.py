@@ -6,12 +6,12 @@ import random
 import pytest
 from meshes import Mesh
 
+from distlogcfg._common.collectives import Call, Group, decode_members, encode_members
 from distlogcfg._reader.diagnosis.hangs.facts import Facts
 from distlogcfg._reader.diagnosis.hangs.reasoning import Case, who_waits
 from distlogcfg._reader.diagnosis.hangs.sources import EXITED, of_silent_rank
 from distlogcfg._reader.diagnosis.machine import Presence
 from distlogcfg._reader.report.hang_text import advice, sentence
-from distlogcfg._waits.calls import Call, Group, decode_members, encode_members
 
 SILENT, STOPPED, GONE = (
     of_silent_rank(presence, False) for presence in (Presence.ELSEWHERE, Presence.STOPPED, Presence.GONE)

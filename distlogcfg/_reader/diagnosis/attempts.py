@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
-from ..._lines.record import Kind, Record, event_of
-from ..._lines.times import seconds_of
+from ..._common.parsed_record import Kind, Record, event_of
+from ..._common.times import seconds_of
 from .endings import NEVER
 from .match import Evidence
 from .non_ranks import non_ranks

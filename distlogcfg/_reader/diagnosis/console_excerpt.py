@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..._lines.record import Record, event_of
-from ..._lines.times import seconds_of
-from ..._records.console_marks import checksum
+from ..._common.console_marks import checksum
+from ..._common.parsed_record import Record, event_of
+from ..._common.times import seconds_of
 from ..logs.source import Source
 from .attempts import Attempt
 

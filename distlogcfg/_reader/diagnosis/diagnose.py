@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from ..._lines.record import Kind
+from ..._common.parsed_record import Kind
 from ..logs.parser import Parser
 from .attempts import Attempt, attempts_of
 from .causes import Status

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
-from ..._lines.record import Record
+from ..._common.parsed_record import Record
 from .causes import Cause
 from .match import Evidence
 from .signatures import Role

@@ -2,9 +2,9 @@
 
 import re
 
-from ..._lines.record import Record, detail
-from ..._records.tracebacks import FRAME, HEADER
-from ..._waits.frames import Frame
+from ..._common.parsed_record import Record, detail
+from ..._common.stacks import Frame
+from ..._common.tracebacks import FRAME, HEADER
 
 
 def frames(record: Record) -> list[Frame]:

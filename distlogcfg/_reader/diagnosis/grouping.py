@@ -12,8 +12,8 @@ from itertools import accumulate, compress
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ..._lines.record import Kind, Record, kind_of, level_number
-from ..._records.numbers import SAME_DIGITS
+from ..._common.message_templates import SAME_DIGITS
+from ..._common.parsed_record import Kind, Record, kind_of, level_number
 from ..logs.batch import Batch
 from .line_classes import LineClass, classify
 from .processes import Process, ProcessTable

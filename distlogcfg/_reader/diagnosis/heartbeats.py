@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import deque
 from typing import Any, NamedTuple
 
-from ..._lines.record import Record, event_of
-from ..._lines.times import seconds_of
+from ..._common.parsed_record import Record, event_of
+from ..._common.times import seconds_of
 
 RECENT = 24
 _HISTORY = 96

@@ -15,10 +15,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, zip_longest
 
-from ..._lines.crashes import CUT_OFF
-from ..._lines.record import Kind
-from ..._lines.times import seconds_of
-from ..._waits.calls import MAX_WORLD
+from ..._common.collectives import MAX_WORLD
+from ..._common.line_formats.crash_lines import CUT_OFF
+from ..._common.parsed_record import Kind
+from ..._common.times import seconds_of
 from .attempts import Attempt
 from .causes import Cause
 from .endings import ASKED_FOR, SIGABRT, SIGKILL, How, RankEnding, Subject, Witness, how_by_role, ranks_of

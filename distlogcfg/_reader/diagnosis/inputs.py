@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..._lines.record import Record
+from ..._common.parsed_record import Record
 
 NEAR = 10
 """Two lines are close together if no more lines of work lie between them. Other ranks, and prints that waited

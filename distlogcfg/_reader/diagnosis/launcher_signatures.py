@@ -3,7 +3,7 @@
 The entries work as those of `signatures.py` do, and are tried after them.
 """
 
-from ..._lines.record import Kind
+from ..._common.parsed_record import Kind
 from .causes import Cause
 from .signatures import HOST_MEMORY, RAISED, Role, Signature
 

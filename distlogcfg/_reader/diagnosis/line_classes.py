@@ -5,10 +5,10 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..._lines.record import Kind, Record
-from ..._records.numbers import fold
-from ..._records.print_levels import PrintLevels
-from ..._waits.calls import MAX_WORLD
+from ..._common.collectives import MAX_WORLD
+from ..._common.message_templates import fold
+from ..._common.parsed_record import Kind, Record
+from ..._common.print_levels import PrintLevels
 from .match import may_be_evidence
 
 _WORK = re.compile(

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..._lines.times import seconds_of
+from ..._common.times import seconds_of
 from ..._system.mounts import mount_of
 from ..._system.proc import stat_of
 from .processes import Process

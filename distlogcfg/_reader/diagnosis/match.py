@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from ..._lines.record import Kind, Record, detail, event_of, kind_of, level_number, make_record
-from ..._lines.times import parse_time
-from ..._records.follow_ons import DISTRIBUTED
-from ..._records.tracebacks import (
+from ..._common.parsed_record import Kind, Record, detail, event_of, kind_of, level_number, make_record
+from ..._common.times import parse_time
+from ..._common.tracebacks import (
     CHAINED,
     EXCEPTION_LINE,
     FRAME,
@@ -22,6 +21,7 @@ from ..._records.tracebacks import (
     summary_of,
     without_frames,
 )
+from ..._records.follow_ons import DISTRIBUTED
 from .causes import Cause
 from .inputs import Place
 from .launcher_signatures import LAUNCHER_SIGNATURES, SPAWNED

@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections import defaultdict
 
-from ..._lines.record import Kind
+from ..._common.parsed_record import Kind
 from .processes import Process
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..._lines.record import Record, event_of
-from ..._lines.times import stamp
+from ..._common.parsed_record import Record, event_of
+from ..._common.times import stamp
 from .processes import Process
 
 

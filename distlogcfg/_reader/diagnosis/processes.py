@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._lines.record import Record, event_of
+from ..._common.parsed_record import Record, event_of
 from ..logs.source import Source
 from .heartbeats import Heartbeats
 from .match import Evidence

@@ -9,8 +9,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..._lines.record import Kind
-from ..._records.tracebacks import HEADER
+from ..._common.parsed_record import Kind
+from ..._common.tracebacks import HEADER
 from .causes import Cause
 from .match import Evidence
 from .signatures import EXCEPTION, WORKERS_SIGNAL, Blame, Role, vagueness

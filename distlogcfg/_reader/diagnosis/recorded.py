@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..._lines.record import Kind, Record, event_of
-from ..._lines.times import seconds_of, stamp
-from ..._waits.calls import MAX_WORLD
+from ..._common.collectives import MAX_WORLD
+from ..._common.parsed_record import Kind, Record, event_of
+from ..._common.times import seconds_of, stamp
 from .attempts import Attempt
 from .causes import Cause
 from .endings import (

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from ..._lines.record import Kind
+from ..._common.parsed_record import Kind
 from .causes import Cause, Status
 from .endings import ASKED_FOR, SIGKILL, Endings, How, RankEnding, Subject, Witness, ranks_of
 from .hangs.hang import Hang

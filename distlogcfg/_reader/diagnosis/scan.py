@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from ..._lines.record import Kind, Record, event_of, kind_of
-from ..._records.tracebacks import HEADER, exception_from_text, summary_of
+from ..._common.parsed_record import Kind, Record, event_of, kind_of
+from ..._common.tracebacks import HEADER, exception_from_text, summary_of
 from ..logs.batch import Batch
 from ..logs.parser import Parser
 from ..logs.source import Source

@@ -11,7 +11,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-from ..._lines.record import Kind
+from ..._common.parsed_record import Kind
 from ..._records.follow_ons import LOST_CONNECTION, LOST_PEER, WORKER_TERMINATED
 from .causes import Cause
 

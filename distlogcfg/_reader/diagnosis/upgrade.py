@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 
-from ..._lines.record import Record, event_of, level_number
+from ..._common.parsed_record import Record, event_of, level_number
 from .processes import Process
 
 

@@ -7,8 +7,8 @@ from operator import itemgetter
 from types import NoneType
 from typing import Any, NamedTuple
 
-from ..._lines.record import TYPES, Record
-from ..._lines.times import TIME
+from ..._common.parsed_record import TYPES, Record
+from ..._common.times import TIME
 from . import codec
 
 _SHAPE = ("level", "rank", "local_rank", "world_size", "host", "pid", "role", "worker", "logger", "caller")

@@ -12,13 +12,13 @@ from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
-from ..._lines.crashes import Traceback
-from ..._lines.record import Kind, Record, event_of, kind_of, make_record, normalise
-from ..._lines.table import Block, open_block, parse_line
-from ..._lines.times import parse_time
-from ..._records.numbers import SAME_DIGITS
+from ..._common.line_formats.crash_lines import Traceback
+from ..._common.line_formats.table import Block, open_block, parse_line
+from ..._common.message_templates import SAME_DIGITS
+from ..._common.parsed_record import Kind, Record, event_of, kind_of, make_record, normalise
+from ..._common.times import parse_time
+from ..._common.tracebacks import HEADER
 from ..._records.text import strip_escapes
-from ..._records.tracebacks import HEADER
 from . import line_splitting
 from .batch import Batch
 from .line_cache import Templates

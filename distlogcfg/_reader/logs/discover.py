@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from ..._profile.selectors import format_ranks
-from ..._records.file_names import OLDER
+from ..._common.file_names import OLDER
+from ..._common.ranks import format_ranks
 from .source import COMPRESSED, STDIN, Source, is_named_by_us
 
 _SUFFIXES = (".jsonl", ".stack", ".log", ".out", ".err", ".txt")

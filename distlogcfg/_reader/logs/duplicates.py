@@ -1,6 +1,6 @@
 """Drops the second copy of a record that is both in its rank's file and on the console."""
 
-from ..._lines.record import Record, event_of
+from ..._common.parsed_record import Record, event_of
 from .codec import loads
 from .merge import Entry
 from .source import Source

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from types import NoneType
 
-from ..._lines.record import Record
-from ..._waits.calls import MAX_WORLD
+from ..._common.collectives import MAX_WORLD
+from ..._common.parsed_record import Record
 
 LONGEST_LINE = 16_000_000
 LARGEST_ARRAY = 64_000_000

@@ -15,7 +15,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..._lines.record import Kind, Record, kind_of
+from ..._common.parsed_record import Kind, Record, kind_of
 from .prefixes import prefix_like
 
 _CLOCK = re.compile(r"\d\d:(?P<minute>\d\d):(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?")

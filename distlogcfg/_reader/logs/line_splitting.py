@@ -7,9 +7,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from ..._lines.record import TYPES, Record, has_message
+from ..._common.parsed_record import TYPES, Record, has_message
+from ..._common.tracebacks import HEADER
 from ..._records.text import strip_escapes
-from ..._records.tracebacks import HEADER
 from ..._records.values import Cleaner
 from . import codec
 from .collector_layouts import restored

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import compress
 from operator import itemgetter
 
-from ..._lines.record import Record
+from ..._common.parsed_record import Record
 from ..._records.values import Cleaner
 from . import codec
 from .parser import Parser

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from ..._lines.times import parse_time
+from ..._common.times import parse_time
 
 _PREFIX = re.compile(
     "|".join(

@@ -4,10 +4,10 @@ import re
 import time
 from collections.abc import Sequence
 
-from ..._levels import nearest
-from ..._lines.record import TYPES, Record, level_number
-from ..._lines.times import parse_duration, parse_time, stamp
-from ..._profile.selectors import Selector
+from ..._common.levels import nearest
+from ..._common.parsed_record import TYPES, Record, level_number
+from ..._common.ranks import Selector
+from ..._common.times import parse_duration, parse_time, stamp
 from .merge import Keep
 
 

@@ -3,9 +3,9 @@
 from collections import Counter, deque
 from collections.abc import Iterator
 
-from ..._lines.record import TYPES, Record, event_of
-from ..._lines.times import seconds_of
-from ..._profile.selectors import format_ranks
+from ..._common.parsed_record import TYPES, Record, event_of
+from ..._common.ranks import format_ranks
+from ..._common.times import seconds_of
 
 WINDOW = 10.0
 """Seconds within which the ranks must say it."""

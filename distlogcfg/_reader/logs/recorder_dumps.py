@@ -5,9 +5,9 @@ import json
 import pickle
 from typing import Any
 
-from ..._lines.record import Kind, Record, make_record
-from ..._waits.calls import Call, to_data
-from ..._waits.entries import calls_in, groups_in, leaves_out_messages
+from ..._common.collectives import Call, to_data
+from ..._common.flight_recorder import calls_in, groups_in, leaves_out_messages
+from ..._common.parsed_record import Kind, Record, make_record
 
 
 class _PlainData(pickle.Unpickler):

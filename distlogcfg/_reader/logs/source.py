@@ -13,8 +13,8 @@ import zlib
 from contextlib import suppress
 from typing import Any
 
-from ..._lines.times import stamp
-from ..._records.file_names import CONTINUED, OLDER, SPOOL, filed_of
+from ..._common.file_names import CONTINUED, OLDER, SPOOL, filed_of
+from ..._common.times import stamp
 from .codec import array_as_lines
 from .ends import telling_lines
 from .limits import LARGEST_ARRAY, LARGEST_DUMP, LONGEST_LINE, PastLimit

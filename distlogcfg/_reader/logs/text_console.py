@@ -2,9 +2,9 @@
 
 import re
 
-from ..._lines.record import Record, make_record
+from ..._common.parsed_record import Record, make_record
+from ..._common.tracebacks import HEADER, exception_from_text
 from ..._records.text import FOLLOWS, LOGS, REPEATS
-from ..._records.tracebacks import HEADER, exception_from_text
 
 _HEAD = re.compile(
     r"\d\d:\d\d:\d\d\.\d{3} (?P<level>\S+(?: \d+)?) +\[(?:launcher|rank (?P<rank>\d{1,9}|\?)"

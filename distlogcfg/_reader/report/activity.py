@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..._lines.times import seconds_of
+from ..._common.times import seconds_of
 
 _SLOTS = 2048
 

@@ -5,10 +5,10 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
-from ..._lines.record import detail, event_of, level_number
-from ..._lines.times import seconds_of
-from ..._profile.selectors import format_ranks
-from ..._waits.frames import place
+from ..._common.parsed_record import detail, event_of, level_number
+from ..._common.ranks import format_ranks
+from ..._common.stacks import place
+from ..._common.times import seconds_of
 from ..diagnosis.attempts import Attempt
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.endings import How, Witness, ranks_of

@@ -6,10 +6,10 @@ import logging
 import re
 from itertools import takewhile
 
-from ..._lines.crashes import CUT_OFF
-from ..._lines.record import Kind, Record, detail, kind_of, level_number
-from ..._records.tracebacks import CHAINED, FRAME, HEADER, exception_from_text, summary_of
-from ..._waits.frames import own_frame
+from ..._common.line_formats.crash_lines import CUT_OFF
+from ..._common.parsed_record import Kind, Record, detail, kind_of, level_number
+from ..._common.stacks import own_frame
+from ..._common.tracebacks import CHAINED, FRAME, HEADER, exception_from_text, summary_of
 from ..diagnosis.attempts import Attempt
 from ..diagnosis.causes import Cause
 from ..diagnosis.frames import frames

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from ..._lines.record import Kind, Record, event_of
-from ..._lines.times import duration, seconds_of
-from ..._profile.selectors import format_ranks
+from ..._common.parsed_record import Kind, Record, event_of
+from ..._common.ranks import format_ranks
+from ..._common.times import duration, seconds_of
 from ..._records.endings import how
 from ..diagnosis.causes import Cause, Status
 from ..diagnosis.diagnose import Diagnosis

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..._lines.times import duration
-from ..._profile.selectors import format_ranks
-from ..._waits.calls import START, Call, last_collectives
-from ..._waits.frames import Frame, is_at_exit, own_frame, place, waits_for_worker
+from ..._common.collectives import START, Call, last_collectives
+from ..._common.ranks import format_ranks
+from ..._common.stacks import Frame, is_at_exit, own_frame, place, waits_for_worker
+from ..._common.times import duration
 from ..diagnosis.hangs.facts import Facts
 from ..diagnosis.hangs.graph import LONG_WAIT, Graph, Wait
 from ..diagnosis.hangs.reasoning import Case, Conclusion

@@ -6,7 +6,7 @@ import os
 import re
 from contextlib import suppress
 
-from ..._records.file_names import BARS
+from ..._common.file_names import BARS
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.processes import Process
 from .shortening import cut

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..._records.numbers import NUMBER
+from ..._common.message_templates import NUMBER
 from ..diagnosis.scan import Scan
 from .statistics import Noise, Statistics
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..._lines.record import Record
+from ..._common.parsed_record import Record
 
 _NAME = r"loss\w{0,30}|grad(?:ient)?[_ -]?norm"
 _NOT_FINITE = r"nan|inf|infinity"

@@ -5,7 +5,7 @@ from datetime import timedelta
 from itertools import compress
 from typing import NamedTuple
 
-from ..._profile.selectors import format_ranks
+from ..._common.ranks import format_ranks
 from ..._records.text import escape_controls
 from .data import Report
 from .hang_text import ranks_text

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
-from ..._lines.record import Kind, Record, kind_of, level_number
+from ..._common.parsed_record import Kind, Record, kind_of, level_number
 from ..diagnosis.grouping import Group, GroupedBatch
 from ..diagnosis.line_classes import step_of, template_of
 from ..diagnosis.processes import Process

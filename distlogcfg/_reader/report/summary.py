@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..._lines.record import Kind, event_of
-from ..._lines.times import duration, seconds_of
-from ..._profile.selectors import format_ranks
+from ..._common.parsed_record import Kind, event_of
+from ..._common.ranks import format_ranks
+from ..._common.times import duration, seconds_of
 from ..diagnosis.causes import Status
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.endings import How, Witness

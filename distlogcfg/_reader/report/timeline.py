@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 from html import escape
 
-from ..._lines.record import level_number
-from ..._lines.times import seconds_of
+from ..._common.parsed_record import level_number
+from ..._common.times import seconds_of
 from ..._records.text import escape_controls
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.endings import How, ranks_of

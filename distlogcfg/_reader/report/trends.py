@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from statistics import median
 
-from ..._lines.times import seconds_of
+from ..._common.times import seconds_of
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.heartbeats import Beat
 

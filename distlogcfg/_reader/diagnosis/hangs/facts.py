@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Literal, NamedTuple
 
-from ...._waits.calls import Call, Recorded
-from ...._waits.frames import Frame
+from ...._common.collectives import Call, Recorded
+from ...._common.stacks import Frame
 
 
 class Worker(NamedTuple):

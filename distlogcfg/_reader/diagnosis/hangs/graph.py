@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...._waits.calls import SEND, START, Call, Group, decode_members
+from ...._common.collectives import SEND, START, Call, Group, decode_members
 from .facts import Facts
 
 LONG_WAIT = 1.0

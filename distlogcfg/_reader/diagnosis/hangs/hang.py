@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...._lines.record import Kind, Record
+from ...._common.parsed_record import Kind, Record
 from ..attempts import Attempt
 from ..causes import Cause
 from ..endings import Endings, How, ranks_of

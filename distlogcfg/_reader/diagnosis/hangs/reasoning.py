@@ -7,8 +7,8 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ...._waits.calls import RECV, SEND, Call
-from ...._waits.frames import is_in_collective, own_frame
+from ...._common.collectives import RECV, SEND, Call
+from ...._common.stacks import is_in_collective, own_frame
 from .facts import Facts
 from .graph import LONG_WAIT, Graph, Wait
 

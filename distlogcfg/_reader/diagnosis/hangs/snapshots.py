@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from ...._lines.record import Record, detail, event_of
-from ...._waits.calls import START, Call, from_data
-from ...._waits.frames import Frame, is_in_collective, is_joining, outside_wait
+from ...._common.collectives import START, Call, from_data
+from ...._common.parsed_record import Record, detail, event_of
+from ...._common.stacks import Frame, is_in_collective, is_joining, outside_wait
 from ..frames import frames
 from .facts import Facts, Worker
 

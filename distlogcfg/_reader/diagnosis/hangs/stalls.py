@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ...._lines.record import Record, event_of
-from ...._lines.times import seconds_of
+from ...._common.parsed_record import Record, event_of
+from ...._common.times import seconds_of
 from ..attempts import Attempt
 from ..endings import NEVER, Endings, How
 from .graph import LONG_WAIT

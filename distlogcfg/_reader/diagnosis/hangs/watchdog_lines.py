@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
-from ...._lines.record import Kind
-from ...._waits.calls import Call, Group, encode_members
+from ...._common.collectives import Call, Group, encode_members
+from ...._common.parsed_record import Kind
 from ..causes import Cause
 from ..endings import SIGABRT, Endings, How
 from ..match import Evidence

@@ -6,7 +6,7 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any
 
-from .._levels import parse_level
+from .levels import parse_level
 from .times import TIME, parse_time
 
 Record = dict[str, Any]

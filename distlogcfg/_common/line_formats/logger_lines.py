@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import re
 
-from .record import LEVEL_OF_LETTER, Kind, Record, make_record
-from .times import parse_time, with_year
+from ..parsed_record import LEVEL_OF_LETTER, Kind, Record, make_record
+from ..times import parse_time, with_year
 
 _LEVELS = "DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL|SUCCESS|TRACE"
 _SYNONYMS = {"WARN": "WARNING", "FATAL": "CRITICAL"}

@@ -6,7 +6,7 @@ import functools
 import logging
 import re
 
-from .._levels import parse_level
+from .levels import parse_level
 from .tracebacks import HEADER
 
 _HEAD = 200

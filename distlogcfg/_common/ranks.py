@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .problems import suggest
+from .._profile.problems import suggest
 
 Spans = tuple[tuple[int, int], ...]
 WORDS = ("all", "last", "lead", "others")

@@ -2,8 +2,8 @@
 
 import os
 
-from .._records.file_names import PASS_ON, SPOOL
 from .._system.signals import unless_from_signal
+from .file_names import PASS_ON, SPOOL
 
 
 def is_spool(number: int) -> bool:

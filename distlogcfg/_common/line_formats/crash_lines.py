@@ -2,16 +2,8 @@
 
 import re
 
-from .._records.tracebacks import (
-    CHAINED,
-    EXCEPTION_LINE,
-    FRAME,
-    HEADER,
-    exception_from_text,
-    is_last_line,
-    summary_of,
-)
-from .record import Kind, Record, make_record
+from ..parsed_record import Kind, Record, make_record
+from ..tracebacks import CHAINED, EXCEPTION_LINE, FRAME, HEADER, exception_from_text, is_last_line, summary_of
 
 CUT_OFF = "a traceback that is cut off before its exception"
 _MAX_LINES = 5000

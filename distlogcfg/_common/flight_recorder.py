@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from .calls import RECV, Call, Group, decode_members, encode_members
+from .collectives import RECV, Call, Group, decode_members, encode_members
 
 Entry = dict[str, Any]
 Groups = Mapping[str, tuple[str, str]]

@@ -2,8 +2,8 @@
 
 import re
 
-from .record import LEVEL_OF_LETTER, Kind, Record, make_record
-from .times import parse_time, with_year
+from ..parsed_record import LEVEL_OF_LETTER, Kind, Record, make_record
+from ..times import parse_time, with_year
 
 _NCCL_LEVELS = {
     "WARN": "WARNING",

@@ -2,8 +2,8 @@
 
 import re
 
-from .record import Kind, Record, make_record
-from .times import parse_time
+from ..parsed_record import Kind, Record, make_record
+from ..times import parse_time
 
 _CANCELLED_AT = re.compile(r" CANCELLED AT (\S+)")
 _OPENS_NOTICE = re.compile(

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from . import crashes, launchers, loggers, native
-from .record import Kind, Record, make_record
+from ..parsed_record import Kind, Record, make_record
+from . import crash_lines, launcher_lines, logger_lines, native_lines
 
 Read = Callable[[re.Match[str], str | None], Record | None]
 """Makes the record. It also gets the time of a record close by, for a line whose own time has no year."""
@@ -43,20 +43,33 @@ def _plain(logger: str, level: str | None, kind: Kind, pattern: str, sample: str
 
 def _launcher(logger: str, pattern: str, sample: str) -> LineFormat:
     """A launcher's or a scheduler's line. Only these can say how a rank or a job ended."""
-    return LineFormat(logger, re.compile(pattern), partial(launchers.read_line, logger), sample)
+    return LineFormat(logger, re.compile(pattern), partial(launcher_lines.read_line, logger), sample)
 
 
 NATIVE = (
-    LineFormat("nccl", native.NCCL, native.read_nccl, "gpu-a1:71:90 [0] NCCL INFO Using network IB"),
+    LineFormat(
+        "nccl", native_lines.NCCL, native_lines.read_nccl, "gpu-a1:71:90 [0] NCCL INFO Using network IB"
+    ),
     _plain("nccl", "WARNING", Kind.NCCL, r"NCCL WARN (?P<text>.*)", "NCCL WARN Cuda failure 'out of memory'"),
     _plain("nccl", "INFO", Kind.NCCL, r"(?P<text>NCCL version .*\S)", "NCCL version 2.27.3+cuda12.9"),
-    LineFormat("c10", native.C10, native.read_glog, "[W203 12:00:01.1 socket.cpp:464] The socket is slow"),
-    LineFormat("torch", native.GLOG, native.read_glog, "W0203 12:00:01.100000 71 torch/hub.py:5] A warning"),
+    LineFormat(
+        "c10", native_lines.C10, native_lines.read_glog, "[W203 12:00:01.1 socket.cpp:464] The socket is slow"
+    ),
+    LineFormat(
+        "torch",
+        native_lines.GLOG,
+        native_lines.read_glog,
+        "W0203 12:00:01.100000 71 torch/hub.py:5] A warning",
+    ),
     _plain(
         "gloo", "INFO", Kind.C10, r"(?P<text>\[Gloo\] .*\S)", "[Gloo] Rank 0 is connected to 1 peer ranks."
     ),
     _plain(
-        "text", None, Kind.FRAME, native.FRAME, "frame #0: c10::Error::Error() + 0x96 (0x7f in libc10.so)"
+        "text",
+        None,
+        Kind.FRAME,
+        native_lines.FRAME,
+        "frame #0: c10::Error::Error() + 0x96 (0x7f in libc10.so)",
     ),
 )
 """What a rank's own native code writes."""
@@ -113,14 +126,19 @@ FORMATS = (
     ),
     LineFormat(
         "py.warnings",
-        loggers.WARNING,
-        loggers.read_warning,
+        logger_lines.WARNING,
+        logger_lines.read_warning,
         "/job/fit.py:25: FutureWarning: it is deprecated",
     ),
     LineFormat(
-        "train", loggers.MAY_HAVE_HEAD, loggers.read_logged, "2026-02-03 12:00:01,100 - train - INFO - step 1"
+        "train",
+        logger_lines.MAY_HAVE_HEAD,
+        logger_lines.read_logged,
+        "2026-02-03 12:00:01,100 - train - INFO - step 1",
     ),
-    LineFormat("progress", loggers.BAR, loggers.read_bar, " 50%|#####     | 5/10 [00:01<00:01,  5.00it/s]"),
+    LineFormat(
+        "progress", logger_lines.BAR, logger_lines.read_bar, " 50%|#####     | 5/10 [00:01<00:01,  5.00it/s]"
+    ),
 )
 
 
@@ -134,4 +152,4 @@ def parse_line(line: str, near: str | None, formats: Sequence[LineFormat] = FORM
 
 def open_block(line: str, is_from_torchs_hook: bool, before: str) -> Block | None:
     """Begins the record of several lines that this line opens. `before` is the same writer's last line."""
-    return crashes.open_crash(line, is_from_torchs_hook, before) or launchers.open_notice(line)
+    return crash_lines.open_crash(line, is_from_torchs_hook, before) or launcher_lines.open_notice(line)

@@ -1,0 +1,1 @@
+"""The formats and plain data that a job and the reader both use."""

@@ -1,1 +1,0 @@
-"""Stacks and collectives as plain data. It imports nothing else of ours."""
