@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from distlogcfg._parent import verdict
+from distlogcfg._launcher import verdict
 
 from .generate import generate
 from .measure import Rows, run

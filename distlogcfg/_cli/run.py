@@ -17,10 +17,10 @@ from .._identity.console import own_console
 from .._identity.model import Birth, Placement
 from .._identity.run_id import safe_name
 from .._identity.tracker import tracker
-from .._parent import verdict
-from .._parent.command import Command, Ending, end_like
-from .._parent.launch import Launch, is_watched_from_above, note_run
-from .._parent.leftovers import show_what_is_left
+from .._launcher import verdict
+from .._launcher.command import Command, Ending, end_like
+from .._launcher.run_notes import Launch, is_watched_from_above, note_run
+from .._native.recovery import show_what_is_left
 from .._plan.model import Plan
 from .._plan.resolve import resolve
 from .._profile.loader import load

@@ -1,4 +1,4 @@
-"""The process that reads runs for their verdicts. `_parent/verdict.py` starts it, and writes the answers."""
+"""The process that reads runs for their verdicts. `_launcher/verdict.py` starts it, and writes the answers."""
 
 import json
 import sys

@@ -16,7 +16,7 @@ from .._identity.gpus import visible_gpus
 from .._identity.model import Identity
 from .._identity.parent_state import Changed, ProcessState, working_folder
 from .._identity.tracker import tracker
-from .._parent import launch
+from .._launcher import run_notes
 from .._plan.model import Plan
 from .._profile.env_vars import is_secret
 from .._records.content import EVENT, FORMAT_VERSION, copy_of, own_record, stamped
@@ -215,7 +215,10 @@ class Announcer:
         """What only the files' start record has. The command line is masked even under `redact: false`."""
         command = Redactor(self._emitter.plan.redact or ()).command(self._state.command)
         facts: dict[str, Any] = {"command": command, "cwd": working_folder(), "user": origin.user(os.environ)}
-        more: dict[str, Any] = {"lead": self._emitter.plan.is_lead, "under": os.environ.get(launch.VARIABLE)}
+        more: dict[str, Any] = {
+            "lead": self._emitter.plan.is_lead,
+            "under": os.environ.get(run_notes.VARIABLE),
+        }
         more.update(console=start_mark(), node=os.environ.get("SLURMD_NODENAME"))
         facts["job_id"] = origin.scheduler_job(os.environ)
         return {**facts, **{key: value for key, value in more.items() if value}}

@@ -8,7 +8,7 @@ from .._identity import launchers, origin, run_id
 from .._identity.launch import launch_token, own_token
 from .._identity.model import Placement
 from .._identity.parent_state import ProcessState
-from .._parent.launch import SPARE_RUN
+from .._launcher.run_notes import SPARE_RUN
 from .state import is_run_itself
 
 

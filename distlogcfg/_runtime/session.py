@@ -25,10 +25,10 @@ from .._identity.console import Console
 from .._identity.model import Placement
 from .._identity.parent_state import ProcessState
 from .._identity.tracker import tracker
-from .._parent import launch
-from .._parent.agent import Agent
-from .._parent.helpers import Job
-from .._parent.own_ranks import OwnRanks
+from .._launcher import run_notes
+from .._launcher.launching_script import OwnRanks
+from .._launcher.torchrun_agent import Agent
+from .._native.helpers import Job
 from .._plan.model import Plan
 from .._plan.resolve import for_follower, resolve
 from .._profile.env_vars import is_secret
@@ -53,7 +53,7 @@ from .state import is_run_itself, own_run, with_console, with_identity
 
 if TYPE_CHECKING:
     from .._live.watcher import Watcher
-    from .native import Native
+    from .._native.redirect import Native
 
 
 class Session:
@@ -149,7 +149,7 @@ class Session:
     def _greet_parent(self, plan: Plan) -> None:
         """Tells `distlogcfg run` of the profile and the run, and gives torchrun's agent the last words."""
         if plan.who.role in ("main", "launcher"):
-            launch.note_run(plan)
+            run_notes.note_run(plan)
         applied, words = self.state.applied, os.environ.get(shared_words.VARIABLE)
         with quietly(OSError, ValueError):
             if applied and memory_files.is_named(applied, "distlogcfg-applied"):
@@ -396,7 +396,7 @@ def _opens_files(plan: Plan, state: ProcessState) -> bool:
     return plan.who.role != "launcher" and bool(plan.who.launcher or state.is_asked_for)
 
 
-_LIVE, _NATIVE = "distlogcfg._live.watcher", "distlogcfg._runtime.native"
+_LIVE, _NATIVE = "distlogcfg._live.watcher", "distlogcfg._native.redirect"
 
 
 def _import_all(plan: Plan) -> None:
@@ -405,7 +405,7 @@ def _import_all(plan: Plan) -> None:
     files never needs ctypes."""
     wanted = list(crashes.NEEDED)
     if plan.job_has_files:
-        wanted.append("distlogcfg._runtime.native_signals")
+        wanted.append("distlogcfg._system.sigaction")
     if plan.live:
         wanted.append(_LIVE)
     if plan.logs_native:

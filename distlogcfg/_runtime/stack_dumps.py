@@ -29,7 +29,7 @@ class StackDumps:
         """For each signal that we took, faulthandler's handler."""
 
     def follow(self, path: str | None, is_owner: bool) -> None:
-        self._native = sys.modules.get("distlogcfg._runtime.native_signals")
+        self._native = sys.modules.get("distlogcfg._system.sigaction")
         if path is None or self._native is None:
             self._close()
         elif not (self._descriptor and is_open_on(self._descriptor, path)):

@@ -23,7 +23,7 @@ from .._records.content import own_record
 from .._records.redact import Redactor
 from .._sinks import last_words
 from .._sinks.emit import Emitter
-from . import launch
+from . import run_notes
 
 _READ = (  # Python's own modules come first, since a script's folder may have files of their names
     "import sys; sys.path[:] = filter(None, sys.path + sys.argv[1:]); "
@@ -39,7 +39,7 @@ _LAST_PRINTS = "_distlog_last_prints"
 def give(emitter: Emitter, profile: Profile) -> None:
     """For the parent of ranks, when it has seen the job fail. It leaves that to a `run` above it."""
     plan = emitter.plan
-    if plan.run_dir and not launch.is_watched_from_above(plan):
+    if plan.run_dir and not run_notes.is_watched_from_above(plan):
         for record in ask([plan.run_dir], True, plan.redact).values():
             announce(emitter, profile, record)
 

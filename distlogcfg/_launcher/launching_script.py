@@ -15,7 +15,7 @@ from .._profile.model import Profile
 from .._sinks.emit import Emitter
 from .._system.signals import quietly
 from . import verdict
-from .ended import ChildExit, record_exits
+from .ended_record import ChildExit, record_exits
 
 _FOR_RANKS = 2.0
 """Seconds for which the other ranks may take to fail too. They may be waiting for this one to exit."""

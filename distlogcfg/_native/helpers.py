@@ -15,7 +15,7 @@ from .._identity.model import Placement
 from .._plan.model import Plan
 from .._system.signals import unless_from_signal
 
-_FOLLOW = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._follower.main import main; main()"
+_FOLLOW = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._native.follower import main; main()"
 _DRAIN = os.path.join(os.path.dirname(__file__), "drain.py")
 _LEAN = "-S", "-B", "-X", "no_debug_ranges"
 """No start-up hooks, and as little memory as may be."""

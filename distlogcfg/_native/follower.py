@@ -17,8 +17,8 @@ from .._runtime.shared_claims import SharedClaims
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
-from .lines import Lines
-from .tail import Tail
+from .spool_parser import Lines
+from .spool_reader import Tail
 
 _PAUSES = 0.002, 0.5
 """The shortest and the longest time between two looks, in seconds."""

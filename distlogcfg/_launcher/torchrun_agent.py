@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from .._capture.stock import Function
 from .._identity.model import Identity, Placement
 from .._identity.run_id import safe_name
+from .._native.recovery import show_what_is_left
 from .._profile.model import Profile
 from .._records.endings import how
 from .._sinks import last_words, shared_words
 from .._sinks.emit import Emitter
 from .._system.signals import quietly
 from . import verdict
-from .ended import ChildExit, record_exits
-from .leftovers import show_what_is_left
+from .ended_record import ChildExit, record_exits
 
 _FOR_HELPERS = 10.0
 _ASKED_TO_END = (130, 143)

@@ -21,8 +21,6 @@ from typing import NamedTuple
 from .._common.file_names import SPOOL
 from .._identity import run_id
 from .._identity.console import Console, FileId, file_id
-from .._parent import helpers
-from .._parent.helpers import CannotStart, Job, Spool
 from .._plan.model import Plan
 from .._sinks import shared_fd
 from .._sinks.host_folder import SHARED_MEMORY
@@ -30,6 +28,8 @@ from .._sinks.job_console import job_console
 from .._system import paths
 from .._system.descriptors import copy_high, open_high
 from .._system.signals import quietly, unless_from_signal
+from . import helpers
+from .helpers import CannotStart, Job, Spool
 
 _NAMES = {1: "stdout", 2: "stderr"}
 _PIPE_SIZE = 1 << 20
