@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._records.redact import Redactor
+from .._records.redaction.redactor import Redactor
 from .._sinks.job_console import StreamHook, job_console
 
 _CONTEXT = 200

@@ -21,7 +21,7 @@ from .._common.spools import is_spool
 from .._common.tracebacks import HEADER, is_last_line
 from .._plan.model import Plan
 from .._records.content import own_record
-from .._records.redact import Redactor
+from .._records.redaction.redactor import Redactor
 from .._records.text import strip_escapes
 from .._records.values import MAX_TEXT
 from .._sinks.emit import Emitter

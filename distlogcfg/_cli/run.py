@@ -28,11 +28,11 @@ from .._profile.model import Profile, without_components
 from .._profile.problems import ProfileError
 from .._records.content import EVENT, own_record
 from .._records.endings import how
-from .._records.redact import Redactor
+from .._records.redaction.redactor import Redactor
 from .._records.text import escape_controls, verdict_text
 from .._runtime.run_folder import run_of_launch
 from .._runtime.state import path_settings
-from .._sinks.claims import FOLDER, ClaimFolder, Claims
+from .._sinks.dedup.store import FOLDER, ClaimFolder, Claims
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs

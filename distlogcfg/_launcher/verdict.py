@@ -20,7 +20,7 @@ from .._identity.model import Identity
 from .._plan.resolve import resolve
 from .._profile.model import Profile
 from .._records.content import own_record
-from .._records.redact import Redactor
+from .._records.redaction.redactor import Redactor
 from .._sinks import last_words
 from .._sinks.emit import Emitter
 from . import run_notes

@@ -13,7 +13,7 @@ from time import monotonic
 from .._identity.model import Placement
 from .._identity.tracker import tracker
 from .._plan.model import Plan
-from .._runtime.shared_claims import SharedClaims
+from .._sinks.dedup.sharing import SharedClaims
 from .._sinks.emit import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs

@@ -23,7 +23,7 @@ from .._identity import run_id
 from .._identity.console import Console, FileId, file_id
 from .._plan.model import Plan
 from .._sinks import shared_fd
-from .._sinks.host_folder import SHARED_MEMORY
+from .._sinks.dedup.host_store import SHARED_MEMORY
 from .._sinks.job_console import job_console
 from .._system import paths
 from .._system.descriptors import copy_high, open_high

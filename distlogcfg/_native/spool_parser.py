@@ -14,7 +14,7 @@ from .._common.line_formats.table import NATIVE, parse_line
 from .._common.parsed_record import Kind, Record, detail, kind_of, level_number
 from .._common.print_levels import level_of
 from .._records.content import own_record
-from .._records.secrets import masked
+from .._records.redaction.finder import masked
 from .._records.text import strip_escapes
 from .._records.values import MAX_TEXT
 from .._sinks.emit import Emitter

@@ -10,7 +10,7 @@ from .._identity.model import ROLES, Identity
 from .._identity.tracker import tracker
 from .._profile.problems import suggest
 from .content import content_of, event_name, is_vital, message_of, writer_of
-from .redact import Redact, Redactor
+from .redaction.redactor import Redact, Redactor
 
 Level = int | str
 LevelOrTable = Level | Mapping[str, Level]

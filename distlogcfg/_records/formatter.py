@@ -16,7 +16,7 @@ from . import context
 from .content import RESERVED, Site, body_of, clean_fields, site_of, source_of, writer_of
 from .fitting import fitted
 from .layouts import LAYOUTS
-from .redact import Redact, Redactor
+from .redaction.redactor import Redact, Redactor
 from .simple_content import Text, simple_content
 from .text import escape_in_json
 from .values import Cleaner, is_plain

@@ -14,8 +14,8 @@ from typing import Any
 
 from .._system.signals import unless_from_signal
 from .content import ATTRIBUTES, RESERVED, STANDARD
-from .redact import Redactor
-from .secrets import is_secret_name
+from .redaction.finder import is_secret_name
+from .redaction.redactor import Redactor
 
 Text = tuple[str, str]
 """A message, and the fields that go with it as JSON: `,"a":1,"b":2`."""

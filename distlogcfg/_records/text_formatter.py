@@ -20,8 +20,8 @@ from .content import (
     source_of,
     writer_of,
 )
-from .redact import Redact, Redactor
-from .secrets import MASK
+from .redaction.finder import MASK
+from .redaction.redactor import Redact, Redactor
 from .text import render_text
 from .values import Cleaner
 

@@ -20,7 +20,7 @@ from .._launcher import run_notes
 from .._plan.model import Plan
 from .._profile.env_vars import is_secret
 from .._records.content import EVENT, FORMAT_VERSION, copy_of, own_record, stamped
-from .._records.redact import Redactor
+from .._records.redaction.redactor import Redactor
 from .._sinks.console import ConsoleHandler
 from .._sinks.emit import Emitter
 from .._sinks.handler import Sink

@@ -34,8 +34,9 @@ from .._plan.resolve import for_follower, resolve
 from .._profile.env_vars import is_secret
 from .._profile.model import LevelChange, Profile, without_components
 from .._profile.problems import ProfileError
-from .._records.redact import Redactor
+from .._records.redaction.redactor import Redactor
 from .._sinks import shared_words
+from .._sinks.dedup.sharing import SharedClaims
 from .._sinks.emit import Emitter
 from .._sinks.job_console import StreamHook, job_console
 from .._sinks.outputs import Outputs
@@ -46,7 +47,6 @@ from .environment import Environment
 from .implicit_handlers import ImplicitHandlers
 from .patching import Patches
 from .run_folder import chosen_run
-from .shared_claims import SharedClaims
 from .shutdown import release_loggers_last
 from .stack_dumps import StackDumps
 from .state import is_run_itself, own_run, with_console, with_identity

@@ -11,7 +11,7 @@ import os
 from .._common.file_names import BARS
 from .._identity.run_id import file_stem
 from .._plan.model import Plan
-from .._records.redact import Redactor
+from .._records.redaction.redactor import Redactor
 from .._system.descriptors import OVERWRITING, is_ours, open_high
 from .._system.signals import quietly
 

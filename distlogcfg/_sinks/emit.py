@@ -19,8 +19,8 @@ from .._records.content import own_record, site_of
 from .._records.simple_content import content_of_call, extra_of
 from .._records.text_formatter import StockFormatter
 from .bar_file import BarFile
-from .claims import Claims
 from .console import ConsoleHandler
+from .dedup.store import Claims
 from .file import RankFileHandler
 from .last_words import LastWords
 from .outputs import Output, Outputs

@@ -8,7 +8,7 @@ import os
 from .._system import paths
 from .._system.descriptors import lock
 from .._system.signals import quietly
-from .claims import digest_of
+from .dedup.store import digest_of
 
 _PATIENCE = 5.0
 _SLOT = 8

@@ -13,8 +13,8 @@ from .._identity.model import Identity
 from .._records.content import SENDER, content_of, own_record, stamped
 from .._records.values import clean_text
 from .._system.signals import unless_from_signal
-from .claims import Claims
 from .console import ConsoleHandler
+from .dedup.store import Claims
 from .handler import Sink
 from .shared_words import Ring
 

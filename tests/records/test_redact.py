@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distlogcfg import JsonFormatter
-from distlogcfg._records.redact import Redactor
+from distlogcfg._records.redaction.redactor import Redactor
 
 BODY = "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC1dE3f"
 HF = f"hf_{BODY}"
@@ -123,7 +123,7 @@ def test_ordinary_text_stays(text):
 def test_a_hostile_text_is_no_problem(job, piece):
     """With a quadratic pattern this would not end, so it runs in a process that can be given up on."""
     script = f"""
-        from distlogcfg._records.redact import Redactor
+        from distlogcfg._records.redaction.redactor import Redactor
         for start in ("", "key ://u:", "sk-", "password=", "bearer "):
             print(Redactor().text(start + {piece!r} * {300_000 // len(piece)} + " {HF}")[-3:])
     """

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from distlogcfg._profile.env_vars import is_secret
-from distlogcfg._records.secret_kinds import BY_CONTEXT, PREFIXED_TOKENS
-from distlogcfg._records.secrets import has_hint, masked
+from distlogcfg._records.redaction.finder import has_hint, masked
+from distlogcfg._records.redaction.kinds import BY_CONTEXT, PREFIXED_TOKENS
 
 KINDS = (*PREFIXED_TOKENS, *BY_CONTEXT)
 BODY = "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC1dE3f"

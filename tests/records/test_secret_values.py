@@ -7,9 +7,9 @@ import uuid
 
 import pytest
 
-from distlogcfg._records.redact import Redactor
-from distlogcfg._records.secret_values import is_random
-from distlogcfg._records.secrets import masked
+from distlogcfg._records.redaction.finder import masked
+from distlogcfg._records.redaction.redactor import Redactor
+from distlogcfg._records.redaction.value_tests import is_random
 
 HEX = "9f2c41d7" + "be05a6c3" * 4
 BASE64 = "q7Zr/Lw2" + "Vx0p+Kd9TmYe" * 3 + "=="

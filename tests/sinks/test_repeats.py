@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from harness import RANKS_MEET, as_rank, needs
 
-from distlogcfg._sinks import host_folder
-from distlogcfg._sinks.claims import ClaimFolder, Claims
-from distlogcfg._sinks.repeats import Repeats
+from distlogcfg._sinks.dedup import host_store
+from distlogcfg._sinks.dedup.repeats import Repeats
+from distlogcfg._sinks.dedup.store import ClaimFolder, Claims
 
 TABLES = """
     def tables():
@@ -147,7 +147,7 @@ def test_a_flood_of_distinct_warnings_leaves_few_claims_and_the_next_line_is_sti
 
 def test_of_processes_that_claim_at_once_exactly_one_is_first(job):
     script = """
-        from distlogcfg._sinks.claims import ClaimFolder, Claims
+        from distlogcfg._sinks.dedup.store import ClaimFolder, Claims
         claims, gate = Claims([ClaimFolder("claims")]), os.pipe()
         for _ in range(8):
             if not os.fork():
@@ -172,7 +172,7 @@ def test_a_claim_holds_for_its_window_and_its_run(tmp_path, since, now, is_first
     "spoil", [Path.touch, lambda path: path.mkdir(0o755), lambda path: path.symlink_to("x")]
 )
 def test_warnings_are_shown_if_the_hosts_folder_cannot_be_used(folder, spoil):
-    shared = host_folder.HostFolder("job", 0, is_rank=False)
+    shared = host_store.HostFolder("job", 0, is_rank=False)
     spoil(Path(shared.path))
     assert [Claims([shared]).is_first("slow", 60, 100) for _ in range(2)] == [True, True]
     assert not (folder / "x").exists()
@@ -181,7 +181,7 @@ def test_warnings_are_shown_if_the_hosts_folder_cannot_be_used(folder, spoil):
 def test_the_hosts_folder_waits_for_a_rank_that_starts_after_the_first_has_exited(folder):
     firsts = []
     for _ in range(2):
-        shared = host_folder.HostFolder("job", 2, is_rank=True)
+        shared = host_store.HostFolder("job", 2, is_rank=True)
         firsts.append(Claims([shared]).is_first("slow", 60, 100))
         shared.leave(sweep=True)
     assert firsts == [True, False] and not list(folder.iterdir())

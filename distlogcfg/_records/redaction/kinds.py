@@ -11,7 +11,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-from .secret_parts import (
+from .patterns import (
     ANY_KEY,
     ARGUMENT,
     BARE_VALUE,
@@ -27,7 +27,7 @@ from .secret_parts import (
     SIGN_FOLLOWS,
     WORD_START,
 )
-from .secret_values import RANDOM_CHARACTERS, is_made_of_words, is_ordinary, is_random, is_sequence
+from .value_tests import RANDOM_CHARACTERS, is_made_of_words, is_ordinary, is_random, is_sequence
 
 Unless = Callable[[re.Match[str]], bool] | None
 

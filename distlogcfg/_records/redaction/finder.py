@@ -6,9 +6,9 @@ import functools
 import re
 from collections.abc import Callable, Iterable
 
-from .secret_kinds import BY_CONTEXT, PREFIXED_TOKENS, Kind
-from .secret_parts import ANY_KEY, NAME
-from .secret_values import holds_random, is_ordinary
+from .kinds import BY_CONTEXT, PREFIXED_TOKENS, Kind
+from .patterns import ANY_KEY, NAME
+from .value_tests import holds_random, is_ordinary
 
 MASK = "***"
 

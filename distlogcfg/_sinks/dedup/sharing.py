@@ -7,15 +7,15 @@ import os
 from collections.abc import Mapping
 from time import time
 
-from .._identity import launchers, run_id
-from .._identity.audience import reaches_other_hosts
-from .._identity.model import Identity, Placement
-from .._identity.tracker import tracker
-from .._records.content import own_record
-from .._sinks.claims import FOLDER, ClaimFolder, Claims
-from .._sinks.emit import Emitter
-from .._sinks.host_folder import HostFolder
-from .._system import paths
+from ..._identity import launchers, run_id
+from ..._identity.audience import reaches_other_hosts
+from ..._identity.model import Identity, Placement
+from ..._identity.tracker import tracker
+from ..._records.content import own_record
+from ..._system import paths
+from ..emit import Emitter
+from .host_store import HostFolder
+from .store import FOLDER, ClaimFolder, Claims
 
 _CRASHES = "crashes"
 """The counter of the crashes that the console has held back."""

@@ -14,8 +14,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._system import paths
-from .._system.signals import quietly, unless_from_signal
+from ..._system import paths
+from ..._system.signals import quietly, unless_from_signal
 
 FOLDER = ".repeats"
 """The name of the claims' folder in a run folder."""

@@ -9,10 +9,10 @@ import fcntl
 import os
 from time import monotonic, sleep, time
 
-from .._identity.console import file_id
-from .._system.descriptors import open_high
-from .._system.signals import quietly
-from .claims import ClaimFolder, digest_of
+from ..._identity.console import file_id
+from ..._system.descriptors import open_high
+from ..._system.signals import quietly
+from .store import ClaimFolder, digest_of
 
 SHARED_MEMORY = "/dev/shm"
 _RANKS = "ranks"

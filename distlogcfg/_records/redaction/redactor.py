@@ -8,9 +8,9 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .content import STANDARD, exception_of, message_of
-from .secrets import MASK, has_hint, is_secret_field, masked
-from .values import Cleaner, clean_text, safe_text
+from ..content import STANDARD, exception_of, message_of
+from ..values import Cleaner, clean_text, safe_text
+from .finder import MASK, has_hint, is_secret_field, masked
 
 Redact = bool | Iterable[str]
 """False for no masks, true for the built-in patterns, or regular expressions to add to those."""

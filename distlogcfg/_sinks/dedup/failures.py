@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from logging import WARNING, LogRecord
 
-from .._common.message_templates import fold
-from .._common.tracebacks import HEADER, exception_from_text, summary_of, without_rank_prefix
-from .._records.content import EVENT, content_of, event_name, own_record, stamped, writer_of
-from .._records.follow_ons import FollowOn, first_in_table, read_error
-from .._records.text import FOLLOWS, REPEATS
-from .claims import Claims
+from ..._common.message_templates import fold
+from ..._common.tracebacks import HEADER, exception_from_text, summary_of, without_rank_prefix
+from ..._records.content import EVENT, content_of, event_name, own_record, stamped, writer_of
+from ..._records.follow_ons import FollowOn, first_in_table, read_error
+from ..._records.text import FOLLOWS, REPEATS
 from .repeats import Repeats
+from .store import Claims
 
 _FAILURE = "a failure has been shown"
 _JUST_BEFORE = 5.0

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from logging import LogRecord
 from time import time
 
-from .._common.message_templates import fold
-from .._records.content import content_of, event_name, own_record, stamped
-from .._records.formatter import fields_text
-from .._records.simple_content import Text, simple_content
-from .._records.values import safe_text
-from .claims import Claims, digest_of
+from ..._common.message_templates import fold
+from ..._records.content import content_of, event_name, own_record, stamped
+from ..._records.formatter import fields_text
+from ..._records.simple_content import Text, simple_content
+from ..._records.values import safe_text
+from .store import Claims, digest_of
 
 SHOWN_COPIES = 5
 """How many lines that differ only in their numbers appear in one window."""
