@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from ._capture.libraries import package_of_file
 from ._capture.stock import logging_lock
-from ._identity import launchers, parent_state, torch_state
-from ._identity.model import Birth, Claim
-from ._identity.parent_state import ProcessState
+from ._identity import launchers, process_state, torch_state
+from ._identity.identity import Birth, Claim
+from ._identity.process_state import ProcessState
 from ._identity.tracker import tracker
-from ._plan import render as rendering
+from ._plan import to_dictconfig as rendering
 from ._plan.resolve import resolve
-from ._profile.model import Profile, Source
+from ._profile.profile import Profile, Source
 from ._records import context
 from ._runtime.refusal import refuse
 from ._runtime.state import own_run, starting_state
@@ -140,7 +140,7 @@ def _load(source: Source | None) -> Profile:
     from ._profile.loader import load  # a spawned child never needs it
 
     state = _state()
-    environ = parent_state.users_environment(os.environ, state.changed)
+    environ = process_state.users_environment(os.environ, state.changed)
     if source is None:
         return load(_named() or "default", environ, state.cwd, "DISTLOG_PROFILE", runs_code=True)
-    return load(source, environ, state.cwd, start=parent_state.working_folder(), runs_code=True)
+    return load(source, environ, state.cwd, start=process_state.working_folder(), runs_code=True)

@@ -10,7 +10,7 @@ from harness import ROOT, parse, strict
 from runs import event, line, write_run
 
 import distlogcfg
-from distlogcfg._profile.schema import OWN_VARIABLES, PROFILE
+from distlogcfg._profile.keys import OWN_VARIABLES, PROFILE
 
 
 @pytest.mark.parametrize("text", examples("yaml"))

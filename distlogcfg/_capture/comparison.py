@@ -6,7 +6,7 @@ from logging import LogRecord
 from typing import Any
 
 from .._records.content import STANDARD, copy_of, exception_of, message_of
-from .._records.simple_content import extra_of
+from .._records.fast_content import extra_of
 from .._records.text import holds, readable, strip_escapes
 from .._records.values import safe_text
 from .._system.signals import unless_from_signal

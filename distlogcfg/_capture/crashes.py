@@ -17,7 +17,7 @@ from .._identity import torch_state
 from .._records.content import own_record
 from .._records.follow_ons import FollowOn, read_error
 from .._records.values import safe_text
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console, observed_by, observer
 from .._system.signals import is_sigterm_handler_among
 from .exception_hooks import ObservedCrash, crash_as_shown

@@ -9,7 +9,7 @@ from logging import LogRecord
 from .._common.tracebacks import HEADER, exception_from_text, is_last_line, without_rank_prefix
 from .._records.content import copy_of, exception_of
 from .._records.text import holds, strip_escapes
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console, observed_by, observer
 from .comparison import holds_record
 from .observation import Observation

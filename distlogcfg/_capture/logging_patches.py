@@ -14,7 +14,7 @@ from logging import Handler, Logger, LogRecord, NullHandler
 from typing import Any
 
 from .._records.content import STANDARD, own_record
-from .._sinks.guarded import Watch
+from .._sinks.guarded_handler import Watch
 from .._sinks.job_console import job_console, observed_by, observer
 from .._sinks.outputs import hook_streams_of
 from .._system.signals import unless_from_signal

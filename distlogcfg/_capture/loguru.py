@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console
 from . import integrations
 from .comparison import as_shown

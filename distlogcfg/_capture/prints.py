@@ -19,14 +19,14 @@ from .._common.levels import lookup
 from .._common.print_levels import PrintLevels
 from .._common.spools import is_spool
 from .._common.tracebacks import HEADER, is_last_line
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._records.content import own_record
 from .._records.redaction.redactor import Redactor
 from .._records.text import strip_escapes
 from .._records.values import MAX_TEXT
-from .._sinks.emit import Emitter
+from .._sinks.console_fd import descriptor, detours
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console, observer
-from .._sinks.shared_fd import descriptor, detours
 from .stock import Function
 
 _DEBUGGERS = {"bdb", "pdb", "ipdb", "pudb", "code", "IPython.core.debugger"}

@@ -13,15 +13,15 @@ from logging import Handler, Logger, LogRecord, NullHandler
 from time import time
 
 from .._common.levels import nearest
-from .._identity.model import Identity
+from .._identity.identity import Identity
 from .._identity.tracker import tracker
 from .._records.content import SENDER, copy_of, stamped
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from . import integrations
 from .comparison import without_text_fields
 from .handlers import give, handlers_of, is_console, is_on_stdout, last_logger
-from .levels import Levels
+from .level_gate import Levels
 from .stock import is_clock_replaced
 
 

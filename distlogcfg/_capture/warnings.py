@@ -13,10 +13,10 @@ from typing import Any
 
 from .._records.content import own_record
 from .._records.values import safe_text
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from .comparison import as_shown, with_message
-from .levels import Levels
+from .level_gate import Levels
 from .observation import Observation
 from .stock import module_of
 

@@ -11,21 +11,21 @@ from collections.abc import Iterator, Mapping
 
 from .._identity import launchers
 from .._identity.gpus import visible_gpus
-from .._identity.model import Identity
-from .._identity.parent_state import working_folder
+from .._identity.identity import Identity
+from .._identity.process_state import working_folder
 from .._identity.tracker import tracker
-from .._plan.model import Plan, Variable
+from .._plan.plan import Plan, Variable
 from .._plan.resolve import environment
 from .._profile import env_vars, nccl_conf
+from .._profile.keys import OWN_VARIABLES
 from .._profile.loader import inspect
-from .._profile.model import Profile
 from .._profile.problems import Problem, suggest
-from .._profile.schema import OWN_VARIABLES
+from .._profile.profile import Profile
 from .._system.mounts import is_object_store
 from . import screen
 from .check import in_the_script, not_installed
+from .doctor_trial import Finding, old_dependencies, run_trial
 from .target import plan_of, users_environment
-from .trial import Finding, old_dependencies, run_trial
 
 _QUIETEST = {"NCCL_DEBUG": "WARN", "TORCH_CPP_LOG_LEVEL": "WARNING", "GLOO_LOG_LEVEL": "WARN"}
 _OBJECT_STORE = (

@@ -10,12 +10,12 @@ from typing import Any
 from .._common.levels import OFF, level_name, lookup, nearest, parse_level
 from .._common.ranks import format_spans, merge_spans
 from .._identity.run_id import file_stem
-from .._plan.model import Parts, Plan, Table, Variable
-from .._plan.render import render
+from .._plan.plan import Parts, Plan, Table, Variable
 from .._plan.resolve import environment
+from .._plan.to_dictconfig import render
 from .._profile.dictconfig import inner_handlers, listed
 from .._profile.env_vars import is_secret
-from .._profile.model import Profile, Setting, section, tree
+from .._profile.profile import Profile, Setting, section, tree
 from .._profile.search import BUILT_IN
 from .._records.text import speaker
 from . import screen

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._common.levels import parse_level
 from .._common.ranks import parse_selector
-from .._identity.model import ROLES
+from .._identity.identity import ROLES
 from .._reader.diagnosis.causes import Cause, Status
 from .._records.text import escape_controls
 

@@ -5,7 +5,7 @@ import json
 
 import yaml
 
-from .._plan import render as rendering
+from .._plan import to_dictconfig as rendering
 from .target import chosen_process, chosen_profile, plan_of, unknowns, warn
 
 

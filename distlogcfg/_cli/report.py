@@ -16,8 +16,8 @@ from .._reader.report.data import Report, report_data
 from .._reader.report.sections import headline, sections
 from .._reader.report.statistics import Statistics
 from . import screen
-from .folder import located
-from .meter import Meter
+from .progress_bar import Meter
+from .run_lookup import located
 
 _NOT_LOGS: tuple[str, ...] = (
     ".py",

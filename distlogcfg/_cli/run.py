@@ -11,21 +11,21 @@ from time import monotonic, time
 from typing import Any
 
 from .._common.console_marks import end_mark, start_mark
-from .._identity import launchers, parent_state
+from .._identity import launchers, process_state
 from .._identity.audience import audience, reaches_other_hosts
-from .._identity.console import own_console
-from .._identity.model import Birth, Placement
+from .._identity.console_files import own_console
+from .._identity.identity import Birth, Placement
 from .._identity.run_id import safe_name
 from .._identity.tracker import tracker
 from .._launcher import verdict
 from .._launcher.command import Command, Ending, end_like
 from .._launcher.run_notes import Launch, is_watched_from_above, note_run
 from .._native.recovery import show_what_is_left
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._plan.resolve import resolve
 from .._profile.loader import load
-from .._profile.model import Profile, without_components
 from .._profile.problems import ProfileError
+from .._profile.profile import Profile, without_components
 from .._records.content import EVENT, own_record
 from .._records.endings import how
 from .._records.redaction.redactor import Redactor
@@ -33,7 +33,7 @@ from .._records.text import escape_controls, verdict_text
 from .._runtime.run_folder import run_of_launch
 from .._runtime.state import path_settings
 from .._sinks.dedup.store import FOLDER, ClaimFolder, Claims
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
 from .._system import memory_files
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _profile(name: str, is_named_here: bool) -> Profile | None:
     """A mistake on the command line stops the launch. One in a site's variable must not."""
     try:
-        profile = load(name, users_environment(), parent_state.working_folder(), runs_code=True)
+        profile = load(name, users_environment(), process_state.working_folder(), runs_code=True)
     except ProfileError as error:
         if is_named_here:
             raise
@@ -110,13 +110,13 @@ class _Job:
         self._launch, self._console = Launch(self.log_dir), start_mark()
         self._applied = memory_files.create("distlogcfg-applied")
         environ.update(self._launch.variables(environ))
-        environ[parent_state.VARIABLE] = self._state(environ)
+        environ[process_state.VARIABLE] = self._state(environ)
 
     def _state(self, environ: dict[str, str]) -> str:
         """What the processes on this host learn from their parent."""
         who = self._who
-        state = parent_state.ProcessState(
-            cwd=parent_state.working_folder(),
+        state = process_state.ProcessState(
+            cwd=process_state.working_folder(),
             settings=path_settings(environ),
             changed=tracker.parent.changed if tracker.parent else {},
             role="launcher",
@@ -125,7 +125,7 @@ class _Job:
             slurm_job=environ.get("SLURM_JOB_ID", ""),
             applied=f"/proc/{who.pid}/fd/{self._applied}",
         )
-        return parent_state.encode(state)
+        return process_state.encode(state)
 
     def finish(self, ending: Ending) -> logging.LogRecord | None:
         """Records how the command ended in each run that it made. Returns the last verdict, if any."""

@@ -21,9 +21,9 @@ from .._reader.report.hosts import Involvement, by_host, involvement, suspect_ho
 from .._reader.report.shortening import cut
 from .._reader.report.statistics import Statistics
 from . import screen
-from .folder import located
-from .meter import Bar
+from .progress_bar import Bar
 from .report import read_run
+from .run_lookup import located
 
 Row = dict[str, Any]
 _KEYS = "run", "status", "world_size", "started", "duration", "summary", "cause", "suspect_host", "user"

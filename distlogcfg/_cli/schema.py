@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from .._profile.schema import PROFILE
+from .._profile.keys import PROFILE
 
 
 def schema(arguments: argparse.Namespace) -> int:

@@ -4,10 +4,10 @@ import argparse
 
 from .._common.parsed_record import event_of
 from .._live.requests import Request, new_id
-from .._profile.schema import logger_key
+from .._profile.keys import logger_key
 from .._reader.report.hang_text import ranks_text
 from . import screen
-from .live_run import LiveRun
+from .running_job import LiveRun
 
 
 def set(arguments: argparse.Namespace) -> int:

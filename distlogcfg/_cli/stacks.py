@@ -11,7 +11,7 @@ from .._reader.diagnosis.hangs.snapshots import of_snapshot
 from .._reader.diagnosis.hangs.sources import EXITED, of_silent_rank
 from .._reader.report import hang_text
 from . import screen
-from .live_run import LiveRun
+from .running_job import LiveRun
 
 _MOST_GROUPS, _MOST_FRAMES = 8, 10
 

@@ -6,21 +6,21 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from .._common.ranks import Selector
-from .._identity import parent_state, run_id
-from .._identity.model import Identity
-from .._identity.parent_state import working_folder
+from .._identity import process_state, run_id
+from .._identity.identity import Identity
+from .._identity.process_state import working_folder
 from .._identity.tracker import tracker
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._plan.resolve import resolve
 from .._profile.loader import load
-from .._profile.model import Profile
 from .._profile.problems import Problem
+from .._profile.profile import Profile
 from .._records.text import escape_controls
 
 
 def users_environment() -> dict[str, str]:
     """Inside a job, without what its profile exported."""
-    return parent_state.users_environment(os.environ, tracker.parent.changed if tracker.parent else {})
+    return process_state.users_environment(os.environ, tracker.parent.changed if tracker.parent else {})
 
 
 def chosen_profile(name: str | None, runs_code: bool = False) -> Profile:

@@ -20,8 +20,8 @@ from .._reader.logs.rank_groups import Grouper
 from .._reader.logs.tail import last_entries
 from .._records.text import escape_controls, escape_in_json, render_text, speaker
 from .._sinks.streams import screen_of
-from .folder import located
-from .meter import Meter
+from .progress_bar import Meter
+from .run_lookup import located
 
 _POLL = 0.25
 

@@ -7,7 +7,7 @@ import stat
 
 from .._system.proc import read_proc
 from .._system.signals import unless_from_signal
-from .console import file_id
+from .console_files import file_id
 from .torchrun_options import option
 
 EVERYONE = ""

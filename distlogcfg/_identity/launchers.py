@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from . import slurm
-from .model import Placement
+from .identity import Placement
 
 
 class Family(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from .._system import paths
 from .._system.signals import unless_from_signal
 from . import launchers
-from .model import Identity, Placement
+from .identity import Identity, Placement
 
 _MAX_NAME = 100
 _MOST_NUMBERED = 1000

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._system.signals import unless_from_signal
 from . import launchers
-from .model import Birth, Claim, Placement, has_peers, spawned_rank
+from .identity import Birth, Claim, Placement, has_peers, spawned_rank
 
 C10D = "torch.distributed.distributed_c10d"
 

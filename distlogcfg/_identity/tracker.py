@@ -7,8 +7,8 @@ import os
 import sys
 from collections.abc import Callable
 
-from . import argv, launchers, parent_state, torch_state
-from .model import Birth, Claim, Identity, Placement, is_remnant, keep_launcher, locate
+from . import argv, launchers, process_state, torch_state
+from .identity import Birth, Claim, Identity, Placement, is_remnant, keep_launcher, locate
 
 
 def _host_name() -> str:
@@ -29,7 +29,7 @@ class Tracker:
         self.birth: Birth | None = None
         """Set in a process that was forked, or started by multiprocessing."""
         self._is_watched = False
-        self.parent = parent_state.decode(os.environ)
+        self.parent = process_state.decode(os.environ)
         self.place, self.variables = Placement(), Placement()
         self._group: tuple[Claim, Placement] | None = None
         self._latest: Identity | None = None
@@ -146,7 +146,7 @@ class Tracker:
         replaced_itself = parent.pid == self._pid and parent.role == "main"  # by exec
         return None if replaced_itself else Birth("child", None, parent.place, parent.variables)
 
-    def local_parent(self) -> parent_state.ProcessState | None:
+    def local_parent(self) -> process_state.ProcessState | None:
         """The parent's state, unless it travelled here from another host or job."""
         here = _host_name(), os.environ.get("SLURM_JOB_ID", "")
         return self.parent if self.parent and (self.parent.host, self.parent.slurm_job) == here else None

@@ -10,7 +10,7 @@ from .._common.console_marks import end_mark
 from .._common.ranks import format_ranks
 from .._records.content import own_record, stamped
 from .._records.endings import how
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 
 
 class ChildExit(NamedTuple):

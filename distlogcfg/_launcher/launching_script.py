@@ -11,8 +11,8 @@ from time import monotonic, sleep, time
 from typing import Any
 
 from .._capture.stock import Function
-from .._profile.model import Profile
-from .._sinks.emit import Emitter
+from .._profile.profile import Profile
+from .._sinks.emitter import Emitter
 from .._system.signals import quietly
 from . import verdict
 from .ended_record import ChildExit, record_exits

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 
 from .._identity import launchers
 from .._identity.run_id import safe_name
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._system import paths
 from .._system.signals import quietly
 

@@ -9,13 +9,13 @@ from time import monotonic, time
 from typing import Any, NamedTuple
 
 from .._capture.stock import Function
-from .._identity.model import Identity, Placement
+from .._identity.identity import Identity, Placement
 from .._identity.run_id import safe_name
 from .._native.recovery import show_what_is_left
-from .._profile.model import Profile
+from .._profile.profile import Profile
 from .._records.endings import how
 from .._sinks import last_words, shared_words
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._system.signals import quietly
 from . import verdict
 from .ended_record import ChildExit, record_exits

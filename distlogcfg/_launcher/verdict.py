@@ -16,13 +16,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._common.levels import lookup
-from .._identity.model import Identity
+from .._identity.identity import Identity
 from .._plan.resolve import resolve
-from .._profile.model import Profile
+from .._profile.profile import Profile
 from .._records.content import own_record
 from .._records.redaction.redactor import Redactor
 from .._sinks import last_words
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from . import run_notes
 
 _READ = (  # Python's own modules come first, since a script's folder may have files of their names

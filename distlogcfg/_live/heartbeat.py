@@ -14,8 +14,8 @@ from .._common.stacks import SYNCS, Frame, Stay, own_frame, place, place_in_load
 from .._profile.installed import torch_version
 from . import workers
 from .memory import Memory
-from .recorder import Recorder
 from .standing import Standing
+from .torch_recorder import Recorder
 
 _LOOKS = 240
 """How many looks a beat should have."""

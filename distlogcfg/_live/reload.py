@@ -5,13 +5,13 @@ from __future__ import annotations
 import difflib  # noqa: F401  (the loader imports these on demand, which a thread must not)
 import os
 
-from .._identity.parent_state import ProcessState, users_environment
-from .._plan.model import Plan
+from .._identity.process_state import ProcessState, users_environment
+from .._plan.plan import Plan
 from .._plan.resolve import environment, resolve
 from .._profile import file_config, plain_dictconfig, yaml_nodes  # noqa: F401
 from .._profile.loader import load
-from .._profile.model import Profile
 from .._profile.problems import ProfileError
+from .._profile.profile import Profile
 
 
 def reloaded(old: Profile, plan: Plan, state: ProcessState) -> tuple[Profile, list[str]]:

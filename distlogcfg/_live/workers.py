@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 from .._common.stacks import place_in_loader, thread_text
 from .._common.tracebacks import FRAME
-from .._identity.console import file_id
+from .._identity.console_files import file_id
 from .._system import memory_files
 from .._system.proc import stat_of
-from . import snapshot
+from . import stack_sample
 
 PERIOD = 1.0
 """Seconds between two stacks that a worker publishes, at most."""
@@ -46,7 +46,7 @@ class Publisher:
     _file: object = None
 
     def publish(self) -> None:
-        stack = snapshot.standing_of(snapshot.main_thread()).stack
+        stack = stack_sample.standing_of(stack_sample.main_thread()).stack
         is_idle = ("get", "_worker_loop") in pairwise(name for _, _, name in stack)
         text = b"" if is_idle else thread_text("MainThread", stack).encode(errors="replace")[:_SIZE]
         if not self._file or file_id(self._descriptor) != self._file:  # the program may have closed it

@@ -10,11 +10,11 @@ import threading
 from contextlib import suppress
 from time import monotonic
 
-from .._identity.model import Placement
+from .._identity.identity import Placement
 from .._identity.tracker import tracker
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._sinks.dedup.sharing import SharedClaims
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
 from .spool_parser import Lines

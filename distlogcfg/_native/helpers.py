@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .._common.file_names import FILED
-from .._identity.model import Placement
-from .._plan.model import Plan
+from .._identity.identity import Placement
+from .._plan.plan import Plan
 from .._system.signals import unless_from_signal
 
 _FOLLOW = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._native.follower import main; main()"

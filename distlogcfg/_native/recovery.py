@@ -13,9 +13,9 @@ from collections.abc import Collection, Iterable
 from time import monotonic, sleep
 
 from .._common.file_names import FILED, SPOOL, filed_of
-from .._identity.model import Identity, Placement
+from .._identity.identity import Identity, Placement
 from .._plan.resolve import for_follower
-from .._profile.model import Profile
+from .._profile.profile import Profile
 from .._system.signals import quietly
 from . import helpers
 

@@ -20,9 +20,9 @@ from typing import NamedTuple
 
 from .._common.file_names import SPOOL
 from .._identity import run_id
-from .._identity.console import Console, FileId, file_id
-from .._plan.model import Plan
-from .._sinks import shared_fd
+from .._identity.console_files import Console, FileId, file_id
+from .._plan.plan import Plan
+from .._sinks import console_fd
 from .._sinks.dedup.host_store import SHARED_MEMORY
 from .._sinks.job_console import job_console
 from .._system import paths
@@ -87,7 +87,7 @@ class Native:
             _point(number, at=writers[number] if self._drain else spool.descriptor)
             os.close(writers[number])
             self._taken[number] = _Taken(spool, tuple(map(file_id, spool[1:])), file_id(number))
-            shared_fd.detours[number] = spool.console, file_id(spool.console)
+            console_fd.detours[number] = spool.console, file_id(spool.console)
         if 1 in numbers:
             _flush_c_by_lines()
         stdout = file_id(1) if 1 in numbers else None
@@ -120,13 +120,13 @@ class Native:
         """Returns the job's console from now on. The helpers end when the pipes' last writer has gone."""
         all_taken, self._taken, self._follower, self._drain = self._taken, {}, None, None
         for number, taken in all_taken.items():
-            del shared_fd.detours[number]
+            del console_fd.detours[number]
             own = taken.own_descriptors
             if taken.spool.console in own and file_id(number) == taken.target:
                 _point(number, at=taken.spool.console)
             for descriptor in own:
                 os.close(descriptor)
-                shared_fd.forget_descriptor(descriptor)
+                console_fd.forget_descriptor(descriptor)
         return self._before if all_taken else console
 
     def _without_follower(self, what: str) -> str:
@@ -212,7 +212,7 @@ def _point(number: int, at: int) -> None:
     with quietly(OSError, ValueError, AttributeError):
         getattr(sys, f"__{_NAMES[number]}__").flush()
     os.dup2(at, number)
-    shared_fd.forget_descriptor(number)
+    console_fd.forget_descriptor(number)
 
 
 def _flush_c_by_lines() -> None:

@@ -17,8 +17,8 @@ from .._records.content import own_record
 from .._records.redaction.finder import masked
 from .._records.text import strip_escapes
 from .._records.values import MAX_TEXT
-from .._sinks.emit import Emitter
-from .._sinks.shared_fd import descriptor
+from .._sinks.console_fd import descriptor
+from .._sinks.emitter import Emitter
 
 _PLACE = "native", 0
 _TORCHS_PREFIX = re.compile(r"^\[rank\d+\]: ?")

@@ -6,13 +6,14 @@ from typing import Any
 
 from .._common.levels import OFF, lookup
 from .._common.ranks import Selector
-from .._identity.model import Identity
+from .._identity.identity import Identity
 from .._identity.run_id import safe_name
 from .._profile import nccl_conf
 from .._profile.dictconfig import inner_handlers, is_on_console
 from .._profile.env_vars import all_names, for_installed
 from .._profile.installed import torch_version
-from .._profile.model import (
+from .._profile.problems import Problem
+from .._profile.profile import (
     Layer,
     LevelChange,
     Profile,
@@ -25,8 +26,7 @@ from .._profile.model import (
     variants,
     without_components,
 )
-from .._profile.problems import Problem
-from .model import Levels, Live, Parts, Plan, Table, Variable
+from .plan import Levels, Live, Parts, Plan, Table, Variable
 
 WARNING = 30
 _TABLES = ("console", "console_off_lead", "console_in_worker", "file")

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .model import OWN_SINKS, Layer, Settings, tree, variants
 from .problems import Problem, suggest
+from .profile import OWN_SINKS, Layer, Settings, tree, variants
 
 OWN_FORMATTERS = ("distlog_json", "distlog_text")
 REFERENCES = {"formatter": "formatters", "filters": "filters", "target": "handlers", "handlers": "handlers"}

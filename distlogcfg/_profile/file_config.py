@@ -14,8 +14,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .beside import importable
 from .dictconfig import EXPRESSION, REFERENCES, evaluate
+from .import_path import importable
 from .nodes import Node
 from .problems import Invalid
 

@@ -6,12 +6,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from . import nodes, schema, search
-from .beside import script_folder
+from . import keys, nodes, search
 from .dictconfig import check_components
-from .model import Layer, Origin, Profile, Setting, Settings, Source, names_component, version_of
+from .import_path import script_folder
 from .nodes import Node
 from .problems import Invalid, Problem, ProfileError, suggest
+from .profile import Layer, Origin, Profile, Setting, Settings, Source, names_component, version_of
 from .validators import Context
 
 _MAX_CHAIN = 32
@@ -66,7 +66,7 @@ class _Loader:
         self.start, self.runs_code = start, runs_code
         self.context = Context(environ, cwd)
         self.catalogue = list(search.catalogue(search.folders(environ, self.context.problems)))
-        self.layers = [Layer(schema.DEFAULTS, {})]
+        self.layers = [Layer(keys.DEFAULTS, {})]
         self.done: set[str] = set()
         self.chain: list[str] = []
         self.off = False
@@ -165,12 +165,12 @@ class _Loader:
         settings: Settings = {}
         entries = node.value if isinstance(node.value, dict) else {}
         if "version" in entries and (
-            entries.keys() & {"handlers", "root", "loggers"} or not entries.keys() & schema.PROFILE.keys
+            entries.keys() & {"handlers", "root", "loggers"} or not entries.keys() & keys.PROFILE.keys
         ):
             self.add_plain(node, path)
             return
         if node.value is not None:
-            schema.PROFILE.collect(node, (), self.context, settings)
+            keys.PROFILE.collect(node, (), self.context, settings)
         implied = Setting(() if "extends" in entries else ("default",), node.origin)
         parents = settings.pop(("extends",), implied)
         for parent in parents.value:
@@ -194,7 +194,7 @@ class _Loader:
 
     def add_variables(self) -> None:
         settings: Settings = {}
-        for name, (path, kind) in schema.VARIABLES.items():
+        for name, (path, kind) in keys.VARIABLES.items():
             if value := self.context.environ.get(name, "").strip():
                 kind.collect(Node(value.replace("${", "$${"), name), path, self.context, settings)
         if ("file", "dir") in settings:

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .model import Path, Setting, Settings
 from .nodes import Node
 from .problems import Invalid, Problem, suggest
+from .profile import Path, Setting, Settings
 
 Schema = dict[str, Any]
 TRUE = ("true", "yes", "on")

@@ -12,7 +12,7 @@ from time import time
 from typing import Any
 
 from .._common.tracebacks import exception_from_text
-from .._identity.model import Identity
+from .._identity.identity import Identity
 from .._identity.torch_state import current_child
 from .._identity.tracker import tracker
 from .._system.signals import unless_from_signal

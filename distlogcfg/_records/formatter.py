@@ -10,14 +10,14 @@ from typing import Any
 
 from pythonjsonlogger.json import JsonFormatter as _Base
 
-from .._identity.model import Identity
+from .._identity.identity import Identity
 from .._identity.tracker import tracker
 from . import context
 from .content import RESERVED, Site, body_of, clean_fields, site_of, source_of, writer_of
+from .fast_content import Text, simple_content
 from .fitting import fitted
 from .layouts import LAYOUTS
 from .redaction.redactor import Redact, Redactor
-from .simple_content import Text, simple_content
 from .text import escape_in_json
 from .values import Cleaner, is_plain
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._capture.stock import Function
 from .._identity import launchers, torch_state
-from .._identity.model import Birth
+from .._identity.identity import Birth
 from .._identity.tracker import tracker
 from .._records import context
 from .._records.content import clean_fields

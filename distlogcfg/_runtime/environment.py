@@ -6,9 +6,9 @@ import os
 import sys
 
 from .._capture.torch_logs import INTERNAL
-from .._identity import parent_state, torch_state
-from .._identity.parent_state import Changed
-from .._plan.model import Plan
+from .._identity import process_state, torch_state
+from .._identity.process_state import Changed
+from .._plan.plan import Plan
 from .._plan.resolve import environment
 from .._profile import env_vars
 from .._system import paths
@@ -31,7 +31,7 @@ class Environment:
     def export(self, plan: Plan, earlier: Changed) -> tuple[Changed, list[str]]:
         """Sets what the plan wants, and gives back what it does not. Returns all that profiles have now
         changed, and what the user should know."""
-        users, changed, notices = parent_state.users_environment(os.environ, earlier), {}, []
+        users, changed, notices = process_state.users_environment(os.environ, earlier), {}, []
         wanted = {name: variable.value for name, variable in environment(plan, users).items()}
         for name in [
             variable_name

@@ -9,7 +9,7 @@ from time import time
 from typing import Any
 
 from .._records.content import own_record
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Output
 from .._system import paths

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from .._capture import fast_path, logging_patches, loguru, progress, rich_progress, warnings
+from .._capture import fast_path, logging_patches, loguru, rich_bars, tqdm_bars, warnings
 from .._identity.torch_state import C10D
 from .._sinks.job_console import move_descriptor
 from . import children, rank_changes, torch_settings
@@ -59,13 +59,13 @@ def replacements(session: Session) -> dict[str, Replacement]:
         "multiprocessing.spawn:get_preparation_data": around(children.preparation_data, session),
         f"{_WORKERS}:_set_worker_signal_handlers": around(session.dumps.before_handlers),
         "torch._logging:set_logs": around(torch_settings.set_logs, session),
-        "tqdm.std:tqdm.__init__": around(progress.new_tqdm, emitter),
-        "tqdm.std:tqdm.display": around(progress.display, emitter),
-        "tqdm.std:tqdm.close": around(progress.close, emitter),
-        "rich.progress:Progress.__init__": around(rich_progress.new, emitter),
-        "rich.progress:Progress.update": around(rich_progress.change),
-        "rich.progress:Progress.advance": around(rich_progress.change),
-        "rich.progress:Progress.stop": around(rich_progress.stop),
+        "tqdm.std:tqdm.__init__": around(tqdm_bars.new_tqdm, emitter),
+        "tqdm.std:tqdm.display": around(tqdm_bars.display, emitter),
+        "tqdm.std:tqdm.close": around(tqdm_bars.close, emitter),
+        "rich.progress:Progress.__init__": around(rich_bars.new, emitter),
+        "rich.progress:Progress.update": around(rich_bars.change),
+        "rich.progress:Progress.advance": around(rich_bars.change),
+        "rich.progress:Progress.stop": around(rich_bars.stop),
     }
 
 

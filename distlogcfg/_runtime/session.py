@@ -13,46 +13,46 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from .._capture import crashes
-from .._capture.levels import Levels
+from .._capture.level_gate import Levels
 from .._capture.libraries import packages_of_main
 from .._capture.loguru import Loguru
 from .._capture.print_masks import PrintMasks
 from .._capture.prints import Prints
 from .._capture.routes import Routes
 from .._capture.stock import Function, logging_lock
-from .._identity import parent_state, run_id
-from .._identity.console import Console
-from .._identity.model import Placement
-from .._identity.parent_state import ProcessState
+from .._identity import process_state, run_id
+from .._identity.console_files import Console
+from .._identity.identity import Placement
+from .._identity.process_state import ProcessState
 from .._identity.tracker import tracker
 from .._launcher import run_notes
 from .._launcher.launching_script import OwnRanks
 from .._launcher.torchrun_agent import Agent
 from .._native.helpers import Job
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._plan.resolve import for_follower, resolve
 from .._profile.env_vars import is_secret
-from .._profile.model import LevelChange, Profile, without_components
 from .._profile.problems import ProfileError
+from .._profile.profile import LevelChange, Profile, without_components
 from .._records.redaction.redactor import Redactor
 from .._sinks import shared_words
 from .._sinks.dedup.sharing import SharedClaims
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console
 from .._sinks.outputs import Outputs
 from .._system import memory_files
 from .._system.signals import quietly
-from .announcer import Announcer
+from .cleanup import release_loggers_last
 from .environment import Environment
 from .implicit_handlers import ImplicitHandlers
+from .lifecycle import Announcer
 from .patching import Patches
 from .run_folder import chosen_run
-from .shutdown import release_loggers_last
 from .stack_dumps import StackDumps
 from .state import is_run_itself, own_run, with_console, with_identity
 
 if TYPE_CHECKING:
-    from .._live.watcher import Watcher
+    from .._live.monitor import Watcher
     from .._native.redirect import Native
 
 
@@ -122,7 +122,7 @@ class Session:
 
     def _follow(self, plan: Plan, notices: list[str]) -> None:
         who, state, levels = plan.who, self.state, self.levels
-        users = parent_state.users_environment(os.environ, state.changed).get("TORCH_LOGS", "")
+        users = process_state.users_environment(os.environ, state.changed).get("TORCH_LOGS", "")
         levels.has_torch_logs = (
             bool(os.environ.get("TORCH_LOGS")) or "TORCH_LOGS" in self.environment.left_to_program
         )
@@ -269,7 +269,9 @@ class Session:
         if self.emitter.is_open:
             # A secret that the profile took away must not travel on.
             changed = {name: pair for name, pair in state.changed.items() if not is_secret(name)}
-            self.environment.put(parent_state.VARIABLE, parent_state.encode(state._replace(changed=changed)))
+            self.environment.put(
+                process_state.VARIABLE, process_state.encode(state._replace(changed=changed))
+            )
 
     def launches(self, run: str) -> None:
         """Makes this process a launcher.
@@ -396,7 +398,7 @@ def _opens_files(plan: Plan, state: ProcessState) -> bool:
     return plan.who.role != "launcher" and bool(plan.who.launcher or state.is_asked_for)
 
 
-_LIVE, _NATIVE = "distlogcfg._live.watcher", "distlogcfg._native.redirect"
+_LIVE, _NATIVE = "distlogcfg._live.monitor", "distlogcfg._native.redirect"
 
 
 def _import_all(plan: Plan) -> None:

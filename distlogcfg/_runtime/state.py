@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from .._identity import run_id
 from .._identity.audience import audience
-from .._identity.console import file_id, own_console
-from .._identity.model import Identity
-from .._identity.parent_state import ProcessState, working_folder
+from .._identity.console_files import file_id, own_console
+from .._identity.identity import Identity
+from .._identity.process_state import ProcessState, working_folder
 from .._identity.tracker import Tracker, tracker
 
 

@@ -10,7 +10,7 @@ import os
 
 from .._common.file_names import BARS
 from .._identity.run_id import file_stem
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._records.redaction.redactor import Redactor
 from .._system.descriptors import OVERWRITING, is_ours, open_high
 from .._system.signals import quietly

@@ -6,11 +6,11 @@ import sys
 from .._records.content import REPEATED, copy_of, is_vital
 from .._records.text_formatter import StockFormatter, TextFormatter
 from .._system.signals import unless_from_signal
+from .console_fd import descriptor
 from .dedup.failures import Failures
 from .dedup.repeats import Repeats
-from .handler import Sink
 from .job_console import job_console
-from .shared_fd import descriptor
+from .sink import Sink
 
 _NAMES = {1: "stdout", 2: "stderr"}
 

@@ -21,9 +21,9 @@ from .._records.text import holds, readable
 from .._system import paths
 from .._system.descriptors import is_open_on, is_ours, open_for_append
 from .._system.signals import quietly, unless_from_signal
-from . import parts
+from . import rotation
 from .fd_writer import Writer
-from .handler import Sink
+from .sink import Sink
 
 _CHECK_INTERVAL = 1.0
 """Seconds between looks at whether the file is still there."""
@@ -94,12 +94,12 @@ class RankFileHandler(Sink):
             descriptor = descriptor if descriptor and is_ours(descriptor) else self._reopen()
             if self._is_full(descriptor):
                 with quietly(OSError):  # then it goes on growing
-                    parts.rotate(self._path, descriptor)
+                    rotation.rotate(self._path, descriptor)
                 self._size = 0
                 self._close()
                 descriptor = self._reopen()
             if is_start:
-                parts.keep_start(self._path, line)
+                rotation.keep_start(self._path, line)
             self._writer.write(descriptor, line)
 
     def _is_full(self, descriptor: int) -> bool:

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from .._identity.console import Console, file_id
+from .._identity.console_files import Console, file_id
+from .console_fd import forget_descriptor
 from .line_buffering import LineBuffering, buffer_by_lines
-from .shared_fd import forget_descriptor
 from .streams import is_capture, is_notebook, number_of
 
 Receiver = Callable[["StreamHook", str], bool]

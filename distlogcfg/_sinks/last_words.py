@@ -9,14 +9,14 @@ from logging import LogRecord
 from time import time
 from typing import Any
 
-from .._identity.model import Identity
+from .._identity.identity import Identity
 from .._records.content import SENDER, content_of, own_record, stamped
 from .._records.values import clean_text
 from .._system.signals import unless_from_signal
 from .console import ConsoleHandler
 from .dedup.store import Claims
-from .handler import Sink
 from .shared_words import Ring
+from .sink import Sink
 
 _LONGEST = 2000
 _ALIKE_FOR = 600.0

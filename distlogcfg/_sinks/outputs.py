@@ -11,24 +11,24 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from .._identity.launch import launch_token, own_token
-from .._identity.model import Identity
-from .._plan.model import Plan
-from .._plan.render import CONSOLE, FILE, LABELS, MUTE, REDACT, Config, render
+from .._identity.identity import Identity
+from .._identity.launch_tokens import launch_token, own_token
+from .._plan.plan import Plan
+from .._plan.to_dictconfig import CONSOLE, FILE, LABELS, MUTE, REDACT, Config, render
 from .._profile.dictconfig import inner_handlers, truncates
-from .._profile.model import FALLBACK
 from .._profile.problems import ProfileError
+from .._profile.profile import FALLBACK
 from .._records.filters import LevelFilter
 from .._records.formatter import JsonFormatter
 from .._records.text_formatter import TextFormatter
-from .components import Components
+from .configurator import Components
 from .console import ConsoleHandler
-from .emptying import empty_once
 from .file import RankFileHandler
-from .guarded import Guarded
-from .handler import Sink
+from .guarded_handler import Guarded
 from .job_console import job_console
+from .sink import Sink
 from .streams import number_of, screen_of
+from .truncation import empty_once
 
 DEVICES = {
     path: number

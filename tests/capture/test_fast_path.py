@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import distlogcfg
 from distlogcfg._capture import fast_path
 from distlogcfg._common.print_levels import PrintLevels, level_of
-from distlogcfg._sinks.emit import Emitter
+from distlogcfg._sinks.emitter import Emitter
 
 log = logging.getLogger("fast.path")
 

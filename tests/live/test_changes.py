@@ -191,7 +191,7 @@ def test_a_folder_that_hangs_stops_the_thread_alone(job):
 def test_an_idle_rank_makes_one_call_on_the_folder_in_each_round_and_reset_ends_the_thread(job):
     script = """
         import distlogcfg, threading, time
-        from distlogcfg._live.lookout import Lookout
+        from distlogcfg._live.sampler import Lookout
         calls, stat, look = [], os.stat, Lookout.look
         log.info("begun"), time.sleep(1)
         sys.addaudithook(lambda it, _: it.startswith(("open", "os.", "socket.")) and calls.append(it))

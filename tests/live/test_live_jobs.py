@@ -217,7 +217,7 @@ def test_the_programs_own_size_of_the_recorder_holds(job):
 def test_the_work_of_our_own_thread_is_not_the_ranks_progress(job):
     script = """
         import time
-        from distlogcfg._live.lookout import Lookout
+        from distlogcfg._live.sampler import Lookout
         look = Lookout.look
         def costly_look(*arguments):  # as when it parses a large recorder, or collects the garbage
             end = time.thread_time() + 0.05

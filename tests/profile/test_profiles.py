@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from distlogcfg import ProfileError, render
 from distlogcfg._common.levels import lookup
 from distlogcfg._common.ranks import format_ranks, parse_selector
-from distlogcfg._identity.model import Identity
+from distlogcfg._identity.identity import Identity
 from distlogcfg._plan.resolve import environment, resolve
 from distlogcfg._profile.loader import inspect, load
 

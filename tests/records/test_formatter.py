@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 import distlogcfg
 from distlogcfg import JsonFormatter, RankFilter, WorkerFilter
-from distlogcfg._identity.model import Identity
+from distlogcfg._identity.identity import Identity
 from distlogcfg._records.content import RESERVED
-from distlogcfg._records.simple_content import simple_content
+from distlogcfg._records.fast_content import simple_content
 from distlogcfg._records.text import UNSAFE
 from distlogcfg._records.text_formatter import TextFormatter
 

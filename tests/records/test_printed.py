@@ -5,7 +5,7 @@ import logging
 import pytest
 
 from distlogcfg._common.print_levels import level_of
-from distlogcfg._identity.model import Identity
+from distlogcfg._identity.identity import Identity
 from distlogcfg._plan.resolve import resolve
 from distlogcfg._profile.loader import load
 

@@ -4,7 +4,7 @@ import pytest
 
 from distlogcfg._common.collectives import Group
 from distlogcfg._common.flight_recorder import calls_counted, calls_in
-from distlogcfg._live.recorder import _Backend, _counted_by_old_nccl
+from distlogcfg._live.torch_recorder import _Backend, _counted_by_old_nccl
 from distlogcfg._reader.diagnosis.hangs.facts import Facts
 from distlogcfg._reader.diagnosis.hangs.reasoning import Case, who_waits
 

@@ -9,7 +9,7 @@ import fcntl
 import os
 from time import monotonic, sleep, time
 
-from ..._identity.console import file_id
+from ..._identity.console_files import file_id
 from ..._system.descriptors import open_high
 from ..._system.signals import quietly
 from .store import ClaimFolder, digest_of

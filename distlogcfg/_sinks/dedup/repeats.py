@@ -10,8 +10,8 @@ from time import time
 
 from ..._common.message_templates import fold
 from ..._records.content import content_of, event_name, own_record, stamped
+from ..._records.fast_content import Text, simple_content
 from ..._records.formatter import fields_text
-from ..._records.simple_content import Text, simple_content
 from ..._records.values import safe_text
 from .store import Claims, digest_of
 

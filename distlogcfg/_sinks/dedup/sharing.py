@@ -9,11 +9,11 @@ from time import time
 
 from ..._identity import launchers, run_id
 from ..._identity.audience import reaches_other_hosts
-from ..._identity.model import Identity, Placement
+from ..._identity.identity import Identity, Placement
 from ..._identity.tracker import tracker
 from ..._records.content import own_record
 from ..._system import paths
-from ..emit import Emitter
+from ..emitter import Emitter
 from .host_store import HostFolder
 from .store import FOLDER, ClaimFolder, Claims
 

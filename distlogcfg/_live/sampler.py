@@ -10,11 +10,11 @@ from typing import Any
 
 from .._common.collectives import to_data
 from .._common.stacks import is_in_collective, own_frame, place, waits_for_worker
-from .._plan.model import Live
-from . import snapshot, workers
+from .._plan.plan import Live
+from . import stack_sample, workers
 from .progress import Progress, Sample
-from .recorder import Counters, Reading, Recorder
 from .standing import Standing
+from .torch_recorder import Counters, Reading, Recorder
 from .work import Work
 
 _BULK = 10_000
@@ -26,16 +26,16 @@ _LONGEST_WINDOW = 300.0
 class Lookout:
     def __init__(self) -> None:
         self.recorder, self.progress, self._work = Recorder(), Progress(), Work()
-        self.thread, self.standing = snapshot.main_thread(), Standing()
+        self.thread, self.standing = stack_sample.main_thread(), Standing()
         self._counters: Counters = {}
         self._exception = "", 0
         """The one that the program is handling, and in how many looks it has made calls since."""
         self._workers: list[workers.Worker] = []
-        self._moved_bytes: tuple[snapshot.ThreadInfo, int] | None = None
+        self._moved_bytes: tuple[stack_sample.ThreadInfo, int] | None = None
 
     def glance(self) -> Standing:
         """Looks at the stack alone, which is cheap."""
-        self.thread, self.standing = snapshot.program()
+        self.thread, self.standing = stack_sample.program()
         self._work.saw(self.standing.stack, monotonic())
         return self.standing
 
@@ -54,7 +54,7 @@ class Lookout:
             cpu=process_time() - thread_time() + sum(worker.cpu for worker in self._workers),
         )
         self.progress.observe(sample, interval)
-        exception, (before, looks) = snapshot.exception_of(self.thread), self._exception
+        exception, (before, looks) = stack_sample.exception_of(self.thread), self._exception
         if exception != before:
             self._exception = exception, 0
         elif not self.progress.without_calls:

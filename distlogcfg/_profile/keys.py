@@ -8,11 +8,11 @@ from typing import Any
 
 from .._common import levels
 from .._common.ranks import WORDS, Selector, parse_selector
-from .._identity.model import ROLES
+from .._identity.identity import ROLES
 from . import env_vars
-from .model import Layer, Path, Setting, Settings
 from .nodes import Node
 from .problems import Invalid, Problem, suggest
+from .profile import Layer, Path, Setting, Settings
 from .validators import (
     SCALAR,
     SIZE_PATTERN,

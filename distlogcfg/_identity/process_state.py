@@ -5,8 +5,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from .console import Console
-from .model import Placement
+from .console_files import Console
+from .identity import Placement
 
 VARIABLE = "_DISTLOG_PARENT"
 _FORMAT = 3

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from .._common.ranks import Selector
-from .._identity.model import Identity
-from .._profile.model import Setting, Settings
+from .._identity.identity import Identity
 from .._profile.problems import Problem
+from .._profile.profile import Setting, Settings
 
 Table = dict[str, Setting]
 """A level for each logger and all below it, with its origin. The root's key is ''."""

@@ -18,7 +18,7 @@ def default_folder() -> str:
     """The `file.dir` of the profile in force. `DISTLOG_DIR` beats it, as it does in a job."""
     folder = os.environ.get("DISTLOG_DIR")
     if not folder and os.environ.get("DISTLOG_PROFILE", "").strip():
-        from .._identity.model import Identity
+        from .._identity.identity import Identity
         from .target import chosen_profile, plan_of, warn
 
         try:

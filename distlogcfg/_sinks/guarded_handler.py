@@ -5,8 +5,8 @@ import sys
 
 from .._records.content import EVENT, SHARED_COPY, public_copy
 from .._system.signals import quietly, unless_from_signal
-from .handler import Sink
 from .job_console import StreamHook, job_console, observed_by
+from .sink import Sink
 
 _FROM_STDERR = frozenset({"py.warnings", "py.unraisable", "stderr", "progress", "distlogcfg"})
 """The loggers of what Python would write to stderr: warnings, crashes and bars."""

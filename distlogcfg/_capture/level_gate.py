@@ -16,7 +16,7 @@ from typing import Any
 from weakref import WeakSet
 
 from .._common.levels import OFF, lookup, nearest
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from . import torch_logs
 from .libraries import LOGGING_PACKAGES, package_of_file, package_of_logger
 from .stock import logging_lock, stock_level

@@ -16,7 +16,7 @@ import time
 from time import monotonic
 
 from .._common.spools import is_spool, to_pass_on
-from .._identity.console import FileId, file_id
+from .._identity.console_files import FileId, file_id
 from .._system.signals import quietly, unless_from_signal
 from .fd_writer import Writer, has_room
 

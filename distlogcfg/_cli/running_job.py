@@ -16,7 +16,7 @@ from .._reader.logs import codec
 from .._reader.logs.discover import Inputs, run_folders
 from .._reader.logs.limits import check_events, check_world
 from .._records.text import escape_controls
-from .folder import located
+from .run_lookup import located
 
 _ENDS = 64_000
 """How much of each end of a rank's file is searched for its state."""

@@ -12,7 +12,7 @@ from .._system import paths
 from .._system.proc import read_proc, stat_of
 from .._system.signals import quietly, unless_from_signal
 from . import argv, launchers
-from .model import Placement
+from .identity import Placement
 
 FileId = tuple[int, ...]
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "ash", "make"}

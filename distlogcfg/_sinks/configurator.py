@@ -12,12 +12,12 @@ import os
 from time import time
 from typing import Any
 
-from .._profile.beside import importable
 from .._profile.dictconfig import EXPRESSION, evaluate, inner_handlers, kind_of
+from .._profile.import_path import importable
 from .._profile.problems import ProfileError
 from .._system import paths
 from .._system.signals import quietly, unless_from_signal
-from .handler import Sink
+from .sink import Sink
 
 
 class Components(logging.config.DictConfigurator):

@@ -7,11 +7,11 @@ from time import monotonic
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._sinks.emit import Emitter
+from .._sinks.emitter import Emitter
 from .._sinks.streams import is_watched
 from .._system.signals import quietly
-from .progress import Reporter, is_governed, label_to_keep, note_position
 from .stock import Function
+from .tqdm_bars import Reporter, is_governed, label_to_keep, note_position
 
 _NOTE_INTERVAL = 0.02
 """Seconds between the notes of a position. Unlike tqdm, rich tells us of every move."""

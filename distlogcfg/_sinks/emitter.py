@@ -14,9 +14,9 @@ from typing import Any
 
 from .._common.levels import OFF, lookup, nearest
 from .._common.tracebacks import HEADER
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._records.content import own_record, site_of
-from .._records.simple_content import content_of_call, extra_of
+from .._records.fast_content import content_of_call, extra_of
 from .._records.text_formatter import StockFormatter
 from .bar_file import BarFile
 from .console import ConsoleHandler

@@ -11,20 +11,20 @@ from time import localtime, time
 from typing import Any
 
 from .._common.console_marks import start_mark
-from .._identity import argv, origin, run_id
+from .._identity import argv, host, run_id
 from .._identity.gpus import visible_gpus
-from .._identity.model import Identity
-from .._identity.parent_state import Changed, ProcessState, working_folder
+from .._identity.identity import Identity
+from .._identity.process_state import Changed, ProcessState, working_folder
 from .._identity.tracker import tracker
 from .._launcher import run_notes
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._profile.env_vars import is_secret
 from .._records.content import EVENT, FORMAT_VERSION, copy_of, own_record, stamped
 from .._records.redaction.redactor import Redactor
 from .._sinks.console import ConsoleHandler
-from .._sinks.emit import Emitter
-from .._sinks.handler import Sink
+from .._sinks.emitter import Emitter
 from .._sinks.outputs import Output
+from .._sinks.sink import Sink
 from .outages import Outages
 from .run_folder import launch_in_shared_folder
 from .state import is_run_itself
@@ -214,13 +214,13 @@ class Announcer:
     def _origin(self) -> dict[str, Any]:
         """What only the files' start record has. The command line is masked even under `redact: false`."""
         command = Redactor(self._emitter.plan.redact or ()).command(self._state.command)
-        facts: dict[str, Any] = {"command": command, "cwd": working_folder(), "user": origin.user(os.environ)}
+        facts: dict[str, Any] = {"command": command, "cwd": working_folder(), "user": host.user(os.environ)}
         more: dict[str, Any] = {
             "lead": self._emitter.plan.is_lead,
             "under": os.environ.get(run_notes.VARIABLE),
         }
         more.update(console=start_mark(), node=os.environ.get("SLURMD_NODENAME"))
-        facts["job_id"] = origin.scheduler_job(os.environ)
+        facts["job_id"] = host.scheduler_job(os.environ)
         return {**facts, **{key: value for key, value in more.items() if value}}
 
 

@@ -11,11 +11,11 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from .._plan.model import Plan
+from .._plan.plan import Plan
 from .._records.content import own_record
-from .._sinks.emit import Emitter
+from .._sinks.console_fd import descriptor
+from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
-from .._sinks.shared_fd import descriptor
 from .._sinks.streams import is_notebook, is_watched, number_of
 from .._system.signals import quietly
 from .stock import Function

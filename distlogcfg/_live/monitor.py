@@ -17,17 +17,17 @@ from typing import Any, Protocol
 from .._capture.stock import logging_lock
 from .._common.levels import OFF, level_name
 from .._common.stacks import place
-from .._identity.parent_state import ProcessState
-from .._plan.model import Live
-from .._profile.model import LevelChange, Profile, version_of
+from .._identity.process_state import ProcessState
+from .._plan.plan import Live
 from .._profile.problems import ProfileError
+from .._profile.profile import LevelChange, Profile, version_of
 from .._records.content import EVENT, own_record
-from .._sinks.emit import Emitter
-from . import requests, snapshot, workers
+from .._sinks.emitter import Emitter
+from . import requests, stack_sample, workers
 from .heartbeat import Heartbeat
-from .lookout import Lookout
 from .reload import reloaded
 from .requests import Request
+from .sampler import Lookout
 
 _LOGGER = "distlogcfg"
 _STALL = "stall"
@@ -225,7 +225,7 @@ class Watcher:
     def _snapshot(self, level: int, message: str, **facts: Any) -> logging.LogRecord:
         self._has_moved_since, self._was_right_at = False, monotonic()
         record = own_record(_LOGGER, level, message, **facts, **self._lookout.facts(self._live))
-        record.stack_info = snapshot.dump(self._lookout.thread, self._lookout.standing.stack)
+        record.stack_info = stack_sample.dump(self._lookout.thread, self._lookout.standing.stack)
         return record
 
     def _take_requests(self) -> None:
