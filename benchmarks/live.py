@@ -7,7 +7,7 @@ from pathlib import Path
 
 from distlogcfg._common.collectives import Call, Group, to_data
 from distlogcfg._common.parsed_record import normalise
-from distlogcfg._common.stacks import thread_text
+from distlogcfg._common.stack_frames import thread_text
 from distlogcfg._reader.diagnosis.hangs.reasoning import who_waits
 from distlogcfg._reader.diagnosis.hangs.snapshots import of_snapshot
 from distlogcfg._reader.logs import codec

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from .._common.stacks import own_frame
+from .._common.stack_frames import own_frame
 from .._common.times import duration
 from .._live.requests import Request, new_id
 from .._reader.diagnosis.hangs.reasoning import Case, who_waits

@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Any
 
 from .._common.flight_recorder import counted
-from .._common.stacks import SYNCS, Frame, Stay, own_frame, place, place_in_loader, waits_for_worker
+from .._common.stack_frames import SYNCS, Frame, Stay, own_frame, place, place_in_loader, waits_for_worker
 from .._profile.installed import torch_version
 from . import workers
 from .memory import Memory

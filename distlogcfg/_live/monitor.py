@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 from .._capture.stock import logging_lock
 from .._common.levels import OFF, level_name
-from .._common.stacks import place
+from .._common.stack_frames import place
 from .._identity.process_state import ProcessState
 from .._plan.plan import Live
 from .._profile.problems import ProfileError

@@ -9,7 +9,7 @@ from time import monotonic, process_time, thread_time
 from typing import Any
 
 from .._common.collectives import to_data
-from .._common.stacks import is_in_collective, own_frame, place, waits_for_worker
+from .._common.stack_frames import is_in_collective, own_frame, place, waits_for_worker
 from .._plan.plan import Live
 from . import stack_sample, workers
 from .progress import Progress, Sample

@@ -18,7 +18,7 @@ from itertools import accumulate, chain, repeat, starmap, takewhile
 from operator import attrgetter, is_not, itemgetter, methodcaller
 from typing import Any, NamedTuple
 
-from .._common.stacks import Frame, innermost_and_own, own_frame, thread_text, waits_for_thread
+from .._common.stack_frames import Frame, innermost_and_own, own_frame, thread_text, waits_for_thread
 from .standing import Standing, names_by_line
 
 _MOST_FRAMES, _MOST_THREADS = 100, 16

@@ -12,7 +12,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
-from .._common.stacks import Frame, Stay, is_in_collective, is_in_loader, outside_wait
+from .._common.stack_frames import Frame, Stay, is_in_collective, is_in_loader, outside_wait
 
 _DEVICE_SYNCS = frozenset(
     {"item", "tolist", "numpy", "cpu", "cuda", "to", "nonzero", "float", "synchronize", "_cuda_synchronize"}

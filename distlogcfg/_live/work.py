@@ -9,7 +9,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from .._common.stacks import Frame
+from .._common.stack_frames import Frame
 
 _MOST_LOOKS = 500
 _ONE_PLACE = 0.8

@@ -15,7 +15,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from .._common.stacks import place_in_loader, thread_text
+from .._common.stack_frames import place_in_loader, thread_text
 from .._common.tracebacks import FRAME
 from .._identity.console_files import file_id
 from .._system import memory_files

@@ -134,7 +134,7 @@ def test_two_jobs_at_once_do_not_silence_each_other_and_a_killed_one_is_swept(jo
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(host_folder, "SHARED_MEMORY", str(tmp_path))
+    monkeypatch.setattr(host_store, "SHARED_MEMORY", str(tmp_path))
     return tmp_path
 
 

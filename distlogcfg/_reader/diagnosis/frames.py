@@ -3,7 +3,7 @@
 import re
 
 from ..._common.parsed_record import Record, detail
-from ..._common.stacks import Frame
+from ..._common.stack_frames import Frame
 from ..._common.tracebacks import FRAME, HEADER
 
 

@@ -13,7 +13,7 @@ from itertools import islice
 from statistics import median
 from typing import NamedTuple
 
-from ..._common.stacks import SYNCS
+from ..._common.stack_frames import SYNCS
 from .heartbeats import RECENT, Beat
 
 _WINDOWS = 3, 8, RECENT

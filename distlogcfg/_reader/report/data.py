@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._common.parsed_record import detail, event_of, level_number
 from ..._common.ranks import format_ranks
-from ..._common.stacks import place
+from ..._common.stack_frames import place
 from ..._common.times import seconds_of
 from ..diagnosis.attempts import Attempt
 from ..diagnosis.diagnose import Diagnosis

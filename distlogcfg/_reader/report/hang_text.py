@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._common.collectives import START, Call, last_collectives
 from ..._common.ranks import format_ranks
-from ..._common.stacks import Frame, is_at_exit, own_frame, place, waits_for_worker
+from ..._common.stack_frames import Frame, is_at_exit, own_frame, place, waits_for_worker
 from ..._common.times import duration
 from ..diagnosis.hangs.facts import Facts
 from ..diagnosis.hangs.graph import LONG_WAIT, Graph, Wait

@@ -6,7 +6,7 @@ import math
 from typing import Literal, NamedTuple
 
 from ...._common.collectives import Call, Recorded
-from ...._common.stacks import Frame
+from ...._common.stack_frames import Frame
 
 
 class Worker(NamedTuple):

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ...._common.collectives import RECV, SEND, Call
-from ...._common.stacks import is_in_collective, own_frame
+from ...._common.stack_frames import is_in_collective, own_frame
 from .facts import Facts
 from .graph import LONG_WAIT, Graph, Wait
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ...._common.collectives import START, Call, from_data
 from ...._common.parsed_record import Record, detail, event_of
-from ...._common.stacks import Frame, is_in_collective, is_joining, outside_wait
+from ...._common.stack_frames import Frame, is_in_collective, is_joining, outside_wait
 from ..frames import frames
 from .facts import Facts, Worker
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 
 from ...._common.collectives import MAX_WORLD, decode_members, from_data
 from ...._common.parsed_record import Kind, Record, event_of
-from ...._common.stacks import is_in_collective, is_logging, outside_wait
+from ...._common.stack_frames import is_in_collective, is_logging, outside_wait
 from ...._common.times import seconds_of
 from ..attempts import Attempt
 from ..endings import NEVER, Endings, How, RankEnding, Witness
