@@ -8,6 +8,7 @@ from inspect import signature
 from logging.config import BaseConfigurator
 from typing import Any
 
+from .._common.suggestions import suggest
 from .._identity.identity import Identity
 from .._identity.process_state import working_folder
 from .._plan.resolve import resolve
@@ -15,7 +16,7 @@ from .._profile.dictconfig import origin_of
 from .._profile.env_vars import nccl_level_limit
 from .._profile.import_path import home_of, importable
 from .._profile.loader import inspect
-from .._profile.problems import Problem, suggest
+from .._profile.problems import Problem
 from .._profile.profile import Profile, Settings, tree, variants
 from . import screen
 from .target import users_environment

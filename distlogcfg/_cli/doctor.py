@@ -9,17 +9,19 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 
+from .._common.suggestions import suggest
 from .._identity import launchers
-from .._identity.gpus import visible_gpus
+from .._identity.host import visible_gpus
 from .._identity.identity import Identity
 from .._identity.process_state import working_folder
 from .._identity.tracker import tracker
 from .._plan.plan import Plan, Variable
 from .._plan.resolve import environment
-from .._profile import env_vars, nccl_conf
+from .._profile import env_vars
+from .._profile.installed import nccl_setting
 from .._profile.keys import OWN_VARIABLES
 from .._profile.loader import inspect
-from .._profile.problems import Problem, suggest
+from .._profile.problems import Problem
 from .._profile.profile import Profile
 from .._system.mounts import is_object_store
 from . import screen
@@ -185,7 +187,7 @@ def _quiet_remedy(name: str) -> str:
 
 
 def _nccl_conf(environ: Mapping[str, str], is_overruled: bool) -> Iterator[Finding]:
-    if not is_overruled and (line := nccl_conf.look_up("NCCL_DEBUG", environ)):
+    if not is_overruled and (line := nccl_setting("NCCL_DEBUG", environ)):
         remedy = "remove that line, or export NCCL_DEBUG=WARN, which beats the file"
         if fault := env_vars.fault("NCCL_DEBUG", line.value):
             yield f"{line.place}: {fault}", remedy

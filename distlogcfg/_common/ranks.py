@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .._profile.problems import suggest
+from .suggestions import suggest
 
 Spans = tuple[tuple[int, int], ...]
 WORDS = ("all", "last", "lead", "others")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Mapping, Sequence
 
 from .._system.proc import read_proc
 from .._system.signals import unless_from_signal
 from .console_files import file_id
-from .torchrun_options import option
 
 EVERYONE = ""
 _JOINING_LAUNCHERS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
@@ -47,3 +47,13 @@ def _is_copied_by_torchrun() -> bool:
     chosen = option(command, os.environ, "local_ranks_filter").replace(" ", "")
     is_teed = any(item in ("2", "3", f"{local_rank}:2", f"{local_rank}:3") for item in tee)
     return is_teed and (not chosen or local_rank in chosen.split(","))
+
+
+def option(command: Sequence[str], environ: Mapping[str, str], name: str, *short: str) -> str:
+    """The value of an option such as `rdzv_id`, or of its `PET_` variable. Empty if it has none."""
+    spellings = (f"--{name}", f"--{name.replace('_', '-')}", *short)
+    for position, argument in enumerate(command):
+        flag, has_value, value = argument.partition("=")
+        if flag in spellings:
+            return value if has_value else "".join(command[position + 1 : position + 2])
+    return environ.get(f"PET_{name.upper()}", "")

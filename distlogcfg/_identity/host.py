@@ -1,12 +1,11 @@
-"""What a start record says about how the process came to run."""
+"""Facts about the host for the start record: the user's name, and the number of GPUs."""
 
 from __future__ import annotations
 
 import os
 import pwd
 from collections.abc import Mapping
-
-_JOB_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "AWS_BATCH_JOB_ID")
+from itertools import takewhile
 
 
 def user(environ: Mapping[str, str]) -> str:
@@ -17,5 +16,20 @@ def user(environ: Mapping[str, str]) -> str:
         return str(os.getuid())
 
 
-def scheduler_job(environ: Mapping[str, str]) -> str | None:
-    return next(filter(None, map(environ.get, _JOB_IDS)), None)
+def visible_gpus(environ: Mapping[str, str], devices: str = "/dev") -> int:
+    for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
+        if name in environ:
+            # The list ends at its first invalid entry, so "-1" and "" mean none.
+            entries = (entry.strip() for entry in environ[name].split(","))
+            return len(
+                set(
+                    takewhile(
+                        lambda device: device.isdecimal() or device.startswith(("GPU-", "MIG-")), entries
+                    )
+                )
+            )
+    try:
+        nodes = [name for name in os.listdir(devices) if name.startswith("nvidia") and name[6:].isdecimal()]
+    except OSError:
+        return 0
+    return len(nodes)

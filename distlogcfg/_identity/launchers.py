@@ -1,11 +1,15 @@
 """Each launcher's variables, as a table. The first row that fits wins."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from . import slurm
 from .identity import Placement
+
+_JOB_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "AWS_BATCH_JOB_ID")
 
 
 class Family(NamedTuple):
@@ -189,3 +193,7 @@ def _job(family: Family, environ: Mapping[str, str]) -> str | None:
         return step if tasks >= (node_count(environ) or 0) or not family.final else None
     others = (environ.get(other.job) for other in FAMILIES if other.name != "torchrun")
     return next(filter(None, others), None)
+
+
+def scheduler_job(environ: Mapping[str, str]) -> str | None:
+    return next(filter(None, map(environ.get, _JOB_IDS)), None)

@@ -8,10 +8,9 @@ from .._common.levels import OFF, lookup
 from .._common.ranks import Selector
 from .._identity.identity import Identity
 from .._identity.run_id import safe_name
-from .._profile import nccl_conf
 from .._profile.dictconfig import inner_handlers, is_on_console
 from .._profile.env_vars import all_names, for_installed
-from .._profile.installed import torch_version
+from .._profile.installed import nccl_setting, torch_version
 from .._profile.problems import Problem
 from .._profile.profile import (
     Layer,
@@ -250,7 +249,7 @@ def environment(plan: Plan, users: Mapping[str, str]) -> dict[str, Variable]:
 
 def _is_users_choice(name: str, users: Mapping[str, str]) -> bool:
     """Whether the user or the site has set it, in the environment or in one of NCCL's own files."""
-    return any(map(users.get, all_names(name))) or nccl_conf.look_up(name, users) is not None
+    return any(map(users.get, all_names(name))) or nccl_setting(name, users) is not None
 
 
 def _for_recorder(plan: Plan) -> dict[str, Variable]:

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .problems import Problem, suggest
+from .._common.suggestions import suggest
+from .problems import Problem
 from .profile import OWN_SINKS, Layer, Settings, tree, variants
 
 OWN_FORMATTERS = ("distlog_json", "distlog_text")

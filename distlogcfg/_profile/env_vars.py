@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from .._common.suggestions import suggest
 from . import installed
-from .problems import suggest
 
 _NCCL_SUBSYSTEMS = (
     "INIT COLL P2P SHM NET GRAPH TUNING ENV ALLOC CALL PROXY NVLS BOOTSTRAP REG PROFILE RAS DESTROY "

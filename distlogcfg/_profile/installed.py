@@ -1,4 +1,7 @@
-"""Which torch and NCCL this Python would load, read from their files because we never import them."""
+"""What is installed on this machine: torch, NCCL, and NCCL's own config files.
+
+All is read from their files, because we never import torch.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,10 @@ import functools
 import importlib.util
 import os
 import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
 
 Version = tuple[int, ...]
 
@@ -62,3 +69,32 @@ def _torch_source(path: str) -> str:
             return file.read()
     except OSError:
         return ""
+
+
+class NcclSetting(NamedTuple):
+    value: str
+    place: str
+    """The file and the line's number."""
+
+
+def nccl_setting(name: str, environ: Mapping[str, str]) -> NcclSetting | None:
+    """Finds a variable in NCCL's own config files.
+
+    NCCL takes the first value that it finds: in the user's file, and then in the system's.
+    """
+    if not name.startswith("NCCL_"):
+        return None
+    paths = environ.get("NCCL_CONF_FILE") or os.path.expanduser("~/.nccl.conf"), "/etc/nccl.conf"
+    return next((lines[name] for lines in map(_read_nccl_conf, paths) if name in lines), None)
+
+
+@lru_cache(8)
+def _read_nccl_conf(path: str) -> dict[str, NcclSetting]:
+    """Reads one of NCCL's config files. NCCL trims nothing, so `NCCL_DEBUG = INFO` sets no variable."""
+    lines: dict[str, NcclSetting] = {}
+    with suppress(OSError), open(path, errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            name, equals, value = line.rstrip("\n").partition("=")
+            if equals:
+                lines.setdefault(name, NcclSetting(value, f"{path}:{number}"))
+    return lines

@@ -8,10 +8,11 @@ from typing import Any
 
 from .._common import levels
 from .._common.ranks import WORDS, Selector, parse_selector
+from .._common.suggestions import suggest
 from .._identity.identity import ROLES
 from . import env_vars
 from .nodes import Node
-from .problems import Invalid, Problem, suggest
+from .problems import Invalid, Problem
 from .profile import Layer, Path, Setting, Settings
 from .validators import (
     SCALAR,

@@ -6,11 +6,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from .._common.suggestions import suggest
 from . import keys, nodes, search
 from .dictconfig import check_components
 from .import_path import script_folder
 from .nodes import Node
-from .problems import Invalid, Problem, ProfileError, suggest
+from .problems import Invalid, Problem, ProfileError
 from .profile import Layer, Origin, Profile, Setting, Settings, Source, names_component, version_of
 from .validators import Context
 

@@ -8,9 +8,10 @@ logger's filters.
 from contextlib import suppress
 from typing import Any
 
+from .._common.suggestions import suggest
 from .keys import COMPONENTS, LEVEL, logger_key
 from .nodes import Node
-from .problems import Invalid, Problem, suggest
+from .problems import Invalid, Problem
 from .profile import FALLBACK, Layer, Path, Setting, Settings
 from .validators import FALSE, TRUE, Context, Keys, Kind, Table, Value, items_of
 

@@ -30,13 +30,3 @@ class Invalid(Exception):
     def __init__(self, origin: str, text: str) -> None:
         super().__init__(origin, text)
         self.problem = Problem(origin, text)
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """The nearest right word, or else all of them."""
-    import difflib
-
-    by_lower = {choice.lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
-        return f"did you mean {by_lower[close[0]]!r}?"
-    return f"expected one of: {', '.join(by_lower.values())}" if by_lower else "none is defined"

@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .._common.suggestions import suggest
 from .nodes import Node
-from .problems import Invalid, Problem, suggest
+from .problems import Invalid, Problem
 from .profile import Path, Setting, Settings
 
 Schema = dict[str, Any]

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 
 from .._common.levels import lookup, parse_level
 from .._common.ranks import parse_selector
+from .._common.suggestions import suggest
 from .._identity.identity import ROLES, Identity
 from .._identity.tracker import tracker
-from .._profile.problems import suggest
 from .content import content_of, event_name, is_vital, message_of, writer_of
 from .redaction.redactor import Redact, Redactor
 

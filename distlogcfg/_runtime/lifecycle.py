@@ -12,8 +12,9 @@ from typing import Any
 
 from .._common.console_marks import start_mark
 from .._identity import argv, host, run_id
-from .._identity.gpus import visible_gpus
+from .._identity.host import visible_gpus
 from .._identity.identity import Identity
+from .._identity.launchers import scheduler_job
 from .._identity.process_state import Changed, ProcessState, working_folder
 from .._identity.tracker import tracker
 from .._launcher import run_notes
@@ -220,7 +221,7 @@ class Announcer:
             "under": os.environ.get(run_notes.VARIABLE),
         }
         more.update(console=start_mark(), node=os.environ.get("SLURMD_NODENAME"))
-        facts["job_id"] = host.scheduler_job(os.environ)
+        facts["job_id"] = scheduler_job(os.environ)
         return {**facts, **{key: value for key, value in more.items() if value}}
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._identity import host, launchers, run_id
+from .._identity import launchers, run_id
 from .._identity.identity import Placement
 from .._identity.launch_tokens import launch_token, own_token
+from .._identity.launchers import scheduler_job
 from .._identity.process_state import ProcessState
 from .._launcher.run_notes import SPARE_RUN
 from .state import is_run_itself
@@ -35,7 +36,7 @@ def chosen_run(
 
 def run_of_launch(name: str, token: str, environ: Mapping[str, str], log_dir: str | None) -> str:
     """The run of a launch that no other shares a `token` with. In a batch job, launches are numbered."""
-    job = host.scheduler_job(environ)
+    job = scheduler_job(environ)
     return run_id.numbered_run(job, token, environ, log_dir) if job and log_dir else run_id.safe_name(name)
 
 

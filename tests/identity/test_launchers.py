@@ -3,7 +3,7 @@
 import pytest
 
 from distlogcfg._identity import argv
-from distlogcfg._identity.gpus import visible_gpus
+from distlogcfg._identity.host import visible_gpus
 from distlogcfg._identity.identity import Identity
 from distlogcfg._identity.launchers import detect
 from distlogcfg._identity.run_id import file_stem, run_name
