@@ -6,12 +6,15 @@ Each is replaced as soon as its module is imported. A target that is missing is 
 
 from __future__ import annotations
 
+import os
 from functools import partial
+from typing import Any
 
 from .._capture import fast_path, logging_patches, loguru, rich_bars, tqdm_bars, warnings
+from .._capture.stock import Function
 from .._identity.torch_state import C10D
 from .._sinks.job_console import move_descriptor
-from . import children, rank_changes, torch_settings
+from . import children, rank_changes
 from .patching import Replacement
 from .session import Session
 
@@ -58,7 +61,7 @@ def replacements(session: Session) -> dict[str, Replacement]:
         "multiprocessing.process:BaseProcess._bootstrap": around(children.bootstrap, session),
         "multiprocessing.spawn:get_preparation_data": around(children.preparation_data, session),
         f"{_WORKERS}:_set_worker_signal_handlers": around(session.dumps.before_handlers),
-        "torch._logging:set_logs": around(torch_settings.set_logs, session),
+        "torch._logging:set_logs": around(set_logs, session),
         "tqdm.std:tqdm.__init__": around(tqdm_bars.new_tqdm, emitter),
         "tqdm.std:tqdm.display": around(tqdm_bars.display, emitter),
         "tqdm.std:tqdm.close": around(tqdm_bars.close, emitter),
@@ -72,6 +75,24 @@ def replacements(session: Session) -> dict[str, Replacement]:
 def install(session: Session) -> None:
     for target, replacement in replacements(session).items():
         session.patches.install(target, replacement)
-    torch_settings.keep_compiler_away(session)
+    keep_compiler_away(session)
     children.follow_forks(session)
     session.patches.imports.on_any_import = session.crashes.note_main_frame
+
+
+def keep_compiler_away(session: Session) -> None:
+    """Tells torch.compile to skip this package. After a logging call breaks the graph, torch.compile would go
+    on to compile our functions. These modules are private, and the second is the name in older versions.
+    Without them, it warns about our code."""
+    for name in ("torch._dynamo.trace_rules", "torch._dynamo.skipfiles"):
+        session.patches.imports.when_imported(name, lambda skipped: getattr(skipped, "add", id)("distlogcfg"))
+
+
+def set_logs(session: Session, original: Function, *arguments: Any, **keywords: Any) -> None:
+    """Lets the program's call of `set_logs` beat a profile's default. torch ignores the call while TORCH_LOGS
+    is set."""
+    users, ours = session.state.changed.get("TORCH_LOGS", ["", ""])
+    wanted = session.plan.env.get("TORCH_LOGS")
+    if wanted and wanted.action == "default" and not users and ours == os.environ.get("TORCH_LOGS"):
+        session.environment.leave_to_program("TORCH_LOGS")
+    original(*arguments, **keywords)

@@ -42,9 +42,8 @@ from .._sinks.job_console import StreamHook, job_console
 from .._sinks.outputs import Outputs
 from .._system import memory_files
 from .._system.signals import quietly
-from .cleanup import release_loggers_last
+from .cleanup import ImplicitHandlers, release_loggers_last
 from .environment import Environment
-from .implicit_handlers import ImplicitHandlers
 from .lifecycle import Announcer
 from .patching import Patches
 from .run_folder import chosen_run
