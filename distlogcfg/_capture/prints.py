@@ -37,6 +37,9 @@ _REDRAW_INTERVAL = 30.0
 Caller = tuple[str, int]
 
 
+_CONTEXT = 200
+
+
 class _Pending:
     """What one thread has printed that is not yet a record."""
 
@@ -249,3 +252,24 @@ def _caller(frame: Any) -> Any:
     while frame.f_back and (frame.f_code.co_name in _HELPERS or frame.f_globals.get("__name__") in _PRINTERS):
         frame = frame.f_back
     return frame
+
+
+class PrintMasks:
+    """Masks secrets in the prints that stay on the console as plain text."""
+
+    def __init__(self, redactor: Redactor | None) -> None:
+        self._redactor = redactor
+        self._begun = {1: "", 2: ""}
+        """The end of each stream's unfinished line. `print("api_key:", key)` writes the name apart."""
+
+    def receive(self, hook: StreamHook, text: str) -> bool:
+        """Returns whether it wrote a masked text in this one's place."""
+        redactor, before = self._redactor, self._begun[hook.number]
+        self._begun[hook.number] = (whole := before + text)[-_CONTEXT:].rpartition("\n")[2]
+        if not (redactor and redactor.finds(whole)):
+            return False
+        masked = redactor.continued(before, text)
+        if masked == text or not job_console.is_console_fd(hook.number):
+            return False
+        hook.beneath(masked)
+        return True

@@ -27,9 +27,8 @@ from .._profile.loader import load
 from .._profile.problems import ProfileError
 from .._profile.profile import Profile, without_components
 from .._records.content import EVENT, own_record
-from .._records.endings import how
 from .._records.redaction.redactor import Redactor
-from .._records.text import escape_controls, verdict_text
+from .._records.text import escape_controls, how, verdict_text
 from .._runtime.run_folder import run_of_launch
 from .._runtime.state import path_settings
 from .._sinks.dedup.store import FOLDER, ClaimFolder, Claims

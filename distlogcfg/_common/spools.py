@@ -1,9 +1,23 @@
-"""A descriptor that leads to a spool, as it does under `native: log`."""
+"""The format of a spool: the file that holds a rank's native output until it has become records."""
 
 import os
 
 from .._system.signals import unless_from_signal
-from .file_names import PASS_ON, SPOOL
+
+SPOOL = ".spool"
+"""Ends the name of a file that holds native output until it has become records."""
+FILED = ".filed"
+"""Added to a spool's name, for the file that says how many of its bytes have become records."""
+PASS_ON = b"\x1e\x1fdistlog:"
+"""Stands before a line of a spool that is a record already. It goes to the console as it is."""
+
+
+def filed_of(spool: str) -> int:
+    try:
+        with open(spool + FILED, "rb") as file:
+            return int(file.read())
+    except (OSError, ValueError):
+        return 0
 
 
 def is_spool(number: int) -> bool:

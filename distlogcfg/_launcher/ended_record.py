@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._common.console_marks import end_mark
 from .._common.ranks import format_ranks
 from .._records.content import own_record, stamped
-from .._records.endings import how
+from .._records.text import how
 from .._sinks.emitter import Emitter
 
 

@@ -13,9 +13,10 @@ from .._identity.identity import Identity, Placement
 from .._identity.run_id import safe_name
 from .._native.recovery import show_what_is_left
 from .._profile.profile import Profile
-from .._records.endings import how
-from .._sinks import last_words, shared_words
+from .._records.text import how
+from .._sinks import last_words
 from .._sinks.emitter import Emitter
+from .._sinks.last_words import VARIABLE, create, read
 from .._system.signals import quietly
 from . import verdict
 from .ended_record import ChildExit, record_exits
@@ -45,8 +46,8 @@ class Agent:
         words = None
         with quietly(OSError, AttributeError):  # only Linux has such memory
             if lines := self._emitter.plan.last_lines:
-                words, path = shared_words.create(lines)
-                environ = {**environ, shared_words.VARIABLE: path}
+                words, path = create(lines)
+                environ = {**environ, VARIABLE: path}
         start(environ)
         self._ranks.append(_Rank(place, process, words))
         self._has_started_any = True
@@ -79,7 +80,7 @@ class Agent:
         )._replace(attempt=place.attempt)
         consoles = [output.sink for output in emitter.outputs.consoles]
         claims = emitter.console_claims if emitter.plan.collapse else None
-        last_words.show(shared_words.read(words), how(code), consoles, claims, speaker)
+        last_words.show(read(words), how(code), consoles, claims, speaker)
 
     def finish(self, profile: Profile, has_failed: bool) -> None:
         """Call when the agent is about to exit. Shows what its ranks have left, and then the verdict."""

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from .._common.file_names import FILED
+from .._common.spools import FILED
 from .._identity.identity import Placement
 from .._plan.plan import Plan
 from .._system.signals import unless_from_signal

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from time import monotonic, sleep
 
-from .._common.file_names import FILED, SPOOL, filed_of
+from .._common.spools import FILED, SPOOL, filed_of
 from .._identity.identity import Identity, Placement
 from .._plan.resolve import for_follower
 from .._profile.profile import Profile

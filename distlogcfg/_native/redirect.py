@@ -18,7 +18,7 @@ import time
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from .._common.file_names import SPOOL
+from .._common.spools import SPOOL
 from .._identity import run_id
 from .._identity.console_files import Console, FileId, file_id
 from .._plan.plan import Plan

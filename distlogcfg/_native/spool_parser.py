@@ -8,11 +8,11 @@ import re
 from contextlib import suppress
 
 from .._common import message_templates
-from .._common.file_names import PASS_ON
 from .._common.line_formats.crash_lines import Abort, Continued, StackDump, Traceback, open_crash
 from .._common.line_formats.table import NATIVE, parse_line
 from .._common.parsed_record import Kind, Record, detail, kind_of, level_number
 from .._common.print_levels import level_of
+from .._common.spools import PASS_ON
 from .._records.content import own_record
 from .._records.redaction.finder import masked
 from .._records.text import strip_escapes

@@ -7,7 +7,7 @@ import fcntl
 import os
 from contextlib import suppress
 
-from .._common.file_names import FILED, filed_of
+from .._common.spools import FILED, filed_of
 
 ROOM = 4 << 20
 """Bytes that are set aside ahead of the writers, so that their writes still work when the disk fills up."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import time
+from collections.abc import Callable
 from json.encoder import encode_basestring_ascii as quote
 from typing import Any
 
@@ -15,7 +16,6 @@ from .._identity.tracker import tracker
 from . import context
 from .content import RESERVED, Site, body_of, clean_fields, site_of, source_of, writer_of
 from .fast_content import Text, simple_content
-from .fitting import fitted
 from .layouts import LAYOUTS
 from .redaction.redactor import Redact, Redactor
 from .text import escape_in_json
@@ -27,6 +27,10 @@ _DIGITS = [str(number)[1:] for number in range(1000, 2000)]
 _to_json = json.JSONEncoder(
     separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False
 ).encode
+
+
+_SHORTEST = 80
+"""No text is cut to fewer characters. If that is not enough, the longest fields are left out."""
 
 
 def _encode(data: dict[str, Any]) -> str:
@@ -158,3 +162,31 @@ class JsonFormatter(_Base):
 def fields_text(fields: dict[str, Any]) -> str:
     """Clean fields as they stand in a line, and as the short cut writes them: `,"a":1,"b":2`."""
     return f",{_encode(fields)[1:-1]}" if fields else ""
+
+
+def fitted(data: dict[str, Any], encode: Callable[[dict[str, Any]], str], most_bytes: int) -> str:
+    def fits(line: str) -> bool:
+        return len(line.encode()) <= most_bytes
+
+    line, longest = encode(data), most_bytes
+    while not fits(line) and longest > _SHORTEST:
+        longest = max(longest * 3 // 4, _SHORTEST)
+        line = encode(_with_texts_cut(data, longest))
+    if not fits(line):
+        data = _with_texts_cut(data, longest)
+        for key in sorted(data.keys() - {"message"}, key=lambda key: len(str(data[key])), reverse=True):
+            data = {name: value for name, value in data.items() if name != key}
+            if fits(line := encode(data)):
+                break
+    return line
+
+
+def _with_texts_cut(value: Any, longest: int) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts_cut(item, longest) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts_cut(item, longest) for item in value]
+    if isinstance(value, str) and len(value) > longest:
+        half = longest // 2
+        return f"{value[:half]} [{len(value) - 2 * half} characters cut] {value[-half:]}"
+    return value

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import signal
 from collections.abc import Mapping
 from typing import Any
 
@@ -121,3 +122,13 @@ def _value(value: Any) -> str:
     if isinstance(value, str) and value and not any(c in value for c in ' "=\n\t'):
         return value
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def how(code: int) -> str:
+    """`code` is as `subprocess` gives it: negative for a signal."""
+    if code >= 0:
+        return f"exit code {code}"
+    try:
+        return f"signal {-code} ({signal.Signals(-code).name})"
+    except ValueError:
+        return f"signal {-code}"

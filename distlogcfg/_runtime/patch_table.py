@@ -10,7 +10,8 @@ import os
 from functools import partial
 from typing import Any
 
-from .._capture import fast_path, logging_patches, loguru, rich_bars, tqdm_bars, warnings
+from .._capture import fast_path, logging_patches, rich_bars, tqdm_bars, warnings
+from .._capture.integrations import emit_at_once
 from .._capture.stock import Function
 from .._identity.torch_state import C10D
 from .._sinks.job_console import move_descriptor
@@ -38,7 +39,7 @@ def replacements(session: Session) -> dict[str, Replacement]:
         "logging.config:_handle_existing_loggers": around(levels.disable_existing),
         "logging.handlers:QueueListener.handle": around(logging_patches.listener_handle, routes),
         "loguru._logger:get_frame": around(logging_patches.loguru_frame),
-        "loguru._handler:Handler.emit": around(loguru.emit_at_once),
+        "loguru._handler:Handler.emit": around(emit_at_once),
         "warnings:showwarning": around(warnings.show, emitter, levels),
         "sys:__stdout__.flush": around(session.prints[1].flush_stream),
         "sys:__stderr__.flush": around(session.prints[2].flush_stream),

@@ -13,11 +13,10 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from .._capture import crashes
+from .._capture.integrations import Loguru
 from .._capture.level_gate import Levels
 from .._capture.libraries import packages_of_main
-from .._capture.loguru import Loguru
-from .._capture.print_masks import PrintMasks
-from .._capture.prints import Prints
+from .._capture.prints import PrintMasks, Prints
 from .._capture.routes import Routes
 from .._capture.stock import Function, logging_lock
 from .._identity import process_state, run_id
@@ -35,10 +34,10 @@ from .._profile.env_vars import is_secret
 from .._profile.problems import ProfileError
 from .._profile.profile import LevelChange, Profile, without_components
 from .._records.redaction.redactor import Redactor
-from .._sinks import shared_words
 from .._sinks.dedup.sharing import SharedClaims
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console
+from .._sinks.last_words import VARIABLE, Ring
 from .._sinks.outputs import Outputs
 from .._system import memory_files
 from .._system.signals import quietly
@@ -149,13 +148,13 @@ class Session:
         """Tells `distlogcfg run` of the profile and the run, and gives torchrun's agent the last words."""
         if plan.who.role in ("main", "launcher"):
             run_notes.note_run(plan)
-        applied, words = self.state.applied, os.environ.get(shared_words.VARIABLE)
+        applied, words = self.state.applied, os.environ.get(VARIABLE)
         with quietly(OSError, ValueError):
             if applied and memory_files.is_named(applied, "distlogcfg-applied"):
                 os.truncate(applied, 1)
         with quietly(OSError, ValueError):
             if words and plan.who.role == "main" and not (tracker.birth or self.emitter.last_words.ring):
-                self.emitter.last_words.ring = shared_words.Ring(words)
+                self.emitter.last_words.ring = Ring(words)
 
     def _follow_native(self, plan: Plan) -> list[str]:
         """Returns what the user should be told. A rank's children keep the descriptors that they inherit."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..._common.file_names import PASS_ON
+from ..._common.spools import PASS_ON
 from .batch import Batch, own_batch, shape_of
 from .console_parser import ConsoleParser
 from .limits import check_events, check_world

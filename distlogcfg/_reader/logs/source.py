@@ -13,7 +13,8 @@ import zlib
 from contextlib import suppress
 from typing import Any
 
-from ..._common.file_names import CONTINUED, OLDER, SPOOL, filed_of
+from ..._common.file_names import CONTINUED, OLDER
+from ..._common.spools import SPOOL, filed_of
 from ..._common.times import stamp
 from .codec import array_as_lines
 from .ends import telling_lines

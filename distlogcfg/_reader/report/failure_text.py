@@ -9,7 +9,7 @@ from itertools import islice
 from ..._common.parsed_record import Kind, Record, event_of
 from ..._common.ranks import format_ranks
 from ..._common.times import duration, seconds_of
-from ..._records.endings import how
+from ..._records.text import how
 from ..diagnosis.causes import Cause, Status
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.endings import ASKED_FOR, SIGKILL, How, RankEnding, Subject, Witness, ranks_of
