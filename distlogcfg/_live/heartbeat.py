@@ -14,7 +14,7 @@ from .._common.stack_frames import SYNCS, Frame, Stay, own_frame, place, place_i
 from .._profile.installed import torch_version
 from . import workers
 from .memory import Memory
-from .standing import Standing
+from .stack_sample import Standing
 from .torch_recorder import Recorder
 
 _LOOKS = 240

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .._common.collectives import Call
+from .._common.stack_frames import Frame
 
 _BUSY = 0.05
 """The share of a core from which a process is computing, and not polling."""
+
+
+_MOST_LOOKS = 500
+_ONE_PLACE = 0.8
+"""The share of looks in one place from which the rest are strays, as in a loop that polls."""
+_FEWEST_ELSEWHERE = 2
 
 
 class Sample(NamedTuple):
@@ -57,3 +66,33 @@ class Progress:
         if any(call.number and not call.group.is_pair for call in waits):
             return self.without_calls
         return self._in_place if waits or may_spin_unseen else self._idle
+
+
+class Work:
+    def __init__(self) -> None:
+        self._looks: deque[tuple[float, int, int]] = deque(maxlen=_MOST_LOOKS)
+        """The time of each, and its stack with and without the innermost line's number."""
+        self._output_at = -math.inf
+
+    def saw(self, stack: Sequence[Frame], now: float) -> None:
+        if stack:
+            (file, line, function), *callers = stack
+            in_function = hash((file, function, *callers))
+            self._looks.append((now, hash((in_function, line)), in_function))
+
+    def saw_output(self, now: float) -> None:
+        """Notes a sign of work. It has logged, or has read or written a good deal."""
+        self._output_at = now
+
+    def has_worked(self, since: float, is_busy: bool) -> bool:
+        """Whether the rank has visibly advanced since then.
+
+        A thread that `is_busy` may be going round a loop, so the lines of one function are one place.
+        """
+        if self._output_at >= since:
+            return True
+        places = Counter(
+            in_function if is_busy else on_line for time, on_line, in_function in self._looks if time >= since
+        )
+        total, most = places.total(), max(places.values(), default=0)
+        return total - most >= _FEWEST_ELSEWHERE and most < _ONE_PLACE * total

@@ -12,10 +12,9 @@ from .._common.collectives import to_data
 from .._common.stack_frames import is_in_collective, own_frame, place, waits_for_worker
 from .._plan.plan import Live
 from . import stack_sample, workers
-from .progress import Progress, Sample
-from .standing import Standing
+from .progress import Progress, Sample, Work
+from .stack_sample import Standing
 from .torch_recorder import Counters, Reading, Recorder
-from .work import Work
 
 _BULK = 10_000
 """Bytes a second from which a thread's reading and writing is work, and not polling."""
