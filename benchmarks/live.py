@@ -9,7 +9,7 @@ from distlogcfg._common.collectives import Call, Group, to_data
 from distlogcfg._common.parsed_record import normalise
 from distlogcfg._common.stack_frames import thread_text
 from distlogcfg._reader.diagnosis.hangs.reasoning import who_waits
-from distlogcfg._reader.diagnosis.hangs.snapshots import of_snapshot
+from distlogcfg._reader.diagnosis.hangs.sources import of_snapshot
 from distlogcfg._reader.logs import codec
 from distlogcfg._reader.report import hang_text
 

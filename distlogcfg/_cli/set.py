@@ -3,9 +3,9 @@
 import argparse
 
 from .._common.parsed_record import event_of
+from .._common.ranks import ranks_text
 from .._live.requests import Request, new_id
 from .._profile.keys import logger_key
-from .._reader.report.hang_text import ranks_text
 from . import screen
 from .running_job import LiveRun
 

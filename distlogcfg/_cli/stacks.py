@@ -3,12 +3,12 @@
 import argparse
 from typing import Any
 
+from .._common.ranks import ranks_text
 from .._common.stack_frames import own_frame
 from .._common.times import duration
 from .._live.requests import Request, new_id
 from .._reader.diagnosis.hangs.reasoning import Case, who_waits
-from .._reader.diagnosis.hangs.snapshots import of_snapshot
-from .._reader.diagnosis.hangs.sources import EXITED, of_silent_rank
+from .._reader.diagnosis.hangs.sources import EXITED, of_silent_rank, of_snapshot
 from .._reader.report import hang_text
 from . import screen
 from .running_job import LiveRun
@@ -41,7 +41,7 @@ def stacks(arguments: argparse.Namespace) -> int:
     screen.say(summary, "bold" if is_well else "bold red")
     for group in groups[:_MOST_GROUPS]:
         still = f"no progress for {duration(max(group['seconds'], 1))}" if group["seconds"] else "moving"
-        _show_stack(f"{hang_text.ranks_text(group['ranks'])}: {still}", group["stack"])
+        _show_stack(f"{ranks_text(group['ranks'])}: {still}", group["stack"])
         for worker in group["workers"]:
             _show_stack(f"rank {group['ranks'][0]}'s worker {worker['pid']}:", worker["stack"])
     if len(groups) > _MOST_GROUPS:

@@ -12,8 +12,7 @@ from operator import itemgetter
 from .._common.parsed_record import Record, event_of
 from .._reader.logs.codec import loads
 from .._reader.logs.discover import Inputs
-from .._reader.logs.duplicates import Copies, may_overlap
-from .._reader.logs.merge import Entry, Keep, merge, to_line
+from .._reader.logs.merge import Copies, Entry, Keep, may_overlap, merge, to_line
 from .._reader.logs.parser import Parser
 from .._reader.logs.query import selection
 from .._reader.logs.rank_groups import Grouper

@@ -7,7 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from .levels import parse_level
+from .stack_frames import Frame
 from .times import TIME, parse_time
+from .tracebacks import FRAME, HEADER
 
 Record = dict[str, Any]
 
@@ -154,3 +156,18 @@ def detail(record: Record) -> str:
     """The traceback or the stack."""
     exception = record.get("exception")
     return str((exception.get("traceback") if isinstance(exception, dict) else record.get("stack")) or "")
+
+
+def frames(record: Record) -> list[Frame]:
+    """Innermost first. Of several threads, the current one or else the main."""
+    text = detail(record)
+    if "(most recent call first):" not in text or HEADER in text:
+        return FRAME.findall(text.rpartition(HEADER)[2])[::-1]
+    threads = [
+        thread for thread in re.split(r"(?m)^(?=\S.*most recent call first)", text) if FRAME.search(thread)
+    ]
+    return (
+        FRAME.findall(next((thread for thread in threads if thread.startswith("Current")), threads[-1]))
+        if threads
+        else []
+    )

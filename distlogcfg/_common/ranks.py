@@ -1,6 +1,6 @@
 """Sets of ranks: `0`, `0,8`, `0-3`, `last`, `all`, `lead`, `others`, `local:0`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .suggestions import suggest
@@ -99,3 +99,7 @@ def _local(rank: int | None, local_rank: int | None) -> int | None:
 
 def _within(number: int | None, spans: Spans) -> bool:
     return number is not None and any(low <= number <= high for low, high in spans)
+
+
+def ranks_text(ranks: Sequence[int]) -> str:
+    return f"{'ranks' if len(ranks) > 1 else 'rank'} {format_ranks(ranks)}"

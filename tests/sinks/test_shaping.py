@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distlogcfg import JsonFormatter
-from distlogcfg._reader.logs.collector_layouts import restored
+from distlogcfg._records.layouts import restored
 
 
 def test_mute_adds_up_works_in_rules_and_spares_errors_and_files(job):

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 from ..._common.parsed_record import TYPES, Record, has_message
 from ..._common.tracebacks import HEADER
+from ..._records.layouts import restored
 from ..._records.text import strip_escapes
 from ..._records.values import Cleaner
 from . import codec
-from .collector_layouts import restored
 from .prefixes import prefix_like
 from .text_console import open_own_text
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .duplicates import Copies, may_overlap
-from .merge import Entry, Keep, merge
+from .merge import Copies, Entry, Keep, may_overlap, merge
 from .parser import Parser
 from .source import Source
 

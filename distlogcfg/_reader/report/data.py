@@ -5,25 +5,23 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
-from ..._common.parsed_record import detail, event_of, level_number
+from ..._common.parsed_record import detail, event_of, frames, level_number
 from ..._common.ranks import format_ranks
 from ..._common.stack_frames import place
 from ..._common.times import seconds_of
 from ..diagnosis.attempts import Attempt
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.endings import How, Witness, ranks_of
-from ..diagnosis.frames import frames
 from ..diagnosis.retry import next_step
 from ..diagnosis.root_cause import Failure, Rule
 from ..diagnosis.scan import Scan
 from . import hang_text
 from .failure_text import Account, account_of
-from .last_step import progress_of
 from .noise import noise
 from .non_finite import earliest
 from .shortening import says, shorten
 from .statistics import Problem, Statistics
-from .summary import main_sentence, pace_sentence, remarks, silent_for
+from .summary import main_sentence, pace_sentence, progress_of, remarks, silent_for
 
 Report = dict[str, Any]
 

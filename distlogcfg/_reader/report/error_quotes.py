@@ -7,12 +7,11 @@ import re
 from itertools import takewhile
 
 from ..._common.line_formats.crash_lines import CUT_OFF
-from ..._common.parsed_record import Kind, Record, detail, kind_of, level_number
+from ..._common.parsed_record import Kind, Record, detail, frames, kind_of, level_number
 from ..._common.stack_frames import own_frame
 from ..._common.tracebacks import CHAINED, FRAME, HEADER, exception_from_text, summary_of
 from ..diagnosis.attempts import Attempt
 from ..diagnosis.causes import Cause
-from ..diagnosis.frames import frames
 from ..diagnosis.line_classes import is_work
 from ..diagnosis.match import Evidence, exception_lines
 from ..diagnosis.signatures import EXCEPTION, UNKNOWN, WORKERS_SIGNAL, Role

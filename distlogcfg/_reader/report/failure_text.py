@@ -7,15 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from ..._common.parsed_record import Kind, Record, event_of
-from ..._common.ranks import format_ranks
+from ..._common.ranks import format_ranks, ranks_text
 from ..._common.times import duration, seconds_of
 from ..._records.text import how
 from ..diagnosis.causes import Cause, Status
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.endings import ASKED_FOR, SIGKILL, How, RankEnding, Subject, Witness, ranks_of
-from ..diagnosis.hangs.hang import Hang
+from ..diagnosis.hangs.hang import Hang, began
 from ..diagnosis.hangs.reasoning import Case
-from ..diagnosis.hangs.stalls import began
 from ..diagnosis.inferred import seconds_of_work_after
 from ..diagnosis.launcher_signatures import CTRL_C, HANG_UP, LOOK_ABOVE, OTHER_SIGNAL
 from ..diagnosis.match import Evidence, exception_lines
@@ -144,7 +143,7 @@ def _lost_peer(error: Evidence, reason: Evidence) -> Account:
 
 def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> Account:
     ranks = ranks_of(diagnosis.endings.of_ranks(How.ABORTED))
-    who = hang_text.ranks_text(ranks).capitalize() if ranks else "A process"
+    who = ranks_text(ranks).capitalize() if ranks else "A process"
     lines = [each.line for each in ending.evidence[:2]] or [
         f"its parent saw it end with {how(ending.code or 0)}"
     ]
@@ -200,7 +199,7 @@ def _line_of_stop(alike: list[RankEnding]) -> str:
     first, ranks = alike[0], ranks_of(alike)
     if not ranks and first.witness is Witness.PARENT:
         return f"distlogcfg run was sent {how(first.code or -15)}"
-    who = hang_text.ranks_text(ranks) if ranks else "the script that started the ranks"
+    who = ranks_text(ranks) if ranks else "the script that started the ranks"
     if first.cause is Cause.INTERRUPTED:
         return f"Ctrl-C or SIGINT reached {who}"
     return f"{who} ended with {how(first.code or -15)}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..._common.collectives import START, Call, last_collectives
-from ..._common.ranks import format_ranks
+from ..._common.ranks import ranks_text
 from ..._common.stack_frames import Frame, is_at_exit, own_frame, place, waits_for_worker
 from ..._common.times import duration
 from ..diagnosis.hangs.facts import Facts
@@ -134,10 +134,6 @@ def groups(conclusion: Conclusion) -> list[dict[str, Any]]:
             }
         )
     return found
-
-
-def ranks_text(ranks: Sequence[int]) -> str:
-    return f"{'ranks' if len(ranks) > 1 else 'rank'} {format_ranks(ranks)}"
 
 
 def _subject(ranks: Sequence[int], verb: str) -> str:

@@ -5,10 +5,9 @@ from datetime import timedelta
 from itertools import compress
 from typing import NamedTuple
 
-from ..._common.ranks import format_ranks
+from ..._common.ranks import format_ranks, ranks_text
 from ..._records.text import escape_controls
 from .data import Report
-from .hang_text import ranks_text
 from .shortening import cut, says, shorten
 
 WHAT_RAN = "What ran"

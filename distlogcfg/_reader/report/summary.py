@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 
+from ..._common.file_names import BARS
 from ..._common.parsed_record import Kind, event_of
-from ..._common.ranks import format_ranks
+from ..._common.ranks import format_ranks, ranks_text
 from ..._common.times import duration, seconds_of
 from ..diagnosis.causes import Status
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.endings import How, Witness
+from ..diagnosis.processes import Process
 from ..diagnosis.retry import is_alike
 from ..diagnosis.root_cause import has_stopped_cleanly
 from ..diagnosis.stragglers import Pace, Straggler
 from .failure_text import account_of, hang_sentence
-from .hang_text import ranks_text
 from .non_finite import earliest
 from .shortening import cut
 from .statistics import Statistics
@@ -167,3 +171,30 @@ def _earlier_failures(diagnoses: Sequence[Diagnosis]) -> str:
 
 def _quoted(message: str, limit: int) -> str:
     return cut(message.removeprefix("uncaught "), limit).rstrip(".")
+
+
+def progress_of(diagnosis: Diagnosis) -> str | None:
+    """Where the lead's bars stood, and the last step that the suspect or else another rank logged."""
+    ranks = diagnosis.attempt.ranks
+    bars = next(filter(None, map(_bars_of, ranks.values())), "")
+    parts = [f"the last progress bar stood at {cut(bars, 100)}"] if bars else []
+    suspects = diagnosis.failure.suspects[:1] if diagnosis.failure else []
+    steps = ((rank, ranks[rank].step) for rank in [*suspects, *sorted(ranks)] if rank in ranks)
+    rank, step = next(((rank, step) for rank, step in steps if step is not None), (None, None))
+    if step is not None and not _is_within(step, bars):
+        parts.append(f"the last step that rank {rank} logged was {cut(step, 20)}")
+    return "; ".join(parts) or None
+
+
+def _is_within(step: object, bars: str) -> bool:
+    """Whether a bar has come as far as the step. One that has not may be an old one, that was left early."""
+    return type(step) is int and any(step <= int(count) for count in re.findall(r"(\d{1,12})/", bars))
+
+
+def _bars_of(process: Process) -> str:
+    path = f"{process.path.rpartition('.jsonl')[0]}.{process.pid}{BARS}"
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return file.read(1000).strip()
+    return ""
