@@ -11,13 +11,14 @@ from ._capture.stock import logging_lock
 from ._identity import launchers, process_state, torch_state
 from ._identity.identity import Birth, Claim
 from ._identity.process_state import ProcessState
+from ._identity.run_id import own_run
 from ._identity.tracker import tracker
 from ._plan import to_dictconfig as rendering
 from ._plan.resolve import resolve
 from ._profile.profile import Profile, Source
 from ._records import context
 from ._runtime.refusal import refuse
-from ._runtime.state import own_run, starting_state
+from ._runtime.state import starting_state
 from ._sinks.streams import screen_of
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._common.levels import OFF, level_name, lookup, nearest, parse_level
 from .._common.ranks import format_spans, merge_spans
-from .._identity.run_id import file_stem
+from .._identity.identity import file_stem
 from .._plan.plan import Parts, Plan, Table, Variable
 from .._plan.resolve import environment
 from .._plan.to_dictconfig import render

@@ -11,11 +11,13 @@ from time import monotonic, time
 from typing import Any
 
 from .._common.console_marks import end_mark, start_mark
+from .._common.file_names import safe_name
 from .._identity import launchers, process_state
 from .._identity.audience import audience, reaches_other_hosts
 from .._identity.console_files import own_console
 from .._identity.identity import Birth, Placement
-from .._identity.run_id import safe_name
+from .._identity.process_state import path_settings
+from .._identity.run_id import run_of_launch
 from .._identity.tracker import tracker
 from .._launcher import verdict
 from .._launcher.command import Command, Ending, end_like
@@ -29,8 +31,6 @@ from .._profile.profile import Profile, without_components
 from .._records.content import EVENT, own_record
 from .._records.redaction.redactor import Redactor
 from .._records.text import escape_controls, how, verdict_text
-from .._runtime.run_folder import run_of_launch
-from .._runtime.state import path_settings
 from .._sinks.dedup.store import FOLDER, ClaimFolder, Claims
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console

@@ -6,7 +6,7 @@ import os
 import re
 from contextlib import suppress
 
-from .._identity.run_id import safe_name
+from .._common.file_names import safe_name
 from .._reader.logs.discover import subfolders
 
 _DEFAULT = "distlogs"

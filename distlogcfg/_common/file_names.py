@@ -1,5 +1,9 @@
 """What the writers and the readers of a run folder must agree on, beyond the records."""
 
+from __future__ import annotations
+
+import zlib
+
 OLDER = ".1"
 """Added to the name of a rank's file when it has reached `file.max_size`."""
 START_EVENT = b'"distlog":{"event":"start"'
@@ -8,3 +12,14 @@ CONTINUED = START_EVENT + b',"continued":true'
 
 BARS = ".bars"
 """Ends the name of the file that says where a rank's progress bars stand."""
+
+_MAX_NAME = 100
+
+
+def safe_name(name: str) -> str:
+    """One path component. A name that had to change gains a checksum, so that it stays distinct."""
+    safe = "".join(c if c.isascii() and (c.isalnum() or c in "._-") else "_" for c in name[:_MAX_NAME])
+    if safe == name and safe and not safe.startswith((".", "-")):
+        return safe
+    checksum = zlib.crc32(name.encode("utf-8", "backslashreplace"))
+    return f"{safe[: _MAX_NAME - 9].lstrip('.-').replace('..', '_')}_{checksum:08x}"

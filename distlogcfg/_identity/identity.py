@@ -1,6 +1,10 @@
 """An identity, and the pure decision that makes one from the evidence."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
+
+from .._common.file_names import safe_name
 
 ROLES = ("main", "worker", "child", "launcher")
 
@@ -118,3 +122,10 @@ def _restate(place: Placement, claim: Claim) -> Placement:
         world_size = None
     local_rank = place.local_rank if place.launcher or rank == place.rank else None
     return place._replace(rank=rank, local_rank=local_rank, world_size=world_size, final=True)
+
+
+def file_stem(who: Identity) -> str:
+    if who.role == "launcher":
+        return f"launcher.{safe_name(who.host)}"
+    rank = "-unknown" if who.rank is None else f"{who.rank:05d}"
+    return f"rank{rank}.{safe_name(who.host)}"

@@ -9,6 +9,8 @@ from functools import lru_cache
 
 from .._system.proc import read_proc, stat_of
 from . import launchers
+from .identity import Placement
+from .launchers import SELF_LAUNCHING
 
 _HAVE_NO_STARTER = ("env", "ray", "lightning", "xla")
 """Their ranks may have been started one by one, from anywhere."""
@@ -49,3 +51,18 @@ def _token_of_starter(pid: int, marks: frozenset[str] | None) -> str | None:
             return f"{zlib.crc32(b'%s %d %d' % (os.fsencode(os.uname().nodename), pid, started_at)):08x}"
         pid = parent
     return None
+
+
+def job_token(environ: Mapping[str, str], place: Placement, inherited: str | None) -> str:
+    """Equal for the processes of one job on one host, and for no job that runs beside it."""
+    agent = os.path.dirname(os.path.dirname(environ.get("TORCHELASTIC_ERROR_FILE", "")))
+    port = environ.get("MASTER_PORT", "")
+    if place.launcher in SELF_LAUNCHING and inherited:
+        return inherited
+    if place.launcher == "torchrun" and agent:
+        return agent
+    if place.launcher is None or (place.launcher == "env" and not (port or place.job)):
+        return inherited or os.urandom(8).hex()
+    # One daemon starts a host's MPI ranks, and one script those that have no launcher.
+    siblings = "" if place.launcher == "slurm" else os.getppid()
+    return f"{place.job}:{place.attempt}:{port}:{siblings}"

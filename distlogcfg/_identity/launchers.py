@@ -12,6 +12,9 @@ from .identity import Placement
 _JOB_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "AWS_BATCH_JOB_ID")
 
 
+SELF_LAUNCHING = (None, "lightning", "mp.spawn", "xla")
+
+
 class Family(NamedTuple):
     name: str
     rank: str

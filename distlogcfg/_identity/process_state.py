@@ -1,5 +1,7 @@
 """What a process keeps from one plan to the next, and passes on to the processes that it starts."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -90,3 +92,13 @@ def working_folder() -> str:
         return os.getcwd()
     except OSError:  # it was removed
         return "/"
+
+
+def path_settings(environ: Mapping[str, str]) -> str:
+    """The values of the variables that may hold relative paths."""
+    return "\n".join(environ.get(name, "") for name in ("DISTLOG_PROFILE", "DISTLOG_DIR"))
+
+
+def is_run_itself(state: ProcessState) -> bool:
+    """Whether this process is the very command that `distlogcfg run` started."""
+    return (state.applied or "").startswith(f"/proc/{os.getppid()}/")

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import os
 import time
-import zlib
 from collections.abc import Mapping
 
+from .._common.file_names import _MAX_NAME, safe_name
 from .._system import paths
 from .._system.signals import unless_from_signal
-from . import launchers
-from .identity import Identity, Placement
+from . import launchers, run_id
+from .identity import Placement
+from .launch_tokens import launch_token, own_token
+from .launchers import SELF_LAUNCHING, scheduler_job
+from .process_state import ProcessState, is_run_itself
+from .tracker import Tracker
 
-_MAX_NAME = 100
 _MOST_NUMBERED = 1000
 # Their first process starts the others, and hands them its own run.
-SELF_LAUNCHING = (None, "lightning", "mp.spawn", "xla")
+
+
+SPARE_RUN = "_DISTLOG_SPARE_RUN"
+"""The same id, if ranks that have none of their own may take it as their run's."""
 
 
 def run_name(environ: Mapping[str, str], place: Placement, inherited: str | None, pid: int) -> str:
@@ -80,32 +86,58 @@ def numbered_run(job: str, token: str, environ: Mapping[str, str], log_dir: str)
     return safe_name(f"{job}.{token}")
 
 
-def safe_name(name: str) -> str:
-    """One path component. A name that had to change gains a checksum, so that it stays distinct."""
-    safe = "".join(c if c.isascii() and (c.isalnum() or c in "._-") else "_" for c in name[:_MAX_NAME])
-    if safe == name and safe and not safe.startswith((".", "-")):
-        return safe
-    checksum = zlib.crc32(name.encode("utf-8", "backslashreplace"))
-    return f"{safe[: _MAX_NAME - 9].lstrip('.-').replace('..', '_')}_{checksum:08x}"
-
-
-def file_stem(who: Identity) -> str:
+def own_run(tracker: Tracker, state: ProcessState) -> str | None:
+    who = tracker.current()
     if who.role == "launcher":
-        return f"launcher.{safe_name(who.host)}"
-    rank = "-unknown" if who.rank is None else f"{who.rank:05d}"
-    return f"rank{rank}.{safe_name(who.host)}"
+        return state.launched_run
+    if state.run and (who.role != "main" or tracker.birth):
+        return state.run
+    return run_id.run_name(os.environ, tracker.place, state.run, who.pid)
 
 
-def job_token(environ: Mapping[str, str], place: Placement, inherited: str | None) -> str:
-    """Equal for the processes of one job on one host, and for no job that runs beside it."""
-    agent = os.path.dirname(os.path.dirname(environ.get("TORCHELASTIC_ERROR_FILE", "")))
-    port = environ.get("MASTER_PORT", "")
-    if place.launcher in SELF_LAUNCHING and inherited:
-        return inherited
-    if place.launcher == "torchrun" and agent:
-        return agent
-    if place.launcher is None or (place.launcher == "env" and not (port or place.job)):
-        return inherited or os.urandom(8).hex()
-    # One daemon starts a host's MPI ranks, and one script those that have no launcher.
-    siblings = "" if place.launcher == "slurm" else os.getppid()
-    return f"{place.job}:{place.attempt}:{port}:{siblings}"
+def chosen_run(
+    name: str, environ: Mapping[str, str], place: Placement, state: ProcessState, log_dir: str | None
+) -> str:
+    """The run of the script that started the job, if the job joins it; otherwise one for this launch alone.
+
+    Only one job joins a script's folder, so the later jobs of a sweep get their own. `name` is what the job's
+    variables call it.
+    """
+    lone, token = state.lone_run, _token_on_one_node(environ, place)
+    may_join = lone and log_dir and (token or lone != name) and run_id.may_join_parent(environ, place)
+    launch = f"{name} {token}"
+    if lone and may_join and run_id.first_token(f"{log_dir}/{lone}/.job", launch) == launch:
+        return lone
+    if token:
+        return run_of_launch(f"{name}-{token}", token, environ, log_dir)
+    spare = environ.get(SPARE_RUN)
+    if spare and _has_no_id(name, environ, place, state):
+        return run_of_launch(spare, spare, environ, log_dir)
+    return name
+
+
+def run_of_launch(name: str, token: str, environ: Mapping[str, str], log_dir: str | None) -> str:
+    """The run of a launch that no other shares a `token` with. In a batch job, launches are numbered."""
+    job = scheduler_job(environ)
+    return run_id.numbered_run(job, token, environ, log_dir) if job and log_dir else safe_name(name)
+
+
+def _has_no_id(name: str, environ: Mapping[str, str], place: Placement, state: ProcessState) -> bool:
+    """Of lone scripts, only the very command of `run` counts. Several under one `run` are not one job."""
+    if place.launcher:
+        return name == place.launcher
+    return is_run_itself(state) and not run_id.given_name(environ, place, state.run)
+
+
+def _token_on_one_node(environ: Mapping[str, str], place: Placement) -> str | None:
+    if environ.get("DISTLOG_RUN_ID") or place.job or launchers.node_count(environ) != 1:
+        return None
+    return launch_token(environ)
+
+
+def launch_in_shared_folder(environ: Mapping[str, str], place: Placement) -> str | None:
+    """A token for this launch on this host, if another job could have the same run folder."""
+    is_named = environ.get("DISTLOG_RUN_ID") or place.job or place.launcher in SELF_LAUNCHING
+    if is_named or place.world_size == 1 or _token_on_one_node(environ, place):
+        return None
+    return launch_token(environ) or own_token()

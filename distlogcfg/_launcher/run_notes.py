@@ -11,16 +11,15 @@ import os
 import time
 from collections.abc import Mapping
 
+from .._common.file_names import safe_name
 from .._identity import launchers
-from .._identity.run_id import safe_name
+from .._identity.run_id import SPARE_RUN
 from .._plan.plan import Plan
 from .._system import paths
 from .._system.signals import quietly
 
 VARIABLE = "_DISTLOG_LAUNCH"
 """The id of the `run` above this process."""
-SPARE_RUN = "_DISTLOG_SPARE_RUN"
-"""The same id, if ranks that have none of their own may take it as their run's."""
 
 
 class Launch:

@@ -9,8 +9,8 @@ from time import monotonic, time
 from typing import Any, NamedTuple
 
 from .._capture.stock import Function
+from .._common.file_names import safe_name
 from .._identity.identity import Identity, Placement
-from .._identity.run_id import safe_name
 from .._native.recovery import show_what_is_left
 from .._profile.profile import Profile
 from .._records.text import how

@@ -19,8 +19,8 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from .._common.spools import SPOOL
-from .._identity import run_id
 from .._identity.console_files import Console, FileId, file_id
+from .._identity.identity import file_stem
 from .._plan.plan import Plan
 from .._sinks import console_fd
 from .._sinks.dedup.host_store import SHARED_MEMORY
@@ -164,7 +164,7 @@ def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict
 
     If it raises, it leaves nothing behind.
     """
-    stem = f"{plan.run_dir}/{run_id.file_stem(plan.who)}.{plan.who.pid}"
+    stem = f"{plan.run_dir}/{file_stem(plan.who)}.{plan.who.pid}"
     paths.make_folders(os.path.dirname(stem))
     spools, writers = {}, {}
     with ExitStack() as undo:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from .._common.file_names import safe_name
 from .._common.levels import OFF, lookup
 from .._common.ranks import Selector
 from .._identity.identity import Identity
-from .._identity.run_id import safe_name
 from .._profile.dictconfig import inner_handlers, is_on_console
 from .._profile.env_vars import all_names, for_installed
 from .._profile.installed import nccl_setting, torch_version

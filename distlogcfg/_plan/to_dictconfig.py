@@ -7,7 +7,7 @@ from copy import deepcopy
 from typing import Any
 
 from .._common.levels import OFF, level_name, lookup
-from .._identity.run_id import file_stem
+from .._identity.identity import file_stem
 from .._profile.dictconfig import inner_handlers, is_on_console, listed, rotates, truncates
 from .._profile.profile import FALLBACK
 from .plan import Parts, Plan, Table

@@ -15,7 +15,8 @@ from .._identity import argv, host, run_id
 from .._identity.host import visible_gpus
 from .._identity.identity import Identity
 from .._identity.launchers import scheduler_job
-from .._identity.process_state import Changed, ProcessState, working_folder
+from .._identity.process_state import Changed, ProcessState, is_run_itself, working_folder
+from .._identity.run_id import launch_in_shared_folder
 from .._identity.tracker import tracker
 from .._launcher import run_notes
 from .._plan.plan import Plan
@@ -27,8 +28,6 @@ from .._sinks.emitter import Emitter
 from .._sinks.outputs import Output
 from .._sinks.sink import Sink
 from .outages import Outages
-from .run_folder import launch_in_shared_folder
-from .state import is_run_itself
 
 LOGGER = "distlogcfg"
 _SHARED_FOLDER = "{} holds another job too, as these nodes have no id in common. Set DISTLOG_RUN_ID"

@@ -8,8 +8,8 @@ from typing import Any
 
 from .._capture.stock import Function
 from .._identity import launchers, run_id
+from .._identity.run_id import chosen_run
 from .._identity.tracker import tracker
-from .run_folder import chosen_run
 from .session import Session
 
 

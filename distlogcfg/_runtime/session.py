@@ -21,8 +21,10 @@ from .._capture.routes import Routes
 from .._capture.stock import Function, logging_lock
 from .._identity import process_state, run_id
 from .._identity.console_files import Console
-from .._identity.identity import Placement
-from .._identity.process_state import ProcessState
+from .._identity.identity import Placement, file_stem
+from .._identity.launch_tokens import job_token
+from .._identity.process_state import ProcessState, is_run_itself
+from .._identity.run_id import chosen_run, own_run
 from .._identity.tracker import tracker
 from .._launcher import run_notes
 from .._launcher.launching_script import OwnRanks
@@ -45,9 +47,8 @@ from .cleanup import ImplicitHandlers, release_loggers_last
 from .environment import Environment
 from .lifecycle import Announcer
 from .patching import Patches
-from .run_folder import chosen_run
 from .stack_dumps import StackDumps
-from .state import is_run_itself, own_run, with_console, with_identity
+from .state import with_console, with_identity
 
 if TYPE_CHECKING:
     from .._live.monitor import Watcher
@@ -129,7 +130,7 @@ class Session:
         levels.forget()
         tracker.watch(True)
         if state.job_token is None or (who.role == "main" and not tracker.birth):
-            state = state._replace(job_token=run_id.job_token(os.environ, tracker.place, state.job_token))
+            state = state._replace(job_token=job_token(os.environ, tracker.place, state.job_token))
         self.remember(job_token=state.job_token)
         self.claims.follow(state.job_token or "", who)
         self.claims.give_to_console(state.audience, state.spawns)
@@ -200,7 +201,7 @@ class Session:
     def _open_dumps(self) -> None:
         who, run_dir = self.plan.who, self.plan.run_dir
         if who.role == "main":
-            self.remember(stack_file=run_dir and f"{run_dir}/{run_id.file_stem(who)}.{who.pid}.stack")
+            self.remember(stack_file=run_dir and f"{run_dir}/{file_stem(who)}.{who.pid}.stack")
         self.dumps.follow(None if who.role == "launcher" else self.state.stack_file, who.role == "main")
 
     def _receive(self, hook: StreamHook, text: str) -> bool:

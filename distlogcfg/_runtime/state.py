@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
 
-from .._identity import run_id
 from .._identity.audience import audience
 from .._identity.console_files import file_id, own_console
 from .._identity.identity import Identity
-from .._identity.process_state import ProcessState, working_folder
+from .._identity.process_state import ProcessState, is_run_itself, path_settings, working_folder
 from .._identity.tracker import Tracker, tracker
 
 
@@ -23,11 +21,6 @@ def starting_state(own: ProcessState | None) -> ProcessState:
     state = own or _inherited(settings)._replace(command=sys.orig_argv)
     # Relative paths keep their first meaning, here and in children, while the variables stay the same.
     return state if state.settings == settings else state._replace(cwd=working_folder(), settings=settings)
-
-
-def path_settings(environ: Mapping[str, str]) -> str:
-    """The values of the variables that may hold relative paths."""
-    return "\n".join(environ.get(name, "") for name in ("DISTLOG_PROFILE", "DISTLOG_DIR"))
 
 
 def _inherited(settings: str) -> ProcessState:
@@ -44,20 +37,6 @@ def _inherited(settings: str) -> ProcessState:
         launched_run=None,
         stack_file=parent.stack_file if is_own_job and who.role != "main" else None,
     )
-
-
-def is_run_itself(state: ProcessState) -> bool:
-    """Whether this process is the very command that `distlogcfg run` started."""
-    return (state.applied or "").startswith(f"/proc/{os.getppid()}/")
-
-
-def own_run(tracker: Tracker, state: ProcessState) -> str | None:
-    who = tracker.current()
-    if who.role == "launcher":
-        return state.launched_run
-    if state.run and (who.role != "main" or tracker.birth):
-        return state.run
-    return run_id.run_name(os.environ, tracker.place, state.run, who.pid)
 
 
 def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:

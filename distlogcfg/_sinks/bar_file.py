@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 from .._common.file_names import BARS
-from .._identity.run_id import file_stem
+from .._identity.identity import file_stem
 from .._plan.plan import Plan
 from .._records.redaction.redactor import Redactor
 from .._system.descriptors import OVERWRITING, is_ours, open_high

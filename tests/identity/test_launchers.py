@@ -4,9 +4,9 @@ import pytest
 
 from distlogcfg._identity import argv
 from distlogcfg._identity.host import visible_gpus
-from distlogcfg._identity.identity import Identity
+from distlogcfg._identity.identity import Identity, file_stem
 from distlogcfg._identity.launchers import detect
-from distlogcfg._identity.run_id import file_stem, run_name
+from distlogcfg._identity.run_id import run_name
 
 TORCH = "RANK=5 LOCAL_RANK=1 WORLD_SIZE=8"
 SRUN = "SLURM_JOB_ID=77 SLURM_STEP_ID=2 SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_STEP_NUM_TASKS=8 SLURM_NTASKS=64"

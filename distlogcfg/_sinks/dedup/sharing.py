@@ -7,9 +7,10 @@ import os
 from collections.abc import Mapping
 from time import time
 
-from ..._identity import launchers, run_id
+from ..._identity import launchers
 from ..._identity.audience import reaches_other_hosts
-from ..._identity.identity import Identity, Placement
+from ..._identity.identity import Identity, Placement, file_stem
+from ..._identity.launch_tokens import job_token
 from ..._identity.tracker import tracker
 from ..._records.content import own_record
 from ..._system import paths
@@ -42,7 +43,7 @@ class SharedClaims:
         rank = self._emitter.plan.who._replace(
             role="main", rank=place.rank, world_size=place.world_size, attempt=place.attempt
         )
-        self._choose(run_id.job_token(environ, place, None), rank, place, environ)
+        self._choose(job_token(environ, place, None), rank, place, environ)
         self.hold()
 
     def _choose(self, token: str, who: Identity, place: Placement, environ: Mapping[str, str]) -> None:
@@ -61,7 +62,7 @@ class SharedClaims:
         elif self._job is None or self._job.path != f"{plan.run_dir}/{FOLDER}":
             # A rank whose file exists is running again, and the folder holds what the run before showed.
             if who.role == "main":
-                has_file = paths.exists(f"{plan.run_dir}/{run_id.file_stem(who)}.jsonl")
+                has_file = paths.exists(f"{plan.run_dir}/{file_stem(who)}.jsonl")
                 self.since = time() if who.attempt or has_file else 0
             self._job = ClaimFolder(f"{plan.run_dir}/{FOLDER}", self.since)
 
