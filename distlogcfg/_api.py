@@ -11,7 +11,7 @@ from ._capture.stock import logging_lock
 from ._identity import launchers, process_state, torch_state
 from ._identity.identity import Birth, Claim
 from ._identity.process_state import ProcessState
-from ._identity.run_id import own_run
+from ._identity.run_id import expected_run
 from ._identity.tracker import tracker
 from ._plan import to_dictconfig as rendering
 from ._plan.resolve import resolve
@@ -87,7 +87,7 @@ def render(
     supposed, loaded = tracker.supposing(_claim(rank, world_size)), _load(profile)
     if loaded.off:
         return dict(rendering.UNCHANGED)
-    plan = resolve(loaded, supposed.current(), own_run(supposed, _state()), supposed.is_program())
+    plan = resolve(loaded, supposed.current(), expected_run(supposed, _state()), supposed.is_program())
     return rendering.with_rank(rendering.render(plan, screen_of(getattr(sys, plan.stream))), rank, world_size)
 
 

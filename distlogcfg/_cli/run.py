@@ -11,13 +11,12 @@ from time import monotonic, time
 from typing import Any
 
 from .._common.console_marks import end_mark, start_mark
-from .._common.file_names import safe_name
 from .._identity import launchers, process_state
 from .._identity.audience import audience, reaches_other_hosts
 from .._identity.console_files import own_console
 from .._identity.identity import Birth, Placement
 from .._identity.process_state import path_settings
-from .._identity.run_id import run_of_launch
+from .._identity.run_id import run_without_ranks
 from .._identity.tracker import tracker
 from .._launcher import verdict
 from .._launcher.command import Command, Ending, end_like
@@ -134,7 +133,8 @@ class _Job:
                 emitter.notify(_NOT_APPLIED)
         if not self.log_dir:
             return None
-        runs, until = list(hosts) or [self._own_run()], monotonic() + _FOR_HELPERS
+        runs = list(hosts) or [run_without_ranks(self._launch.id, self.log_dir)]
+        until = monotonic() + _FOR_HELPERS
         plans = {str(plan.run_dir): plan for plan in (resolve(self._profile, self._who, run) for run in runs)}
         for number, (folder, plan) in enumerate(plans.items()):
             note_run(plan)  # for a `run` above this one
@@ -176,11 +176,6 @@ class _Job:
 
     def _files_of(self, run: str, name: str) -> list[str]:
         return glob.glob(f"{glob.escape(f'{self.log_dir}/{run}')}/{name}.jsonl")
-
-    def _own_run(self) -> str:
-        """For the ending of a command that made no run."""
-        named, launch = os.environ.get("DISTLOG_RUN_ID"), self._launch.id
-        return safe_name(named) if named else run_of_launch(launch, launch, os.environ, self.log_dir)
 
     @contextmanager
     def _emitter(self, plan: Plan) -> Iterator[Emitter]:

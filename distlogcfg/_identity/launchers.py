@@ -13,6 +13,7 @@ _JOB_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "AWS_BATCH_
 
 
 SELF_LAUNCHING = (None, "lightning", "mp.spawn", "xla")
+"""Under these, the first process starts the others and hands them its own run."""
 
 
 class Family(NamedTuple):

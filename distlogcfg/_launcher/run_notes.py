@@ -8,12 +8,11 @@ So the ranks choose their run folder as they would without it. Each then leaves 
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Mapping
 
 from .._common.file_names import safe_name
 from .._identity import launchers
-from .._identity.run_id import SPARE_RUN
+from .._identity.run_id import SPARE_RUN, new_launch_id
 from .._plan.plan import Plan
 from .._system import paths
 from .._system.signals import quietly
@@ -26,7 +25,7 @@ class Launch:
     """One `distlogcfg run`."""
 
     def __init__(self, log_dir: str | None) -> None:
-        self.id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
+        self.id = new_launch_id()
         self._log_dir = log_dir
         if log_dir:
             with quietly(OSError):

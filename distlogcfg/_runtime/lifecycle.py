@@ -11,12 +11,12 @@ from time import localtime, time
 from typing import Any
 
 from .._common.console_marks import start_mark
-from .._identity import argv, host, run_id
+from .._identity import argv, host
 from .._identity.host import visible_gpus
 from .._identity.identity import Identity
 from .._identity.launchers import scheduler_job
 from .._identity.process_state import Changed, ProcessState, is_run_itself, working_folder
-from .._identity.run_id import launch_in_shared_folder
+from .._identity.run_id import is_second_launch, launch_in_shared_folder
 from .._identity.tracker import tracker
 from .._launcher import run_notes
 from .._plan.plan import Plan
@@ -87,7 +87,7 @@ class Announcer:
         self._plan, self._state, self._outputs = plan, state, outputs.all
         is_first_rank = plan.run_dir and who.role == "main" and who.rank == 0 and not who.attempt
         self._launch = launch_in_shared_folder(os.environ, tracker.place) if is_first_rank else None
-        if self._launch and _is_second_launch(plan, self._launch):
+        if self._launch and is_second_launch(str(plan.run_dir), self._launch):
             notices = [*notices, _SHARED_FOLDER.format(plan.run_dir)]
         self._outages = Outages(self._emitter)
         if outputs.file:
@@ -222,10 +222,6 @@ class Announcer:
         more.update(console=start_mark(), node=os.environ.get("SLURMD_NODENAME"))
         facts["job_id"] = scheduler_job(os.environ)
         return {**facts, **{key: value for key, value in more.items() if value}}
-
-
-def _is_second_launch(plan: Plan, token: str) -> bool:
-    return run_id.first_token(f"{plan.run_dir}/.launch", token) not in (None, token)
 
 
 def _announced(plan: Plan) -> object:

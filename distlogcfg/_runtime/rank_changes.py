@@ -8,7 +8,6 @@ from typing import Any
 
 from .._capture.stock import Function
 from .._identity import launchers, run_id
-from .._identity.run_id import chosen_run
 from .._identity.tracker import tracker
 from .session import Session
 
@@ -49,8 +48,7 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
     except (TypeError, AttributeError):  # not an environment, which Popen will say
         theirs = None
     if theirs and tracker.starts_program(theirs):
-        own = run_id.run_name(environ, theirs, session.state.lone_run, os.getpid())
-        session.launches(chosen_run(own, environ, theirs, session.state, session.plan.log_dir))
+        session.launches(run_id.run_of_new_rank(environ, theirs, session.state, session.plan.log_dir))
         if theirs.launcher == "torchrun" and session.plan.who.role == "launcher":
 
             def start(own: Mapping[str, str]) -> None:

@@ -24,7 +24,6 @@ from .._identity.console_files import Console
 from .._identity.identity import Placement, file_stem
 from .._identity.launch_tokens import job_token
 from .._identity.process_state import ProcessState, is_run_itself
-from .._identity.run_id import chosen_run, own_run
 from .._identity.tracker import tracker
 from .._launcher import run_notes
 from .._launcher.launching_script import OwnRanks
@@ -113,11 +112,8 @@ class Session:
                 previous.close()
 
     def _plan_of(self, profile: Profile, state: ProcessState) -> Plan:
-        who, run = tracker.current(), own_run(tracker, state)
-        plan = resolve(profile, who, run, tracker.is_program())
-        if run and who.role == "main" and not tracker.birth:
-            return plan._replace(run=chosen_run(run, os.environ, tracker.place, state, plan.log_dir))
-        return plan
+        plan = resolve(profile, tracker.current(), None, tracker.is_program())
+        return plan._replace(run=run_id.choose_run(tracker, state, plan.log_dir))
 
     def _follow(self, plan: Plan, notices: list[str]) -> None:
         who, state, levels = plan.who, self.state, self.levels
