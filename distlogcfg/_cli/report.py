@@ -1,16 +1,14 @@
 """`distlogcfg report`"""
 
 import argparse
-import gc
 import os
 import textwrap
 from collections.abc import Iterable
 
 from .._reader.diagnosis.diagnose import diagnose
 from .._reader.diagnosis.machine import this_machine
-from .._reader.diagnosis.scan import Scan
+from .._reader.diagnosis.scan import Scan, scan_sources
 from .._reader.logs.discover import Inputs
-from .._reader.logs.parser import Parser
 from .._reader.logs.source import Source
 from .._reader.report.data import Report, report_data
 from .._reader.report.sections import headline, sections
@@ -18,22 +16,6 @@ from .._reader.report.statistics import Statistics
 from . import screen
 from .progress_bar import Meter
 from .run_lookup import located
-
-_NOT_LOGS: tuple[str, ...] = (
-    ".py",
-    ".sh",
-    ".sbatch",
-    ".slurm",
-    ".ipynb",
-    ".yaml",
-    ".yml",
-    ".toml",
-    ".cfg",
-    ".ini",
-    ".md",
-    ".rst",
-)
-_NOT_LOGS += (".htm", ".html", ".csv", ".tsv", ".pdf")
 
 
 def report(arguments: argparse.Namespace) -> int:
@@ -83,18 +65,10 @@ def checked_attempt(asked: int | None, count: int) -> int:
 
 
 def read_run(inputs: Iterable[Source], statistics: Statistics | None = None, has_meter: bool = False) -> Scan:
-    scan, sources, others = Scan(statistics.add if statistics else None), list(inputs), []
-    gc.disable()  # records hold no cycles, and scanning them as they pass is wasted time
+    """Scans the inputs, and warns of those that are damaged."""
+    sources = list(inputs)
     with Meter(sources, is_wanted=has_meter) as meter:
-        for source in sorted(sources, key=lambda source: not source.is_rank_file):
-            parser = Parser(source)
-            for _ in scan.read(parser):
-                meter.tick()
-            if parser.is_binary or source.path.endswith(_NOT_LOGS):
-                others.append(source.path)
-    if len(others) == len(sources):
-        raise ValueError(f"{others[0]} is not a log; name a job's console, or a run folder")
-    return scan
+        return scan_sources(sources, statistics.add if statistics else None, meter.tick)
 
 
 def _show(found: Report) -> None:

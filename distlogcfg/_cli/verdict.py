@@ -1,4 +1,4 @@
-"""The process that reads runs for their verdicts. `_launcher/verdict.py` starts it, and writes the answers."""
+"""A program that reads failed runs for their verdicts. `_launcher/verdict.py` starts it and shows them."""
 
 import json
 import sys
@@ -11,13 +11,13 @@ from .._reader.diagnosis.causes import Status
 from .._reader.diagnosis.diagnose import Diagnosis, diagnose
 from .._reader.diagnosis.endings import How
 from .._reader.diagnosis.machine import Machine, this_machine
+from .._reader.diagnosis.scan import scan_sources
 from .._reader.logs.discover import Inputs, run_sources
 from .._reader.logs.parser import Parser
 from .._reader.logs.source import Source
 from .._reader.report.data import report_data
 from .._reader.report.sections import further_evidence, headline
 from .._reader.report.statistics import Statistics
-from .report import read_run
 
 _READ_WHOLE = 50_000_000
 """The bytes that the reader gets through in a few seconds. Of a larger run it reads the ends of the files."""
@@ -38,7 +38,7 @@ def main() -> None:
 
 def _seems_failed(folder: str, machine: Machine) -> bool:
     """The quick look that `runs` takes, so that a healthy job does not wait for more."""
-    return diagnose(read_run(run_sources(folder)), machine)[-1].status is Status.FAILED
+    return diagnose(scan_sources(run_sources(folder)), machine)[-1].status is Status.FAILED
 
 
 def _verdict(folder: str, machine: Machine) -> dict[str, Any] | None:
@@ -46,7 +46,7 @@ def _verdict(folder: str, machine: Machine) -> dict[str, Any] | None:
     if sum(source.size() for source in inputs.sources) > _READ_WHOLE:
         for source in inputs.sources:
             source.skip_middle()
-    scan = read_run(inputs, statistics)
+    scan = scan_sources(inputs.sources, statistics.add)
     diagnoses = diagnose(scan, machine)
     found = report_data(scan, statistics, diagnoses)
     failure, attempt = found["first_failure"], diagnoses[-1].attempt

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import gc
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -29,6 +30,30 @@ _LOOK_BACK = 200
 """Records before a line that are searched for what explains it, and for its writer's line before."""
 _REST_OF_MESSAGE = 6
 """Records after a traceback that may be further lines of its exception's message."""
+
+_NOT_LOGS = (
+    *(".py", ".sh", ".sbatch", ".slurm", ".ipynb", ".yaml", ".yml", ".toml", ".cfg", ".ini"),
+    *(".md", ".rst", ".htm", ".html", ".csv", ".tsv", ".pdf"),
+)
+
+
+def scan_sources(
+    sources: Sequence[Source],
+    on_batch: Callable[[GroupedBatch], None] | None = None,
+    on_progress: Callable[[], None] = lambda: None,
+) -> Scan:
+    """Reads all the inputs. Raises `ValueError` if none of them is a log. It turns the collector off."""
+    scan, not_logs = Scan(on_batch), []
+    gc.disable()  # records hold no cycles, and scanning them as they pass is wasted time
+    for source in sorted(sources, key=lambda source: not source.is_rank_file):
+        parser = Parser(source)
+        for _ in scan.read(parser):
+            on_progress()
+        if parser.is_binary or source.path.endswith(_NOT_LOGS):
+            not_logs.append(source.path)
+    if len(not_logs) == len(sources):
+        raise ValueError(f"{not_logs[0]} is not a log; name a job's console, or a run folder")
+    return scan
 
 
 class Scan:
