@@ -27,7 +27,7 @@ from . import run_notes
 
 _READ = (  # Python's own modules come first, since a script's folder may have files of their names
     "import sys; sys.path[:] = filter(None, sys.path + sys.argv[1:]); "
-    "from distlogcfg._cli.verdict import main; main()"
+    "from distlogcfg._reader.verdict_process import main; main()"
 )
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _TO_READ, _TO_SEND = 15.0, 2.0

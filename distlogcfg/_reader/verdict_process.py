@@ -7,17 +7,17 @@ from typing import Any
 from .._common.collectives import MAX_WORLD
 from .._common.parsed_record import Record
 from .._common.times import seconds_of
-from .._reader.diagnosis.causes import Status
-from .._reader.diagnosis.diagnose import Diagnosis, diagnose
-from .._reader.diagnosis.endings import How
-from .._reader.diagnosis.machine import Machine, this_machine
-from .._reader.diagnosis.scan import scan_sources
-from .._reader.logs.discover import Inputs, run_sources
-from .._reader.logs.parser import Parser
-from .._reader.logs.source import Source
-from .._reader.report.data import report_data
-from .._reader.report.sections import further_evidence, headline
-from .._reader.report.statistics import Statistics
+from .diagnosis.causes import Status
+from .diagnosis.diagnose import Diagnosis, diagnose
+from .diagnosis.endings import How
+from .diagnosis.machine import Machine, this_machine
+from .diagnosis.scan import scan_sources
+from .logs.discover import Inputs, run_sources
+from .logs.parser import Parser
+from .logs.source import Source
+from .report.data import report_data
+from .report.sections import further_evidence, headline
+from .report.statistics import Statistics
 
 _READ_WHOLE = 50_000_000
 """The bytes that the reader gets through in a few seconds. Of a larger run it reads the ends of the files."""
