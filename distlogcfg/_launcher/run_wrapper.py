@@ -12,8 +12,8 @@ from typing import Any
 
 from .._common.console_marks import end_mark, start_mark
 from .._identity import launchers, process_state
-from .._identity.audience import audience, reaches_other_hosts
 from .._identity.console_files import own_console
+from .._identity.console_group import audience, reaches_other_hosts
 from .._identity.identity import Birth, Placement
 from .._identity.process_state import path_settings
 from .._identity.run_id import run_without_ranks

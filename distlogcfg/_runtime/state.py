@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from .._identity.audience import audience
 from .._identity.console_files import file_id, own_console
+from .._identity.console_group import audience
 from .._identity.identity import Identity
 from .._identity.process_state import ProcessState, is_run_itself, path_settings, working_folder
 from .._identity.tracker import Tracker, tracker

@@ -7,8 +7,8 @@ from .._records.content import REPEATED, copy_of, is_vital
 from .._records.text_formatter import StockFormatter, TextFormatter
 from .._system.signals import unless_from_signal
 from .console_fd import descriptor
-from .dedup.failures import Failures
-from .dedup.repeats import Repeats
+from .dedup.failure_dedup import Failures
+from .dedup.line_dedup import Repeats
 from .job_console import job_console
 from .sink import Sink
 

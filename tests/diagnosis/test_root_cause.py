@@ -10,9 +10,9 @@ from harness import ROOT
 from distlogcfg._common.parsed_record import Kind, make_record
 from distlogcfg._reader.diagnosis.causes import Cause, Status
 from distlogcfg._reader.diagnosis.endings import Endings, How, RankEnding, Subject, Witness, how_by_role
-from distlogcfg._reader.diagnosis.hangs.graph import Graph
 from distlogcfg._reader.diagnosis.hangs.hang import Hang
 from distlogcfg._reader.diagnosis.hangs.reasoning import Case, Conclusion
+from distlogcfg._reader.diagnosis.hangs.wait_for_graph import Graph
 from distlogcfg._reader.diagnosis.inputs import Input, Place
 from distlogcfg._reader.diagnosis.match import evidence_in
 from distlogcfg._reader.diagnosis.root_cause import RULES, Rule, decide, merge, unexplained

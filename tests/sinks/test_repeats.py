@@ -9,7 +9,7 @@ import pytest
 from harness import RANKS_MEET, as_rank, needs
 
 from distlogcfg._sinks.dedup import host_store
-from distlogcfg._sinks.dedup.repeats import Repeats
+from distlogcfg._sinks.dedup.line_dedup import Repeats
 from distlogcfg._sinks.dedup.store import ClaimFolder, Claims
 
 TABLES = """

@@ -10,8 +10,8 @@ from ..._common.ranks import ranks_text
 from ..._common.stack_frames import Frame, is_at_exit, own_frame, place, waits_for_worker
 from ..._common.times import duration
 from ..diagnosis.hangs.facts import Facts
-from ..diagnosis.hangs.graph import LONG_WAIT, Graph, Wait
 from ..diagnosis.hangs.reasoning import Case, Conclusion
+from ..diagnosis.hangs.wait_for_graph import LONG_WAIT, Graph, Wait
 
 _MOST_PARTS = 4
 _ADVICE = {

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from time import time
 
 from ..._identity import launchers
-from ..._identity.audience import reaches_other_hosts
+from ..._identity.console_group import reaches_other_hosts
 from ..._identity.identity import Identity, Placement, file_stem
 from ..._identity.launch_tokens import job_token
 from ..._identity.tracker import tracker

@@ -13,9 +13,9 @@ from ..causes import Cause
 from ..endings import NEVER, Endings, How, ranks_of
 from ..machine import Machine
 from ..match import Evidence
-from .graph import LONG_WAIT
 from .reasoning import Case, Conclusion, who_waits
 from .sources import facts_of_ranks
+from .wait_for_graph import LONG_WAIT
 from .watchdog_lines import timeouts
 
 _CAUSES = {

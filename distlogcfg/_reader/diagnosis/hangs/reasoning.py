@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...._common.collectives import RECV, SEND, Call
 from ...._common.stack_frames import is_in_collective, own_frame
 from .facts import Facts
-from .graph import LONG_WAIT, Graph, Wait
+from .wait_for_graph import LONG_WAIT, Graph, Wait
 
 
 class Case(Enum):

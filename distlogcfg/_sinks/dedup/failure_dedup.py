@@ -15,7 +15,7 @@ from ..._common.tracebacks import HEADER, exception_from_text, summary_of, witho
 from ..._records.content import EVENT, content_of, event_name, own_record, stamped, writer_of
 from ..._records.follow_ons import FollowOn, first_in_table, read_error
 from ..._records.text import FOLLOWS, REPEATS
-from .repeats import Repeats
+from .line_dedup import Repeats
 from .store import Claims
 
 _FAILURE = "a failure has been shown"
