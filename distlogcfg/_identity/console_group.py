@@ -10,12 +10,12 @@ from .._system.proc import read_proc
 from .._system.signals import unless_from_signal
 from .console_files import file_id
 
-EVERYONE = ""
+JOB_CONSOLE = ""
 _JOINING_LAUNCHERS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
 """srun and MPI's launchers set these. They bring the output of all hosts to one console."""
 
 
-def audience() -> str:
+def console_group() -> str:
     """A name that this process shares with those whose stderr has the same reader.
 
     A launcher joins its ranks' pipes and terminals into one console. A file is read by itself. If
@@ -27,14 +27,14 @@ def audience() -> str:
             status = os.stat(f"/proc/{os.getppid()}/fd/2")
         if stat.S_ISREG(status.st_mode):
             return f"file {status.st_ino}"
-        return "nobody" if file_id(2) == file_id(os.devnull) else EVERYONE
+        return "nobody" if file_id(2) == file_id(os.devnull) else JOB_CONSOLE
     except unless_from_signal(OSError):
         return "nobody"
 
 
-def reaches_other_hosts(audience: str) -> bool:
+def reaches_other_hosts(console_group: str) -> bool:
     """Whether the console is known to be the other hosts' too. A pod's log or a terminal may not be."""
-    return audience != EVERYONE or any(name in os.environ for name in _JOINING_LAUNCHERS)
+    return console_group != JOB_CONSOLE or any(name in os.environ for name in _JOINING_LAUNCHERS)
 
 
 def _is_copied_by_torchrun() -> bool:

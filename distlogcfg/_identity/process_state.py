@@ -49,7 +49,7 @@ class ProcessState(NamedTuple):
     """The command line of this process, or of the one whose multiprocessing started it."""
     applied: str | None = None
     """Under `distlogcfg run`, the file to which a process writes to say that it has applied the profile."""
-    audience: str = ""
+    console_group: str = ""
     """Shared by the processes whose consoles are read together."""
     packages: Sequence[str] = ()
     """The installed packages that called `apply()`. They are the program, and no library."""

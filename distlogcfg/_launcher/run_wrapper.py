@@ -13,7 +13,7 @@ from typing import Any
 from .._common.console_marks import end_mark, start_mark
 from .._identity import launchers, process_state
 from .._identity.console_files import own_console
-from .._identity.console_group import audience, reaches_other_hosts
+from .._identity.console_group import console_group, reaches_other_hosts
 from .._identity.identity import Birth, Placement
 from .._identity.process_state import path_settings
 from .._identity.run_id import run_without_ranks
@@ -26,7 +26,7 @@ from .._profile.profile import Profile, without_components
 from .._records.content import EVENT, own_record
 from .._records.redaction.redactor import Redactor
 from .._records.text import how
-from .._sinks.dedup.store import FOLDER, ClaimFolder, Claims
+from .._sinks.dedup.store import STORE_FOLDER, DedupStore, StoreFolder
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
@@ -115,15 +115,19 @@ class WrappedJob:
 
     def _agree_with_other_tasks(self, emitter: Emitter, folder: str) -> None:
         """srun may start one `run` for each node or rank. Their one console needs the verdict once."""
-        console, reader = emitter.outputs.console, audience()
+        console, reader = emitter.outputs.console, console_group()
         if (
             console
-            and console.failures
+            and console.failure_dedup
             and launchers.detect(os.environ).world_size != 1
             and reaches_other_hosts(reader)
         ):
-            emitter.console_claims = Claims([ClaimFolder(f"{folder}/{FOLDER}", self._started_at)], reader)
-            console.failures.share(emitter.console_claims, emitter.console_claims, lambda: None)
+            emitter.console_dedup_store = DedupStore(
+                [StoreFolder(f"{folder}/{STORE_FOLDER}", self._started_at)], reader
+            )
+            console.failure_dedup.share(
+                emitter.console_dedup_store, emitter.console_dedup_store, lambda: None
+            )
 
     def _files_of(self, run: str, name: str) -> list[str]:
         return glob.glob(f"{glob.escape(f'{self.log_dir}/{run}')}/{name}.jsonl")

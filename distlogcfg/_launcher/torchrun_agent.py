@@ -79,8 +79,8 @@ class Agent:
             place.rank, place.local_rank, place.world_size, emitter.plan.who.host, rank.process.pid
         )._replace(attempt=place.attempt)
         consoles = [output.sink for output in emitter.outputs.consoles]
-        claims = emitter.console_claims if emitter.plan.collapse else None
-        last_words.show(read(words), how(code), consoles, claims, speaker)
+        store = emitter.console_dedup_store if emitter.plan.collapse else None
+        last_words.show(read(words), how(code), consoles, store, speaker)
 
     def finish(self, profile: Profile, has_failed: bool) -> None:
         """Call when the agent is about to exit. Shows what its ranks have left, and then the verdict."""

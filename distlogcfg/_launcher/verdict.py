@@ -116,6 +116,6 @@ def _show_last_prints(emitter: Emitter, profile: Profile, prints: list[dict[str,
             lines,
             "died",
             [output.sink for output in emitter.outputs.consoles],
-            emitter.console_claims,
+            emitter.console_dedup_store,
             speaker,
         )

@@ -197,7 +197,7 @@ class Watcher:
             message = f"moving again after {self._stalled_for:.0f} s without progress"
             self._write(logging.INFO, message, self._speaks, event="resume", seconds=round(self._stalled_for))
             if self._speaks:
-                self._emitter.claims.release(_STALL)
+                self._emitter.dedup_store.release(_STALL)
         elif self._has_said_still:
             self._write(logging.INFO, "has moved since its answer", False, event="moved")
         self._has_moved_since |= bool(self._stalled_for or self._has_said_still)
@@ -210,7 +210,7 @@ class Watcher:
         record = self._snapshot(logging.WARNING, message, event="stall")
         self._has_said_working = record.__dict__[EVENT].get("working", False)
         self._emitter.file(record, is_progress=False)
-        self._speaks = self._emitter.claims.is_first(_STALL, _ONE_STALL, now)
+        self._speaks = self._emitter.dedup_store.is_first(_STALL, _ONE_STALL, now)
         if self._speaks:
             self._show(record)
             self._take_requests()
@@ -323,7 +323,7 @@ class Watcher:
         self._write(logging.INFO, message, False, event="reconfigure", action=action, live=live, **facts)
 
     def _notify(self, message: str) -> None:
-        is_first = self._emitter.claims.is_first(message, 60, time())
+        is_first = self._emitter.dedup_store.is_first(message, 60, time())
         self._write(logging.WARNING, message, is_first, event="notice")
 
     def _write(self, level: int, message: str, on_console: bool, /, **facts: Any) -> None:

@@ -16,7 +16,7 @@ from .._common.spools import FILED, filed_of
 from .._identity.identity import Placement
 from .._identity.tracker import tracker
 from .._plan.plan import Plan
-from .._sinks.dedup.sharing import SharedClaims
+from .._sinks.dedup.sharing import DedupSharing
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
@@ -51,11 +51,11 @@ def main() -> None:
     for standard in (0, 1, 2):
         os.dup2(consoles.get(standard, nothing), standard)
     os.chdir("/")
-    emitter, claims = _as_the_rank(plan, *job)
+    emitter, dedup = _as_the_rank(plan, *job)
     _follow([(tail, Lines(emitter, number)) for number, tail in tails.items()])
     for output in emitter.outputs.all:
         output.sink.flush()
-    claims.leave(sweep=True)
+    dedup.leave(sweep=True)
     for tail in tails.values():
         tail.remove()
     with suppress(OSError):
@@ -64,17 +64,17 @@ def main() -> None:
 
 
 def _as_the_rank(
-    plan: Plan, place: Placement, token: str, since: float, audience: str
-) -> tuple[Emitter, SharedClaims]:
+    plan: Plan, place: Placement, token: str, since: float, console_group: str
+) -> tuple[Emitter, DedupSharing]:
     tracker.known, tracker.place = plan.who, place
     job_console.claim(None, True, lambda tap, text: False)
     emitter = Emitter(lambda: None, lambda *_: None)
-    claims = SharedClaims(emitter)
+    dedup = DedupSharing(emitter)
     emitter.follow(plan, Outputs(plan, None, opens_files=False))
-    emitter.has_begun, claims.since = True, since
-    claims.follow(token, plan.who._replace(role="child"))
-    claims.give_to_console(audience)
-    return emitter, claims
+    emitter.has_begun, dedup.since = True, since
+    dedup.follow(token, plan.who._replace(role="child"))
+    dedup.give_to_console(console_group)
+    return emitter, dedup
 
 
 def _follow(spools: list[tuple[Tail, Lines]]) -> None:

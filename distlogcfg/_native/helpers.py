@@ -24,13 +24,13 @@ _PATIENCE = 60.0
 """Seconds that a helper gets to start."""
 
 
-class Job(NamedTuple):
+class DedupSettings(NamedTuple):
     """What the follower needs to take part in the job's claims."""
 
     place: Placement
     token: str
     since: float = 0
-    audience: str = ""
+    console_group: str = ""
 
 
 class Spool(NamedTuple):
@@ -46,7 +46,7 @@ class CannotStart(Exception):
     pass
 
 
-def start_follower(plan: Plan, paths: Mapping[int, str], job: Job) -> int:
+def start_follower(plan: Plan, paths: Mapping[int, str], job: DedupSettings) -> int:
     """Returns its pid. `paths` are the spools of descriptors 1 and 2, which must still be the console."""
     consoles = {
         number: os.dup(number)

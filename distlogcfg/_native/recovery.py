@@ -45,7 +45,7 @@ def show_what_is_left(profile: Profile, folder: str, hosts: Collection[str], dea
         with quietly(OSError, ValueError, KeyError, helpers.CannotStart):
             if monotonic() < deadline:
                 who = _writer_of(f"{stem}.jsonl", pid)
-                job = helpers.Job(
+                job = helpers.DedupSettings(
                     Placement(None, who.rank, who.local_rank, who.world_size), os.urandom(8).hex()
                 )
                 helpers.start_follower(for_follower(profile, who, os.path.basename(folder)), paths, job)

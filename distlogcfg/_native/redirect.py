@@ -29,7 +29,7 @@ from .._system import paths
 from .._system.descriptors import copy_high, open_high
 from .._system.signals import quietly, unless_from_signal
 from . import helpers
-from .helpers import CannotStart, Job, Spool
+from .helpers import CannotStart, DedupSettings, Spool
 
 _NAMES = {1: "stdout", 2: "stderr"}
 _PIPE_SIZE = 1 << 20
@@ -57,7 +57,7 @@ class Native:
         self._drain: int | None = None
         """The helpers' pids, until they have been found dead."""
 
-    def take(self, plan: Plan, console: Console, job: Job) -> tuple[Console, list[str]]:
+    def take(self, plan: Plan, console: Console, job: DedupSettings) -> tuple[Console, list[str]]:
         """Returns the job's console from now on, and what the user should be told.
 
         `plan` is the follower's.

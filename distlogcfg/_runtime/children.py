@@ -56,7 +56,7 @@ def follow_forks(session: Session) -> None:
 
 def _birth_of(session: Session, process: object) -> Birth:
     role = session.emitter.current().who.role
-    session.claims.hold()
+    session.dedup.hold()
     return torch_state.birth_of(process, role, tracker.place, tracker.variables)
 
 

@@ -45,7 +45,7 @@ class Outages:
             if self._outputs.file:
                 self._outputs.file.check_shared()
         except paths.OneWriterOnly as error:
-            self._emitter.claims.is_first(_key_of(error), _ONE_TROUBLE, time())
+            self._emitter.dedup_store.is_first(_key_of(error), _ONE_TROUBLE, time())
             return _ONE_WRITER.format(self._emitter.plan.log_dir)
         return None
 
@@ -84,11 +84,11 @@ class Outages:
             return False
         if error:
             self._trouble, self._has_reported = _key_of(error), False
-        claims = self._emitter.claims
-        speaks = self._has_reported or claims.is_first(self._trouble, _ONE_TROUBLE, time())
+        store = self._emitter.dedup_store
+        speaks = self._has_reported or store.is_first(self._trouble, _ONE_TROUBLE, time())
         self._has_reported = speaks and state != "resumed"
         if speaks and state == "resumed":
-            claims.release(self._trouble)
+            store.release(self._trouble)
         return speaks
 
 

@@ -54,8 +54,8 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
             def start(own: Mapping[str, str]) -> None:
                 original(*arguments, **{**keywords, "env": own})
 
-            session.claims.follow_rank(theirs, environ)
-            session.claims.give_to_console(session.state.audience, session.state.spawns)
+            session.dedup.follow_rank(theirs, environ)
+            session.dedup.give_to_console(session.state.console_group, session.state.spawns)
             session.agent.start_rank(start, arguments[0], theirs, environ)
             return
     original(*arguments, **keywords)

@@ -28,14 +28,14 @@ from .._identity.tracker import tracker
 from .._launcher import run_notes
 from .._launcher.launching_script import OwnRanks
 from .._launcher.torchrun_agent import Agent
-from .._native.helpers import Job
+from .._native.helpers import DedupSettings
 from .._plan.plan import Plan
 from .._plan.resolve import for_follower, resolve
 from .._profile.env_vars import is_secret
 from .._profile.problems import ProfileError
 from .._profile.profile import LevelChange, Profile, without_components
 from .._records.redaction.redactor import Redactor
-from .._sinks.dedup.sharing import SharedClaims
+from .._sinks.dedup.sharing import DedupSharing
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console
 from .._sinks.last_words import VARIABLE, Ring
@@ -68,7 +68,7 @@ class Session:
         self.routes, self.implicit_handlers = Routes(emitter, self.levels), ImplicitHandlers()
         self._announcer = Announcer(emitter, self._begin)
         self.agent, self.own_ranks = Agent(emitter), OwnRanks(emitter)
-        self.claims, self.dumps = SharedClaims(emitter), StackDumps()
+        self.dedup, self.dumps = DedupSharing(emitter), StackDumps()
         self._watcher: Watcher | None = None
         self._native: Native | None = None
         self._native_for: object = None
@@ -128,8 +128,8 @@ class Session:
         if state.job_token is None or (who.role == "main" and not tracker.birth):
             state = state._replace(job_token=job_token(os.environ, tracker.place, state.job_token))
         self.remember(job_token=state.job_token)
-        self.claims.follow(state.job_token or "", who)
-        self.claims.give_to_console(state.audience, state.spawns)
+        self.dedup.follow(state.job_token or "", who)
+        self.dedup.give_to_console(state.console_group, state.spawns)
         notices += self._follow_native(plan)
         self._print_masks = PrintMasks(None if plan.redact is None else Redactor(plan.redact))
         job_console.claim(self.state.console, state.is_asked_for, self._receive)
@@ -161,7 +161,9 @@ class Session:
             self._native_for = wanted
             if wanted:
                 self._native = self._native or sys.modules[_NATIVE].Native()
-                job = Job(tracker.place, self.state.job_token or "", self.claims.since, self.state.audience)
+                job = DedupSettings(
+                    tracker.place, self.state.job_token or "", self.dedup.since, self.state.console_group
+                )
                 console, notices = self._native.take(
                     for_follower(self.profile, plan.who, plan.run), console, job
                 )
@@ -284,7 +286,7 @@ class Session:
         self._announcer.leave_start_to_ranks()
         if place.local_rank == 0:
             self.remember(spawns=self.state.spawns + 1)
-            self.claims.give_to_console(self.state.audience, self.state.spawns)
+            self.dedup.give_to_console(self.state.console_group, self.state.spawns)
 
     def _before_failure(self, failure: str) -> None:
         self.flush()
@@ -292,10 +294,10 @@ class Session:
         if state.role == "launcher" and not (state.launched_run or self.crashes.exit):  # it started no rank
             self.launches(run_id.run_name(os.environ, tracker.variables, state.lone_run, state.pid))
         console = emitter.outputs.console
-        if console and console.failures and state.role == "main" and self.crashes.exit:
-            console.failures.rank_fails(time())
-        claims = emitter.console_claims if self.plan.collapse else None
-        emitter.last_words.show(failure, [output.sink for output in emitter.outputs.consoles], claims)
+        if console and console.failure_dedup and state.role == "main" and self.crashes.exit:
+            console.failure_dedup.rank_fails(time())
+        store = emitter.console_dedup_store if self.plan.collapse else None
+        emitter.last_words.show(failure, [output.sink for output in emitter.outputs.consoles], store)
 
     def after_fork(self) -> None:
         """Drops the state that belongs to the parent.
@@ -310,7 +312,7 @@ class Session:
             self._native.after_fork()
         self.emitter.last_words.forget()
         self.own_ranks.forget()
-        self.claims.leave(sweep=False)
+        self.dedup.leave(sweep=False)
         self.dumps.leave_sigterm()  # workers are ended with it as a matter of course
 
     def flush(self) -> None:
@@ -335,12 +337,12 @@ class Session:
             self.dumps.at_exit()
             has_failed = bool((self.crashes.exit or {}).get("code"))
             self.emitter.bars.finish(has_failed)
-            self.claims.show_count(is_parent=self.plan.who.role == "launcher" or self.own_ranks.has_any)
+            self.dedup.show_count(is_parent=self.plan.who.role == "launcher" or self.own_ranks.has_any)
             if self.plan.who.role == "launcher":
                 self.agent.finish(self.profile, has_failed)
             else:
                 self.own_ranks.finish(self.profile, self.crashes.exit or {})
-            self.claims.leave(sweep=self.plan.who.role != "worker")
+            self.dedup.leave(sweep=self.plan.who.role != "worker")
             self.crashes.forget()
             release_loggers_last()
 
@@ -371,7 +373,7 @@ class Session:
                 self._native.give_back(Console())
             self.levels.forget()
             tracker.watch(False)
-            self.claims.leave(sweep=True)
+            self.dedup.leave(sweep=True)
             self.dumps.follow(None, False)
             self.emitter.bars.finish(has_failed=False)
             atexit.unregister(self.finish)

@@ -6,7 +6,7 @@ import os
 import sys
 
 from .._identity.console_files import file_id, own_console
-from .._identity.console_group import audience
+from .._identity.console_group import console_group
 from .._identity.identity import Identity
 from .._identity.process_state import ProcessState, is_run_itself, path_settings, working_folder
 from .._identity.tracker import Tracker, tracker
@@ -55,7 +55,7 @@ def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:
     # A test may have moved the descriptors since, and then set a rank's variables.
     if state.console and not own.stdout:
         return state
-    return state._replace(console=own, audience=audience())
+    return state._replace(console=own, console_group=console_group())
 
 
 def with_identity(state: ProcessState, who: Identity, run: str | None) -> ProcessState:

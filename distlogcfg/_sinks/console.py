@@ -7,8 +7,8 @@ from .._records.content import REPEATED, copy_of, is_vital
 from .._records.text_formatter import StockFormatter, TextFormatter
 from .._system.signals import unless_from_signal
 from .console_fd import descriptor
-from .dedup.failure_dedup import Failures
-from .dedup.line_dedup import Repeats
+from .dedup.failure_dedup import FailureDedup
+from .dedup.line_dedup import LineDedup
 from .job_console import job_console
 from .sink import Sink
 
@@ -30,8 +30,8 @@ class ConsoleHandler(Sink):
         super().__init__(stream, base_formatter)
         self.formatter = StockFormatter()
         self._number = {"stdout": 1, "stderr": 2}[stream]
-        self.repeats = Repeats(collapse, self._show) if collapse else None
-        self.failures = Failures(collapse, self._show) if collapse else None
+        self.line_dedup = LineDedup(collapse, self._show) if collapse else None
+        self.failure_dedup = FailureDedup(collapse, self._show) if collapse else None
 
     @property
     def is_text(self) -> bool:
@@ -49,9 +49,9 @@ class ConsoleHandler(Sink):
         return self.number() is not None and super().take(record)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self.failures and self.is_text and self.failures.take(record):
+        if self.failure_dedup and self.is_text and self.failure_dedup.take(record):
             return
-        repeated = self.repeats.admit(record) if self.repeats and not is_vital(record) else 0
+        repeated = self.line_dedup.admit(record) if self.line_dedup and not is_vital(record) else 0
         if repeated is not None:
             self._show(record, repeated)
 
@@ -99,6 +99,6 @@ class ConsoleHandler(Sink):
 
     def flush(self) -> None:
         """Writes the counts of repeats that are still held back."""
-        if self.repeats and self.failures:
-            self.repeats.flush()
-            self.failures.flush()
+        if self.line_dedup and self.failure_dedup:
+            self.line_dedup.flush()
+            self.failure_dedup.flush()

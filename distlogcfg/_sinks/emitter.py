@@ -20,7 +20,7 @@ from .._records.fast_content import content_of_call, extra_of
 from .._records.text_formatter import StockFormatter
 from .bar_file import BarFile
 from .console import ConsoleHandler
-from .dedup.store import Claims
+from .dedup.store import DedupStore
 from .file import RankFileHandler
 from .last_words import LastWords
 from .outputs import Output, Outputs
@@ -41,9 +41,9 @@ class Emitter:
         self.is_open = self.is_stale = self.has_begun = self.has_begun_files = False
         self.is_active = False
         """Set by each record, and cleared by whoever watches for progress."""
-        self.claims = Claims()
+        self.dedup_store = DedupStore()
         """Says which of the job's processes shows a line that many have."""
-        self.console_claims = Claims()
+        self.console_dedup_store = DedupStore()
         """The same among the processes that surely write to this one's console."""
         self.last_words, self.bars = LastWords(), BarFile()
         self.epilogue: deque[str] = deque(maxlen=500)
@@ -162,7 +162,7 @@ class Emitter:
             if not text or ambient is None:
                 return False
             shows = console and (
-                not console.repeats or console.repeats.admit_call(name, level, text, place, now)
+                not console.line_dedup or console.line_dedup.admit_call(name, level, text, place, now)
             )
             if console and shows is None:
                 return False

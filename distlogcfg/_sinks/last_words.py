@@ -20,7 +20,7 @@ from .._records.values import clean_text
 from .._system import memory_files
 from .._system.signals import unless_from_signal
 from .console import ConsoleHandler
-from .dedup.store import Claims
+from .dedup.store import DedupStore
 from .sink import Sink
 
 _LONGEST = 2000
@@ -116,10 +116,10 @@ class LastWords:
         place = record.pathname, record.lineno
         self.keep(record.created, record.name, record.levelno, message, place, fields)
 
-    def show(self, failure: str, consoles: Iterable[Sink], claims: Claims | None) -> None:
+    def show(self, failure: str, consoles: Iterable[Sink], store: DedupStore | None) -> None:
         lines = list(self._lines.copy())
         self.discard()
-        show(lines, failure, consoles, claims)
+        show(lines, failure, consoles, store)
 
     def discard(self) -> None:
         self._lines = deque(maxlen=self._lines.maxlen)
@@ -131,12 +131,12 @@ def show(
     lines: Sequence[Line],
     failure: str,
     consoles: Iterable[Sink],
-    claims: Claims | None,
+    store: DedupStore | None,
     speaker: Identity | None = None,
 ) -> None:
     """Writes the lines, which are another process's if there is a `speaker`.
 
-    With `claims`, our own console shows them for only one of the processes that fail alike.
+    With `store`, our own console shows them for only one of the processes that fail alike.
     """
     if not lines:
         return
@@ -144,7 +144,7 @@ def show(
     for record in records if speaker else ():
         record.__dict__[SENDER] = speaker
     key = re.sub(r"\d+", "#", ascii((failure, records[-1].msg)))
-    is_alike = claims and not claims.is_first(key, _ALIKE_FOR, time())
+    is_alike = store and not store.is_first(key, _ALIKE_FOR, time())
     for sink in consoles:
         if not (is_alike and isinstance(sink, ConsoleHandler)):
             for record in records:

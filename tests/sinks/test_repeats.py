@@ -9,8 +9,8 @@ import pytest
 from harness import RANKS_MEET, as_rank, needs
 
 from distlogcfg._sinks.dedup import host_store
-from distlogcfg._sinks.dedup.line_dedup import Repeats
-from distlogcfg._sinks.dedup.store import ClaimFolder, Claims
+from distlogcfg._sinks.dedup.line_dedup import LineDedup
+from distlogcfg._sinks.dedup.store import DedupStore, StoreFolder
 
 TABLES = """
     def tables():
@@ -62,7 +62,7 @@ def test_the_programs_that_a_driver_runs_do_not_silence_each_other(job):
 
 
 def test_the_next_copy_after_the_window_carries_the_count():
-    repeats = Repeats(60, show=None)
+    repeats = LineDedup(60, show=None)
     record = logging.makeLogRecord({"name": "app", "levelno": logging.WARNING, "msg": "slow"})
     assert [repeats.admit(record) for _ in range(4)] == [0, None, None, None]
     record.created += 61
@@ -71,7 +71,7 @@ def test_the_next_copy_after_the_window_carries_the_count():
 
 def test_many_distinct_lines_take_bounded_memory_and_lose_no_count():
     shown = []
-    repeats = Repeats(60, lambda record, count: shown.append(count))
+    repeats = LineDedup(60, lambda record, count: shown.append(count))
     records = (
         logging.makeLogRecord({"name": "app", "levelno": 30, "msg": f"line {it // 7}", "lineno": it // 7})
         for it in range(70_000)
@@ -139,9 +139,9 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_a_flood_of_distinct_warnings_leaves_few_claims_and_the_next_line_is_still_said_once(tmp_path):
-    claims = Claims([ClaimFolder(str(tmp_path / ".repeats"))])
-    assert all(claims.is_first(number, 60, 100 + number / 1000) for number in range(10_000))
-    assert [claims.is_first("crash", 60, 111) for _ in range(2)] == [True, False]
+    store = DedupStore([StoreFolder(str(tmp_path / ".repeats"))])
+    assert all(store.is_first(number, 60, 100 + number / 1000) for number in range(10_000))
+    assert [store.is_first("crash", 60, 111) for _ in range(2)] == [True, False]
     assert len(os.listdir(tmp_path / ".repeats")) <= 512
 
 
@@ -164,25 +164,25 @@ def test_of_processes_that_claim_at_once_exactly_one_is_first(job):
 )
 def test_a_claim_holds_for_its_window_and_its_run(tmp_path, since, now, is_first):
     path = str(tmp_path / ".repeats")
-    assert Claims([ClaimFolder(path)]).is_first("slow", 60, 100)
-    assert Claims([ClaimFolder(path, since)]).is_first("slow", 60, now) == is_first
+    assert DedupStore([StoreFolder(path)]).is_first("slow", 60, 100)
+    assert DedupStore([StoreFolder(path, since)]).is_first("slow", 60, now) == is_first
 
 
 @pytest.mark.parametrize(
     "spoil", [Path.touch, lambda path: path.mkdir(0o755), lambda path: path.symlink_to("x")]
 )
 def test_warnings_are_shown_if_the_hosts_folder_cannot_be_used(folder, spoil):
-    shared = host_store.HostFolder("job", 0, is_rank=False)
+    shared = host_store.HostStoreFolder("job", 0, is_rank=False)
     spoil(Path(shared.path))
-    assert [Claims([shared]).is_first("slow", 60, 100) for _ in range(2)] == [True, True]
+    assert [DedupStore([shared]).is_first("slow", 60, 100) for _ in range(2)] == [True, True]
     assert not (folder / "x").exists()
 
 
 def test_the_hosts_folder_waits_for_a_rank_that_starts_after_the_first_has_exited(folder):
     firsts = []
     for _ in range(2):
-        shared = host_store.HostFolder("job", 2, is_rank=True)
-        firsts.append(Claims([shared]).is_first("slow", 60, 100))
+        shared = host_store.HostStoreFolder("job", 2, is_rank=True)
+        firsts.append(DedupStore([shared]).is_first("slow", 60, 100))
         shared.leave(sweep=True)
     assert firsts == [True, False] and not list(folder.iterdir())
 
@@ -270,4 +270,4 @@ def test_a_warning_is_shown_if_the_folder_refuses_every_claim_and_shows_none(tmp
         raise FileExistsError
 
     monkeypatch.setattr(os, "symlink", refuse)
-    assert Claims([ClaimFolder(str(tmp_path / ".repeats"))]).is_first("slow", 60, 100)
+    assert DedupStore([StoreFolder(str(tmp_path / ".repeats"))]).is_first("slow", 60, 100)

@@ -15,32 +15,32 @@ from ..._common.tracebacks import HEADER, exception_from_text, summary_of, witho
 from ..._records.content import EVENT, content_of, event_name, own_record, stamped, writer_of
 from ..._records.follow_ons import FollowOn, first_in_table, read_error
 from ..._records.text import FOLLOWS, REPEATS
-from .line_dedup import Repeats
-from .store import Claims
+from .line_dedup import LineDedup
+from .store import DedupStore
 
 _FAILURE = "a failure has been shown"
 _JUST_BEFORE = 5.0
 """Seconds before a failing exit within which a traceback is taken for its reason."""
 
 
-class Failures:
+class FailureDedup:
     def __init__(self, window: float, show: Callable[[LogRecord, int], None]) -> None:
         self._window, self._show = window, show
-        self._lines = Repeats(window, show)
+        self._lines = LineDedup(window, show)
         """The lines that stand for repeated tracebacks."""
         self._traceback_at = 0.0
         """When this process last had a traceback of its own."""
         self.is_filed: Callable[[], bool] = lambda: False
-        self.share(Claims(), Claims(), lambda: None)
+        self.share(DedupStore(), DedupStore(), lambda: None)
 
-    def share(self, in_job: Claims, on_console: Claims, count_crash: Callable[[], None]) -> None:
+    def share(self, in_job: DedupStore, on_console: DedupStore, count_crash: Callable[[], None]) -> None:
         """`on_console` is shared with the processes that surely write to this same console.
 
         So a host whose console is read by itself is never left with no word of its failure. `count_crash` is
         called for a crash that is held back.
         """
         self._in_job, self._on_console, self._count_crash = in_job, on_console, count_crash
-        self._lines.claims = on_console
+        self._lines.store = on_console
 
     def take(self, record: LogRecord) -> bool:
         """Shortens the record or holds it back, and returns True; or leaves it to be shown as it is."""

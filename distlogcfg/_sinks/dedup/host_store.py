@@ -12,7 +12,7 @@ from time import monotonic, sleep, time
 from ..._identity.console_files import file_id
 from ..._system.descriptors import open_high
 from ..._system.signals import quietly
-from .store import ClaimFolder, digest_of
+from .store import StoreFolder, digest_of
 
 SHARED_MEMORY = "/dev/shm"
 _RANKS = "ranks"
@@ -21,7 +21,7 @@ _SWEEP_TAKES = 0.5
 _ABANDONED_AFTER = 600.0
 
 
-class HostFolder(ClaimFolder):
+class HostStoreFolder(StoreFolder):
     def __init__(self, token: str, expected: int, is_rank: bool) -> None:
         """`expected` ranks will join. The folder waits for them even if the first has exited by then."""
         self.token, self._expected, self._is_rank = token, expected, is_rank

@@ -13,7 +13,7 @@ from ..._records.content import content_of, event_name, own_record, stamped
 from ..._records.fast_content import Text, simple_content
 from ..._records.formatter import fields_text
 from ..._records.values import safe_text
-from .store import Claims, digest_of
+from .store import DedupStore, digest_of
 
 SHOWN_COPIES = 5
 """How many lines that differ only in their numbers appear in one window."""
@@ -36,11 +36,11 @@ class _Line:
         """A copy that was held back, on which the count will be written."""
 
 
-class Repeats:
-    """A process asks `claims` about each line once in a window, and counts its own further copies."""
+class LineDedup:
+    """A process asks `store` about each line once in a window, and counts its own further copies."""
 
     def __init__(self, window: float, show: Callable[[LogRecord, int], None]) -> None:
-        self.claims = Claims()
+        self.store = DedupStore()
         self.is_lead = False
         self._window, self._show = window, show
         self._pid = os.getpid()
@@ -85,14 +85,14 @@ class Repeats:
         if line := self._closed(same, now) or self._closed(similar, now):
             return line, False
         line = self._line(same, now, copies=1, least=SHOWN_COPIES)
-        if not self._claim(line, now):
+        if not self._is_first_in_job(line, now):
             return line, False
         if similar is None:
             return line, True
         held, line.held = line.held, 0
         line = self._line(similar, now, copies=SHOWN_COPIES, least=1)
         line.held += held
-        return line, self._claim(line, now)
+        return line, self._is_first_in_job(line, now)
 
     def _closed(self, key: Key | None, now: float) -> _Line | None:
         """The line, if no more of its copies are shown in this window."""
@@ -112,10 +112,10 @@ class Repeats:
             line.until, line.copies_left = now + self._window, copies
         return line
 
-    def _claim(self, line: _Line, now: float) -> bool:
+    def _is_first_in_job(self, line: _Line, now: float) -> bool:
         while line.copies_left > 0:
             line.copies_left -= 1
-            if self.claims.is_first((line.digest, line.copies_left), self._window, now):
+            if self.store.is_first((line.digest, line.copies_left), self._window, now):
                 return True
         return False
 
@@ -150,7 +150,7 @@ class Repeats:
             if (
                 last
                 and held >= line.least
-                and self.claims.is_first((line.digest, "count"), self._window, time())
+                and self.store.is_first((line.digest, "count"), self._window, time())
             ):
                 self._show(stamped(last, time()), held)
 

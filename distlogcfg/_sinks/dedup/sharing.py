@@ -15,18 +15,18 @@ from ..._identity.tracker import tracker
 from ..._records.content import own_record
 from ..._system import paths
 from ..emitter import Emitter
-from .host_store import HostFolder
-from .store import FOLDER, ClaimFolder, Claims
+from .host_store import HostStoreFolder
+from .store import STORE_FOLDER, DedupStore, StoreFolder
 
 _CRASHES = "crashes"
 """The counter of the crashes that the console has held back."""
 
 
-class SharedClaims:
+class DedupSharing:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
-        self._host: HostFolder | None = None
-        self._job: ClaimFolder | None = None
+        self._host: HostStoreFolder | None = None
+        self._job: StoreFolder | None = None
         """In the run folder, if the job has other hosts."""
         self.since = 0.0
         """What was claimed in the run folder before this time is from an earlier run."""
@@ -55,27 +55,32 @@ class SharedClaims:
             # Waiting for late ranks is safe only if no later run can have the same token.
             is_unique = place.job or place.launcher == "torchrun"
             is_rank = who.role == "main" and plan.who.role != "launcher"
-            self._host = HostFolder(token, (is_unique and local_size) or 0, is_rank)
+            self._host = HostStoreFolder(token, (is_unique and local_size) or 0, is_rank)
         has_other_hosts = (who.world_size or 1) > (local_size or 1) and launchers.node_count(environ) != 1
         if not (plan.run_dir and has_other_hosts):
             self._job = None
-        elif self._job is None or self._job.path != f"{plan.run_dir}/{FOLDER}":
+        elif self._job is None or self._job.path != f"{plan.run_dir}/{STORE_FOLDER}":
             # A rank whose file exists is running again, and the folder holds what the run before showed.
             if who.role == "main":
                 has_file = paths.exists(f"{plan.run_dir}/{file_stem(who)}.jsonl")
                 self.since = time() if who.attempt or has_file else 0
-            self._job = ClaimFolder(f"{plan.run_dir}/{FOLDER}", self.since)
+            self._job = StoreFolder(f"{plan.run_dir}/{STORE_FOLDER}", self.since)
 
-    def give_to_console(self, audience: str, spawns: int = 0) -> None:
+    def give_to_console(self, console_group: str, spawns: int = 0) -> None:
         """A script may spawn one set of ranks after another. Each of its `spawns` has failures of its own."""
         on_host = [self._host] if self._host else []
         in_job = [*on_host, self._job] if self._job else on_host
-        on_console = in_job if reaches_other_hosts(audience) else on_host
-        emitter, console, scope = self._emitter, self._emitter.outputs.console, f"{audience} {spawns}"
-        emitter.claims, emitter.console_claims = Claims(in_job, audience), Claims(on_console, f"{scope} here")
-        if console and console.repeats and console.failures:
-            console.repeats.claims = emitter.claims
-            console.failures.share(Claims(in_job, scope), emitter.console_claims, self._count_crash)
+        on_console = in_job if reaches_other_hosts(console_group) else on_host
+        emitter, console, scope = self._emitter, self._emitter.outputs.console, f"{console_group} {spawns}"
+        emitter.dedup_store, emitter.console_dedup_store = (
+            DedupStore(in_job, console_group),
+            DedupStore(on_console, f"{scope} here"),
+        )
+        if console and console.line_dedup and console.failure_dedup:
+            console.line_dedup.store = emitter.dedup_store
+            console.failure_dedup.share(
+                DedupStore(in_job, scope), emitter.console_dedup_store, self._count_crash
+            )
 
     def _count_crash(self) -> None:
         """One host's count would mislead where the job has others. The verdict counts for all."""

@@ -17,13 +17,13 @@ from typing import NamedTuple
 from ..._system import paths
 from ..._system.signals import quietly, unless_from_signal
 
-FOLDER = ".repeats"
+STORE_FOLDER = ".repeats"
 """The name of the claims' folder in a run folder."""
 _GROUPS, _SLOTS = 128, 4
 """A key belongs to one group, and its claim may stand in any of that group's slots."""
 
 
-class _Claim(NamedTuple):
+class _Entry(NamedTuple):
     """A link's target."""
 
     digest: int
@@ -31,7 +31,7 @@ class _Claim(NamedTuple):
     expires: float
 
 
-class ClaimFolder:
+class StoreFolder:
     def __init__(self, path: str, since: float = 0) -> None:
         """What was claimed before `since` belongs to an earlier run."""
         self.path, self._since = path, since
@@ -44,7 +44,7 @@ class ClaimFolder:
         if status.st_uid != os.geteuid() or status.st_mode & 0o077 or not stat.S_ISDIR(status.st_mode):
             raise PermissionError(f"{self.path} is not this user's alone")
 
-    def claim(self, digest: int, seconds: float, now: float) -> bool:
+    def add(self, digest: int, seconds: float, now: float) -> bool:
         """A new claim is first made under a name that its group has only once, and then moved to its slot.
 
         So of all who try at the same moment, one succeeds.
@@ -55,55 +55,55 @@ class ClaimFolder:
         try:
             os.symlink(f"{digest} {now} {now + seconds}", draft)
         except FileExistsError:
-            return not (self._stands(_read(draft), digest, now) or self.has(digest, now))
+            return not (self._is_valid(_read(draft), digest, now) or self.has(digest, now))
         slots = dict(self._slots(digest))
-        if any(self._stands(claim, digest, now) for claim in slots.values()):
+        if any(self._is_valid(entry, digest, now) for entry in slots.values()):
             os.unlink(draft)  # another was done with it between our first look and our draft
             return False
-        expiries = {slot: claim.expires if claim else 0 for slot, claim in slots.items()}
+        expiries = {slot: entry.expires if entry else 0 for slot, entry in slots.items()}
         os.rename(draft, min(expiries, key=expiries.__getitem__))
         return True
 
     def has(self, digest: int, now: float) -> bool:
         self.open()
-        return any(self._stands(claim, digest, now) for _, claim in self._slots(digest))
+        return any(self._is_valid(entry, digest, now) for _, entry in self._slots(digest))
 
     def release(self, digest: int) -> None:
         self.open()
-        for slot, claim in self._slots(digest):
-            if claim and claim.digest == digest:
+        for slot, entry in self._slots(digest):
+            if entry and entry.digest == digest:
                 os.unlink(slot)
 
-    def _stands(self, claim: _Claim | None, digest: int, now: float) -> bool:
+    def _is_valid(self, entry: _Entry | None, digest: int, now: float) -> bool:
         """A claim from the future holds for no longer than one from the past, since clocks can be wrong."""
-        if claim is None or claim.digest != digest or claim.made < self._since:
+        if entry is None or entry.digest != digest or entry.made < self._since:
             return False
-        return abs(now - claim.made) < claim.expires - claim.made
+        return abs(now - entry.made) < entry.expires - entry.made
 
     def _group(self, digest: int) -> str:
         return f"{self.path}/{digest % _GROUPS}"
 
-    def _slots(self, digest: int) -> Iterator[tuple[str, _Claim | None]]:
+    def _slots(self, digest: int) -> Iterator[tuple[str, _Entry | None]]:
         """The group's slots, up to the first that is empty."""
         for number in range(_SLOTS):
             slot = f"{self._group(digest)}.{number}"
-            yield slot, (claim := _read(slot))
-            if claim is None:
+            yield slot, (entry := _read(slot))
+            if entry is None:
                 return
 
 
-def _read(link: str) -> _Claim | None:
+def _read(link: str) -> _Entry | None:
     try:
         digest, made, expires = os.readlink(link).split()
     except FileNotFoundError:
         return None
-    return _Claim(int(digest), float(made), float(expires))
+    return _Entry(int(digest), float(made), float(expires))
 
 
-class Claims:
+class DedupStore:
     """Asks each folder in turn. With the host's first, only one of a host's ranks asks the file server."""
 
-    def __init__(self, folders: Sequence[ClaimFolder] = (), scope: str = "") -> None:
+    def __init__(self, folders: Sequence[StoreFolder] = (), scope: str = "") -> None:
         """Only processes with the same `scope` hold each other's lines back."""
         self._folders, self._scope = folders, scope
 
@@ -112,7 +112,7 @@ class Claims:
         digest = self._digest(key)
         for folder in self._folders:
             try:
-                if not folder.claim(digest, seconds, now):
+                if not folder.add(digest, seconds, now):
                     return False
             except unless_from_signal(OSError, ValueError):
                 continue
