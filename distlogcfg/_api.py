@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ._capture.libraries import package_of_file
 from ._capture.stock import logging_lock
 from ._identity import launchers, process_state, torch_state
-from ._identity.identity import Birth, Claim
+from ._identity.identity import ChildInfo, StatedRank
 from ._identity.process_state import ProcessState
 from ._identity.run_id import expected_run
 from ._identity.tracker import tracker
@@ -38,21 +38,23 @@ def apply(profile: Source | None = None, *, rank: int | None = None, world_size:
     and changes nothing.
     """
     caller = package_of_file(sys._getframe(1).f_code.co_filename)
-    start(profile, _claim(rank, world_size), is_asked_for=True, caller=caller)
+    start(profile, _stated_rank(rank, world_size), is_asked_for=True, caller=caller)
 
 
-def start(profile: Source | None, claim: Claim | None, is_asked_for: bool, caller: str | None = None) -> None:
+def start(
+    profile: Source | None, stated: StatedRank | None, is_asked_for: bool, caller: str | None = None
+) -> None:
     """Applies a profile that the program `is_asked_for`, or else only its environment.
 
     `caller` is the installed package that asked, if one did.
     """
     global active
-    if active and tracker.birth and torch_state.is_reimporting_main():
+    if active and tracker.child_info and torch_state.is_reimporting_main():
         return  # a spawned child is running its parent's call again, and has the result already
     loaded = _load(None if _named() else profile)
     if loaded.off:
         reset()
-        tracker.claim(claim)
+        tracker.set_explicit(stated)
         return
     try:
         import fcntl  # noqa: F401
@@ -67,11 +69,11 @@ def start(profile: Source | None, claim: Claim | None, is_asked_for: bool, calle
         if caller and caller not in state.packages:
             state = state._replace(packages=[*state.packages, caller])
         session = active or Session(state)
-        tracker.claim(claim)
+        tracker.set_explicit(stated)
         try:
             session.adopt(loaded, state._replace(is_asked_for=is_asked_for))
         except ValueError:
-            tracker.claim(before)
+            tracker.set_explicit(before)
             raise
         if session is not active:
             install(active := session)
@@ -84,7 +86,7 @@ def render(
 
     With no profile, it is the one that `apply()` would take. Nothing is changed or opened.
     """
-    supposed, loaded = tracker.supposing(_claim(rank, world_size)), _load(profile)
+    supposed, loaded = tracker.with_stated_rank(_stated_rank(rank, world_size)), _load(profile)
     if loaded.off:
         return dict(rendering.UNCHANGED)
     plan = resolve(loaded, supposed.current(), expected_run(supposed, _state()), supposed.is_program())
@@ -98,24 +100,24 @@ def reset() -> None:
         session, active = active, None
         if session:
             session.close()
-        tracker.claim(None)
+        tracker.set_explicit(None)
 
 
-def receive(profile: Profile, birth: Birth, state: ProcessState, fields: dict[str, Any]) -> None:
+def receive(profile: Profile, child_info: ChildInfo, state: ProcessState, fields: dict[str, Any]) -> None:
     """The first thing that a spawned child does."""
     global active
     from ._runtime.patch_table import install
     from ._runtime.session import Session
 
     context.fields = fields
-    tracker.born(birth._replace(variables=launchers.detect(os.environ)))
+    tracker.start_as_child(child_info._replace(variables=launchers.detect(os.environ)))
     session = active or Session(state)
     session.adopt_or_degrade(profile, state)
     if session is not active:
         install(active := session)
 
 
-def _claim(rank: int | None, world_size: int | None) -> Claim | None:
+def _stated_rank(rank: int | None, world_size: int | None) -> StatedRank | None:
     for name, value, lowest in (("rank", rank, 0), ("world_size", world_size, 1)):
         if value is not None and (
             isinstance(value, bool) or not hasattr(value, "__index__") or value < lowest
@@ -125,7 +127,7 @@ def _claim(rank: int | None, world_size: int | None) -> Claim | None:
         raise ValueError(f"rank {rank} does not exist in a world of size {world_size}")
     if rank is None and world_size is None:
         return tracker.explicit
-    return Claim(None if rank is None else int(rank), None if world_size is None else int(world_size))
+    return StatedRank(None if rank is None else int(rank), None if world_size is None else int(world_size))
 
 
 def _named() -> str:

@@ -75,7 +75,7 @@ class Crashes:
 
     def _is_left_to_python(self, error: BaseException) -> bool:
         """Ctrl-C in a lone program is. In a job it reaches every process, and a record can be said once."""
-        is_lone = self._emitter.current().who.world_size == 1 and not self._has_ranks()
+        is_lone = self._emitter.current().identity.world_size == 1 and not self._has_ranks()
         return isinstance(error, KeyboardInterrupt) and is_lone
 
     def in_thread(self, original: Function, crash: Any) -> None:

@@ -65,15 +65,15 @@ class Prints:
     def follow(self, plan: Plan) -> None:
         self._is_spooled = plan.logs_native and is_spool(self._number)
         # What the workers of a lone program print to a file may be its result, whatever else goes there.
-        may_be_result = plan.who.launcher is None and plan.who.role != "main" and not os.isatty(1)
+        may_be_result = plan.identity.launcher is None and plan.identity.role != "main" and not os.isatty(1)
         self._takes = self._is_spooled or (plan.logs_prints and self._number == 1 and not may_be_result)
         console = self._emitter.outputs.console
-        says_once = bool(console and console.is_text and plan.collapse and plan.who.world_size != 1)
+        says_once = bool(console and console.is_text and plan.collapse and plan.identity.world_size != 1)
         shows_errors = lookup(plan.console, self._logger).value <= logging.ERROR
         self._takes_tracebacks = (
-            self._number == 2 and plan.who.role != "launcher" and says_once and shows_errors
+            self._number == 2 and plan.identity.role != "launcher" and says_once and shows_errors
         )
-        self._copies = bool(plan.run_dir) and plan.who.role != "launcher"
+        self._copies = bool(plan.run_dir) and plan.identity.role != "launcher"
         self._levels = PrintLevels(plan.trouble)
         self._redactor = None if plan.redact is None else Redactor(plan.redact)
 

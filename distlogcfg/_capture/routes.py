@@ -66,7 +66,7 @@ class Routes:
     def emit(self, logger: Logger, record: LogRecord, written_by: Sequence[Handler] = ()) -> None:
         """Gives the profile our record. `written_by` are the handlers that wrote it outside the console."""
         emitter = self.emitter
-        if written_by and emitter.plan.who.world_size == 1 and any(map(is_on_stdout, written_by)):
+        if written_by and emitter.plan.identity.world_size == 1 and any(map(is_on_stdout, written_by)):
             # Someone may read both streams of a lone program, as in a pod, and would see it twice.
             if self.levels.is_wanted(logger, record.levelno):
                 emitter.file(record)
@@ -92,10 +92,10 @@ def our_copy(record: LogRecord) -> LogRecord:
     integrations.unpack(ours)
     if is_clock_replaced():
         stamped(ours, time())
-    if record.process and record.process != (who := tracker.current()).pid:
+    if record.process and record.process != (identity := tracker.current()).pid:
         # It came through a queue. Nothing says which rank made it, or what a filter did to it there.
         ours = without_text_fields(ours)
-        vars(ours)[SENDER] = Identity(None, None, None, who.host, record.process, "child")
+        vars(ours)[SENDER] = Identity(None, None, None, identity.host, record.process, "child")
     return ours
 
 

@@ -153,7 +153,7 @@ class Drawn(Hidden):
 
 def is_governed(stream: Any, plan: Plan) -> bool:
     """Whether a bar on this stream is the profile's business."""
-    return plan.who.role != "launcher" and job_console.is_console_stream(stream, True)
+    return plan.identity.role != "launcher" and job_console.is_console_stream(stream, True)
 
 
 def new_tqdm(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: Any) -> None:

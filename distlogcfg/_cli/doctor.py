@@ -37,19 +37,19 @@ _OBJECT_STORE = (
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    users, who = users_environment(), tracker.current()._replace(role="main")
+    users, identity = users_environment(), tracker.current()._replace(role="main")
     named, gpus = users.get("DISTLOG_PROFILE", "").strip(), visible_gpus(users)
     profile, problems = inspect(named, users, working_folder(), "DISTLOG_PROFILE")
     is_usable = not (profile.off or any(problem.fatal for problem in problems))
-    plan = plan_of(profile, who) if is_usable else None
+    plan = plan_of(profile, identity) if is_usable else None
     decided = environment(plan, users) if plan and named else {}
     harmful, is_installed = list(_harmful(users, decided)), _activation_works()
     trial, failures = "not run", list[Finding]()
     if is_installed and not any(env_vars.BREAKS_IMPORT in problem for problem, _ in harmful):
         trial, failures = run_trial(named if named and _is_safe_to_try(plan) else "default", users)
     facts = {
-        "launcher": who.launcher or "none detected",
-        "rank": _place(who, users),
+        "launcher": identity.launcher or "none detected",
+        "rank": _place(identity, users),
         "GPUs visible": gpus,
         "profile": named or "none: nothing changes unless the program calls apply()",
         "Python checked": sys.executable,
@@ -71,7 +71,7 @@ def doctor(arguments: argparse.Namespace) -> int:
         *_folder(plan),
         *failures,
         *_other_python(),
-        *_in_set_up(is_installed, gpus, who),
+        *_in_set_up(is_installed, gpus, identity),
     ]
     return _conclude(findings)
 
@@ -86,8 +86,10 @@ def _conclude(findings: list[Finding]) -> int:
     return 1 if findings else 0
 
 
-def _place(who: Identity, users: Mapping[str, str]) -> str:
-    place = f"{who.rank} of {who.world_size}, local rank {who.local_rank}".replace("None", "unknown")
+def _place(identity: Identity, users: Mapping[str, str]) -> str:
+    place = f"{identity.rank} of {identity.world_size}, local rank {identity.local_rank}".replace(
+        "None", "unknown"
+    )
     family = launchers.family_of(users)
     found = [f"{name}={users[name]}" for name in family.variables() if name in users] if family else []
     return f"{place}, from {' '.join(found)}" if found else place
@@ -104,10 +106,10 @@ def _in_profile(profile: Profile, problems: list[Problem], launched: Plan | None
         yield str(problem), "install the module, or put it beside the script or the profile"
 
 
-def _in_set_up(is_installed: bool, gpus: int, who: Identity) -> Iterator[Finding]:
+def _in_set_up(is_installed: bool, gpus: int, identity: Identity) -> Iterator[Finding]:
     if not is_installed:
         yield "DISTLOG_PROFILE has no effect on this Python", "install distlogcfg into its site-packages"
-    if gpus > 1 and who.world_size == 1:
+    if gpus > 1 and identity.world_size == 1:
         remedy = f"start it with `torchrun --nproc-per-node {gpus}`, unless the program starts its own ranks"
         yield f"{gpus} GPUs are visible to one process, so the job may not be distributed", remedy
 

@@ -23,5 +23,5 @@ def env(arguments: argparse.Namespace) -> int:
     missing = [
         f"create {folder} before the program starts" for folder in folders if not os.path.isdir(folder)
     ]
-    warn([*plan.warnings, *unknowns(profile, plan.who, arguments), *missing])
+    warn([*plan.warnings, *unknowns(profile, plan.identity, arguments), *missing])
     return 0

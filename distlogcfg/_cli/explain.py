@@ -37,7 +37,7 @@ def explain(arguments: argparse.Namespace) -> int:
         _treatments(profile, arguments) if is_grouped else {"": plan_of(profile, chosen_process(arguments))}
     )
     first = next(iter(plans.values()))
-    last = chosen_process(arguments, arguments.world_size - 1) if is_grouped else first.who
+    last = chosen_process(arguments, arguments.world_size - 1) if is_grouped else first.identity
     warn([*first.warnings, *unknowns(profile, last, arguments)])
     groups = [{"ranks": ranks, **_facts(plan, arguments.logger)} for ranks, plan in plans.items()]
     if not arguments.json:
@@ -91,7 +91,7 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
     facts: Facts = {
         "identity": {
             key: value
-            for key, value in plan.who._asdict().items()
+            for key, value in plan.identity._asdict().items()
             if key not in ("pid", "attempt", "launcher")
         },
         "is_lead": plan.is_lead,
@@ -104,7 +104,7 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
         },
         "file": plan.run_dir
         and {
-            "path": _fact(settings[("file", "dir")], f"{plan.run_dir}/{file_stem(plan.who)}.jsonl"),
+            "path": _fact(settings[("file", "dir")], f"{plan.run_dir}/{file_stem(plan.identity)}.jsonl"),
             **{key: _fact(setting) for key, setting in section(settings, "file") if key in Parts._fields},
             **_levels(plan.file),
         },
@@ -189,7 +189,7 @@ def _logger(plan: Plan, name: str) -> Facts:
         "loggers": f"`loggers` names {''.join(path[1:]) or 'root'!r}",
         "noisy": f"`noisy` names {entry!r}",
         "other_ranks": "`other_ranks` holds it back, as this rank is not the lead",
-        "workers": f"`workers` holds it back, as this process is a {plan.who.role}",
+        "workers": f"`workers` holds it back, as this process is a {plan.identity.role}",
     }.get(path[0] if path else "", "a launcher is quiet below WARNING")
     file = _level(plan.file[nearest(plan.file, name)]) if plan.run_dir else None
     return {
@@ -201,12 +201,12 @@ def _logger(plan: Plan, name: str) -> Facts:
 
 
 def _title(facts: Facts) -> str:
-    who, ranks = facts["identity"], facts["ranks"]
+    identity, ranks = facts["identity"], facts["ranks"]
     if ranks:
-        role = "" if who["role"] == "main" else f", role {who['role']}"
+        role = "" if identity["role"] == "main" else f", role {identity['role']}"
         name = f"rank{'' if ranks.isdecimal() else 's'} {ranks}{role}"
     else:
-        name = speaker(who) + (f" of {who['world_size']}" if who["world_size"] else "")
+        name = speaker(identity) + (f" of {identity['world_size']}" if identity["world_size"] else "")
     return name + (" (lead)" if facts["is_lead"] else "")
 
 

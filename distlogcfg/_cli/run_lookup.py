@@ -23,8 +23,8 @@ def default_folder() -> str:
 
         try:
             profile = chosen_profile(None)
-            who = Identity(0, 0, None, os.uname().nodename, os.getpid(), "main", None, 0, None)
-            folder = None if profile.off else plan_of(profile, who).log_dir
+            identity = Identity(0, 0, None, os.uname().nodename, os.getpid(), "main", None, 0, None)
+            folder = None if profile.off else plan_of(profile, identity).log_dir
         except ValueError as error:
             warn([f"looking in ./{_DEFAULT}, since the profile cannot be read: {error}"])
     return os.path.relpath(folder) if folder == os.path.abspath(_DEFAULT) else folder or _DEFAULT

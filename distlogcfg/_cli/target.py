@@ -30,37 +30,41 @@ def chosen_profile(name: str | None, runs_code: bool = False) -> Profile:
 
 def chosen_process(arguments: argparse.Namespace, rank: int | None = None) -> Identity:
     """Without --rank, the one that the launcher's variables name. The pid is the calling shell's."""
-    who = tracker.current()
+    identity = tracker.current()
     rank = arguments.rank if rank is None else rank
-    if rank is not None and (rank != who.rank or not who.launcher or arguments.ranks_per_node):
+    if rank is not None and (rank != identity.rank or not identity.launcher or arguments.ranks_per_node):
         local_rank = rank % arguments.ranks_per_node if arguments.ranks_per_node else 0 if rank == 0 else None
-        who = who._replace(
-            rank=rank, local_rank=local_rank, world_size=who.world_size if who.launcher else None
+        identity = identity._replace(
+            rank=rank, local_rank=local_rank, world_size=identity.world_size if identity.launcher else None
         )
-    who = who._replace(
-        world_size=arguments.world_size or who.world_size,
-        local_rank=who.local_rank if arguments.local_rank is None else arguments.local_rank,
-        host=arguments.host or who.host,
+    identity = identity._replace(
+        world_size=arguments.world_size or identity.world_size,
+        local_rank=identity.local_rank if arguments.local_rank is None else arguments.local_rank,
+        host=arguments.host or identity.host,
         pid=os.getppid(),
         role=arguments.role,
         worker=0 if arguments.role == "worker" else None,
     )
-    if who.world_size is not None and (who.rank or 0) >= who.world_size:
-        raise ValueError(f"rank {who.rank} does not exist in a world of size {who.world_size}")
-    return who._replace(rank=None, local_rank=None, world_size=None) if who.role == "launcher" else who
+    if identity.world_size is not None and (identity.rank or 0) >= identity.world_size:
+        raise ValueError(f"rank {identity.rank} does not exist in a world of size {identity.world_size}")
+    return (
+        identity._replace(rank=None, local_rank=None, world_size=None)
+        if identity.role == "launcher"
+        else identity
+    )
 
 
-def unknowns(profile: Profile, who: Identity, arguments: argparse.Namespace) -> Iterator[str]:
+def unknowns(profile: Profile, identity: Identity, arguments: argparse.Namespace) -> Iterator[str]:
     """What the profile selects by, and the command was not told."""
     matches = [layer.match for layer in profile.layers]
-    if who.world_size is None and any("last" in selector.words for selector in selectors(profile)):
+    if identity.world_size is None and any("last" in selector.words for selector in selectors(profile)):
         yield "the profile selects the last rank; give --world-size to see its effect"
     by_node = any(selector.local_spans for selector in selectors(profile)) or any(
         "local_ranks" in match for match in matches
     )
-    if by_node and who.local_rank is None:
+    if by_node and identity.local_rank is None:
         yield "the profile selects local ranks; give --local-rank or --ranks-per-node to see their effect"
-    if any("hosts" in match for match in matches) and not (arguments.host or who.launcher):
+    if any("hosts" in match for match in matches) and not (arguments.host or identity.launcher):
         yield "the profile selects hosts; give --host to see it on another than this one"
 
 
@@ -71,8 +75,8 @@ def selectors(profile: Profile) -> Iterator[Selector]:
                 yield setting.value
 
 
-def plan_of(profile: Profile, who: Identity) -> Plan:
-    return resolve(profile, who, run_id.run_name(os.environ, tracker.variables, None, os.getppid()))
+def plan_of(profile: Profile, identity: Identity) -> Plan:
+    return resolve(profile, identity, run_id.run_name(os.environ, tracker.variables, None, os.getppid()))
 
 
 def warn(problems: Iterable[Problem | str]) -> None:

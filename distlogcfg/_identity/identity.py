@@ -36,7 +36,7 @@ class Placement(NamedTuple):
     """This launcher starts the ranks themselves, so what a rank starts is never a rank."""
 
 
-class Birth(NamedTuple):
+class ChildInfo(NamedTuple):
     """What a process learnt from the one that started it."""
 
     role: str
@@ -46,7 +46,7 @@ class Birth(NamedTuple):
     """What the variables said at that time. If they later say something else, they are news."""
 
 
-class Claim(NamedTuple):
+class StatedRank(NamedTuple):
     """A rank stated by a process group or by the caller of `apply()`."""
 
     rank: int | None
@@ -54,31 +54,31 @@ class Claim(NamedTuple):
 
 
 def locate(
-    variables: Placement, birth: Birth | None, group: Claim | None, explicit: Claim | None
+    variables: Placement, child_info: ChildInfo | None, group: StatedRank | None, explicit: StatedRank | None
 ) -> tuple[str, Placement]:
     """The role and place of a process. The caller of `apply()` beats the group, which beats the variables."""
     role, place = "main", variables
-    if birth and (birth.role in ("worker", "launcher") or variables == birth.variables):
-        role, place = birth.role, birth.place
-    elif birth and birth.role == "main" and birth.place.rank == variables.rank:
+    if child_info and (child_info.role in ("worker", "launcher") or variables == child_info.variables):
+        role, place = child_info.role, child_info.place
+    elif child_info and child_info.role == "main" and child_info.place.rank == variables.rank:
         # An in-process launcher is filling in its variables, and may never set them all.
-        place = birth.place if variables.launcher is None else _fill(variables, birth.place)
+        place = child_info.place if variables.launcher is None else _fill(variables, child_info.place)
         if place.launcher == "env":
-            place = place._replace(launcher=birth.place.launcher)
+            place = place._replace(launcher=child_info.place.launcher)
     if role in ("worker", "launcher"):
         return role, place
-    for claim in filter(None, (None if role == "child" and has_peers(place) else group, explicit)):
+    for stated in filter(None, (None if role == "child" and has_peers(place) else group, explicit)):
         # A child that only repeats its parent's rank, as a forked copy of its group does, stays a child.
         if (
             role != "child"
-            or claim.rank not in (None, place.rank)
-            or claim.world_size not in (None, place.world_size)
+            or stated.rank not in (None, place.rank)
+            or stated.world_size not in (None, place.world_size)
         ):
-            role, place = "main", _restate(place, claim)
+            role, place = "main", _restate(place, stated)
     return role, place
 
 
-def is_remnant(variables: Placement, earlier: Placement) -> bool:
+def is_left_over(variables: Placement, earlier: Placement) -> bool:
     """Whether the variables are what is left of earlier ones. Lightning removes WORLD_SIZE after a fit."""
     is_partial = variables.launcher == "env" and variables.world_size is None
     return (
@@ -115,17 +115,17 @@ def _fill(place: Placement, known: Placement) -> Placement:
     return Placement._make(old if new is None else new for new, old in zip(place, known, strict=True))
 
 
-def _restate(place: Placement, claim: Claim) -> Placement:
-    rank = place.rank if claim.rank is None else claim.rank
-    world_size = claim.world_size or place.world_size
-    if claim.world_size is None and (place.launcher is None or (rank or 0) >= (world_size or 0)):
+def _restate(place: Placement, stated: StatedRank) -> Placement:
+    rank = place.rank if stated.rank is None else stated.rank
+    world_size = stated.world_size or place.world_size
+    if stated.world_size is None and (place.launcher is None or (rank or 0) >= (world_size or 0)):
         world_size = None
     local_rank = place.local_rank if place.launcher or rank == place.rank else None
     return place._replace(rank=rank, local_rank=local_rank, world_size=world_size, final=True)
 
 
-def file_stem(who: Identity) -> str:
-    if who.role == "launcher":
-        return f"launcher.{safe_name(who.host)}"
-    rank = "-unknown" if who.rank is None else f"{who.rank:05d}"
-    return f"rank{rank}.{safe_name(who.host)}"
+def file_stem(identity: Identity) -> str:
+    if identity.role == "launcher":
+        return f"launcher.{safe_name(identity.host)}"
+    rank = "-unknown" if identity.rank is None else f"{identity.rank:05d}"
+    return f"rank{rank}.{safe_name(identity.host)}"

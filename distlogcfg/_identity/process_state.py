@@ -79,11 +79,11 @@ def decode(environ: Mapping[str, str]) -> ProcessState | None:
 def users_environment(environ: Mapping[str, str], changed: Changed) -> dict[str, str]:
     """The environment as it would be without any profile. A later change by the program stands."""
     original = dict(environ)
-    for name, (theirs, ours) in changed.items():
-        if original.get(name) == ours:
+    for name, (users_value, our_value) in changed.items():
+        if original.get(name) == our_value:
             original.pop(name, None)
-            if theirs is not None:
-                original[name] = theirs
+            if users_value is not None:
+                original[name] = users_value
     return original
 
 

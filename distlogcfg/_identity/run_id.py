@@ -28,19 +28,19 @@ _LONGEST_TOKEN = 200
 def choose_run(tracker: Tracker, state: ProcessState, log_dir: str | None) -> str | None:
     """This process's run. It may reserve a folder in `log_dir`. None for a launcher with no ranks yet."""
     name = expected_run(tracker, state)
-    if name and tracker.current().role == "main" and not tracker.birth:
+    if name and tracker.current().role == "main" and not tracker.child_info:
         return _folder_for_launch(name, os.environ, tracker.place, state, log_dir)
     return name
 
 
 def expected_run(tracker: Tracker, state: ProcessState) -> str | None:
     """This process's run, as far as that can be said without touching a file."""
-    who = tracker.current()
-    if who.role == "launcher":
+    identity = tracker.current()
+    if identity.role == "launcher":
         return state.launched_run
-    if state.run and (who.role != "main" or tracker.birth):
+    if state.run and (identity.role != "main" or tracker.child_info):
         return state.run
-    return run_name(os.environ, tracker.place, state.run, who.pid)
+    return run_name(os.environ, tracker.place, state.run, identity.pid)
 
 
 def run_of_new_rank(

@@ -12,15 +12,15 @@ from typing import Any
 
 from .._system.signals import unless_from_signal
 from . import launchers
-from .identity import Birth, Claim, Placement, has_peers, spawned_rank
+from .identity import ChildInfo, Placement, StatedRank, has_peers, spawned_rank
 
 C10D = "torch.distributed.distributed_c10d"
 
 
-def process_group() -> Claim | None:
+def process_group() -> StatedRank | None:
     try:
         c10d = sys.modules[C10D]
-        return Claim(c10d.get_rank(), c10d.get_world_size()) if c10d.is_initialized() else None
+        return StatedRank(c10d.get_rank(), c10d.get_world_size()) if c10d.is_initialized() else None
     except unless_from_signal(Exception):  # not imported, or halfway through
         return None
 
@@ -45,22 +45,22 @@ def is_spawned_rank(process: Any) -> bool:
     return name == ("torch.multiprocessing.spawn", "_wrap")
 
 
-def birth_of(process: Any, role: str, place: Placement, variables: Placement) -> Birth:
+def child_info_of(process: Any, role: str, place: Placement, variables: Placement) -> ChildInfo:
     """The birth of a process whose parent has this role and place. `process` is None for a bare fork."""
     if is_spawned_rank(process) and (role == "launcher" or (role != "worker" and not has_peers(place))):
         index = _argument(process, "i")
         if index is not None and (planned := _planned_by_elastic(process, index)):
-            return Birth("main", None, planned, variables)
+            return ChildInfo("main", None, planned, variables)
         if index is not None:
             parent = Placement() if role == "launcher" else place
-            return Birth("main", None, spawned_rank(parent, index, _spawn_count()), variables)
+            return ChildInfo("main", None, spawned_rank(parent, index, _spawn_count()), variables)
     if role == "launcher":
-        return Birth(role, None, place, variables)
+        return ChildInfo(role, None, place, variables)
     if getattr(getattr(process, "_target", None), "__name__", None) == "_worker_loop":
         worker = _argument(process, "worker_id")
         if worker is not None:
-            return Birth("worker", worker, place, variables)
-    return Birth("child", None, place, variables)
+            return ChildInfo("worker", worker, place, variables)
+    return ChildInfo("child", None, place, variables)
 
 
 def _planned_by_elastic(process: Any, index: int) -> Placement | None:
@@ -69,8 +69,8 @@ def _planned_by_elastic(process: Any, index: int) -> Placement | None:
         function, _, arguments = process._args[:3]
         if function.__module__ != "torch.distributed.elastic.multiprocessing.api":
             return None
-        theirs = arguments[function.__code__.co_varnames.index("envs") - 1][index]
-        return launchers.detect({**os.environ, **theirs})
+        variables = arguments[function.__code__.co_varnames.index("envs") - 1][index]
+        return launchers.detect({**os.environ, **variables})
     except (AttributeError, ValueError, LookupError, TypeError):
         return None
 

@@ -82,5 +82,5 @@ class OwnRanks:
             ChildExit(rank, program.pid, code := program.poll(), asked=is_interrupted or code is None)
             for program, rank in self._programs.items()
         ]
-        itself = ChildExit(self._emitter.plan.who.rank, os.getpid(), None, asked=True)
+        itself = ChildExit(self._emitter.plan.identity.rank, os.getpid(), None, asked=True)
         record_exits(self._emitter, [itself, *exits], time())

@@ -69,7 +69,7 @@ def _note_of(plan: Plan) -> str | None:
     above = os.environ.get(VARIABLE)
     if not (above and plan.log_dir and plan.run):
         return None
-    return f"{_folder_of_notes(plan.log_dir, above)}/{plan.run} {safe_name(plan.who.host)}"
+    return f"{_folder_of_notes(plan.log_dir, above)}/{plan.run} {safe_name(plan.identity.host)}"
 
 
 def _folder_of_notes(log_dir: str, launch: str) -> str:

@@ -14,7 +14,7 @@ from .._common.console_marks import end_mark, start_mark
 from .._identity import launchers, process_state
 from .._identity.console_files import own_console
 from .._identity.console_group import console_group, reaches_other_hosts
-from .._identity.identity import Birth, Placement
+from .._identity.identity import ChildInfo, Placement
 from .._identity.process_state import path_settings
 from .._identity.run_id import run_without_ranks
 from .._identity.tracker import tracker
@@ -52,10 +52,10 @@ class WrappedJob:
     def __init__(self, profile: Profile, command: Sequence[str], environ: dict[str, str]) -> None:
         """Adds to `environ` what the command must know."""
         place = Placement("distlogcfg run", None, None, None)
-        tracker.born(Birth("launcher", None, place, launchers.detect(os.environ)))
+        tracker.start_as_child(ChildInfo("launcher", None, place, launchers.detect(os.environ)))
         self._profile, self._command = profile, command
-        self._who, self._started_at = tracker.current(), time()
-        self.log_dir = resolve(profile, self._who, None).log_dir
+        self._identity, self._started_at = tracker.current(), time()
+        self.log_dir = resolve(profile, self._identity, None).log_dir
         self._launch, self._console = Launch(self.log_dir), start_mark()
         self._applied = memory_files.create("distlogcfg-applied")
         environ.update(self._launch.variables(environ))
@@ -63,16 +63,16 @@ class WrappedJob:
 
     def _state(self, environ: dict[str, str]) -> str:
         """What the processes on this host learn from their parent."""
-        who = self._who
+        identity = self._identity
         state = process_state.ProcessState(
             cwd=process_state.working_folder(),
             settings=path_settings(environ),
             changed=tracker.parent.changed if tracker.parent else {},
             role="launcher",
-            host=who.host,
-            pid=who.pid,
+            host=identity.host,
+            pid=identity.pid,
             slurm_job=environ.get("SLURM_JOB_ID", ""),
-            applied=f"/proc/{who.pid}/fd/{self._applied}",
+            applied=f"/proc/{identity.pid}/fd/{self._applied}",
         )
         return process_state.encode(state)
 
@@ -80,13 +80,15 @@ class WrappedJob:
         """Records how the command ended in each run that it made. Returns the last verdict, if any."""
         hosts = {run: own for run, own in self._launch.take_runs().items() if self._files_of(run, "*")}
         if not (any(self._files_of(run, "rank*") for run in hosts) or self._may_be_applied()):
-            with self._emitter(resolve(self._profile, self._who, None)) as emitter:
+            with self._emitter(resolve(self._profile, self._identity, None)) as emitter:
                 emitter.notify(_NOT_APPLIED)
         if not self.log_dir:
             return None
         runs = list(hosts) or [run_without_ranks(self._launch.id, self.log_dir)]
         until = monotonic() + _FOR_HELPERS
-        plans = {str(plan.run_dir): plan for plan in (resolve(self._profile, self._who, run) for run in runs)}
+        plans = {
+            str(plan.run_dir): plan for plan in (resolve(self._profile, self._identity, run) for run in runs)
+        }
         for number, (folder, plan) in enumerate(plans.items()):
             note_run(plan)  # for a `run` above this one
             show_what_is_left(self._profile, folder, hosts.get(runs[number], ()), until)
@@ -136,11 +138,11 @@ class WrappedJob:
     def _emitter(self, plan: Plan) -> Iterator[Emitter]:
         emitter = Emitter(lambda: None, lambda *_: None)
         console = own_console(Placement(), None, is_shared=False, is_wrapped=False)
-        job_console.claim(console, False, lambda tap, text: False)  # keeps us out of a stdout that is data
+        job_console.install(console, False, lambda tap, text: False)  # keeps us out of a stdout that is data
         try:
             emitter.follow(plan, Outputs(plan, None, opens_files=False))
         except ProfileError:  # a class may be importable only from the script's folder
-            plan = resolve(without_components(self._profile), plan.who, plan.run)
+            plan = resolve(without_components(self._profile), plan.identity, plan.run)
             emitter.follow(plan, Outputs(plan, None, opens_files=False))
         yield emitter
         emitter.outputs.close()

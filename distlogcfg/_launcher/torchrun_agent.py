@@ -76,7 +76,7 @@ class Agent:
     def _show_last_words(self, rank: _Rank, words: int, code: int) -> None:
         emitter, place = self._emitter, rank.place
         speaker = Identity(
-            place.rank, place.local_rank, place.world_size, emitter.plan.who.host, rank.process.pid
+            place.rank, place.local_rank, place.world_size, emitter.plan.identity.host, rank.process.pid
         )._replace(attempt=place.attempt)
         consoles = [output.sink for output in emitter.outputs.consoles]
         store = emitter.console_dedup_store if emitter.plan.collapse else None
@@ -88,7 +88,9 @@ class Agent:
         if not (plan.run_dir and self._has_started_any):
             return
         with quietly(Exception):
-            show_what_is_left(profile, plan.run_dir, [safe_name(plan.who.host)], monotonic() + _FOR_HELPERS)
+            show_what_is_left(
+                profile, plan.run_dir, [safe_name(plan.identity.host)], monotonic() + _FOR_HELPERS
+            )
         if has_failed:
             with quietly(Exception):
                 verdict.give(self._emitter, profile)

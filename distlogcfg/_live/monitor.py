@@ -104,11 +104,11 @@ class Watcher:
 
     def _watch(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the program
-        share = (self._emitter.plan.who.rank or 0) * 0.618034 % 1  # spreads the ranks over an interval
+        share = (self._emitter.plan.identity.rank or 0) * 0.618034 % 1  # spreads the ranks over an interval
         steps: tuple[Callable[[], None], ...]
         steps = self._watch_progress, self._watch_work, self._take_requests
         steps += self._expire_levels, self._watch_profile
-        if self._emitter.plan.who.role == "worker":
+        if self._emitter.plan.identity.role == "worker":
             steps = (workers.Publisher().publish,)
         started, spent = monotonic(), thread_time()
         round_due, beat_at = started, started
@@ -133,12 +133,12 @@ class Watcher:
 
     @property
     def _round(self) -> float:
-        is_worker = self._emitter.plan.who.role == "worker"
+        is_worker = self._emitter.plan.identity.role == "worker"
         return min(self._live.interval, workers.PERIOD) if is_worker else self._live.interval
 
     @property
     def _beats(self) -> bool:
-        return self._emitter.plan.who.role == "main" and bool(self._emitter.plan.run_dir)
+        return self._emitter.plan.identity.role == "main" and bool(self._emitter.plan.run_dir)
 
     def _beat(self) -> None:
         self._write(logging.INFO, "heartbeat", False, event="heartbeat", **self._heartbeat.beat())
@@ -169,7 +169,7 @@ class Watcher:
             self._report_stall()
 
     def _is_excused(self) -> bool:
-        is_alone = self._emitter.plan.who.launcher is None
+        is_alone = self._emitter.plan.identity.launcher is None
         return self._lookout.is_idle_by_design(is_alone) or self._lookout.works_unhindered(self._live)
 
     def _watch_work(self) -> None:
@@ -205,7 +205,9 @@ class Watcher:
 
     def _report_stall(self) -> None:
         now, plan = time(), self._emitter.plan
-        message = f"no progress for {self._stalled_for:.0f} s: rank {plan.who.rank} {self._lookout.doing()}"
+        message = (
+            f"no progress for {self._stalled_for:.0f} s: rank {plan.identity.rank} {self._lookout.doing()}"
+        )
         message += f"; `distlogcfg stacks {plan.run_dir}` tells who waits for whom" if plan.run_dir else ""
         record = self._snapshot(logging.WARNING, message, event="stall")
         self._has_said_working = record.__dict__[EVENT].get("working", False)
@@ -240,9 +242,11 @@ class Watcher:
         # What lies there at the first look was left by an earlier run.
         new = [] if is_new_folder else [request for request in found if request.id not in self._seen]
         self._version, self._seen = version, {request.id for request in found} or self._seen
-        who = plan.who
+        identity = plan.identity
         for request in new:
-            if request.selector.matches(who.rank, who.local_rank, who.world_size, plan.is_lead):
+            if request.selector.matches(
+                identity.rank, identity.local_rank, identity.world_size, plan.is_lead
+            ):
                 (self._answer if request.action == "stacks" else self._set)(request)
 
     def _answer(self, request: Request) -> None:
@@ -334,11 +338,11 @@ class Watcher:
             self._show(record)
 
     def _show(self, record: logging.LogRecord) -> None:
-        who = self._emitter.plan.who
+        identity = self._emitter.plan.identity
         for output in self._emitter.outputs.consoles:
             is_open = (
                 output.sink is self._emitter.outputs.fallback
-                or output.threshold(_LOGGER, who) <= logging.WARNING
+                or output.threshold(_LOGGER, identity) <= logging.WARNING
             )
             if is_open and not self._is_over:
                 output.sink.take(record)

@@ -27,7 +27,7 @@ def reloaded(old: Profile, plan: Plan, state: ProcessState) -> tuple[Profile, li
     new = load(old.origin.source, users, state.cwd, start=old.origin.start, runs_code=True)
     if new.off:
         raise ProfileError("a running process cannot change to `off`")
-    wanted = resolve(new, plan.who, plan.run)
+    wanted = resolve(new, plan.identity, plan.run)
     before, after = (
         {**users, **{name: variable.value for name, variable in environment(own, users).items()}}
         for own in (plan, wanted._replace(log_dir=plan.log_dir))

@@ -66,13 +66,13 @@ def main() -> None:
 def _as_the_rank(
     plan: Plan, place: Placement, token: str, since: float, console_group: str
 ) -> tuple[Emitter, DedupSharing]:
-    tracker.known, tracker.place = plan.who, place
-    job_console.claim(None, True, lambda tap, text: False)
+    tracker.known, tracker.place = plan.identity, place
+    job_console.install(None, True, lambda tap, text: False)
     emitter = Emitter(lambda: None, lambda *_: None)
     dedup = DedupSharing(emitter)
     emitter.follow(plan, Outputs(plan, None, opens_files=False))
     emitter.has_begun, dedup.since = True, since
-    dedup.follow(token, plan.who._replace(role="child"))
+    dedup.follow(token, plan.identity._replace(role="child"))
     dedup.give_to_console(console_group)
     return emitter, dedup
 

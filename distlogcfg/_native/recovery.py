@@ -44,11 +44,12 @@ def show_what_is_left(profile: Profile, folder: str, hosts: Collection[str], dea
     for (stem, pid), paths in orphans.items():
         with quietly(OSError, ValueError, KeyError, helpers.CannotStart):
             if monotonic() < deadline:
-                who = _writer_of(f"{stem}.jsonl", pid)
+                identity = _writer_of(f"{stem}.jsonl", pid)
                 job = helpers.DedupSettings(
-                    Placement(None, who.rank, who.local_rank, who.world_size), os.urandom(8).hex()
+                    Placement(None, identity.rank, identity.local_rank, identity.world_size),
+                    os.urandom(8).hex(),
                 )
-                helpers.start_follower(for_follower(profile, who, os.path.basename(folder)), paths, job)
+                helpers.start_follower(for_follower(profile, identity, os.path.basename(folder)), paths, job)
                 _wait(paths.values(), deadline)
 
 

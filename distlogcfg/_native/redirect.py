@@ -63,7 +63,7 @@ class Native:
         `plan` is the follower's.
         """
         console = self.give_back(console)
-        job_console.claim(console, False, job_console.receiver)
+        job_console.install(console, False, job_console.receiver)
         if not (numbers := _numbers_to_take()):
             return console, []
         if obstacle := _obstacle(plan):
@@ -164,7 +164,7 @@ def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict
 
     If it raises, it leaves nothing behind.
     """
-    stem = f"{plan.run_dir}/{file_stem(plan.who)}.{plan.who.pid}"
+    stem = f"{plan.run_dir}/{file_stem(plan.identity)}.{plan.identity.pid}"
     paths.make_folders(os.path.dirname(stem))
     spools, writers = {}, {}
     with ExitStack() as undo:

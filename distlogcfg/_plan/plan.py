@@ -44,7 +44,7 @@ class Parts(NamedTuple):
 
 class Plan(NamedTuple):
     profile_name: str
-    who: Identity
+    identity: Identity
     lead: Selector
     is_lead: bool
     warnings: tuple[Problem, ...]

@@ -33,14 +33,14 @@ _FIXED = ("env", "log_dir", "job_has_files", "only_some_have_files", "job_levels
 """What a reload leaves alone. Ranks reload at different moments, and must agree on `isEnabledFor`."""
 
 
-def resolve(profile: Profile, who: Identity, run: str | None, is_program: bool = False) -> Plan:
+def resolve(profile: Profile, identity: Identity, run: str | None, is_program: bool = False) -> Plan:
     """Works out what a profile means for one process. A child that `is_program` says what its rank would."""
     if is_program:
-        own = resolve(profile, who._replace(role="main"), run)
-        return own._replace(who=who, console_in_worker=own.console)
-    plan = _resolve(profile, who, run)
+        own = resolve(profile, identity._replace(role="main"), run)
+        return own._replace(identity=identity, console_in_worker=own.console)
+    plan = _resolve(profile, identity, run)
     if profile.started_as:
-        first = _resolve(profile._replace(layers=profile.started_as), who, run)
+        first = _resolve(profile._replace(layers=profile.started_as), identity, run)
         plan = plan._replace(**{name: getattr(first, name) for name in _FIXED})
     for change in profile.changes:
         tables = {name: _changed(getattr(plan, name), change, plan.settings) for name in _TABLES}
@@ -48,10 +48,10 @@ def resolve(profile: Profile, who: Identity, run: str | None, is_program: bool =
     return plan
 
 
-def for_follower(profile: Profile, who: Identity, run: str | None) -> Plan:
+def for_follower(profile: Profile, identity: Identity, run: str | None) -> Plan:
     """The plan of the process that makes records of a rank's native output. It files every line, and imports
     none of the user's code."""
-    plan = resolve(without_components(profile), who, run)
+    plan = resolve(without_components(profile), identity, run)
     return plan._replace(file={"": Setting(1, "native")}, live=None, last_lines=0, settings={}, env={})
 
 
@@ -66,10 +66,10 @@ def _changed(table: Table, change: LevelChange, settings: Settings) -> Table:
     return {**table, **{name: _highest(new, noisy.get(name, new)) for name in below}, change.logger: new}
 
 
-def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
-    lead, warnings = _lead(profile, who.world_size)
-    settings, is_lead = _settings_for(profile, who, lead)
-    console = _console_levels(settings, who.role, is_lead)
+def _resolve(profile: Profile, identity: Identity, run: str | None) -> Plan:
+    lead, warnings = _lead(profile, identity.world_size)
+    settings, is_lead = _settings_for(profile, identity, lead)
+    console = _console_levels(settings, identity.role, is_lead)
     last_lines, last_words = _last_words(settings)
 
     def console_of(other: Identity) -> Table:
@@ -92,11 +92,11 @@ def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
 
     return Plan(
         profile_name=profile.name,
-        who=who,
+        identity=identity,
         lead=lead,
         is_lead=is_lead,
         warnings=(
-            *(warning for warning in profile.warnings if who.world_size != 1 or not warning.is_advice),
+            *(warning for warning in profile.warnings if identity.world_size != 1 or not warning.is_advice),
             *warnings,
         ),
         has_console=value("console"),
@@ -106,8 +106,10 @@ def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
         mute=names("mute"),
         console_parts=parts("console"),
         console=console,
-        console_off_lead=console_of(who._replace(rank=None, local_rank=None)) if is_lead else console,
-        console_in_worker=console_of(who._replace(role="worker")) if who.role == "main" else console,
+        console_off_lead=console_of(identity._replace(rank=None, local_rank=None)) if is_lead else console,
+        console_in_worker=console_of(identity._replace(role="worker"))
+        if identity.role == "main"
+        else console,
         log_dir=(value("file") and value("file", "dir")) or None,
         run=run,
         file=_file_levels(settings, console),
@@ -140,11 +142,13 @@ def _resolve(profile: Profile, who: Identity, run: str | None) -> Plan:
     )
 
 
-def _settings_for(profile: Profile, who: Identity, lead: Selector) -> tuple[Settings, bool]:
+def _settings_for(profile: Profile, identity: Identity, lead: Selector) -> tuple[Settings, bool]:
     """The settings of this process, and whether it leads."""
-    is_lead = who.role != "launcher" and lead.matches(who.rank, who.local_rank, who.world_size)
-    settings = merged(layer for layer in profile.layers if _matches(layer.match, who, is_lead))
-    if who.role == "launcher":
+    is_lead = identity.role != "launcher" and lead.matches(
+        identity.rank, identity.local_rank, identity.world_size
+    )
+    settings = merged(layer for layer in profile.layers if _matches(layer.match, identity, is_lead))
+    if identity.role == "launcher":
         settings = _for_launcher(settings)
     return settings, is_lead
 
@@ -222,8 +226,13 @@ def fill(template: str, plan: Plan, escape_percent: bool = False) -> str | None:
     """Fills `{rank}` and its like. None if the text needs a run folder and this process has none."""
     if "{run_dir}" in template and plan.run_dir is None:
         return None
-    who, run_dir = plan.who, plan.run_dir or ""
-    values = {"rank": who.rank, "local_rank": who.local_rank, "host": safe_name(who.host), "pid": who.pid}
+    identity, run_dir = plan.identity, plan.run_dir or ""
+    values = {
+        "rank": identity.rank,
+        "local_rank": identity.local_rank,
+        "host": safe_name(identity.host),
+        "pid": identity.pid,
+    }
     values["run_dir"] = run_dir.replace("%", "%%") if escape_percent else run_dir
     for name, value in values.items():
         # `${rank}` is another program's template, such as torchrun's line prefix.
@@ -278,17 +287,17 @@ def _lead(profile: Profile, world_size: int | None) -> tuple[Selector, tuple[Pro
     return lead, tuple(warnings)
 
 
-def _matches(match: dict[str, Setting], who: Identity, is_lead: bool) -> bool:
+def _matches(match: dict[str, Setting], identity: Identity, is_lead: bool) -> bool:
     for key, (wanted, _, _) in match.items():
         if key == "ranks":
-            holds = wanted.matches(who.rank, who.local_rank, who.world_size, is_lead)
+            holds = wanted.matches(identity.rank, identity.local_rank, identity.world_size, is_lead)
         elif key == "local_ranks":
-            holds = wanted.matches_local(who.rank, who.local_rank)
+            holds = wanted.matches_local(identity.rank, identity.local_rank)
         elif key == "hosts":
-            names = who.host.lower(), who.host.lower().partition(".")[0]
+            names = identity.host.lower(), identity.host.lower().partition(".")[0]
             holds = any(fnmatchcase(name, glob.lower()) for name in names for glob in wanted)
         else:
-            holds = who.role in wanted
+            holds = identity.role in wanted
         if not holds:
             return False
     return True

@@ -44,7 +44,7 @@ def render(plan: Plan, screen: str, reopened: Collection[str] = ()) -> Config:
         config["handlers"][CONSOLE] = _with_parts(console, plan.console_parts, plan, mutes=True)
         tables[CONSOLE] = _numbers(plan.console)
     if plan.run_dir:
-        path = f"{plan.run_dir}/{file_stem(plan.who)}.jsonl"
+        path = f"{plan.run_dir}/{file_stem(plan.identity)}.jsonl"
         file: Config = {"()": "distlogcfg.RankFileHandler", "filename": path, "formatter": "distlog_json"}
         if plan.max_size:
             file = {**file, "max_size": plan.max_size}
@@ -229,12 +229,12 @@ def _for_process(handler: Config, plan: Plan, reopened: Collection[str]) -> Conf
         return handler
     handler["filename"] = fill(handler["filename"], plan)
     if truncates(handler) and (
-        handler["filename"] in reopened or plan.who.role != "main" or plan.who.attempt
+        handler["filename"] in reopened or plan.identity.role != "main" or plan.identity.attempt
     ):
         handler["mode"] = "a"
     elif truncates(handler):
         handler.pop("delay", None)  # by its first record, a worker may have written
-    if rotates(handler) and plan.who.role != "main":
+    if rotates(handler) and plan.identity.role != "main":
         kept: Config = {
             key: handler[key]
             for key in ("filename", "encoding", "level", "formatter", "filters")

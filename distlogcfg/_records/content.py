@@ -143,19 +143,19 @@ def site_of(record: logging.LogRecord) -> Site:
     return record.levelname, record.name, record.filename, record.lineno
 
 
-def source_of(site: Site, who: Identity) -> dict[str, Any]:
+def source_of(site: Site, identity: Identity) -> dict[str, Any]:
     """Who wrote a record, and where."""
     level, logger, file, line = site
     return {
         "level": safe_text(level),
-        "rank": who.rank,
-        "local_rank": who.local_rank,
-        "world_size": who.world_size,
-        "host": safe_text(who.host),
-        "pid": who.pid,
-        "role": who.role,
-        "worker": who.worker,
-        **({"attempt": who.attempt} if who.attempt else {}),
+        "rank": identity.rank,
+        "local_rank": identity.local_rank,
+        "world_size": identity.world_size,
+        "host": safe_text(identity.host),
+        "pid": identity.pid,
+        "role": identity.role,
+        "worker": identity.worker,
+        **({"attempt": identity.attempt} if identity.attempt else {}),
         "logger": safe_text(logger),
         "caller": safe_text(f"{file}:{line}"),
     }

@@ -61,11 +61,11 @@ class LevelFilter(logging.Filter):
             texts.append(f"{record.__dict__.get('category')}: {texts[0]}")
         return any(pattern.search(text) for pattern in self._mute for text in texts)
 
-    def _threshold(self, logger: str, who: Identity) -> int:
+    def _threshold(self, logger: str, identity: Identity) -> int:
         """The same decision as a level, which can be cached while the identity stands."""
-        return 0 if self._admits(who) else lookup(self._levels, logger)
+        return 0 if self._admits(identity) else lookup(self._levels, logger)
 
-    def _admits(self, who: Identity) -> bool:
+    def _admits(self, identity: Identity) -> bool:
         return False
 
 
@@ -85,10 +85,10 @@ class RankFilter(LevelFilter):
         self._ranks = parse_selector(ranks, ("all", "last"))
         self._local_ranks = parse_selector("all" if local_ranks is None else local_ranks, ("all",))
 
-    def _admits(self, who: Identity) -> bool:
+    def _admits(self, identity: Identity) -> bool:
         return self._ranks.matches(
-            who.rank, who.local_rank, who.world_size
-        ) and self._local_ranks.matches_local(who.rank, who.local_rank)
+            identity.rank, identity.local_rank, identity.world_size
+        ) and self._local_ranks.matches_local(identity.rank, identity.local_rank)
 
 
 class WorkerFilter(LevelFilter):
@@ -111,10 +111,10 @@ class WorkerFilter(LevelFilter):
             raise ValueError(f"{role!r} is not a role; {suggest(role, ROLES)}")
         self._workers = None if workers is None else parse_selector(workers, ("all",))
 
-    def _admits(self, who: Identity) -> bool:
-        if who.role == "worker" and self._workers:
-            return self._workers.matches(who.worker, None, None)
-        return who.role in self._roles
+    def _admits(self, identity: Identity) -> bool:
+        if identity.role == "worker" and self._workers:
+            return self._workers.matches(identity.worker, None, None)
+        return identity.role in self._roles
 
 
 class LabelFilter(logging.Filter):

@@ -99,13 +99,13 @@ class JsonFormatter(_Base):
 
     def _join(self, created: float, site: Site, content: Text, ambient: str) -> str:
         """The same line, from pieces: all but the time and the content is constant for a call site."""
-        who = tracker.known or tracker.current()
+        identity = tracker.known or tracker.current()
         known, sites = self._sites
-        source = sites.get(site) if known is who else None
+        source = sites.get(site) if known is identity else None
         if source is None:
-            if known is not who or len(sites) > _MAX_SITES:
-                self._sites = _, sites = who, {}
-            source = sites[site] = _encode(source_of(site, who))[1:-1]
+            if known is not identity or len(sites) > _MAX_SITES:
+                self._sites = _, sites = identity, {}
+            source = sites[site] = _encode(source_of(site, identity))[1:-1]
         return (
             f'{{"time":"{self._time(created)}",{source},"message":{quote(content[0])}{ambient}{content[1]}}}'
         )

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._capture.stock import Function
 from .._identity import launchers, torch_state
-from .._identity.identity import Birth
+from .._identity.identity import ChildInfo
 from .._identity.tracker import tracker
 from .._records import context
 from .._records.content import clean_fields
@@ -39,9 +39,9 @@ class _Handover:
 
 
 class _Starting(threading.local):
-    birth: Birth | None = None
+    child_info: ChildInfo | None = None
     """Of the child that this thread is starting through multiprocessing."""
-    forking: Birth | None = None
+    forking: ChildInfo | None = None
 
 
 _starting = _Starting()
@@ -54,26 +54,26 @@ def follow_forks(session: Session) -> None:
     _latest[:] = [session]
 
 
-def _birth_of(session: Session, process: object) -> Birth:
-    role = session.emitter.current().who.role
+def _child_info_of(session: Session, process: object) -> ChildInfo:
+    role = session.emitter.current().identity.role
     session.dedup.hold()
-    return torch_state.birth_of(process, role, tracker.place, tracker.variables)
+    return torch_state.child_info_of(process, role, tracker.place, tracker.variables)
 
 
 def start(session: Session, original: Function, process: object) -> None:
-    _starting.birth = _birth_of(session, process)
-    if _starting.birth.role == "main":
-        session.spawns_rank(_starting.birth.place)
+    _starting.child_info = _child_info_of(session, process)
+    if _starting.child_info.role == "main":
+        session.spawns_rank(_starting.child_info.place)
     try:
         original(process)
     finally:
-        _starting.birth = None
+        _starting.child_info = None
 
 
 def preparation_data(session: Session, original: Function, *arguments: Any) -> Any:
     data = original(*arguments)
-    if _starting.birth:
-        handed = session.profile, _starting.birth, session.state, clean_fields(context.current())
+    if _starting.child_info:
+        handed = session.profile, _starting.child_info, session.state, clean_fields(context.current())
         data["distlogcfg"] = _Handover(pickle.dumps(handed))
     return data
 
@@ -83,7 +83,7 @@ def bootstrap(session: Session, original: Function, process: object, *arguments:
 
     The one place that sees a child's whole life: a forked child runs no atexit hook.
     """
-    if tracker.birth is None:
+    if tracker.child_info is None:
         session.refresh()  # applied while the script was re-imported, before its target was known
     session.crashes.guard_child(process)
     try:
@@ -94,7 +94,7 @@ def bootstrap(session: Session, original: Function, process: object, *arguments:
 
 def _before_fork() -> None:
     for session in (entry for entry in _latest if entry.emitter.is_open):
-        _starting.forking = _starting.birth or _birth_of(session, None)
+        _starting.forking = _starting.child_info or _child_info_of(session, None)
         # The child builds the profile's own handlers again, and they may need locks that their libraries'
         # fork hooks have yet to reset. Hooks run in the order of their registration.
         if session.profile.has_components and _registered[-1] < len(sys.modules):
@@ -105,10 +105,10 @@ def _before_fork() -> None:
 def _in_forked_child(turn: int = 1) -> None:
     if turn != len(_registered):
         return
-    birth, _starting.birth = _starting.forking, None
-    for session in (entry for entry in _latest if birth and entry.emitter.is_open):
+    child_info, _starting.child_info = _starting.forking, None
+    for session in (entry for entry in _latest if child_info and entry.emitter.is_open):
         session.after_fork()
-        tracker.born(birth._replace(variables=launchers.detect(os.environ)))  # type: ignore[union-attr]
+        tracker.start_as_child(child_info._replace(variables=launchers.detect(os.environ)))  # type: ignore[union-attr]
         session.adopt_or_degrade(session.profile, session.state)
 
 

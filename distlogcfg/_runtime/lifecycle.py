@@ -35,31 +35,31 @@ _LIGHTNING = frozenset(("lightning.fabric", "lightning_fabric"))
 """It logs before it starts the other ranks, so a process that has imported it is not announced as alone."""
 
 
-def describe(who: Identity, gpus: int) -> str:
+def describe(identity: Identity, gpus: int) -> str:
     """Puts the job into words, such as `8 processes under torchrun`"""
-    size = "an unknown number of" if who.world_size is None else who.world_size
+    size = "an unknown number of" if identity.world_size is None else identity.world_size
     count = "1 process" if size == 1 else f"{size} processes"
     visible = f"{gpus or 'no'} GPU{'' if gpus == 1 else 's'} visible"
-    if who.launcher is None and who.world_size == 1:
+    if identity.launcher is None and identity.world_size == 1:
         return f"{count}, {visible}, no distributed launcher detected"
-    if who.launcher is None:
+    if identity.launcher is None:
         return f"{count}, no launcher detected"
-    under = ", ranks given by variables" if who.launcher == "env" else f" under {who.launcher}"
-    return f"{count}{under}" + (f", {visible}" if who.world_size == 1 and gpus > 1 else "")
+    under = ", ranks given by variables" if identity.launcher == "env" else f" under {identity.launcher}"
+    return f"{count}{under}" + (f", {visible}" if identity.world_size == 1 and gpus > 1 else "")
 
 
 def _what_is_shown(plan: Plan, cwd: str) -> str | None:
     """Says what the console leaves out and where that is. None if it shows every rank alike."""
-    who, lead = plan.who, plan.lead
+    identity, lead = plan.identity, plan.lead
     if (
-        who.world_size == 1
+        identity.world_size == 1
         or "all" in lead.words
         or plan.console_off_lead[""].value <= plan.console[""].value
     ):
         return None
-    is_only_lead = str(lead) in (str(who.rank), "last")
-    shown = f"showing rank {who.rank}" if is_only_lead else f"showing ranks {lead}"
-    shown += f" of {who.world_size}" if who.world_size else ""
+    is_only_lead = str(lead) in (str(identity.rank), "last")
+    shown = f"showing rank {identity.rank}" if is_only_lead else f"showing ranks {lead}"
+    shown += f" of {identity.world_size}" if identity.world_size else ""
     if not plan.run_dir:
         return f"{shown}; DISTLOG_PROFILE=all-ranks shows the rest"
     return f"{shown}; the rest is in {plan.run_dir.removeprefix(f'{cwd}/')} (see `distlogcfg view`)"
@@ -80,12 +80,14 @@ class Announcer:
         """Each with whether it has been given."""
 
     def follow(self, plan: Plan, state: ProcessState, notices: list[str]) -> None:
-        who, previous, outputs = plan.who, self._plan, self._emitter.outputs
-        has_started, speaks = self._started_in == who.pid, plan.is_lead and who.role == "main"
-        if previous and (previous.run_dir, previous.who.rank) != (plan.run_dir, who.rank):
+        identity, previous, outputs = plan.identity, self._plan, self._emitter.outputs
+        has_started, speaks = self._started_in == identity.pid, plan.is_lead and identity.role == "main"
+        if previous and (previous.run_dir, previous.identity.rank) != (plan.run_dir, identity.rank):
             self.end("detach")
         self._plan, self._state, self._outputs = plan, state, outputs.all
-        is_first_rank = plan.run_dir and who.role == "main" and who.rank == 0 and not who.attempt
+        is_first_rank = (
+            plan.run_dir and identity.role == "main" and identity.rank == 0 and not identity.attempt
+        )
         self._launch = launch_in_shared_folder(os.environ, tracker.place) if is_first_rank else None
         if self._launch and is_second_launch(str(plan.run_dir), self._launch):
             notices = [*notices, _SHARED_FOLDER.format(plan.run_dir)]
@@ -94,18 +96,18 @@ class Announcer:
             outputs.file.on_new_file = partial(self._start_again, outputs.file.description)
         if not previous or _announced(previous) != _announced(plan):
             self._started_at = time()
-            self._files_need_start, self._console_needs_start = who.role == "main", speaks
+            self._files_need_start, self._console_needs_start = identity.role == "main", speaks
         outdated = set(map(str, previous.warnings)) if previous else set()
         self._queue_notices([*map(str, plan.warnings), *notices] if speaks else None, outdated)
         # A process that no launcher started opens nothing before its first record.
-        if who.launcher or has_started or is_run_itself(state):
+        if identity.launcher or has_started or is_run_itself(state):
             self._start(self._started_at, self._console_needs_start and self._is_read_as_text())
-        if who.launcher:
+        if identity.launcher:
             self._give_notices()
 
     def leave_start_to_ranks(self) -> None:
         """Call when this process starts ranks. Their lead announces the job, which is no lone process."""
-        self._console_needs_start &= self._emitter.plan.who.launcher is not None
+        self._console_needs_start &= self._emitter.plan.identity.launcher is not None
 
     def _queue_notices(self, new: list[str] | None, outdated: set[str]) -> None:
         """Queues the warnings about the profile and the environment.
@@ -121,8 +123,8 @@ class Announcer:
 
         Then the start line must not wait for the lead's first record, which another rank's may precede.
         """
-        console, who = self._emitter.outputs.console, self._emitter.plan.who
-        is_job = (who.world_size or 1) > 1 and argv.program(self._state.command)[0] != "-c"
+        console, identity = self._emitter.outputs.console, self._emitter.plan.identity
+        is_job = (identity.world_size or 1) > 1 and argv.program(self._state.command)[0] != "-c"
         return is_job and console is not None and console.is_text
 
     def begin(self, created: float, on_console: bool) -> None:
@@ -168,21 +170,27 @@ class Announcer:
 
     def _start(self, created: float, on_console: bool) -> None:
         """Readers tell processes that ran side by side from a restart by the start record's time."""
-        who, in_files, self._files_need_start = self._emitter.plan.who, self._files_need_start, False
+        identity, in_files, self._files_need_start = (
+            self._emitter.plan.identity,
+            self._files_need_start,
+            False,
+        )
         self._console_needs_start &= not on_console
         if not (in_files or on_console):
             return
         record = stamped(self._start_record(), created)
         filed = copy_of(record, **{EVENT: {**record.__dict__[EVENT], **self._origin()}})
-        on_console = on_console and (who.launcher is not None or _LIGHTNING.isdisjoint(sys.modules))
+        on_console = on_console and (identity.launcher is not None or _LIGHTNING.isdisjoint(sys.modules))
         for output in self._outputs:
-            shows = isinstance(output.sink, ConsoleHandler) and output.threshold(LOGGER, who) <= logging.INFO
+            shows = (
+                isinstance(output.sink, ConsoleHandler) and output.threshold(LOGGER, identity) <= logging.INFO
+            )
             if in_files and output.is_like_file:
                 output.sink.take(filed)
             elif on_console and shows:
                 output.sink.take(self._for_console(record, output.sink))
         if in_files:
-            self._started_in = who.pid
+            self._started_in = identity.pid
             notice = self._outages.check_folder() if self._outages else None
             if notice and self._emitter.plan.is_lead:
                 self._notices.setdefault(notice, False)
@@ -199,7 +207,7 @@ class Announcer:
 
     def _start_record(self) -> logging.LogRecord:
         plan, state, gpus = self._emitter.plan, self._state, visible_gpus(os.environ)
-        facts: dict[str, Any] = {"format": FORMAT_VERSION, "launcher": plan.who.launcher, "gpus": gpus}
+        facts: dict[str, Any] = {"format": FORMAT_VERSION, "launcher": plan.identity.launcher, "gpus": gpus}
         facts.update(profile=plan.profile_name, run=plan.run, parent=state.parent, env=_masked(state.changed))
         more = {
             "live": plan.live and plan.live._asdict(),
@@ -209,7 +217,7 @@ class Announcer:
         }
         more["reopened"], self._is_reopened = self._is_reopened, False
         facts.update({key: value for key, value in more.items() if value})
-        return own_record(LOGGER, logging.INFO, describe(plan.who, gpus), **{"event": "start", **facts})
+        return own_record(LOGGER, logging.INFO, describe(plan.identity, gpus), **{"event": "start", **facts})
 
     def _origin(self) -> dict[str, Any]:
         """What only the files' start record has. The command line is masked even under `redact: false`."""
@@ -225,7 +233,7 @@ class Announcer:
 
 
 def _announced(plan: Plan) -> object:
-    return plan.who, plan.profile_name, plan.run_dir
+    return plan.identity, plan.profile_name, plan.run_dir
 
 
 def _masked(changed: Changed) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class Outages:
         All ranks and workers have the same folder, so the first to meet a trouble there reports it for all.
         A launcher leaves that to its ranks.
         """
-        if self._emitter.plan.who.role == "launcher":
+        if self._emitter.plan.identity.role == "launcher":
             return False
         if error:
             self._trouble, self._has_reported = _key_of(error), False

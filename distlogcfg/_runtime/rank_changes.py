@@ -44,24 +44,24 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
     """
     environ = keywords.get("env") or os.environ
     try:
-        theirs = launchers.detect(environ)
+        place = launchers.detect(environ)
     except (TypeError, AttributeError):  # not an environment, which Popen will say
-        theirs = None
-    if theirs and tracker.starts_program(theirs):
-        session.launches(run_id.run_of_new_rank(environ, theirs, session.state, session.plan.log_dir))
-        if theirs.launcher == "torchrun" and session.plan.who.role == "launcher":
+        place = None
+    if place and tracker.starts_program(place):
+        session.launches(run_id.run_of_new_rank(environ, place, session.state, session.plan.log_dir))
+        if place.launcher == "torchrun" and session.plan.identity.role == "launcher":
 
             def start(own: Mapping[str, str]) -> None:
                 original(*arguments, **{**keywords, "env": own})
 
-            session.dedup.follow_rank(theirs, environ)
+            session.dedup.follow_rank(place, environ)
             session.dedup.give_to_console(session.state.console_group, session.state.spawns)
-            session.agent.start_rank(start, arguments[0], theirs, environ)
+            session.agent.start_rank(start, arguments[0], place, environ)
             return
     original(*arguments, **keywords)
     if (
-        theirs
-        and theirs.launcher == "lightning"
-        and theirs.local_rank != launchers.detect(os.environ).local_rank
+        place
+        and place.launcher == "lightning"
+        and place.local_rank != launchers.detect(os.environ).local_rank
     ):
-        session.own_ranks.add_program(theirs.rank, arguments[0])
+        session.own_ranks.add_program(place.rank, arguments[0])

@@ -87,11 +87,11 @@ class Session:
             try:
                 outputs = Outputs(plan, previous, _opens_files(plan, state), _open_in_parent(plan, state))
             except ProfileError:
-                if plan.who.role != "launcher":
+                if plan.identity.role != "launcher":
                     raise
                 plan = self._plan_of(without_components(profile), state)  # it cannot see the script's folder
                 outputs = Outputs(plan, previous, opens_files=False)
-            is_forked = previous is not None and self.plan.who.pid != plan.who.pid
+            is_forked = previous is not None and self.plan.identity.pid != plan.identity.pid
             if previous:
                 previous.detach()
                 if not is_forked:
@@ -100,7 +100,7 @@ class Session:
                 atexit.register(self.finish)
             changed, notices = self.environment.export(plan, state.changed)
             self.profile = profile
-            self.state = with_identity(state._replace(changed=changed), plan.who, plan.run)
+            self.state = with_identity(state._replace(changed=changed), plan.identity, plan.run)
             emitter.follow(plan, outputs)
             emitter.has_begun = emitter.has_begun_files = False
             outputs.attach()
@@ -116,7 +116,7 @@ class Session:
         return plan._replace(run=run_id.choose_run(tracker, state, plan.log_dir))
 
     def _follow(self, plan: Plan, notices: list[str]) -> None:
-        who, state, levels = plan.who, self.state, self.levels
+        identity, state, levels = plan.identity, self.state, self.levels
         users = process_state.users_environment(os.environ, state.changed).get("TORCH_LOGS", "")
         levels.has_torch_logs = (
             bool(os.environ.get("TORCH_LOGS")) or "TORCH_LOGS" in self.environment.left_to_program
@@ -125,39 +125,43 @@ class Session:
         levels.own_packages = frozenset([*state.packages, *packages_of_main()])
         levels.forget()
         tracker.watch(True)
-        if state.job_token is None or (who.role == "main" and not tracker.birth):
+        if state.job_token is None or (identity.role == "main" and not tracker.child_info):
             state = state._replace(job_token=job_token(os.environ, tracker.place, state.job_token))
         self.remember(job_token=state.job_token)
-        self.dedup.follow(state.job_token or "", who)
+        self.dedup.follow(state.job_token or "", identity)
         self.dedup.give_to_console(state.console_group, state.spawns)
         notices += self._follow_native(plan)
         self._print_masks = PrintMasks(None if plan.redact is None else Redactor(plan.redact))
-        job_console.claim(self.state.console, state.is_asked_for, self._receive)
+        job_console.install(self.state.console, state.is_asked_for, self._receive)
         for prints in self.prints.values():
             prints.follow(plan)
         self._announcer.follow(plan, state, notices + self._start_live(plan))
         # A process that no launcher started opens nothing before its first record.
-        if who.launcher or who.role != "main" or self.dumps.path or is_run_itself(state):
+        if identity.launcher or identity.role != "main" or self.dumps.path or is_run_itself(state):
             self._open_dumps()
         self._greet_parent(plan)
 
     def _greet_parent(self, plan: Plan) -> None:
         """Tells `distlogcfg run` of the profile and the run, and gives torchrun's agent the last words."""
-        if plan.who.role in ("main", "launcher"):
+        if plan.identity.role in ("main", "launcher"):
             run_notes.note_run(plan)
         applied, words = self.state.applied, os.environ.get(VARIABLE)
         with quietly(OSError, ValueError):
             if applied and memory_files.is_named(applied, "distlogcfg-applied"):
                 os.truncate(applied, 1)
         with quietly(OSError, ValueError):
-            if words and plan.who.role == "main" and not (tracker.birth or self.emitter.last_words.ring):
+            if (
+                words
+                and plan.identity.role == "main"
+                and not (tracker.child_info or self.emitter.last_words.ring)
+            ):
                 self.emitter.last_words.ring = Ring(words)
 
     def _follow_native(self, plan: Plan) -> list[str]:
         """Returns what the user should be told. A rank's children keep the descriptors that they inherit."""
         console, notices = self.state.console or Console(), list[str]()
-        wanted = plan.logs_native and (plan.who, plan.run_dir, self.profile.layers)
-        if plan.who.role in ("main", "launcher") and wanted != self._native_for:
+        wanted = plan.logs_native and (plan.identity, plan.run_dir, self.profile.layers)
+        if plan.identity.role in ("main", "launcher") and wanted != self._native_for:
             self._native_for = wanted
             if wanted:
                 self._native = self._native or sys.modules[_NATIVE].Native()
@@ -165,7 +169,7 @@ class Session:
                     tracker.place, self.state.job_token or "", self.dedup.since, self.state.console_group
                 )
                 console, notices = self._native.take(
-                    for_follower(self.profile, plan.who, plan.run), console, job
+                    for_follower(self.profile, plan.identity, plan.run), console, job
                 )
             elif self._native:
                 console = self._native.give_back(console)
@@ -180,7 +184,7 @@ class Session:
 
     def _start_live(self, plan: Plan) -> list[str]:
         """Returns what the user should be told."""
-        if not plan.live or plan.who.role not in ("main", "worker"):
+        if not plan.live or plan.identity.role not in ("main", "worker"):
             self._stop_live()
         elif self._watcher:
             self._watcher.wake()
@@ -197,10 +201,12 @@ class Session:
             watcher.stop()
 
     def _open_dumps(self) -> None:
-        who, run_dir = self.plan.who, self.plan.run_dir
-        if who.role == "main":
-            self.remember(stack_file=run_dir and f"{run_dir}/{file_stem(who)}.{who.pid}.stack")
-        self.dumps.follow(None if who.role == "launcher" else self.state.stack_file, who.role == "main")
+        identity, run_dir = self.plan.identity, self.plan.run_dir
+        if identity.role == "main":
+            self.remember(stack_file=run_dir and f"{run_dir}/{file_stem(identity)}.{identity.pid}.stack")
+        self.dumps.follow(
+            None if identity.role == "launcher" else self.state.stack_file, identity.role == "main"
+        )
 
     def _receive(self, hook: StreamHook, text: str) -> bool:
         self.emitter.add_to_epilogue(text)
@@ -234,7 +240,7 @@ class Session:
         """
         with logging_lock:
             self.profile = self.profile._replace(changes=changes)
-            plan = resolve(self.profile, self.plan.who, self.plan.run)
+            plan = resolve(self.profile, self.plan.identity, self.plan.run)
             self.emitter.outputs.follow_levels(plan)
             self.emitter.follow(plan, self.emitter.outputs)
             self.levels.forget()
@@ -255,10 +261,10 @@ class Session:
         with logging_lock:
             self.emitter.is_stale = False
             tracker.forget()
-            if self.emitter.is_open and tracker.current() != self.plan.who:
+            if self.emitter.is_open and tracker.current() != self.plan.identity:
                 self.adopt_or_degrade(self.profile, self.state)
             else:
-                self.remember(**with_identity(self.state, self.plan.who, self.state.run)._asdict())
+                self.remember(**with_identity(self.state, self.plan.identity, self.state.run)._asdict())
 
     def remember(self, **changes: Any) -> None:
         """Changes the state, and leaves it in the environment for the programs that this process starts."""
@@ -277,7 +283,7 @@ class Session:
         """
         if run != self.state.launched_run:
             self.remember(launched_run=run)
-            if self.plan.who.role == "launcher":
+            if self.plan.identity.role == "launcher":
                 self.adopt_or_degrade(self.profile, self.state)
 
     def spawns_rank(self, place: Placement) -> None:
@@ -337,12 +343,12 @@ class Session:
             self.dumps.at_exit()
             has_failed = bool((self.crashes.exit or {}).get("code"))
             self.emitter.bars.finish(has_failed)
-            self.dedup.show_count(is_parent=self.plan.who.role == "launcher" or self.own_ranks.has_any)
-            if self.plan.who.role == "launcher":
+            self.dedup.show_count(is_parent=self.plan.identity.role == "launcher" or self.own_ranks.has_any)
+            if self.plan.identity.role == "launcher":
                 self.agent.finish(self.profile, has_failed)
             else:
                 self.own_ranks.finish(self.profile, self.crashes.exit or {})
-            self.dedup.leave(sweep=self.plan.who.role != "worker")
+            self.dedup.leave(sweep=self.plan.identity.role != "worker")
             self.crashes.forget()
             release_loggers_last()
 
@@ -387,12 +393,12 @@ def _open_in_parent(plan: Plan, state: ProcessState) -> Sequence[str]:
 
     They hold its lines, and are not emptied.
     """
-    return state.open_files if plan.who.launcher else ()
+    return state.open_files if plan.identity.launcher else ()
 
 
 def _opens_files(plan: Plan, state: ProcessState) -> bool:
     """Whether the profile's file handlers open at once. The variable reaches programs that never log too."""
-    return plan.who.role != "launcher" and bool(plan.who.launcher or state.is_asked_for)
+    return plan.identity.role != "launcher" and bool(plan.identity.launcher or state.is_asked_for)
 
 
 _LIVE, _NATIVE = "distlogcfg._live.monitor", "distlogcfg._native.redirect"

@@ -24,18 +24,18 @@ def starting_state(own: ProcessState | None) -> ProcessState:
 
 
 def _inherited(settings: str) -> ProcessState:
-    who, parent = tracker.current(), tracker.local_parent()
+    identity, parent = tracker.current(), tracker.local_parent()
     if parent is None:
         return ProcessState(working_folder(), settings, tracker.parent.changed if tracker.parent else {})
     is_own_job = parent.role != "launcher"
     return parent._replace(
         run=parent.run if is_own_job else None,
         # The programs that a lone driver runs one after another must not silence each other's warnings.
-        job_token=parent.job_token if is_own_job and who.launcher else None,
-        console=parent.console if is_own_job and who.role != "main" else None,
+        job_token=parent.job_token if is_own_job and identity.launcher else None,
+        console=parent.console if is_own_job and identity.role != "main" else None,
         is_asked_for=False,
         launched_run=None,
-        stack_file=parent.stack_file if is_own_job and who.role != "main" else None,
+        stack_file=parent.stack_file if is_own_job and identity.role != "main" else None,
     )
 
 
@@ -48,7 +48,7 @@ def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:
     if role not in ("main", "launcher") or (state.console and state.console.stdout):
         return state
     python_parent = parent.pid if parent and parent.role != "launcher" else None
-    is_shared = bool(tracker.birth) or role == "launcher"
+    is_shared = bool(tracker.child_info) or role == "launcher"
     if parent and parent.role == "launcher" and parent.console and not tracker.variables.launcher:
         is_shared |= parent.console.stdout == file_id(1)  # a job of one process gets no rank's variables
     own = own_console(tracker.variables, python_parent, is_shared, is_run_itself(state))
@@ -58,16 +58,16 @@ def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:
     return state._replace(console=own, console_group=console_group())
 
 
-def with_identity(state: ProcessState, who: Identity, run: str | None) -> ProcessState:
-    if who.role == "main" and who.pid != state.main:
-        state = state._replace(parent=state.main, main=who.pid)
-    is_lone = who.role == "main" and who.world_size == 1 and not tracker.place.final
+def with_identity(state: ProcessState, identity: Identity, run: str | None) -> ProcessState:
+    if identity.role == "main" and identity.pid != state.main:
+        state = state._replace(parent=state.main, main=identity.pid)
+    is_lone = identity.role == "main" and identity.world_size == 1 and not tracker.place.final
     return state._replace(
         place=tracker.place,
         variables=tracker.own_variables(tracker.variables),
-        role=who.role,
-        host=who.host,
-        pid=who.pid,
+        role=identity.role,
+        host=identity.host,
+        pid=identity.pid,
         slurm_job=os.environ.get("SLURM_JOB_ID", ""),
         run=run,
         lone_run=run if is_lone else state.lone_run,

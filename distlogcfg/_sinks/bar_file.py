@@ -25,7 +25,7 @@ class BarFile:
 
     def note(self, plan: Plan, bar: object, position: str | None, is_open: bool = True) -> None:
         """`position` is None for a bar that is complete. One closed early stays until another moves."""
-        if self._is_over or not plan.run_dir or plan.who.role != "main":
+        if self._is_over or not plan.run_dir or plan.identity.role != "main":
             return
         bars = {key: text for key, text in {**self._bars, bar: position}.items() if text}
         bars = dict(list(bars.items())[-_MOST_BARS:])
@@ -33,7 +33,7 @@ class BarFile:
         line = ", ".join(bars.values())
         line = line if plan.redact is None else Redactor(plan.redact).text(line)
         with quietly(OSError):
-            descriptor = self._open(f"{plan.run_dir}/{file_stem(plan.who)}.{plan.who.pid}{BARS}")
+            descriptor = self._open(f"{plan.run_dir}/{file_stem(plan.identity)}.{plan.identity.pid}{BARS}")
             os.pwrite(descriptor, line.encode(errors="replace")[:_SIZE].ljust(_SIZE) + b"\n", 0)
 
     def _open(self, path: str) -> int:

@@ -74,7 +74,7 @@ class Emitter:
         routes = self._routes if len(self._routes) < _MAX_ROUTES else {}
         if name not in routes:
             routes[name] = [
-                (output.threshold(str(name or ""), self.plan.who), output) for output in self.outputs.all
+                (output.threshold(str(name or ""), self.plan.identity), output) for output in self.outputs.all
             ]
         return routes[name]
 
@@ -115,7 +115,7 @@ class Emitter:
         return shown
 
     def _keep_for_later(self, record: LogRecord) -> None:
-        if self.plan.who.role == "launcher" and not self.plan.run_dir:
+        if self.plan.identity.role == "launcher" and not self.plan.run_dir:
             self._held.append(record)
         if self._is_crashing():
             text = StockFormatter().format(record)
@@ -186,7 +186,7 @@ class Emitter:
         is_usual = (
             type(name) is str and type(level) is int and level < logging.ERROR and name != "py.warnings"
         )
-        if not is_usual or self.plan.who.role == "launcher" or self.outputs.fallback:
+        if not is_usual or self.plan.identity.role == "launcher" or self.outputs.fallback:
             return None
         sinks = [output.sink for threshold, output in self.route(name) if level >= threshold]
         console, file = (

@@ -89,7 +89,7 @@ class JobConsole:
         """The `write` of each stream that `is_unwrapped`."""
         self.release()
 
-    def claim(self, files: Console | None, is_asked_for: bool, receiver: Receiver) -> None:
+    def install(self, files: Console | None, is_asked_for: bool, receiver: Receiver) -> None:
         """Declares these files to be the job's console. If the program `is_asked_for` it, records go wherever
         it points stderr, also to a notebook's cell."""
         self._files, self._is_asked_for, self.receiver = files or Console(), is_asked_for, receiver

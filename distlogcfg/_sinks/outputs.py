@@ -48,8 +48,8 @@ class Output(NamedTuple):
     is_like_file: bool
     """It gets what the rank's file does, the start and exit records included."""
 
-    def threshold(self, logger: str, who: Identity) -> int:
-        return max([self.level, *(own_filter._threshold(logger, who) for own_filter in self.filters)])
+    def threshold(self, logger: str, identity: Identity) -> int:
+        return max([self.level, *(own_filter._threshold(logger, identity) for own_filter in self.filters)])
 
 
 class Outputs:
@@ -62,7 +62,7 @@ class Outputs:
         """
         self.opened: set[str] = {*in_use, *(previous.opened if previous else ())}
         config = render(plan, screen_of(getattr(sys, plan.stream)), self.opened)
-        if plan.who.world_size != 1:
+        if plan.identity.world_size != 1:
             _empty_shared_files(config, plan)
         self._filenames = {entry["filename"] for entry in config["handlers"].values() if "filename" in entry}
         self._behind = {name: inner_handlers(entry) for name, entry in config["handlers"].items()}
@@ -80,7 +80,7 @@ class Outputs:
         """Without a console of ours, for what the console must not lose."""
         self.file: RankFileHandler | None = self._handlers.get(FILE)
         if self.console and self.console.line_dedup and self.console.failure_dedup:
-            self.console.line_dedup.is_lead = plan.is_lead and plan.who.role != "worker"
+            self.console.line_dedup.is_lead = plan.is_lead and plan.identity.role != "worker"
             self.console.failure_dedup.is_filed = self.is_filing
         self._take_own_handlers(plan, built["filters"])
         ours = [own_filter for name, own_filter in built["filters"].items() if _is_level_filter(name)]
@@ -193,7 +193,7 @@ def _empty_shared_files(config: Config, plan: Plan) -> None:
         if "filename" in handler and truncates(handler) and not ("{rank}" in written or "{pid}" in written):
             handler["mode"] = "a"
             launch = launch_token(os.environ) or own_token()
-            empty_once(handler["filename"], plan.run or "", plan.who.rank or 0, launch)
+            empty_once(handler["filename"], plan.run or "", plan.identity.rank or 0, launch)
 
 
 def _is_level_filter(name: object) -> bool:

@@ -31,22 +31,22 @@ class DedupSharing:
         self.since = 0.0
         """What was claimed in the run folder before this time is from an earlier run."""
 
-    def follow(self, token: str, who: Identity) -> None:
+    def follow(self, token: str, identity: Identity) -> None:
         """Chooses the folders for a new plan. A launcher has its ranks', once it has started them."""
-        if who.role != "launcher":
-            self._choose(token, who, tracker.place, os.environ)
-            if who.launcher and who.role == "main":
+        if identity.role != "launcher":
+            self._choose(token, identity, tracker.place, os.environ)
+            if identity.launcher and identity.role == "main":
                 self.hold()
 
     def follow_rank(self, place: Placement, environ: Mapping[str, str]) -> None:
         """In torchrun's agent: chooses the folders of the rank that it is about to start."""
-        rank = self._emitter.plan.who._replace(
+        rank = self._emitter.plan.identity._replace(
             role="main", rank=place.rank, world_size=place.world_size, attempt=place.attempt
         )
         self._choose(job_token(environ, place, None), rank, place, environ)
         self.hold()
 
-    def _choose(self, token: str, who: Identity, place: Placement, environ: Mapping[str, str]) -> None:
+    def _choose(self, token: str, identity: Identity, place: Placement, environ: Mapping[str, str]) -> None:
         plan, local_size = self._emitter.plan, launchers.local_size(environ)
         if not (plan.collapse or plan.live):
             return
@@ -54,16 +54,18 @@ class DedupSharing:
             self.leave(sweep=True)
             # Waiting for late ranks is safe only if no later run can have the same token.
             is_unique = place.job or place.launcher == "torchrun"
-            is_rank = who.role == "main" and plan.who.role != "launcher"
+            is_rank = identity.role == "main" and plan.identity.role != "launcher"
             self._host = HostStoreFolder(token, (is_unique and local_size) or 0, is_rank)
-        has_other_hosts = (who.world_size or 1) > (local_size or 1) and launchers.node_count(environ) != 1
+        has_other_hosts = (identity.world_size or 1) > (local_size or 1) and launchers.node_count(
+            environ
+        ) != 1
         if not (plan.run_dir and has_other_hosts):
             self._job = None
         elif self._job is None or self._job.path != f"{plan.run_dir}/{STORE_FOLDER}":
             # A rank whose file exists is running again, and the folder holds what the run before showed.
-            if who.role == "main":
-                has_file = paths.exists(f"{plan.run_dir}/{file_stem(who)}.jsonl")
-                self.since = time() if who.attempt or has_file else 0
+            if identity.role == "main":
+                has_file = paths.exists(f"{plan.run_dir}/{file_stem(identity)}.jsonl")
+                self.since = time() if identity.attempt or has_file else 0
             self._job = StoreFolder(f"{plan.run_dir}/{STORE_FOLDER}", self.since)
 
     def give_to_console(self, console_group: str, spawns: int = 0) -> None:
