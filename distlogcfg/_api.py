@@ -71,7 +71,7 @@ def start(
         session = active or Session(state)
         tracker.set_explicit(stated)
         try:
-            session.adopt(loaded, state._replace(is_asked_for=is_asked_for))
+            session.apply(loaded, state._replace(is_asked_for=is_asked_for))
         except ValueError:
             tracker.set_explicit(before)
             raise
@@ -112,7 +112,7 @@ def receive(profile: Profile, child_info: ChildInfo, state: ProcessState, fields
     context.fields = fields
     tracker.start_as_child(child_info._replace(variables=launchers.detect(os.environ)))
     session = active or Session(state)
-    session.adopt_or_degrade(profile, state)
+    session.apply_or_degrade(profile, state)
     if session is not active:
         install(active := session)
 

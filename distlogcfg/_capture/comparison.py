@@ -7,7 +7,7 @@ from typing import Any
 
 from .._records.content import STANDARD, copy_of, exception_of, message_of
 from .._records.fast_content import extra_of
-from .._records.text import holds, readable, strip_escapes
+from .._records.text import contains_lines, readable, strip_escapes
 from .._records.values import safe_text
 from .._system.signals import unless_from_signal
 
@@ -23,9 +23,9 @@ def as_shown(record: LogRecord, console_text: str, formats: str = "") -> LogReco
         return record
     shown = strip_escapes(console_text)
     text = readable(shown)
-    if not holds_record(text, record):
+    if not shows_record(text, record):
         return with_message(record, shown.strip())
-    if record.stack_info and not holds(text, safe_text(record.stack_info)):
+    if record.stack_info and not contains_lines(text, safe_text(record.stack_info)):
         record = copy_of(record, stack_info=None)
     is_json = text != shown  # `readable` changes nothing else
     return without(
@@ -43,29 +43,30 @@ def _is_shown_as_it_is(record: LogRecord, text: str, formats: str) -> bool:
     return _message(record) in text
 
 
-def holds_record(text: str, record: LogRecord) -> bool:
+def shows_record(text: str, record: LogRecord) -> bool:
     """Whether a text, which is `readable`, has the record's message and its exception."""
     message = _message(record)
     # rich wraps a long message round the column that has the place.
     if not (
-        holds(text, message) or holds(text.replace(f"{record.filename}:{record.lineno}", "", 1), message)
+        contains_lines(text, message)
+        or contains_lines(text.replace(f"{record.filename}:{record.lineno}", "", 1), message)
     ):
         return False
-    if isinstance(record.msg, dict) and not _holds_value(text, record.msg):  # its items are the message
+    if isinstance(record.msg, dict) and not _shows_value(text, record.msg):  # its items are the message
         return False
     exception = exception_of(record) if record.exc_info or record.exc_text else None
     if exception is None:
         return True
     # Not every printer of tracebacks draws the lines of carets.
     lines = [line for line in exception["traceback"].splitlines() if line.strip(" ^~|")]
-    return holds(text, "\n".join(lines))
+    return contains_lines(text, "\n".join(lines))
 
 
 def _is_masked(record: LogRecord, name: str, text: str, formats: str, is_json: bool) -> bool:
     """Whether the text has a place for a field, and lacks its value. JSON has a place for every field."""
-    beside_message = text.replace(_message(record), "", 1)
-    has_place = is_json or name in formats or any(name + mark in beside_message for mark in "=:'\"")
-    return has_place and not _holds_value(beside_message, vars(record)[name])
+    rest = text.replace(_message(record), "", 1)
+    has_place = is_json or name in formats or any(name + mark in rest for mark in "=:'\"")
+    return has_place and not _shows_value(rest, vars(record)[name])
 
 
 def _message(record: LogRecord) -> str:
@@ -78,7 +79,7 @@ def _message(record: LogRecord) -> str:
         return message_of(record)
 
 
-def _holds_value(text: str, value: Any) -> bool:
+def _shows_value(text: str, value: Any) -> bool:
     """Whether the text shows a value, if that could be a secret.
 
     A float may be rounded, and is none. Nor is a tensor, whose text would have to be read from its device.
@@ -86,16 +87,16 @@ def _holds_value(text: str, value: Any) -> bool:
     if value is None or isinstance(value, (bool, float)) or hasattr(type(value), "dtype"):
         return True
     if isinstance(value, dict):
-        return all(_holds_value(text, item) for item in value.values())
+        return all(_shows_value(text, item) for item in value.values())
     if isinstance(value, (list, tuple)):
-        return all(_holds_value(text, item) for item in value)
-    return holds(text, safe_text(value)) or holds(text, safe_text(value, repr).strip("'\""))
+        return all(_shows_value(text, item) for item in value)
+    return contains_lines(text, safe_text(value)) or contains_lines(text, safe_text(value, repr).strip("'\""))
 
 
 def with_message(record: LogRecord, text: str) -> LogRecord:
     """A record from the same logger, level and place that says this text and nothing else."""
-    bare = copy_of(record, msg=text, args=(), exc_info=None, exc_text=None, stack_info=None)
-    return without(bare, field_names(record))
+    copy = copy_of(record, msg=text, args=(), exc_info=None, exc_text=None, stack_info=None)
+    return without(copy, field_names(record))
 
 
 def without_text_fields(record: LogRecord) -> LogRecord:

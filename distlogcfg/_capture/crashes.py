@@ -155,7 +155,9 @@ class Crashes:
             return
         if is_uncaught and isinstance(error, Exception):
             # A hook that came later, such as rich's, has shown it and not passed it on.
-            self._report(crash_as_shown(self._record(error, frames), "".join(self._emitter.epilogue)), False)
+            self._report(
+                crash_as_shown(self._record(error, frames), "".join(self._emitter.output_since_crash)), False
+            )
             self.exit = {"code": 1}
         elif self._has_run_to_its_end():
             return  # if it called `sys.exit`, it caught that and went on
@@ -235,7 +237,7 @@ class Crashes:
                 kind = record.getMessage().partition(":")[0]
                 self._before_failure(f"{kind} at {record.pathname}:{record.lineno}")
             if not on_console:
-                self._emitter.file(record)
+                self._emitter.write_to_file(record)
             consoles = [output.sink.outage for output in self._emitter.outputs.all if output.is_console]
             return (
                 on_console and self._emitter.emit(record) and not all(outage.dropped for outage in consoles)

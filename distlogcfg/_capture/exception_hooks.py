@@ -8,10 +8,10 @@ from logging import LogRecord
 
 from .._common.tracebacks import HEADER, exception_from_text, is_last_line, without_rank_prefix
 from .._records.content import copy_of, exception_of
-from .._records.text import holds, strip_escapes
+from .._records.text import contains_lines, strip_escapes
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console, observed_by, observer
-from .comparison import holds_record
+from .comparison import shows_record
 from .observation import Observation
 
 _BANNER = re.compile(r"Exception in thread .*:\n|Exception ignored ")
@@ -22,16 +22,16 @@ class ObservedCrash(Observation):
     """Takes the traceback that a hook prints on stderr, and reports the crash in its place.
 
     What the hook prints before and after it stays as it is, since it may ask a question or end the process.
-    The crash is compared with all that the hook has said, which is the taken text and `Emitter.epilogue`.
+    The crash is compared with all that the hook has said, which is the taken text and `Emitter.output_since_crash`.
     """
 
     def __init__(self, crash: LogRecord, emitter: Emitter, report: Callable[[LogRecord], bool]) -> None:
         """`report` gives the profile the crash's record, and returns whether a console showed it."""
         super().__init__(_traceback_of(crash))
-        self._crash, self._epilogue, self._report = crash, emitter.epilogue, report
+        self._crash, self._output_since_crash, self._report = crash, emitter.output_since_crash, report
         self._traceback = self.record.exc_text or ""
         self._stderr: StreamHook | None = None
-        self._epilogue.clear()
+        self._output_since_crash.clear()
 
     def take(self, hook: StreamHook, text: str) -> bool:
         if hook.number != 2 or not job_console.is_console_fd(2):
@@ -41,8 +41,8 @@ class ObservedCrash(Observation):
             return text == "\n"  # from `print(traceback)`, it would be an empty line on the console
         self._stderr, self.text = hook, self.text + text
         if text.endswith("\n") and not self._has_begun():
-            self._epilogue.append(self.text)
-            hook.beneath(self.text)
+            self._output_since_crash.append(self.text)
+            hook.write_past_hook(self.text)
             self.text = ""
         return True
 
@@ -61,19 +61,19 @@ class ObservedCrash(Observation):
         return is_in_last_exception and is_last_line(last_line) and last_line not in traceback
 
     def emit(self) -> None:
-        crash = crash_as_shown(self._crash, "".join([*self._epilogue, self.text]))
+        crash = crash_as_shown(self._crash, "".join([*self._output_since_crash, self.text]))
         if not observed_by(None, self._report, crash) and self._stderr:
-            self._stderr.beneath(self.text)
+            self._stderr.write_past_hook(self.text)
 
 
 def crash_as_shown(crash: LogRecord, text: str) -> LogRecord:
     """The record of a crash, saying no more than a hook did. If the hook said nothing, the record stands."""
     exception, text = exception_of(crash), without_rank_prefix(strip_escapes(text)).strip()
-    if not (exception and text) or holds_record(text, _traceback_of(crash)):
+    if not (exception and text) or shows_record(text, _traceback_of(crash)):
         return crash
     message, reason = crash.getMessage(), exception["message"].partition("\n")[0]
     shown = exception_from_text(text)
-    if not holds(text, reason):
+    if not contains_lines(text, reason):
         message = message.replace(reason, shown["message"].partition("\n")[0], 1)
     if HEADER not in text and shown["type"] != exception["type"]:
         text = f"{exception['type']}: {text}"

@@ -35,7 +35,7 @@ _DEBUG, _INFO = (getattr(method, "__code__", None) for method in (Logger.debug, 
 _ADAPTER_ASKS = getattr(LoggerAdapter.isEnabledFor, "__code__", None)
 
 
-class Levels:
+class LevelGate:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self.has_torch_logs = False

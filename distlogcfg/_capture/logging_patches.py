@@ -14,7 +14,7 @@ from logging import Handler, Logger, LogRecord, NullHandler
 from typing import Any
 
 from .._records.content import STANDARD, own_record
-from .._sinks.guarded_handler import Watch
+from .._sinks.guarded_handler import ConsoleGuard
 from .._sinks.job_console import job_console, observed_by, observer
 from .._sinks.outputs import hook_streams_of
 from .._system.signals import unless_from_signal
@@ -172,10 +172,10 @@ def handler_handle(routes: Routes, original: Function) -> Function:
         observation = outer = observer.get()
         outputs = emitter.outputs
         if outputs.from_profile and emitter.is_open:
-            if isinstance(outer, Watch):  # one of the profile's own handlers is at work
+            if isinstance(outer, ConsoleGuard):  # one of the profile's own handlers is at work
                 return original(handler, record)
             if handler in outputs.from_profile:
-                return observed_by(Watch(outputs.from_profile[handler]), original, handler, record)
+                return observed_by(ConsoleGuard(outputs.from_profile[handler]), original, handler, record)
             if outputs.is_duplicate(handler):
                 return True
         if not (isinstance(observation, ObservedRecord) and observation.is_open):

@@ -11,7 +11,7 @@ from typing import Any
 from .._records.text import readable
 from .._sinks.job_console import StreamHook, job_console, observed_by
 from .._system.signals import is_in_handler
-from .comparison import holds_record
+from .comparison import shows_record
 from .stock import PATCHES
 
 _LOGGING = vars(logging)
@@ -53,7 +53,7 @@ class Observation:
 
     def is_complete(self, is_from_logging: bool) -> bool:
         """Whether no more text is to be expected. The latest write has ended a line."""
-        return holds_record(readable(self.text), self.record)
+        return shows_record(readable(self.text), self.record)
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> str:
         """Observes one call, and returns its text."""

@@ -93,8 +93,8 @@ class ObservedRecord(Observation):
 
     def drop_changed_fields(self, filtered: LogRecord) -> None:
         """Leaves out the fields that a handler's filter has replaced or removed."""
-        ours, theirs = vars(self.record), vars(filtered)
-        changed = [name for name in field_names(self.record) if ours[name] is not theirs.get(name)]
+        ours, filtered_fields = vars(self.record), vars(filtered)
+        changed = [name for name in field_names(self.record) if ours[name] is not filtered_fields.get(name)]
         self.record = without(self.record, changed)
 
     def close(self) -> None:
@@ -139,9 +139,9 @@ class ObservedRecord(Observation):
         level, emitter = self.record.levelno, self._routes.emitter
         if level >= logging.WARNING:
             # This has an effect only during a crash. The record may be an exception hook's report of it.
-            emitter.add_to_epilogue(WITHHELD)
+            emitter.note_output_since_crash(WITHHELD)
         if level >= logging.ERROR and not any(map(is_queue_or_buffer, self.called)):
-            emitter.file(with_message(self.record, WITHHELD))
+            emitter.write_to_file(with_message(self.record, WITHHELD))
 
 
 def _logger_of(record: LogRecord) -> Logger:

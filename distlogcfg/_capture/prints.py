@@ -24,7 +24,7 @@ from .._records.content import own_record
 from .._records.redaction.redactor import Redactor
 from .._records.text import strip_escapes
 from .._records.values import MAX_TEXT
-from .._sinks.console_fd import descriptor, detours
+from .._sinks.console_fd import descriptor, original_consoles
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console, observer
 from .stock import Function
@@ -62,7 +62,7 @@ class Prints:
         self._takes = self._takes_tracebacks = self._copies = self._may_debug = self._is_spooled = False
         self.forget()
 
-    def follow(self, plan: Plan) -> None:
+    def reconfigure(self, plan: Plan) -> None:
         self._is_spooled = plan.logs_native and is_spool(self._number)
         # What the workers of a lone program print to a file may be its result, whatever else goes there.
         may_be_result = plan.identity.launcher is None and plan.identity.role != "main" and not os.isatty(1)
@@ -131,7 +131,7 @@ class Prints:
 
     def _talk(self, text: str) -> bool:
         """A person who types at a question or a debugger needs its text at once, and as it is."""
-        _, console = detours.get(self._number, (0, None))
+        _, console = original_consoles.get(self._number, (0, None))
         if not (console and os.isatty(0) and job_console.is_console_fd(self._number)):
             return False
         descriptor(self._number).write(text.encode(errors="backslashreplace"))
@@ -199,7 +199,7 @@ class Prints:
 
     def _log(self, pending: _Pending, level: int, message: str) -> None:
         if pending.is_shown:
-            self._emitter.file(own_record(self._logger, level, message, pending.caller))
+            self._emitter.write_to_file(own_record(self._logger, level, message, pending.caller))
         elif observer.get() or not self._emitter.emit_call(
             self._logger, level, message, (), None, pending.caller
         ):
@@ -222,7 +222,7 @@ class Prints:
         part = self._redactor.continued(before[-200:], part) if self._redactor else part
         visible = part.rstrip("\r").rpartition("\r")[2]
         record = own_record(self._logger, logging.INFO, visible, pending.caller, partial=True)
-        (self._emitter.emit if self._is_spooled else self._emitter.file)(record)
+        (self._emitter.emit if self._is_spooled else self._emitter.write_to_file)(record)
 
     def prompt(self, original: Function, *prompt: object) -> Any:
         """A question must be seen, on any rank, with whatever was printed to begin its line."""
@@ -271,5 +271,5 @@ class PrintMasks:
         masked = redactor.continued(before, text)
         if masked == text or not job_console.is_console_fd(hook.number):
             return False
-        hook.beneath(masked)
+        hook.write_past_hook(masked)
         return True

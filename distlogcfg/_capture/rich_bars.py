@@ -23,7 +23,7 @@ class _Logged:
         self._reported: dict[int, float] = {}
         """Each task's count, while it is the one that was reported."""
 
-    def look(self, bar: Any, changed: int | None) -> None:
+    def update(self, bar: Any, changed: int | None) -> None:
         """A task is reported when it is complete, now and then before that, and when the bar ends."""
         is_due = changed is None or self._reporter.is_due()
         with quietly(Exception):  # a subclass that keeps other state
@@ -43,7 +43,7 @@ class _Noted:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter, self._due = emitter, 0.0
 
-    def look(self, bar: Any, changed: int | None) -> None:
+    def update(self, bar: Any, changed: int | None) -> None:
         with quietly(Exception):
             for task in bar.tasks if changed is None else [bar._tasks[changed]]:
                 if changed is None or task.finished or monotonic() >= self._due:
@@ -55,7 +55,7 @@ class _Noted:
                     )
 
 
-_watchers: WeakKeyDictionary[Any, list[_Logged | _Noted]] = WeakKeyDictionary()
+_listeners: WeakKeyDictionary[Any, list[_Logged | _Noted]] = WeakKeyDictionary()
 
 
 def new(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: Any) -> None:
@@ -64,9 +64,9 @@ def new(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: An
     if getattr(bar, "disable", True) or not is_governed(stream, plan):
         return
     bar.disable = not (plan.shows_progress and is_watched(stream))
-    _watchers[bar] = [_Noted(emitter)] if plan.shows_progress and plan.run_dir else []
+    _listeners[bar] = [_Noted(emitter)] if plan.shows_progress and plan.run_dir else []
     if bar.disable and plan.shows_progress:
-        _watchers[bar].append(_Logged(emitter))
+        _listeners[bar].append(_Logged(emitter))
         with quietly(AttributeError):
             bar.live.auto_refresh = (
                 False  # or `track` counts in a thread, which ends at once for a hidden bar
@@ -75,14 +75,14 @@ def new(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: An
 
 def change(original: Function, bar: Any, task_id: int, *args: Any, **kwargs: Any) -> None:
     original(bar, task_id, *args, **kwargs)
-    for watcher in _watchers.get(bar, ()):
-        watcher.look(bar, task_id)
+    for listener in _listeners.get(bar, ()):
+        listener.update(bar, task_id)
 
 
 def stop(original: Function, bar: Any) -> None:
     original(bar)
-    for watcher in _watchers.get(bar, ()):
-        watcher.look(bar, None)
+    for listener in _listeners.get(bar, ()):
+        listener.update(bar, None)
 
 
 def _label(task: Any) -> str:

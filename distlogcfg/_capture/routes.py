@@ -21,12 +21,12 @@ from .._sinks.job_console import job_console
 from . import integrations
 from .comparison import without_text_fields
 from .handlers import give, handlers_of, is_console, is_on_stdout, last_logger
-from .level_gate import Levels
+from .level_gate import LevelGate
 from .stock import is_clock_replaced
 
 
 class Routes:
-    def __init__(self, emitter: Emitter, levels: Levels) -> None:
+    def __init__(self, emitter: Emitter, levels: LevelGate) -> None:
         self.emitter, self.levels = emitter, levels
 
     def handlers_for(self, logger: Logger) -> list[Handler]:
@@ -69,7 +69,7 @@ class Routes:
         if written_by and emitter.plan.identity.world_size == 1 and any(map(is_on_stdout, written_by)):
             # Someone may read both streams of a lone program, as in a pod, and would see it twice.
             if self.levels.is_wanted(logger, record.levelno):
-                emitter.file(record)
+                emitter.write_to_file(record)
         else:
             emitter.emit(record, self.levels.asked_by_torch_logs(logger), self._has_own_console(logger))
 

@@ -16,7 +16,7 @@ from .._records.values import safe_text
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from .comparison import as_shown, with_message
-from .level_gate import Levels
+from .level_gate import LevelGate
 from .observation import Observation
 from .stock import module_of
 
@@ -25,7 +25,7 @@ _STOCK = ("warnings", "_py_warnings")
 
 def show(
     emitter: Emitter,
-    levels: Levels,
+    levels: LevelGate,
     original: Callable[..., None],
     message: Any,
     category: type[Warning],
@@ -52,4 +52,4 @@ def show(
             return  # the program's format has made nothing of it, or its wrapper has logged or dropped it
         record = as_shown(record, text)
     if levels.is_wanted(logger, logging.WARNING) and logger.filter(record):
-        (emitter.emit if is_on_console else emitter.file)(record)
+        (emitter.emit if is_on_console else emitter.write_to_file)(record)

@@ -37,19 +37,19 @@ _OBJECT_STORE = (
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    users, identity = users_environment(), tracker.current()._replace(role="main")
-    named, gpus = users.get("DISTLOG_PROFILE", "").strip(), visible_gpus(users)
-    profile, problems = inspect(named, users, working_folder(), "DISTLOG_PROFILE")
+    user_env, identity = users_environment(), tracker.current()._replace(role="main")
+    named, gpus = user_env.get("DISTLOG_PROFILE", "").strip(), visible_gpus(user_env)
+    profile, problems = inspect(named, user_env, working_folder(), "DISTLOG_PROFILE")
     is_usable = not (profile.off or any(problem.fatal for problem in problems))
     plan = plan_of(profile, identity) if is_usable else None
-    decided = environment(plan, users) if plan and named else {}
-    harmful, is_installed = list(_harmful(users, decided)), _activation_works()
+    decided = environment(plan, user_env) if plan and named else {}
+    harmful, is_installed = list(_harmful(user_env, decided)), _activation_works()
     trial, failures = "not run", list[Finding]()
     if is_installed and not any(env_vars.BREAKS_IMPORT in problem for problem, _ in harmful):
-        trial, failures = run_trial(named if named and _is_safe_to_try(plan) else "default", users)
+        trial, failures = run_trial(named if named and _is_safe_to_try(plan) else "default", user_env)
     facts = {
         "launcher": identity.launcher or "none detected",
-        "rank": _place(identity, users),
+        "rank": _place(identity, user_env),
         "GPUs visible": gpus,
         "profile": named or "none: nothing changes unless the program calls apply()",
         "Python checked": sys.executable,
@@ -58,14 +58,14 @@ def doctor(arguments: argparse.Namespace) -> int:
     }
     screen.table(("", ""), list(facts.items()))
     findings = [
-        *_in_profile(profile, problems, plan if launchers.family_of(users) else None),
-        *_misspelt(users),
+        *_in_profile(profile, problems, plan if launchers.family_of(user_env) else None),
+        *_misspelt(user_env),
         *old_dependencies(),
         *harmful,
-        *_unknown_to_nccl(decided, users),
+        *_unknown_to_nccl(decided, user_env),
         *_nccl_conf(
-            users,
-            is_overruled="NCCL_DEBUG" in users
+            user_env,
+            is_overruled="NCCL_DEBUG" in user_env
             or bool("NCCL_DEBUG" in decided and decided["NCCL_DEBUG"].value),
         ),
         *_folder(plan),
@@ -86,12 +86,12 @@ def _conclude(findings: list[Finding]) -> int:
     return 1 if findings else 0
 
 
-def _place(identity: Identity, users: Mapping[str, str]) -> str:
+def _place(identity: Identity, user_env: Mapping[str, str]) -> str:
     place = f"{identity.rank} of {identity.world_size}, local rank {identity.local_rank}".replace(
         "None", "unknown"
     )
-    family = launchers.family_of(users)
-    found = [f"{name}={users[name]}" for name in family.variables() if name in users] if family else []
+    family = launchers.family_of(user_env)
+    found = [f"{name}={user_env[name]}" for name in family.variables() if name in user_env] if family else []
     return f"{place}, from {' '.join(found)}" if found else place
 
 
@@ -137,11 +137,11 @@ def _is_safe_to_try(plan: Plan | None) -> bool:
     )
 
 
-def _unknown_to_nccl(decided: Mapping[str, Variable], users: Mapping[str, str]) -> Iterator[Finding]:
+def _unknown_to_nccl(decided: Mapping[str, Variable], user_env: Mapping[str, str]) -> Iterator[Finding]:
     level = decided.get("NCCL_DEBUG")
     if (
         level
-        and level.value not in (None, users.get("NCCL_DEBUG"))
+        and level.value not in (None, user_env.get("NCCL_DEBUG"))
         and (fault := env_vars.fault("NCCL_DEBUG", str(level.value)))
     ):
         yield f"{level.origin}: {fault}", "write WARN, which works everywhere"

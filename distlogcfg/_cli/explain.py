@@ -10,7 +10,7 @@ from typing import Any
 from .._common.levels import OFF, level_name, lookup, nearest, parse_level
 from .._common.ranks import format_spans, merge_spans
 from .._identity.identity import file_stem
-from .._plan.plan import Parts, Plan, Table, Variable
+from .._plan.plan import Plan, SinkComponents, Table, Variable
 from .._plan.resolve import environment
 from .._plan.to_dictconfig import render
 from .._profile.dictconfig import inner_handlers, listed
@@ -87,7 +87,7 @@ def _levels(table: Table) -> Facts:
 
 
 def _facts(plan: Plan, logger: str | None) -> Facts:
-    settings, users = plan.settings, users_environment()
+    settings, user_env = plan.settings, users_environment()
     facts: Facts = {
         "identity": {
             key: value
@@ -105,7 +105,11 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
         "file": plan.run_dir
         and {
             "path": _fact(settings[("file", "dir")], f"{plan.run_dir}/{file_stem(plan.identity)}.jsonl"),
-            **{key: _fact(setting) for key, setting in section(settings, "file") if key in Parts._fields},
+            **{
+                key: _fact(setting)
+                for key, setting in section(settings, "file")
+                if key in SinkComponents._fields
+            },
             **_levels(plan.file),
         },
         "libraries": _level(settings[("libraries",)]),
@@ -126,8 +130,8 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
         "trouble": list(plan.trouble),
         "live": _fact(settings[("live",)], plan.live._asdict() if plan.live else False),
         "env": {
-            name: _variable(name, variable, users.get(name))
-            for name, variable in environment(plan, users).items()
+            name: _variable(name, variable, user_env.get(name))
+            for name, variable in environment(plan, user_env).items()
         },
         "fields": {
             name: _fact(_first(plan, "fields", name), field)
@@ -137,21 +141,23 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
     }
     if logger is not None:
         facts["logger"] = _logger(plan, logger)
-        wanted = facts["env"].get("TORCH_LOGS", {"value": users.get("TORCH_LOGS")})["value"]
+        wanted = facts["env"].get("TORCH_LOGS", {"value": user_env.get("TORCH_LOGS")})["value"]
         if wanted and logger.partition(".")[0] == "torch":
             facts["logger"]["why"] += f"; but all that TORCH_LOGS={wanted} asks for is shown"
     return facts
 
 
-def _variable(name: str, variable: Variable, users: str | None) -> Facts:
+def _variable(name: str, variable: Variable, users_value: str | None) -> Facts:
     """`winner` and `users_value` are there if the user has set it too."""
 
     def masked(value: str | None) -> str | None:
         return value and ("***" if is_secret(name) else value)
 
     facts = {"value": masked(variable.value), "origin": variable.origin, "action": variable.action}
-    if users:
-        facts.update(winner="profile" if variable.action == "set" else "user", users_value=masked(users))
+    if users_value:
+        facts.update(
+            winner="profile" if variable.action == "set" else "user", users_value=masked(users_value)
+        )
     return facts
 
 
@@ -215,10 +221,10 @@ def _whose(variable: Facts) -> str:
         return "the user's"
     if variable["action"] == "default":
         return "the profile's default, as the user has none"
-    users = variable.get("users_value")
-    if users in (None, variable["value"]):
+    users_value = variable.get("users_value")
+    if users_value in (None, variable["value"]):
         return "set by the profile"
-    return f"set by the profile, over the user's {users}"
+    return f"set by the profile, over the user's {users_value}"
 
 
 Row = tuple[str, object, str]
@@ -241,7 +247,7 @@ def _level_rows(sink: str, table: Facts) -> Iterator[Row]:
 
 
 def _part_rows(sink: str, own: Facts) -> Iterator[Row]:
-    for key in filter(own.__contains__, Parts._fields):
+    for key in filter(own.__contains__, SinkComponents._fields):
         yield _row(f"{sink} {key}", own[key], ", ".join(listed({key: own[key]["value"]}, key)))
 
 

@@ -8,11 +8,11 @@ _NUMBER = re.compile(f"({NUMBER})")
 SAME_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 """For `bytes.translate`, which makes a key for a cache out of a whole piece of input in one call.
 
-Lines with the same key also `fold` alike, and have each of their parts in the same place.
+Lines with the same key also `mask_numbers` alike, and have each of their parts in the same place.
 """
 
 
-def fold(text: str) -> str:
+def mask_numbers(text: str) -> str:
     """The text with `N` in the place of each number."""
     return _NUMBER.sub("N", text)
 

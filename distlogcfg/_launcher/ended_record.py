@@ -26,7 +26,9 @@ def record_exits(emitter: Emitter, exits: Sequence[ChildExit], asked_at: float) 
     if exits:
         ranks = [exit._asdict() for exit in exits]
         facts: dict[str, Any] = {"event": "ended", "ranks": ranks, "console_end": end_mark()}
-        emitter.file(stamped(own_record("distlogcfg", logging.INFO, _in_words(exits), **facts), asked_at))
+        emitter.write_to_file(
+            stamped(own_record("distlogcfg", logging.INFO, _in_words(exits), **facts), asked_at)
+        )
 
 
 def _in_words(exits: Sequence[ChildExit]) -> str:

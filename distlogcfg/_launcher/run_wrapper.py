@@ -93,7 +93,7 @@ class WrappedJob:
             note_run(plan)  # for a `run` above this one
             show_what_is_left(self._profile, folder, hosts.get(runs[number], ()), until)
             with self._emitter(plan) as emitter:
-                emitter.file(self._ended(ending, plan, number, len(runs) - number - 1))
+                emitter.write_to_file(self._ended(ending, plan, number, len(runs) - number - 1))
         return self._give_verdicts(plans, ending.code)
 
     def _may_be_applied(self) -> bool:
@@ -138,12 +138,12 @@ class WrappedJob:
     def _emitter(self, plan: Plan) -> Iterator[Emitter]:
         emitter = Emitter(lambda: None, lambda *_: None)
         console = own_console(Placement(), None, is_shared=False, is_wrapped=False)
-        job_console.install(console, False, lambda tap, text: False)  # keeps us out of a stdout that is data
+        job_console.install(console, False, lambda hook, text: False)  # keeps us out of a stdout that is data
         try:
-            emitter.follow(plan, Outputs(plan, None, opens_files=False))
+            emitter.reconfigure(plan, Outputs(plan, None, opens_files=False))
         except ProfileError:  # a class may be importable only from the script's folder
             plan = resolve(without_components(self._profile), plan.identity, plan.run)
-            emitter.follow(plan, Outputs(plan, None, opens_files=False))
+            emitter.reconfigure(plan, Outputs(plan, None, opens_files=False))
         yield emitter
         emitter.outputs.close()
 

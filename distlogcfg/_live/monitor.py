@@ -53,7 +53,7 @@ class Owner(Protocol):
     emitter: Emitter
 
     def change_levels(self, changes: tuple[LevelChange, ...]) -> None: ...
-    def adopt(self, profile: Profile, state: ProcessState, closes_previous: bool) -> None: ...
+    def apply(self, profile: Profile, state: ProcessState, closes_previous: bool) -> None: ...
 
 
 class Watcher:
@@ -211,7 +211,7 @@ class Watcher:
         message += f"; `distlogcfg stacks {plan.run_dir}` tells who waits for whom" if plan.run_dir else ""
         record = self._snapshot(logging.WARNING, message, event="stall")
         self._has_said_working = record.__dict__[EVENT].get("working", False)
-        self._emitter.file(record, is_progress=False)
+        self._emitter.write_to_file(record, is_progress=False)
         self._speaks = self._emitter.dedup_store.is_first(_STALL, _ONE_STALL, now)
         if self._speaks:
             self._show(record)
@@ -265,7 +265,9 @@ class Watcher:
         is_at_work = self._has_said_working and self._lookout.works_unhindered(self._live)
         self._has_said_still = bool(self._lookout.still()) and not is_at_work
         message = f"stands in {place(self._lookout.standing.stack)}"
-        self._emitter.file(self._snapshot(logging.INFO, message, event="stacks", **facts), is_progress=False)
+        self._emitter.write_to_file(
+            self._snapshot(logging.INFO, message, event="stacks", **facts), is_progress=False
+        )
 
     def _set(self, request: Request) -> None:
         name = request.logger
@@ -311,7 +313,7 @@ class Watcher:
                 if self._is_over or owner.profile is not profile:
                     return
                 previous = self._emitter.outputs
-                owner.adopt(new, owner.state, closes_previous=False)
+                owner.apply(new, owner.state, closes_previous=False)
         except ProfileError as error:
             self._refused = versions
             self._notify(f"the edited profile is not taken, and the old one stays: {error}")
@@ -333,7 +335,7 @@ class Watcher:
     def _write(self, level: int, message: str, on_console: bool, /, **facts: Any) -> None:
         record = own_record(_LOGGER, level, message)
         record.__dict__[EVENT] = facts
-        self._emitter.file(record, is_progress=False)
+        self._emitter.write_to_file(record, is_progress=False)
         if on_console:
             self._show(record)
 

@@ -23,13 +23,13 @@ def reloaded(old: Profile, plan: Plan, state: ProcessState) -> tuple[Profile, li
     for path in old.origin.files:
         if os.path.isfile(path) and not os.path.getsize(path):
             raise ProfileError(f"{path} is empty")  # a valid profile, but more likely an editor at work
-    users = users_environment(os.environ, state.changed)
-    new = load(old.origin.source, users, state.cwd, start=old.origin.start, runs_code=True)
+    user_env = users_environment(os.environ, state.changed)
+    new = load(old.origin.source, user_env, state.cwd, start=old.origin.start, runs_code=True)
     if new.off:
         raise ProfileError("a running process cannot change to `off`")
     wanted = resolve(new, plan.identity, plan.run)
     before, after = (
-        {**users, **{name: variable.value for name, variable in environment(own, users).items()}}
+        {**user_env, **{name: variable.value for name, variable in environment(own, user_env).items()}}
         for own in (plan, wanted._replace(log_dir=plan.log_dir))
     )
     fixed = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))

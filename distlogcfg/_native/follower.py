@@ -67,12 +67,12 @@ def _as_the_rank(
     plan: Plan, place: Placement, token: str, since: float, console_group: str
 ) -> tuple[Emitter, DedupSharing]:
     tracker.known, tracker.place = plan.identity, place
-    job_console.install(None, True, lambda tap, text: False)
+    job_console.install(None, True, lambda hook, text: False)
     emitter = Emitter(lambda: None, lambda *_: None)
     dedup = DedupSharing(emitter)
-    emitter.follow(plan, Outputs(plan, None, opens_files=False))
+    emitter.reconfigure(plan, Outputs(plan, None, opens_files=False))
     emitter.has_begun, dedup.since = True, since
-    dedup.follow(token, plan.identity._replace(role="child"))
+    dedup.reconfigure(token, plan.identity._replace(role="child"))
     dedup.give_to_console(console_group)
     return emitter, dedup
 

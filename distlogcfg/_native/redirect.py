@@ -87,7 +87,7 @@ class Native:
             _point(number, at=writers[number] if self._drain else spool.descriptor)
             os.close(writers[number])
             self._taken[number] = _Taken(spool, tuple(map(file_id, spool[1:])), file_id(number))
-            console_fd.detours[number] = spool.console, file_id(spool.console)
+            console_fd.original_consoles[number] = spool.console, file_id(spool.console)
         if 1 in numbers:
             _flush_c_by_lines()
         stdout = file_id(1) if 1 in numbers else None
@@ -120,7 +120,7 @@ class Native:
         """Returns the job's console from now on. The helpers end when the pipes' last writer has gone."""
         all_taken, self._taken, self._follower, self._drain = self._taken, {}, None, None
         for number, taken in all_taken.items():
-            del console_fd.detours[number]
+            del console_fd.original_consoles[number]
             own = taken.own_descriptors
             if taken.spool.console in own and file_id(number) == taken.target:
                 _point(number, at=taken.spool.console)

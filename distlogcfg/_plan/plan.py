@@ -19,7 +19,7 @@ class Variable(NamedTuple):
     origin: str
 
 
-class Levels(NamedTuple):
+class JobLevels(NamedTuple):
     """What one kind of process in the job shows or writes."""
 
     lowest: dict[str, int]
@@ -35,7 +35,7 @@ class Live(NamedTuple):
     """0 for never, like `stall`."""
 
 
-class Parts(NamedTuple):
+class SinkComponents(NamedTuple):
     """The entries of `dictconfig` that our console or our file uses."""
 
     filters: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
     stream: str
     collapse: float
     mute: tuple[str, ...]
-    console_parts: Parts
+    console_components: SinkComponents
     console: Table
     console_off_lead: Table
     """What the console would show on another rank than the lead."""
@@ -64,7 +64,7 @@ class Plan(NamedTuple):
     """None while files are off."""
     run: str | None
     file: Table
-    file_parts: Parts
+    file_components: SinkComponents
     max_size: int
     """In bytes. 0 for no bound."""
 
@@ -95,7 +95,7 @@ class Plan(NamedTuple):
 
     job_has_files: bool
     only_some_have_files: bool
-    job_levels: tuple[Levels, ...]
+    job_levels: tuple[JobLevels, ...]
     """The same in every process of the job."""
     job_torch_logs: tuple[str, ...]
     """Each value that the profile gives TORCH_LOGS anywhere in the job."""

@@ -25,7 +25,7 @@ from .._profile.profile import (
     variants,
     without_components,
 )
-from .plan import Levels, Live, Parts, Plan, Table, Variable
+from .plan import JobLevels, Live, Plan, SinkComponents, Table, Variable
 
 WARNING = 30
 _TABLES = ("console", "console_off_lead", "console_in_worker", "file")
@@ -73,8 +73,8 @@ def _resolve(profile: Profile, identity: Identity, run: str | None) -> Plan:
     last_lines, last_words = _last_words(settings)
 
     def console_of(other: Identity) -> Table:
-        theirs, leads = _settings_for(profile, other, lead)
-        return _console_levels(theirs, other.role, leads)
+        its_settings, leads = _settings_for(profile, other, lead)
+        return _console_levels(its_settings, other.role, leads)
 
     def value(*path: str) -> Any:
         return settings[path].value
@@ -82,9 +82,13 @@ def _resolve(profile: Profile, identity: Identity, run: str | None) -> Plan:
     def names(key: str) -> tuple[str, ...]:
         return tuple(name for name, _ in section(settings, key))
 
-    def parts(sink: str) -> Parts:
-        return Parts(
-            **{key: setting.value for key, setting in section(settings, sink) if key in Parts._fields}
+    def parts(sink: str) -> SinkComponents:
+        return SinkComponents(
+            **{
+                key: setting.value
+                for key, setting in section(settings, sink)
+                if key in SinkComponents._fields
+            }
         )
 
     def anywhere(*path: str) -> list[Any]:
@@ -104,7 +108,7 @@ def _resolve(profile: Profile, identity: Identity, run: str | None) -> Plan:
         stream=value("console", "stream"),
         collapse=value("collapse"),
         mute=names("mute"),
-        console_parts=parts("console"),
+        console_components=parts("console"),
         console=console,
         console_off_lead=console_of(identity._replace(rank=None, local_rank=None)) if is_lead else console,
         console_in_worker=console_of(identity._replace(role="worker"))
@@ -113,7 +117,7 @@ def _resolve(profile: Profile, identity: Identity, run: str | None) -> Plan:
         log_dir=(value("file") and value("file", "dir")) or None,
         run=run,
         file=_file_levels(settings, console),
-        file_parts=parts("file"),
+        file_components=parts("file"),
         max_size=value("file", "max_size"),
         named=_named(settings),
         libraries=value("libraries"),
@@ -207,7 +211,7 @@ def _bears_on_levels(path: tuple[str, ...]) -> bool:
     return path[0] in ("level", "loggers", "libraries", "console", "file", "dictconfig")
 
 
-def _levels_of_lead(settings: Settings) -> Levels:
+def _levels_of_lead(settings: Settings) -> JobLevels:
     """Returns the levels that the lead shows.
 
     It asks nothing about this process, not even the world size, so no two ranks can disagree.
@@ -219,7 +223,7 @@ def _levels_of_lead(settings: Settings) -> Levels:
     if has_files or any(("feeds", name) not in settings for name in handlers):
         tables.append(_file_levels(settings, console))
     lowest = {name: min((lookup(table, name).value for table in tables), default=OFF) for name in console}
-    return Levels(lowest, _named(settings), settings[("libraries",)].value)
+    return JobLevels(lowest, _named(settings), settings[("libraries",)].value)
 
 
 def fill(template: str, plan: Plan, escape_percent: bool = False) -> str | None:
@@ -242,23 +246,23 @@ def fill(template: str, plan: Plan, escape_percent: bool = False) -> str | None:
     return template
 
 
-def environment(plan: Plan, users: Mapping[str, str]) -> dict[str, Variable]:
-    """What each variable that the profile names should be. `users` is the user's."""
+def environment(plan: Plan, user_env: Mapping[str, str]) -> dict[str, Variable]:
+    """What each variable that the profile names should be. `user_env` is the user's."""
     wanted = {}
     for written, variable in {**_for_recorder(plan), **plan.env}.items():
         action, (name, value) = variable.action, for_installed(written, variable.value)
-        if action == "keep" or (action == "default" and _is_users_choice(written, users)):
-            value = users.get(name)
+        if action == "keep" or (action == "default" and _is_users_choice(written, user_env)):
+            value = user_env.get(name)
         elif value is not None:
             value = fill(value, plan, escape_percent=name == "NCCL_DEBUG_FILE")
-            value = users.get(name) if value is None else value
+            value = user_env.get(name) if value is None else value
         wanted[name] = variable._replace(value=value)
     return wanted
 
 
-def _is_users_choice(name: str, users: Mapping[str, str]) -> bool:
+def _is_users_choice(name: str, user_env: Mapping[str, str]) -> bool:
     """Whether the user or the site has set it, in the environment or in one of NCCL's own files."""
-    return any(map(users.get, all_names(name))) or nccl_setting(name, users) is not None
+    return any(map(user_env.get, all_names(name))) or nccl_setting(name, user_env) is not None
 
 
 def _for_recorder(plan: Plan) -> dict[str, Variable]:
@@ -278,12 +282,12 @@ def _lead(profile: Profile, world_size: int | None) -> tuple[Selector, tuple[Pro
     if world_size is None:
         return lead, ()
     warnings = []
-    for given in [setting, *(layer.match["ranks"] for layer in profile.layers if "ranks" in layer.match)]:
-        if beyond := [max(low, world_size) for low, high in given.value.spans if high >= world_size]:
-            text = f"'{given.value}' names rank {beyond[0]}, but the world size is {world_size}"
-            if given is setting and not (lead.words or lead.local_spans or lead.spans[0][0] < world_size):
+    for selection in [setting, *(layer.match["ranks"] for layer in profile.layers if "ranks" in layer.match)]:
+        if beyond := [max(low, world_size) for low, high in selection.value.spans if high >= world_size]:
+            text = f"'{selection.value}' names rank {beyond[0]}, but the world size is {world_size}"
+            if selection is setting and not (lead.words or lead.local_spans or lead.spans[0][0] < world_size):
                 lead, text = Selector(spans=((0, 0),)), f"{text}; rank 0 leads instead"
-            warnings.append(Problem(given.origin, text, fatal=False))
+            warnings.append(Problem(selection.origin, text, fatal=False))
     return lead, tuple(warnings)
 
 

@@ -10,7 +10,7 @@ from .._common.levels import OFF, level_name, lookup
 from .._identity.identity import file_stem
 from .._profile.dictconfig import inner_handlers, is_on_console, listed, rotates, truncates
 from .._profile.profile import FALLBACK
-from .plan import Parts, Plan, Table
+from .plan import Plan, SinkComponents, Table
 from .resolve import WARNING, fill
 
 Config = dict[str, Any]
@@ -41,14 +41,14 @@ def render(plan: Plan, screen: str, reopened: Collection[str] = ()) -> Config:
     if plan.has_console:
         layout = plan.format if plan.format != "auto" else "json" if screen == "machine" else "text"
         console.update(stream=plan.stream, collapse=plan.collapse, formatter=f"distlog_{layout}")
-        config["handlers"][CONSOLE] = _with_parts(console, plan.console_parts, plan, mutes=True)
+        config["handlers"][CONSOLE] = _with_components(console, plan.console_components, plan, mutes=True)
         tables[CONSOLE] = _numbers(plan.console)
     if plan.run_dir:
         path = f"{plan.run_dir}/{file_stem(plan.identity)}.jsonl"
         file: Config = {"()": "distlogcfg.RankFileHandler", "filename": path, "formatter": "distlog_json"}
         if plan.max_size:
             file = {**file, "max_size": plan.max_size}
-        config["handlers"][FILE] = _with_parts(file, plan.file_parts, plan, mutes=False)
+        config["handlers"][FILE] = _with_components(file, plan.file_components, plan, mutes=False)
         tables[FILE] = _numbers(plan.file)
     tables.update(_add_extra(config, extra, plan, reopened))
     if FALLBACK in plan.feeds and not plan.has_console:
@@ -107,17 +107,19 @@ def _redacting(plan: Plan) -> list[str]:
     return [] if plan.redact is None else [REDACT]
 
 
-def _with_parts(handler: Config, parts: Parts, plan: Plan, mutes: bool) -> Config:
+def _with_components(handler: Config, components: SinkComponents, plan: Plan, mutes: bool) -> Config:
     """Our console or file, with the filters and the formatter that the profile names for it."""
     filters = list(handler.get("filters", ()))
     if mutes:
         filters += _muting(plan)
-    if parts.filters:
-        filters += [LABELS, *parts.filters]
-    if parts.formatter and parts.formatter.startswith("distlog_") and mutes:
-        handler["formatter"] = parts.formatter
-    elif parts.formatter:
-        handler.update(formatter=parts.formatter, base_formatter=f"cfg://formatters.{handler['formatter']}")
+    if components.filters:
+        filters += [LABELS, *components.filters]
+    if components.formatter and components.formatter.startswith("distlog_") and mutes:
+        handler["formatter"] = components.formatter
+    elif components.formatter:
+        handler.update(
+            formatter=components.formatter, base_formatter=f"cfg://formatters.{handler['formatter']}"
+        )
         filters += _redacting(plan)
     return {**handler, "filters": filters}
 

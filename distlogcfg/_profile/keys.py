@@ -22,11 +22,11 @@ from .validators import (
     Context,
     Data,
     Keys,
-    Kind,
+    NamedValues,
     Names,
     Patterns,
-    Table,
     Value,
+    ValueType,
     any_case,
     choice,
     count,
@@ -105,7 +105,7 @@ def _hosts(node: Node, context: Context) -> tuple[str, ...]:
     return globs
 
 
-class _Variable(Kind):
+class _Variable(ValueType):
     """Becomes `(action, value)`: set (None removes), default or keep."""
 
     def __init__(self) -> None:
@@ -175,7 +175,7 @@ def _literal(node: Node) -> Node:
     return node._replace(value=node.value.replace("${", "$${")) if isinstance(node.value, str) else node
 
 
-class _Rules(Kind):
+class _Rules(ValueType):
     def __init__(self, rule: Keys) -> None:
         self.rule = rule
         self.schema = {"type": "array", "items": rule.schema}
@@ -207,7 +207,7 @@ def logger_key(name: str) -> str:
 
 _ROLE = choice(*ROLES)
 _TEXTS = Value(_texts, one_or_more({"type": ["string", "boolean"]}))
-COMPONENTS = Table(_Component())
+COMPONENTS = NamedValues(_Component())
 FORMAT = choice("auto", "json", "text", "gcp", "ecs")
 SIZE = Value(
     size,
@@ -224,25 +224,25 @@ FOLDER = Value(_folder, {"anyOf": [{"type": "string"}, {"const": False}]})
 LEAD = _selector("all", "last")
 PRINTS = choice("show", "log", true="show", false="log")
 
-_MATCH: dict[str, tuple[Kind, str]] = {
+_MATCH: dict[str, tuple[ValueType, str]] = {
     "ranks": (_selector(*WORDS), "Matches these ranks."),
     "local_ranks": (_selector("all"), "Matches these ranks of each node."),
     "hosts": (Value(_hosts, _TEXTS.schema), "Matches host names, as globs."),
     "role": (Value(_roles, one_or_more(_ROLE.schema)), "Matches processes with this role."),
 }
-_PARTS: dict[str, tuple[Kind, str]] = {
+_PARTS: dict[str, tuple[ValueType, str]] = {
     "filters": (_TEXTS, "Names of filters under `dictconfig`. They cannot drop an error."),
     "formatter": (
         Value(lambda node, context: context.text(node, "a name"), {"type": "string"}),
         "The name of a formatter under `dictconfig`.",
     ),
 }
-_CONSOLE: dict[str, tuple[Kind, str]] = {
+_CONSOLE: dict[str, tuple[ValueType, str]] = {
     "format": (FORMAT, "auto is text on a terminal or in a notebook, and JSON elsewhere."),
     "stream": (choice("stderr", "stdout"), "Where the console is."),
     **_PARTS,
 }
-_FILE: dict[str, tuple[Kind, str]] = {
+_FILE: dict[str, tuple[ValueType, str]] = {
     "dir": (FOLDER, "Run folders go here. Files are off while there is none."),
     "level": (LEVEL, "Files get this level from every process, and all that the console shows."),
     "max_size": (
@@ -251,7 +251,7 @@ _FILE: dict[str, tuple[Kind, str]] = {
     ),
     **_PARTS,
 }
-_LAST_WORDS: dict[str, tuple[Kind, str]] = {
+_LAST_WORDS: dict[str, tuple[ValueType, str]] = {
     "lines": (
         Value(count, {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 10_000}, WITH_VARIABLE]}),
         "How many are kept.",
@@ -265,7 +265,7 @@ _SECONDS = Value(_period, {"anyOf": [{"type": "number", "exclusiveMinimum": 0}, 
 _SECONDS_OR_OFF = Value(
     seconds, {"anyOf": [{"type": "number", "minimum": 0}, {"enum": [False, "off", "no"]}, WITH_VARIABLE]}
 )
-_LIVE: dict[str, tuple[Kind, str]] = {
+_LIVE: dict[str, tuple[ValueType, str]] = {
     "interval": (_SECONDS, "Seconds between looks at requests, the profile's files and the rank's progress."),
     "stall": (_SECONDS_OR_OFF, "Seconds without progress after which a rank files its stack, or false."),
     "heartbeat": (
@@ -273,12 +273,12 @@ _LIVE: dict[str, tuple[Kind, str]] = {
         "Seconds between a rank's records of its waiting and its memory, or false.",
     ),
 }
-_DICTCONFIG: dict[str, tuple[Kind, str]] = {
+_DICTCONFIG: dict[str, tuple[ValueType, str]] = {
     part: (COMPONENTS, f"dictConfig {part}, by name.") for part in ("handlers", "formatters", "filters")
 }
-_SETTABLE: dict[str, tuple[Kind, str]] = {
+_SETTABLE: dict[str, tuple[ValueType, str]] = {
     "level": (LEVEL, "The console's threshold."),
-    "loggers": (Table(LEVEL, logger_key), "Replaces `level` for a logger and all below it."),
+    "loggers": (NamedValues(LEVEL, logger_key), "Replaces `level` for a logger and all below it."),
     "libraries": (LEVEL, "Below this, the profile does not switch on the records of an installed package."),
     "noisy": (
         Names(levels.NAMES["WARNING"]),
@@ -295,8 +295,8 @@ _SETTABLE: dict[str, tuple[Kind, str]] = {
     "live": (Keys(_LIVE, switch=True), "A thread in each rank that answers `stacks` and `set`, or false."),
     "console": (Keys(_CONSOLE, switch=True), "The console, or false for none."),
     "file": (Keys(_FILE, switch=True), "One file of JSON lines for each rank."),
-    "env": (Table(_Variable()), "Variables: a value, null to remove, {default: X} or {keep: true}."),
-    "fields": (Table(Data()), "Added to every record."),
+    "env": (NamedValues(_Variable()), "Variables: a value, null to remove, {default: X} or {keep: true}."),
+    "fields": (NamedValues(Data()), "Added to every record."),
     "dictconfig": (Keys(_DICTCONFIG), "More handlers. They get what the file would. Trusted as code."),
 }
 PROFILE = Keys(
@@ -311,7 +311,7 @@ PROFILE = Keys(
     }
 )
 
-VARIABLES: dict[str, tuple[Path, Kind]] = {
+VARIABLES: dict[str, tuple[Path, ValueType]] = {
     "DISTLOG_LEAD": (("lead",), LEAD),
     "DISTLOG_LEVEL": (("level",), LEVEL),
     "DISTLOG_PRINTS": (("prints",), PRINTS),

@@ -12,7 +12,7 @@ from .dictconfig import check_components
 from .import_path import script_folder
 from .nodes import Node
 from .problems import Invalid, Problem, ProfileError
-from .profile import Layer, Origin, Profile, Setting, Settings, Source, names_component, version_of
+from .profile import Layer, Profile, ReloadSource, Setting, Settings, Source, names_component, version_of
 from .validators import Context
 
 _MAX_CHAIN = 32
@@ -58,7 +58,7 @@ def inspect(
     warnings = tuple(problem for problem in problems if not problem.fatal)
     profile = Profile(name, tuple(loader.layers), warnings, loader.off, folders=loader.folders())
     if any(("live",) in layer.settings for layer in loader.layers[1:]):
-        profile = profile._replace(origin=Origin(loader.source, loader.start, loader.files))
+        profile = profile._replace(origin=ReloadSource(loader.source, loader.start, loader.files))
     return profile, problems
 
 

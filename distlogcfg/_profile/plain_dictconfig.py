@@ -13,7 +13,7 @@ from .keys import COMPONENTS, LEVEL, logger_key
 from .nodes import Node
 from .problems import Invalid, Problem
 from .profile import FALLBACK, Layer, Path, Setting, Settings
-from .validators import FALSE, TRUE, Context, Keys, Kind, Table, Value, items_of
+from .validators import FALSE, TRUE, Context, Keys, NamedValues, Value, ValueType, items_of
 
 
 def _flag(node: Node, context: Context) -> bool:
@@ -37,7 +37,7 @@ def _version(node: Node, context: Context) -> int:
 _FLAG = Value(_flag, {})
 _NAMES = Value(lambda node, context: [context.text(item, "a name") for item in items_of(node)], {})
 _ANYTHING = Value(lambda node, context: None, {})
-_LOGGER_KEYS: dict[str, Kind] = {
+_LOGGER_KEYS: dict[str, ValueType] = {
     "level": LEVEL,
     "handlers": _NAMES,
     "filters": _NAMES,
@@ -52,7 +52,7 @@ class _Lenient(Keys):
     Stock logging ignores a key that it does not know, so that is no more than a warning.
     """
 
-    def __init__(self, keys: dict[str, Kind]) -> None:
+    def __init__(self, keys: dict[str, ValueType]) -> None:
         super().__init__({name: (kind, "") for name, kind in keys.items()})
 
     def parse(self, node: Node, path: Path, context: Context, out: Settings) -> None:
@@ -68,12 +68,12 @@ class _Lenient(Keys):
 
 _LOGGER = _Lenient(_LOGGER_KEYS)
 _PARTS = ("handlers", "formatters", "filters")
-_TOP_KEYS: dict[str, Kind] = {
+_TOP_KEYS: dict[str, ValueType] = {
     "version": Value(_version, {}),
     "disable_existing_loggers": _ANYTHING,
     "incremental": _FLAG,
     "root": _LOGGER,
-    "loggers": Table(_LOGGER, logger_key),
+    "loggers": NamedValues(_LOGGER, logger_key),
 }
 
 

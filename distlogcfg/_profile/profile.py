@@ -34,7 +34,7 @@ class Layer(NamedTuple):
     match: dict[str, Setting]
 
 
-class Origin(NamedTuple):
+class ReloadSource(NamedTuple):
     """What it takes to load a profile again."""
 
     source: Any
@@ -57,7 +57,7 @@ class Profile(NamedTuple):
     layers: tuple[Layer, ...]
     warnings: tuple[Problem, ...] = ()
     off: bool = False
-    origin: Origin | None = None
+    origin: ReloadSource | None = None
     """Only for a profile that has `live`."""
     started_as: tuple[Layer, ...] = ()
     """After a reload, the layers with which the process started."""

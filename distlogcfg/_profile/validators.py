@@ -92,7 +92,7 @@ def items_of(node: Node) -> list[Node]:
     return node.value if isinstance(node.value, list) else [node]
 
 
-class Kind:
+class ValueType:
     """Turns a node into settings below a path."""
 
     schema: Schema
@@ -109,7 +109,7 @@ class Kind:
         raise NotImplementedError
 
 
-class Value(Kind):
+class Value(ValueType):
     """One setting, made by a function that may raise `ValueError`."""
 
     def __init__(self, convert: Callable[[Node, Context], Any], schema: Schema) -> None:
@@ -178,10 +178,10 @@ def size(node: Node, context: Context) -> int:
     return number
 
 
-class Table(Kind):
+class NamedValues(ValueType):
     """Names of the user's choosing, each with a value of one kind."""
 
-    def __init__(self, item: Kind, rename: Callable[[str], str] = str) -> None:
+    def __init__(self, item: ValueType, rename: Callable[[str], str] = str) -> None:
         self.item, self.rename = item, rename
         self.schema = {"type": "object", "additionalProperties": nullable(item.schema)}
 
@@ -192,7 +192,7 @@ class Table(Kind):
             self.item.collect(item, (*path, self.rename(name)), context, out)
 
 
-class Names(Kind):
+class Names(ValueType):
     """A list that adds up across layers: each name is a setting of its own, with the given value."""
 
     def __init__(self, value: object, separators: str = r"[,\s]+") -> None:
@@ -207,7 +207,7 @@ class Names(Kind):
                 out[(*path, name.removesuffix(".*"))] = Setting(self.value, item.origin)
 
 
-class Patterns(Kind):
+class Patterns(ValueType):
     """Regular expressions that add up across layers. With `switch`, `false` turns the whole thing off."""
 
     def __init__(self, switch: bool = False) -> None:
@@ -232,7 +232,7 @@ class Patterns(Kind):
             out[(*path, text)] = Setting(True, item.origin)
 
 
-class Data(Kind):
+class Data(ValueType):
     """Any plain data. Mappings are taken apart, so that layers merge at every depth."""
 
     def __init__(self) -> None:
@@ -249,10 +249,10 @@ class Data(Kind):
             out[path] = Setting(self.leaf(node, path, context), node.origin)
 
 
-class Keys(Kind):
+class Keys(ValueType):
     """A mapping with fixed keys. A key left empty says nothing."""
 
-    def __init__(self, keys: dict[str, tuple[Kind, str]], switch: bool = False) -> None:
+    def __init__(self, keys: dict[str, tuple[ValueType, str]], switch: bool = False) -> None:
         """With `switch`, `false` turns the whole thing off and a mapping turns it back on."""
         self.keys, self.switch = keys, switch
         self.schema = {

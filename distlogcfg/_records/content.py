@@ -190,21 +190,21 @@ def is_vital(record: logging.LogRecord) -> bool:
 
 
 def copy_of(record: logging.LogRecord, **changes: Any) -> logging.LogRecord:
-    twin = object.__new__(type(record))
-    twin.__dict__ = record.__dict__ | changes
-    return twin
+    copy = object.__new__(type(record))
+    copy.__dict__ = record.__dict__ | changes
+    return copy
 
 
 def public_copy(record: logging.LogRecord, keeps_event: bool = False) -> logging.LogRecord:
     """For other people's code. Many formatters write out every attribute that they do not know."""
-    twin = copy_of(record)
+    copy = copy_of(record)
     for name in (REPEATED, SHARED_COPY):
-        twin.__dict__.pop(name, None)
+        copy.__dict__.pop(name, None)
     if not keeps_event:
-        twin.__dict__.pop(EVENT, None)
+        copy.__dict__.pop(EVENT, None)
     if REPEATED in record.__dict__:
-        twin.__dict__.setdefault("repeated", record.__dict__[REPEATED])
-    return twin
+        copy.__dict__.setdefault("repeated", record.__dict__[REPEATED])
+    return copy
 
 
 def own_record(

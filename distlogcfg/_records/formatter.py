@@ -78,26 +78,26 @@ class JsonFormatter(_Base):
         self._is_customised = has_hooks or any(options)
         self._second = (0.0, "1970-01-01T00:00:00")
         self._sites: tuple[Identity | None, dict[object, str]] = (None, {})
-        self._ambient: tuple[object, tuple[dict[str, Any], str | None]] = (None, ({}, None))
+        self._common_cache: tuple[object, tuple[dict[str, Any], str | None]] = (None, ({}, None))
 
     def format(self, record: logging.LogRecord) -> str:
-        taken, ambient = self._around()
-        content = None if ambient is None else simple_content(record, taken, self._redactor)
-        if content is None or ambient is None:
+        taken, common_text = self._common_fields()
+        content = None if common_text is None else simple_content(record, taken, self._redactor)
+        if content is None or common_text is None:
             return self._format_in_full(record)
-        return self._join(record.created, site_of(record), content, ambient)
+        return self._join(record.created, site_of(record), content, common_text)
 
-    def _around(self) -> tuple[dict[str, Any], str | None]:
+    def _common_fields(self) -> tuple[dict[str, Any], str | None]:
         """The bound fields over the static ones, and those as text if the short cut can use them."""
-        known, around = self._ambient
+        known, common = self._common_cache
         if known is not (bound := context.current()):
             merged = {**self._static, **clean_fields(bound)} if is_plain(bound) else None
             masked = self._redactor.data(merged) if self._redactor else merged
             text = None if masked is None or self._is_customised or self._layout else fields_text(masked)
-            self._ambient = _, around = bound, (merged or {}, text)
-        return around
+            self._common_cache = _, common = bound, (merged or {}, text)
+        return common
 
-    def _join(self, created: float, site: Site, content: Text, ambient: str) -> str:
+    def _join(self, created: float, site: Site, content: Text, common_text: str) -> str:
         """The same line, from pieces: all but the time and the content is constant for a call site."""
         identity = tracker.known or tracker.current()
         known, sites = self._sites
@@ -106,9 +106,7 @@ class JsonFormatter(_Base):
             if known is not identity or len(sites) > _MAX_SITES:
                 self._sites = _, sites = identity, {}
             source = sites[site] = _encode(source_of(site, identity))[1:-1]
-        return (
-            f'{{"time":"{self._time(created)}",{source},"message":{quote(content[0])}{ambient}{content[1]}}}'
-        )
+        return f'{{"time":"{self._time(created)}",{source},"message":{quote(content[0])}{common_text}{content[1]}}}'
 
     def _format_in_full(self, record: logging.LogRecord) -> str:
         """The library's three steps.

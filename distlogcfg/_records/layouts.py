@@ -96,10 +96,10 @@ def _from_gcp(data: Data) -> Data:
 
 def _from_ecs(data: Data) -> Data:
     del data["ecs.version"]
-    data.update({ours: data.pop(theirs) for ours, theirs in ECS_NAMES.items() if theirs in data})
+    data.update({ours: data.pop(ecs_name) for ours, ecs_name in ECS_NAMES.items() if ecs_name in data})
     data["level"] = str(data.pop("log.level", "info")).upper()
     data["caller"] = f"{data.pop(ECS_FILE, '')}:{data.pop(ECS_LINE, 0)}"
-    if error := {ours: data.pop(theirs) for ours, theirs in ECS_ERROR.items() if theirs in data}:
+    if error := {ours: data.pop(ecs_name) for ours, ecs_name in ECS_ERROR.items() if ecs_name in data}:
         data["exception"] = error
     return _taken_back(data, ECS_TAKEN | ECS_OBJECTS)
 

@@ -38,7 +38,7 @@ def strip_escapes(text: str) -> str:
     return _ESCAPES.sub("", text) if "\x1b" in text else text
 
 
-def holds(text: str, part: str) -> bool:
+def contains_lines(text: str, part: str) -> bool:
     """Whether the text has every line of `part`. It may have prefixed, indented or wrapped them."""
     if part in text:
         return True

@@ -47,10 +47,10 @@ class TextFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         clock = f"{time.strftime('%H:%M:%S', time.gmtime(record.created))}.{int(record.msecs):03d}"
-        is_bare = self._static_once and event_name(record) != "start"
+        omits_static = self._static_once and event_name(record) != "start"
         if isinstance(record.msg, dict) and not record.args and "message" not in record.msg:
             record = copy_of(record, msg=self._dict_as_logged(record.msg))
-        body = body_of(record, {} if is_bare else self._static)
+        body = body_of(record, {} if omits_static else self._static)
         data = {
             **source_of(site_of(record), writer_of(record)),
             **(self._redactor.body(body) if self._redactor else body),

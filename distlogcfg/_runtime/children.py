@@ -50,7 +50,7 @@ _registered = [0]
 """For each time that our fork hook was registered, how many modules there were."""
 
 
-def follow_forks(session: Session) -> None:
+def watch_forks(session: Session) -> None:
     _latest[:] = [session]
 
 
@@ -102,14 +102,14 @@ def _before_fork() -> None:
             os.register_at_fork(after_in_child=partial(_in_forked_child, len(_registered)))
 
 
-def _in_forked_child(turn: int = 1) -> None:
-    if turn != len(_registered):
+def _in_forked_child(registration: int = 1) -> None:
+    if registration != len(_registered):
         return
     child_info, _starting.child_info = _starting.forking, None
     for session in (entry for entry in _latest if child_info and entry.emitter.is_open):
         session.after_fork()
         tracker.start_as_child(child_info._replace(variables=launchers.detect(os.environ)))  # type: ignore[union-attr]
-        session.adopt_or_degrade(session.profile, session.state)
+        session.apply_or_degrade(session.profile, session.state)
 
 
 # These cannot be unregistered, so they do nothing after `reset()`.

@@ -31,17 +31,17 @@ class Environment:
     def export(self, plan: Plan, earlier: Changed) -> tuple[Changed, list[str]]:
         """Sets what the plan wants, and gives back what it does not. Returns all that profiles have now
         changed, and what the user should know."""
-        users, changed, notices = process_state.users_environment(os.environ, earlier), {}, []
-        wanted = {name: variable.value for name, variable in environment(plan, users).items()}
+        user_env, changed, notices = process_state.users_environment(os.environ, earlier), {}, []
+        wanted = {name: variable.value for name, variable in environment(plan, user_env).items()}
         for name in [
             variable_name
             for variable_name in {**earlier, **wanted}
             if variable_name not in self.left_to_program
         ]:
-            value, current = wanted.get(name, users.get(name)), os.environ.get(name)
+            value, current = wanted.get(name, user_env.get(name)), os.environ.get(name)
             known = env_vars.KNOWN.get(name)
-            if value != users.get(name):
-                changed[name] = [users.get(name), value]
+            if value != user_env.get(name):
+                changed[name] = [user_env.get(name), value]
                 if value and known and known.is_path:
                     self._prepare(value)
             elif name == "NCCL_DEBUG" and value and (fault := env_vars.fault(name, value)):

@@ -65,7 +65,7 @@ def _what_is_shown(plan: Plan, cwd: str) -> str | None:
     return f"{shown}; the rest is in {plan.run_dir.removeprefix(f'{cwd}/')} (see `distlogcfg view`)"
 
 
-class Announcer:
+class LifecycleEvents:
     """Holds what there is to say until the process's first record, which it then precedes."""
 
     def __init__(self, emitter: Emitter, begin: Callable[[float], None]) -> None:
@@ -79,9 +79,9 @@ class Announcer:
         self._notices: dict[str, bool] = {}
         """Each with whether it has been given."""
 
-    def follow(self, plan: Plan, state: ProcessState, notices: list[str]) -> None:
+    def reconfigure(self, plan: Plan, state: ProcessState, notices: list[str]) -> None:
         identity, previous, outputs = plan.identity, self._plan, self._emitter.outputs
-        has_started, speaks = self._started_in == identity.pid, plan.is_lead and identity.role == "main"
+        has_started, is_speaker = self._started_in == identity.pid, plan.is_lead and identity.role == "main"
         if previous and (previous.run_dir, previous.identity.rank) != (plan.run_dir, identity.rank):
             self.end("detach")
         self._plan, self._state, self._outputs = plan, state, outputs.all
@@ -94,16 +94,16 @@ class Announcer:
         self._outages = Outages(self._emitter)
         if outputs.file:
             outputs.file.on_new_file = partial(self._start_again, outputs.file.description)
-        if not previous or _announced(previous) != _announced(plan):
+        if not previous or _start_key(previous) != _start_key(plan):
             self._started_at = time()
-            self._files_need_start, self._console_needs_start = identity.role == "main", speaks
+            self._files_need_start, self._console_needs_start = identity.role == "main", is_speaker
         outdated = set(map(str, previous.warnings)) if previous else set()
-        self._queue_notices([*map(str, plan.warnings), *notices] if speaks else None, outdated)
+        self._queue_notices([*map(str, plan.warnings), *notices] if is_speaker else None, outdated)
         # A process that no launcher started opens nothing before its first record.
         if identity.launcher or has_started or is_run_itself(state):
             self._start(self._started_at, self._console_needs_start and self._is_read_as_text())
         if identity.launcher:
-            self._give_notices()
+            self._show_notices()
 
     def leave_start_to_ranks(self) -> None:
         """Call when this process starts ranks. Their lead announces the job, which is no lone process."""
@@ -115,8 +115,8 @@ class Announcer:
         `new` is None in a process that does not speak for the job. No notice is given twice.
         """
         waiting = [notice for notice in self._notices if notice not in outdated]
-        given = {notice: True for notice, is_given in self._notices.items() if is_given}
-        self._notices = dict.fromkeys([] if new is None else [*new, *waiting], False) | given
+        shown = {notice: True for notice, was_shown in self._notices.items() if was_shown}
+        self._notices = dict.fromkeys([] if new is None else [*new, *waiting], False) | shown
 
     def _is_read_as_text(self) -> bool:
         """Whether a person reads the console.
@@ -130,14 +130,14 @@ class Announcer:
     def begin(self, created: float, on_console: bool) -> None:
         self._start(min(self._started_at, created), on_console and self._console_needs_start)
         if on_console:
-            self._give_notices()
+            self._show_notices()
 
     def at_exit(self, facts: dict[str, Any], place: tuple[str, int] | None) -> None:
         """Writes the record that says how the process exits.
 
         `place` is where the program called `sys.exit`.
         """
-        self._give_notices()
+        self._show_notices()
         if "reason" in facts:
             self._start(self._started_at, on_console=False)  # it may be a lone script's only word
         self.end("exit", place, **facts)
@@ -157,9 +157,9 @@ class Announcer:
                 if output.is_like_file:
                     output.sink.take(record)
 
-    def _give_notices(self) -> None:
+    def _show_notices(self) -> None:
         due, self._notices = self._notices, dict.fromkeys(self._notices, True)
-        for notice in (notice for notice, is_given in due.items() if not is_given):
+        for notice in (notice for notice, was_shown in due.items() if not was_shown):
             self._emitter.notify(notice)
 
     def _start_again(self, path: str) -> None:
@@ -232,7 +232,7 @@ class Announcer:
         return {**facts, **{key: value for key, value in more.items() if value}}
 
 
-def _announced(plan: Plan) -> object:
+def _start_key(plan: Plan) -> object:
     return plan.identity, plan.profile_name, plan.run_dir
 
 

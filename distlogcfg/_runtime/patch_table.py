@@ -77,7 +77,7 @@ def install(session: Session) -> None:
     for target, replacement in replacements(session).items():
         session.patches.install(target, replacement)
     keep_compiler_away(session)
-    children.follow_forks(session)
+    children.watch_forks(session)
     session.patches.imports.on_any_import = session.crashes.note_main_frame
 
 
@@ -92,8 +92,8 @@ def keep_compiler_away(session: Session) -> None:
 def set_logs(session: Session, original: Function, *arguments: Any, **keywords: Any) -> None:
     """Lets the program's call of `set_logs` beat a profile's default. torch ignores the call while TORCH_LOGS
     is set."""
-    users, ours = session.state.changed.get("TORCH_LOGS", ["", ""])
+    users_value, ours = session.state.changed.get("TORCH_LOGS", ["", ""])
     wanted = session.plan.env.get("TORCH_LOGS")
-    if wanted and wanted.action == "default" and not users and ours == os.environ.get("TORCH_LOGS"):
+    if wanted and wanted.action == "default" and not users_value and ours == os.environ.get("TORCH_LOGS"):
         session.environment.leave_to_program("TORCH_LOGS")
     original(*arguments, **keywords)

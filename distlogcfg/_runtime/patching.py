@@ -40,7 +40,7 @@ class Patches:
         """Someone may have wrapped a replacement in turn, so each must then act as the original does."""
         self.missing: list[str] = []
         self.imports = ImportHook()
-        self._made: list[tuple[object, str, object, Function]] = []
+        self._installed: list[tuple[object, str, object, Function]] = []
 
     def around(self, method: Function, *context: object) -> Replacement:
         """The usual replacement: calls go to `method(*context, original, ...)`."""
@@ -74,12 +74,12 @@ class Patches:
             except (AttributeError, TypeError):
                 self.missing.append(target)
             else:
-                self._made.append((owner, name, stored, function))
+                self._installed.append((owner, name, stored, function))
 
     def undo(self) -> None:
         self.is_undone = True
         self.imports.remove()
-        for owner, name, stored, function in reversed(self._made):
+        for owner, name, stored, function in reversed(self._installed):
             vars(function)["_distlog_undone"] = function
             if vars(owner).get(name) is function and stored is _ABSENT:
                 delattr(owner, name)

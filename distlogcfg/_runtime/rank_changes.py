@@ -54,7 +54,7 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
             def start(own: Mapping[str, str]) -> None:
                 original(*arguments, **{**keywords, "env": own})
 
-            session.dedup.follow_rank(place, environ)
+            session.dedup.reconfigure_for_rank(place, environ)
             session.dedup.give_to_console(session.state.console_group, session.state.spawns)
             session.agent.start_rank(start, arguments[0], place, environ)
             return

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._capture import crashes
 from .._capture.integrations import Loguru
-from .._capture.level_gate import Levels
+from .._capture.level_gate import LevelGate
 from .._capture.libraries import packages_of_main
 from .._capture.prints import PrintMasks, Prints
 from .._capture.routes import Routes
@@ -38,13 +38,13 @@ from .._records.redaction.redactor import Redactor
 from .._sinks.dedup.sharing import DedupSharing
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console
-from .._sinks.last_words import VARIABLE, Ring
+from .._sinks.last_words import VARIABLE, SharedLastWords
 from .._sinks.outputs import Outputs
 from .._system import memory_files
 from .._system.signals import quietly
 from .cleanup import ImplicitHandlers, release_loggers_last
 from .environment import Environment
-from .lifecycle import Announcer
+from .lifecycle import LifecycleEvents
 from .patching import Patches
 from .stack_dumps import StackDumps
 from .state import with_console, with_identity
@@ -59,14 +59,14 @@ class Session:
 
     def __init__(self, state: ProcessState) -> None:
         self.state = state
-        """Only `remember` and `adopt` replace it."""
+        """Only `remember` and `apply` replace it."""
         self.patches, self.environment = Patches(), Environment()
         self.emitter = emitter = Emitter(self.refresh, self._begin)
-        self.levels, self.prints = Levels(emitter), {number: Prints(emitter, number) for number in (1, 2)}
+        self.levels, self.prints = LevelGate(emitter), {number: Prints(emitter, number) for number in (1, 2)}
         self.crashes = crashes.Crashes(emitter, self._before_failure, lambda: self.own_ranks.has_any)
         self._loguru = Loguru(emitter)
         self.routes, self.implicit_handlers = Routes(emitter, self.levels), ImplicitHandlers()
-        self._announcer = Announcer(emitter, self._begin)
+        self._lifecycle = LifecycleEvents(emitter, self._begin)
         self.agent, self.own_ranks = Agent(emitter), OwnRanks(emitter)
         self.dedup, self.dumps = DedupSharing(emitter), StackDumps()
         self._watcher: Watcher | None = None
@@ -78,7 +78,7 @@ class Session:
     def plan(self) -> Plan:
         return self.emitter.plan
 
-    def adopt(self, profile: Profile, state: ProcessState, closes_previous: bool = True) -> None:
+    def apply(self, profile: Profile, state: ProcessState, closes_previous: bool = True) -> None:
         """Raises `ProfileError`, with nothing changed, if the profile's handlers cannot be built."""
         with logging_lock:
             emitter, plan, state = self.emitter, self._plan_of(profile, state), with_console(state, tracker)
@@ -101,11 +101,11 @@ class Session:
             changed, notices = self.environment.export(plan, state.changed)
             self.profile = profile
             self.state = with_identity(state._replace(changed=changed), plan.identity, plan.run)
-            emitter.follow(plan, outputs)
+            emitter.reconfigure(plan, outputs)
             emitter.has_begun = emitter.has_begun_files = False
             outputs.attach()
             self._remember_files()
-            self._follow(plan, notices)
+            self._reconfigure(plan, notices)
             if previous and is_forked:
                 self._inherited.append(previous)  # never closed: another thread may have held their locks
             elif previous and closes_previous:
@@ -115,33 +115,33 @@ class Session:
         plan = resolve(profile, tracker.current(), None, tracker.is_program())
         return plan._replace(run=run_id.choose_run(tracker, state, plan.log_dir))
 
-    def _follow(self, plan: Plan, notices: list[str]) -> None:
+    def _reconfigure(self, plan: Plan, notices: list[str]) -> None:
         identity, state, levels = plan.identity, self.state, self.levels
-        users = process_state.users_environment(os.environ, state.changed).get("TORCH_LOGS", "")
+        users_logs = process_state.users_environment(os.environ, state.changed).get("TORCH_LOGS", "")
         levels.has_torch_logs = (
             bool(os.environ.get("TORCH_LOGS")) or "TORCH_LOGS" in self.environment.left_to_program
         )
-        levels.jobs_torch_logs = ",".join([users, *plan.job_torch_logs]).strip(",")
+        levels.jobs_torch_logs = ",".join([users_logs, *plan.job_torch_logs]).strip(",")
         levels.own_packages = frozenset([*state.packages, *packages_of_main()])
         levels.forget()
         tracker.watch(True)
         if state.job_token is None or (identity.role == "main" and not tracker.child_info):
             state = state._replace(job_token=job_token(os.environ, tracker.place, state.job_token))
         self.remember(job_token=state.job_token)
-        self.dedup.follow(state.job_token or "", identity)
+        self.dedup.reconfigure(state.job_token or "", identity)
         self.dedup.give_to_console(state.console_group, state.spawns)
-        notices += self._follow_native(plan)
+        notices += self._reconfigure_native(plan)
         self._print_masks = PrintMasks(None if plan.redact is None else Redactor(plan.redact))
         job_console.install(self.state.console, state.is_asked_for, self._receive)
         for prints in self.prints.values():
-            prints.follow(plan)
-        self._announcer.follow(plan, state, notices + self._start_live(plan))
+            prints.reconfigure(plan)
+        self._lifecycle.reconfigure(plan, state, notices + self._start_live(plan))
         # A process that no launcher started opens nothing before its first record.
         if identity.launcher or identity.role != "main" or self.dumps.path or is_run_itself(state):
             self._open_dumps()
-        self._greet_parent(plan)
+        self._connect_to_parent(plan)
 
-    def _greet_parent(self, plan: Plan) -> None:
+    def _connect_to_parent(self, plan: Plan) -> None:
         """Tells `distlogcfg run` of the profile and the run, and gives torchrun's agent the last words."""
         if plan.identity.role in ("main", "launcher"):
             run_notes.note_run(plan)
@@ -153,11 +153,11 @@ class Session:
             if (
                 words
                 and plan.identity.role == "main"
-                and not (tracker.child_info or self.emitter.last_words.ring)
+                and not (tracker.child_info or self.emitter.last_words.shared)
             ):
-                self.emitter.last_words.ring = Ring(words)
+                self.emitter.last_words.shared = SharedLastWords(words)
 
-    def _follow_native(self, plan: Plan) -> list[str]:
+    def _reconfigure_native(self, plan: Plan) -> list[str]:
         """Returns what the user should be told. A rank's children keep the descriptors that they inherit."""
         console, notices = self.state.console or Console(), list[str]()
         wanted = plan.logs_native and (plan.identity, plan.run_dir, self.profile.layers)
@@ -204,12 +204,12 @@ class Session:
         identity, run_dir = self.plan.identity, self.plan.run_dir
         if identity.role == "main":
             self.remember(stack_file=run_dir and f"{run_dir}/{file_stem(identity)}.{identity.pid}.stack")
-        self.dumps.follow(
+        self.dumps.reconfigure(
             None if identity.role == "launcher" else self.state.stack_file, identity.role == "main"
         )
 
     def _receive(self, hook: StreamHook, text: str) -> bool:
-        self.emitter.add_to_epilogue(text)
+        self.emitter.note_output_since_crash(text)
         if type(text) is not str and self._loguru.receive(hook, text):
             return True
         return self.prints[hook.number].receive(hook, text) or self._print_masks.receive(hook, text)
@@ -226,7 +226,7 @@ class Session:
             if self.emitter.is_open:
                 self.emitter.outputs.open_files()
                 self._remember_files()
-                self._announcer.begin(created, on_console)
+                self._lifecycle.begin(created, on_console)
                 self._open_dumps()
 
     def _remember_files(self) -> None:
@@ -241,19 +241,19 @@ class Session:
         with logging_lock:
             self.profile = self.profile._replace(changes=changes)
             plan = resolve(self.profile, self.plan.identity, self.plan.run)
-            self.emitter.outputs.follow_levels(plan)
-            self.emitter.follow(plan, self.emitter.outputs)
+            self.emitter.outputs.reconfigure_levels(plan)
+            self.emitter.reconfigure(plan, self.emitter.outputs)
             self.levels.forget()
 
-    def adopt_or_degrade(self, profile: Profile, state: ProcessState) -> None:
+    def apply_or_degrade(self, profile: Profile, state: ProcessState) -> None:
         """Follows a profile, without the parts that fail.
 
         Past start-up nobody can catch an error, so a handler that cannot be built is left out.
         """
         try:
-            self.adopt(profile, state)
+            self.apply(profile, state)
         except ProfileError as error:
-            self.adopt(without_components(profile), state)
+            self.apply(without_components(profile), state)
             self.emitter.notify(f"going on without the profile's own handlers: {error}")
 
     def refresh(self) -> None:
@@ -262,7 +262,7 @@ class Session:
             self.emitter.is_stale = False
             tracker.forget()
             if self.emitter.is_open and tracker.current() != self.plan.identity:
-                self.adopt_or_degrade(self.profile, self.state)
+                self.apply_or_degrade(self.profile, self.state)
             else:
                 self.remember(**with_identity(self.state, self.plan.identity, self.state.run)._asdict())
 
@@ -284,12 +284,12 @@ class Session:
         if run != self.state.launched_run:
             self.remember(launched_run=run)
             if self.plan.identity.role == "launcher":
-                self.adopt_or_degrade(self.profile, self.state)
+                self.apply_or_degrade(self.profile, self.state)
 
     def spawns_rank(self, place: Placement) -> None:
         """This process is about to start a rank through multiprocessing, as `mp.spawn` does."""
         self.own_ranks.has_any = True
-        self._announcer.leave_start_to_ranks()
+        self._lifecycle.leave_start_to_ranks()
         if place.local_rank == 0:
             self.remember(spawns=self.state.spawns + 1)
             self.dedup.give_to_console(self.state.console_group, self.state.spawns)
@@ -339,7 +339,7 @@ class Session:
             self._stop_live()
             self.crashes.at_exit()
             self._check_native()
-            self._announcer.at_exit(self.crashes.exit or {}, self.crashes.exit_place)
+            self._lifecycle.at_exit(self.crashes.exit or {}, self.crashes.exit_place)
             self.dumps.at_exit()
             has_failed = bool((self.crashes.exit or {}).get("code"))
             self.emitter.bars.finish(has_failed)
@@ -362,14 +362,14 @@ class Session:
         """
         if number == signal.SIGTERM and self.dumps.was_sigterm_reset():
             self.flush()
-            self._announcer.end("exit", code=-signal.SIGTERM, stopped=True)
+            self._lifecycle.end("exit", code=-signal.SIGTERM, stopped=True)
         original(number)
 
     def close(self) -> None:
         with logging_lock:
             self.flush()
             self._stop_live()
-            self._announcer.end("detach")
+            self._lifecycle.end("detach")
             self.emitter.is_open = False
             self.patches.undo()
             self.crashes.forget()
@@ -380,7 +380,7 @@ class Session:
             self.levels.forget()
             tracker.watch(False)
             self.dedup.leave(sweep=True)
-            self.dumps.follow(None, False)
+            self.dumps.reconfigure(None, False)
             self.emitter.bars.finish(has_failed=False)
             atexit.unregister(self.finish)
             self.emitter.outputs.detach()

@@ -28,7 +28,7 @@ class StackDumps:
         self._on_sigterm: dict[int, int] = {}
         """For each signal that we took, faulthandler's handler."""
 
-    def follow(self, path: str | None, is_owner: bool) -> None:
+    def reconfigure(self, path: str | None, is_owner: bool) -> None:
         self._native = sys.modules.get("distlogcfg._system.sigaction")
         if path is None or self._native is None:
             self._close()

@@ -20,7 +20,7 @@ from .._system.signals import quietly, unless_from_signal
 from .sink import Sink
 
 
-class Components(logging.config.DictConfigurator):
+class Configurator(logging.config.DictConfigurator):
     config: Any
 
     def __init__(self, config: Any) -> None:

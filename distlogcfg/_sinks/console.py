@@ -90,7 +90,7 @@ class ConsoleHandler(Sink):
             return
         end = job_console.hooks.get(id(stream)) or job_console.hooks.get(id(original))
         if end and not end.is_direct:
-            end.beneath(line)
+            end.write_past_hook(line)
             end.stream.flush()
         else:
             if number == 1 and end and not end.stream.closed:

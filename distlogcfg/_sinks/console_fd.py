@@ -20,12 +20,12 @@ from .._identity.console_files import FileId, file_id
 from .._system.signals import quietly, unless_from_signal
 from .fd_writer import Writer, has_room
 
-PATIENCE = 2.0
+_LOCK_TIMEOUT = 2.0
 """Seconds after which the lock's holder counts as stopped."""
 _BAR = 0
 """The byte that is locked while a progress bar is on the terminal."""
-_FIRST_TURN = 1
-_TURNS = range(_FIRST_TURN, 9)
+_FIRST_WRITE_LOCK = 1
+_WRITE_LOCKS = range(_FIRST_WRITE_LOCK, 9)
 """The bytes that writers lock. When the holder of one is stopped, the rest move on to the next."""
 _ERASE = b"\r\x1b[J"
 _TRY = fcntl.LOCK_EX | fcntl.LOCK_NB
@@ -60,7 +60,7 @@ class Descriptor:
             try:
                 self._writing = data
                 if is_shared:
-                    self._take_turn()
+                    self._lock_for_write()
                 if self.is_terminal and not is_bar and self._has_bar():
                     data = _ERASE + data
                 self._writer.write(self.number, data)
@@ -71,7 +71,7 @@ class Descriptor:
                         self.write(self._deferred.pop(0))
                 finally:
                     if is_shared and self._is_shared:
-                        fcntl.lockf(self.number, fcntl.LOCK_UN, len(_TURNS), _FIRST_TURN)
+                        fcntl.lockf(self.number, fcntl.LOCK_UN, len(_WRITE_LOCKS), _FIRST_WRITE_LOCK)
 
     def _interrupt(self, data: bytes) -> None:
         """Handles a write that begins inside another.
@@ -83,23 +83,23 @@ class Descriptor:
         else:
             self._writer.write(self.number, data)
 
-    def _take_turn(self) -> None:
+    def _lock_for_write(self) -> None:
         if not self._abandoned:
             try:
-                fcntl.lockf(self.number, _TRY, 1, _FIRST_TURN)
+                fcntl.lockf(self.number, _TRY, 1, _FIRST_WRITE_LOCK)
                 return
             except unless_from_signal(OSError):
                 pass
-        for turn in _TURNS:
+        for byte in _WRITE_LOCKS:
             try:
-                if self._lock(turn) or (turn not in self._abandoned and self._wait(turn)):
-                    self._abandoned.discard(turn)
+                if self._lock(byte) or (byte not in self._abandoned and self._wait(byte)):
+                    self._abandoned.discard(byte)
                     return
             except unless_from_signal(OSError):
                 self._is_shared = False  # this system has no such locks
                 return
-            if turn not in self._abandoned:
-                self._abandoned.add(turn)
+            if byte not in self._abandoned:
+                self._abandoned.add(byte)
                 self._writer.rest += b"\n"  # ends the line that the stopped holder began
 
     def _lock(self, byte: int) -> bool:
@@ -109,19 +109,19 @@ class Descriptor:
             return False
         return True
 
-    def _wait(self, turn: int) -> bool:
+    def _wait(self, byte: int) -> bool:
         """Waits for this process's turn to write.
 
         A full pipe excuses the holder: we would block on it too, unless it is non-blocking.
         """
-        deadline, pause = monotonic() + PATIENCE, 0.00005
+        deadline, pause = monotonic() + _LOCK_TIMEOUT, 0.00005
         while monotonic() < deadline:
             time.sleep(pause)
             pause = min(pause * 2, 0.002)
-            if self._lock(turn):
+            if self._lock(byte):
                 return True
             if os.get_blocking(self.number) and not has_room(self.number, 0):
-                deadline = monotonic() + PATIENCE
+                deadline = monotonic() + _LOCK_TIMEOUT
         return False
 
     def _has_bar(self) -> bool:
@@ -144,7 +144,7 @@ class _Spool(Descriptor):
     """Records go round a spool if this process knows the console behind it, and otherwise through it."""
 
     def write(self, data: bytes, is_bar: bool = False) -> None:
-        original, console = detours.get(self.number, (0, None))
+        original, console = original_consoles.get(self.number, (0, None))
         if console and file_id(original) == console:
             descriptor(original).write(data)
         else:
@@ -152,7 +152,7 @@ class _Spool(Descriptor):
 
 
 _descriptors: dict[int, Descriptor] = {}
-detours: dict[int, tuple[int, FileId | None]] = {}
+original_consoles: dict[int, tuple[int, FileId | None]] = {}
 """For a descriptor that points at a spool: a copy of what it was, and which file that is."""
 
 

@@ -46,13 +46,13 @@ class Emitter:
         self.console_dedup_store = DedupStore()
         """The same among the processes that surely write to this one's console."""
         self.last_words, self.bars = LastWords(), BarFile()
-        self.epilogue: deque[str] = deque(maxlen=500)
+        self.output_since_crash: deque[str] = deque(maxlen=500)
         """What the program has said since it crashed, which shows how its own exception hook masks."""
         self.is_in_exception_hook = False
         self._held: deque[LogRecord] = deque(maxlen=100)
         """A launcher's records from before it knew its run."""
 
-    def follow(self, plan: Plan, outputs: Outputs) -> None:
+    def reconfigure(self, plan: Plan, outputs: Outputs) -> None:
         self.plan, self.outputs, self.is_open, self.is_stale = plan, outputs, True, False
         self.last_words.resize(plan.last_lines)
         self._routes: dict[str, list[tuple[int, Output]]] = {}
@@ -86,10 +86,10 @@ class Emitter:
             logging.WARNING, lookup(self.plan.console, name).value if nearest(self.plan.named, name) else 0
         )
 
-    def emit(self, record: LogRecord, asked: int = OFF, is_owed: bool = True) -> bool:
+    def emit(self, record: LogRecord, asked: int = OFF, must_show: bool = True) -> bool:
         """Gives a record to the outputs whose level it meets. Returns whether a console was one.
 
-        From the level `asked`, it passes the profile's levels. `is_owed` says that the console would show it
+        From the level `asked`, it passes the profile's levels. `must_show` says that the console would show it
         without us, so that it must not be lost where no output of the profile does.
         """
         if not self.is_open:
@@ -107,8 +107,13 @@ class Emitter:
             if level >= threshold or (threshold < OFF and level >= max(output.level, asked)):
                 self.begin(record.created)
                 shown = output.sink.take(record) or shown
-                is_owed = is_owed or output.sink.outage.dropped > 0
-        if not shown and is_owed and self.outputs.fallback and level >= self.fallback_level(str(name or "")):
+                must_show = must_show or output.sink.outage.dropped > 0
+        if (
+            not shown
+            and must_show
+            and self.outputs.fallback
+            and level >= self.fallback_level(str(name or ""))
+        ):
             shown = self.outputs.fallback.take(record)
         if not shown and (name == "stdout" or level >= lookup(plan.last_words, str(name))):
             self.last_words.keep_record(record)
@@ -120,11 +125,11 @@ class Emitter:
         if self._is_crashing():
             text = StockFormatter().format(record)
             if record.levelno >= logging.ERROR or HEADER in text:
-                self.add_to_epilogue(text + "\n")
+                self.note_output_since_crash(text + "\n")
 
-    def add_to_epilogue(self, text: str) -> None:
+    def note_output_since_crash(self, text: str) -> None:
         if self._is_crashing():
-            self.epilogue.append(text[:100_000])
+            self.output_since_crash.append(text[:100_000])
 
     def _is_crashing(self) -> bool:
         return self.is_in_exception_hook or "last_value" in sys.__dict__
@@ -157,9 +162,9 @@ class Emitter:
                 console.filters or console.formatter is not formatter or not console.is_unwrapped()
             ):
                 return False
-            taken, ambient = formatter._around()
+            taken, common_text = formatter._common_fields()
             text = content_of_call(message, arguments, extra, taken, formatter._redactor)
-            if not text or ambient is None:
+            if not text or common_text is None:
                 return False
             shows = console and (
                 not console.line_dedup or console.line_dedup.admit_call(name, level, text, place, now)
@@ -172,7 +177,7 @@ class Emitter:
                     if record
                     else (logging.getLevelName(level), name, _file_name(place[0]), place[1])
                 )
-                line = f"{formatter._join(now, site, text, ambient)}\n".encode()
+                line = f"{formatter._join(now, site, text, common_text)}\n".encode()
                 if console and shows:
                     console.append(line)
                 if file:
@@ -196,7 +201,7 @@ class Emitter:
         has_other_sinks = any(sink is not console and sink is not file for sink in sinks)
         return None if is_kept or has_other_sinks else (console, file)  # type: ignore[return-value]
 
-    def file(self, record: LogRecord, is_progress: bool = True) -> None:
+    def write_to_file(self, record: LogRecord, is_progress: bool = True) -> None:
         """Writes a record to the file.
 
         For a record that the console has shown in its own way, or is not meant for.

@@ -17,7 +17,7 @@ from .._records.content import (
     is_vital,
     message_of,
 )
-from .._records.text import holds, readable
+from .._records.text import contains_lines, readable
 from .._system import paths
 from .._system.descriptors import is_open_on, is_ours, open_for_append
 from .._system.signals import quietly, unless_from_signal
@@ -110,18 +110,20 @@ class RankFileHandler(Sink):
 
         The file stays JSON: their text is the message, or the keys of their JSON are the fields.
         """
-        bare = copy_of(record, exc_info=None, exc_text=None, stack_info=None)
-        line, twin = self._theirs(bare), copy_of(record)
+        without_traceback = copy_of(record, exc_info=None, exc_text=None, stack_info=None)
+        line, copy = self._format_with_their_formatter(without_traceback), copy_of(record)
         if exception := exception_of(record):
-            shown = self._theirs(copy_of(bare, msg=exception["traceback"], args=()))
-            if not holds(readable(shown), exception["traceback"]) and HEADER in shown:
-                twin.exc_info, twin.exc_text = None, (plain := readable(shown))[plain.index(HEADER) :]
+            shown = self._format_with_their_formatter(
+                copy_of(without_traceback, msg=exception["traceback"], args=())
+            )
+            if not contains_lines(readable(shown), exception["traceback"]) and HEADER in shown:
+                copy.exc_info, copy.exc_text = None, (plain := readable(shown))[plain.index(HEADER) :]
         data = json.loads(line) if line.startswith("{") and line != readable(line) else {}
-        twin.__dict__.update({key: value for key, value in data.items() if key not in STANDARD | RESERVED})
-        is_masked = not holds(readable(line), message_of(record))
+        copy.__dict__.update({key: value for key, value in data.items() if key not in STANDARD | RESERVED})
+        is_masked = not contains_lines(readable(line), message_of(record))
         if not isinstance(record.msg, dict) and (is_masked or not (data or EVENT in record.__dict__)):
-            twin.msg, twin.args = data.get("message") or data.get("msg") or line, ()
-        return base.format(twin)
+            copy.msg, copy.args = data.get("message") or data.get("msg") or line, ()
+        return base.format(copy)
 
     def check_shared(self) -> None:
         """Raises `OneWriterOnly` if the file is open here, and the rank's children could not open it too."""

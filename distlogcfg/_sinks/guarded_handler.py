@@ -12,7 +12,7 @@ _FROM_STDERR = frozenset({"py.warnings", "py.unraisable", "stderr", "progress", 
 """The loggers of what Python would write to stderr: warnings, crashes and bars."""
 
 
-class Watch:
+class ConsoleGuard:
     """Sends what a profile's own handler writes to stdout or stderr there, unless that is somebody's data.
 
     Then it goes to the console's stderr, or nowhere.
@@ -27,7 +27,7 @@ class Watch:
         end = next((end for end in hooks if end and self._may_write_to(end.number)), None)
         if end and not self._is_silenced:
             self.has_written = True
-            end.beneath(text)
+            end.write_past_hook(text)
         return True
 
     def _may_write_to(self, number: int) -> bool:
@@ -36,7 +36,7 @@ class Watch:
         return job_console.is_console_fd(number, self._is_logged)
 
 
-class Guarded(Sink):
+class GuardedHandler(Sink):
     """Turns the handler's failures into one notice, where logging would print a traceback for each."""
 
     def __init__(self, name: str, handler: logging.Handler, is_console: bool, keeps_events: bool) -> None:
@@ -55,13 +55,13 @@ class Guarded(Sink):
     def take(self, record: logging.LogRecord) -> bool:
         if record.levelno < self._handler.level and EVENT not in record.__dict__:
             return False  # the program has found the handler by its name, and raised its level
-        watch = Watch(self.is_silenced, is_logged=record.name not in _FROM_STDERR)
+        guard = ConsoleGuard(self.is_silenced, is_logged=record.name not in _FROM_STDERR)
         passed, copy = False, public_copy(record, self._keeps_events)
         if not self._keeps_events:
             # As in stock logging, what one handler's filter masks stays so for the next.
             copy = record.__dict__.setdefault(SHARED_COPY, copy)
         try:
-            passed = observed_by(watch, self._handler.handle, copy)
+            passed = observed_by(guard, self._handler.handle, copy)
         except unless_from_signal(Exception) as raised:
             self._error = raised
         error, self._error = self._error, None
@@ -70,7 +70,7 @@ class Guarded(Sink):
         elif self.outage.dropped:
             self.outage.ended()
         is_written = self.is_console and not (error or self.is_silenced) and passed is not False
-        return (is_written and job_console.is_console_fd(2)) or watch.has_written
+        return (is_written and job_console.is_console_fd(2)) or guard.has_written
 
     def flush(self) -> None:
         with quietly(Exception):

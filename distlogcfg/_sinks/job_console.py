@@ -35,9 +35,9 @@ def observed_by(receiver: Receiver | None, function: Callable[..., Any], *argume
 
 class StreamHook:
     def __init__(self, stream: Any, number: int) -> None:
-        self.stream, self.number, self.beneath = stream, number, stream.write
+        self.stream, self.number, self.write_past_hook = stream, number, stream.write
         self.is_direct = "write" not in vars(stream) and not is_notebook(stream)
-        """Whether `beneath` only writes to the descriptor."""
+        """Whether `write_past_hook` only writes to the descriptor."""
         self.is_unwrapped = self.is_direct and job_console.is_console_fd(number)
         self.own_write = stream.write = self.write
         self.is_replaced = False
@@ -45,8 +45,8 @@ class StreamHook:
         self._lines: LineBuffering | None = None
 
     def buffer_by_lines(self) -> None:
-        if not self._lines and (lines := buffer_by_lines(self.stream, self.beneath)):
-            self._lines, self.beneath = lines, lines.write
+        if not self._lines and (lines := buffer_by_lines(self.stream, self.write_past_hook)):
+            self._lines, self.write_past_hook = lines, lines.write
 
     def write(self, text: str, /) -> Any:
         # Bytes go on to the real method, which refuses them. click relies on that.
@@ -54,7 +54,7 @@ class StreamHook:
             first = observer.get()
             if (first and first(self, text)) or job_console.receiver(self, text):
                 return len(text)
-        return self.beneath(text)
+        return self.write_past_hook(text)
 
     @property
     def is_on_top(self) -> bool:
@@ -71,11 +71,11 @@ class StreamHook:
         """
         if self._lines:
             self._lines.turn_off()
-            self.beneath = self._lines.stream_write
+            self.write_past_hook = self._lines.stream_write
         if self.is_on_top:
             del self.stream.write
-            if self.stream.write != self.beneath:
-                self.stream.write = self.beneath
+            if self.stream.write != self.write_past_hook:
+                self.stream.write = self.write_past_hook
 
 
 def _nobody(hook: StreamHook, text: str) -> bool:
@@ -96,7 +96,7 @@ class JobConsole:
         for number, *streams in (1, sys.__stdout__, sys.stdout), (2, sys.__stderr__, sys.stderr):
             for stream in streams:
                 self.install_hook(stream, number if is_asked_for and is_notebook(stream) else None)
-        self.look_again()
+        self.recheck_descriptors()
         stdout = self.hooks.get(id(sys.__stdout__))
         if stdout and self.is_console_fd(1):
             stdout.buffer_by_lines()
@@ -154,7 +154,7 @@ class JobConsole:
         asks, so it makes no system call."""
         return id(stream) in self.hooks and stream.write in self.unwrapped_writes
 
-    def look_again(self) -> None:
+    def recheck_descriptors(self) -> None:
         """Checks anew which descriptors lead to the job's console. A descriptor may have moved."""
         for hook in list(self.hooks.values()):
             hook.is_unwrapped = hook.is_direct and self.is_console_fd(hook.number)
@@ -173,7 +173,7 @@ class JobConsole:
             number = number or number_of(stream)
             if number in (1, 2) and self.receiver is not _nobody:
                 self.hooks[id(stream)] = StreamHook(stream, number or 0)
-                self.look_again()
+                self.recheck_descriptors()
 
     def hook_standard_streams(self) -> None:
         """Some scripts put new stream objects in their place."""
@@ -199,5 +199,5 @@ def move_descriptor(original: Callable[..., int], *arguments: Any, **keywords: A
     number = original(*arguments, **keywords)
     if number in (1, 2):
         forget_descriptor(number)
-        job_console.look_again()
+        job_console.recheck_descriptors()
     return number

@@ -24,7 +24,7 @@ from .dedup.store import DedupStore
 from .sink import Sink
 
 _LONGEST = 2000
-_ALIKE_FOR = 600.0
+_DEDUP_WINDOW = 600.0
 """Seconds for which one process speaks for those that fail as it does."""
 Line = tuple[Any, ...]
 """A hidden record's time, logger, level, message and place, and perhaps its fields."""
@@ -58,7 +58,7 @@ def read(descriptor: int) -> list[Any]:
     return [found[number] for number in sorted(found)]
 
 
-class Ring:
+class SharedLastWords:
     """The rank's side. Raises `OSError` or `ValueError` if the path does not lead to such memory."""
 
     def __init__(self, path: str) -> None:
@@ -90,7 +90,7 @@ class Ring:
 class LastWords:
     def __init__(self) -> None:
         self._lines: deque[Line] = deque(maxlen=0)
-        self.ring: Ring | None = None
+        self.shared: SharedLastWords | None = None
         """Where torchrun's agent finds them if this process ends without showing them."""
 
     def resize(self, size: int) -> None:
@@ -99,14 +99,14 @@ class LastWords:
     def forget(self) -> None:
         """Drops what is kept. After a fork, the lines and the ring are the parent's."""
         self._lines.clear()
-        self.ring = None
+        self.shared = None
 
     def keep(self, created: float, logger: str, level: int, message: str, *where_and_fields: Any) -> None:
         message = message if len(message) <= _LONGEST else clean_text(message, _LONGEST)
         self._lines.append(line := (created, logger, level, message, *where_and_fields))
-        if self.ring and self._lines.maxlen:
+        if self.shared and self._lines.maxlen:
             try:
-                self.ring.add(line)
+                self.shared.add(line)
             except unless_from_signal(ValueError):  # a subclass of a plain type
                 pass
 
@@ -123,8 +123,8 @@ class LastWords:
 
     def discard(self) -> None:
         self._lines = deque(maxlen=self._lines.maxlen)
-        if self.ring:
-            self.ring.clear()
+        if self.shared:
+            self.shared.clear()
 
 
 def show(
@@ -140,12 +140,12 @@ def show(
     """
     if not lines:
         return
-    records = [stamped(own_record(*said, event="last_words"), created) for created, *said in lines]
+    records = [stamped(own_record(*line, event="last_words"), created) for created, *line in lines]
     for record in records if speaker else ():
         record.__dict__[SENDER] = speaker
     key = re.sub(r"\d+", "#", ascii((failure, records[-1].msg)))
-    is_alike = store and not store.is_first(key, _ALIKE_FOR, time())
+    is_repeat = store and not store.is_first(key, _DEDUP_WINDOW, time())
     for sink in consoles:
-        if not (is_alike and isinstance(sink, ConsoleHandler)):
+        if not (is_repeat and isinstance(sink, ConsoleHandler)):
             for record in records:
                 sink.take(record)

@@ -21,14 +21,14 @@ from .._profile.profile import FALLBACK
 from .._records.filters import LevelFilter
 from .._records.formatter import JsonFormatter
 from .._records.text_formatter import TextFormatter
-from .configurator import Components
+from .configurator import Configurator
 from .console import ConsoleHandler
 from .file import RankFileHandler
-from .guarded_handler import Guarded
+from .guarded_handler import GuardedHandler
 from .job_console import job_console
 from .sink import Sink
 from .streams import number_of, screen_of
-from .truncation import empty_once
+from .truncation import truncate_once
 
 DEVICES = {
     path: number
@@ -49,7 +49,7 @@ class Output(NamedTuple):
     """It gets what the rank's file does, the start and exit records included."""
 
     def threshold(self, logger: str, identity: Identity) -> int:
-        return max([self.level, *(own_filter._threshold(logger, identity) for own_filter in self.filters)])
+        return max([self.level, *(log_filter._threshold(logger, identity) for log_filter in self.filters)])
 
 
 class Outputs:
@@ -63,16 +63,16 @@ class Outputs:
         self.opened: set[str] = {*in_use, *(previous.opened if previous else ())}
         config = render(plan, screen_of(getattr(sys, plan.stream)), self.opened)
         if plan.identity.world_size != 1:
-            _empty_shared_files(config, plan)
+            _truncate_shared_files(config, plan)
         self._filenames = {entry["filename"] for entry in config["handlers"].values() if "filename" in entry}
         self._behind = {name: inner_handlers(entry) for name, entry in config["handlers"].items()}
-        self._components = Components(config)
+        self._configurator = Configurator(config)
         try:
-            self._components.build_all(plan.folders, opens_files)
+            self._configurator.build_all(plan.folders, opens_files)
         except ProfileError as error:
             raise ProfileError(f"profile {plan.profile_name}: dictconfig: {error}") from error.__cause__
         self.opened |= self._filenames if opens_files else set()
-        built = self._components.config
+        built = self._configurator.config
         self._handlers: dict[str, Any] = built["handlers"]
         self.json_formatter: JsonFormatter = built["formatters"]["distlog_json"]
         self.console: ConsoleHandler | None = self._handlers.get(CONSOLE)
@@ -83,7 +83,7 @@ class Outputs:
             self.console.line_dedup.is_lead = plan.is_lead and plan.identity.role != "worker"
             self.console.failure_dedup.is_filed = self.is_filing
         self._take_own_handlers(plan, built["filters"])
-        ours = [own_filter for name, own_filter in built["filters"].items() if _is_level_filter(name)]
+        ours = [log_filter for name, log_filter in built["filters"].items() if _is_level_filter(name)]
         self.all = [self._output(name, ours, plan) for name in config["root"]["handlers"]]
         consoles = [output for output in self.all if output.is_console]
         self.consoles = [output for output in consoles if output.sink is not self.fallback] or consoles
@@ -98,12 +98,12 @@ class Outputs:
         return self.file is not None and not self.file.outage.dropped
 
     def _take_own_handlers(self, plan: Plan, filters: dict[str, Any]) -> None:
-        named = self._components.from_profile
+        named = self._configurator.from_profile
         self.from_profile = {
             handler: plan.has_console and name in plan.feeds for name, handler in named.items()
         }
         """The handlers that the profile brings, and whether our console has taken their place there."""
-        self._likenesses = {_likeness(name, handler) for name, handler in named.items()}
+        self._fingerprints = {_fingerprint(name, handler) for name, handler in named.items()}
         for handler in self.from_profile:
             if _is_on_console(handler) and plan.mute and filters[MUTE] not in handler.filters:
                 handler.filters.insert(0, filters[MUTE])
@@ -111,21 +111,21 @@ class Outputs:
     def _output(self, name: str, level_filters: list[LevelFilter], plan: Plan) -> Output:
         handler, chain = self._handlers[name], list(self._chain(name))
         filters = [
-            own_filter
-            for own_filter in handler.filters
-            if isinstance(own_filter, LevelFilter) and own_filter in level_filters
+            log_filter
+            for log_filter in handler.filters
+            if isinstance(log_filter, LevelFilter) and log_filter in level_filters
         ]
-        handler.filters = [own_filter for own_filter in handler.filters if own_filter not in filters]
+        handler.filters = [log_filter for log_filter in handler.filters if log_filter not in filters]
         is_ours = any(isinstance(link.formatter, (JsonFormatter, TextFormatter)) for link in chain)
         sink = handler
         if not isinstance(handler, Sink):
-            sink = Guarded(name, handler, _is_on_console(handler), is_ours)
+            sink = GuardedHandler(name, handler, _is_on_console(handler), is_ours)
             sink.is_silenced = self.from_profile[handler]
         is_like_file = name not in (CONSOLE, *plan.feeds) and handler.level <= logging.INFO
         return Output(name, sink, handler.level, filters, any(map(_is_on_console, chain)), is_like_file)
 
     def open_files(self) -> None:
-        self._components.open_files()
+        self._configurator.open_files()
         self.opened |= self._filenames
 
     def _chain(self, name: str, depth: int = 5) -> Iterator[logging.Handler]:
@@ -136,30 +136,31 @@ class Outputs:
     def is_duplicate(self, handler: Any) -> bool:
         """Whether the program made this handler from the same file as the profile."""
         return (
-            bool(self._likenesses) and _likeness(getattr(handler, "name", None), handler) in self._likenesses
+            bool(self._fingerprints)
+            and _fingerprint(getattr(handler, "name", None), handler) in self._fingerprints
         )
 
     def without_duplicates(self, handlers: list[logging.Handler]) -> list[logging.Handler]:
         return (
             [handler for handler in handlers if not self.is_duplicate(handler)]
-            if self._likenesses
+            if self._fingerprints
             else handlers
         )
 
-    def follow_levels(self, plan: Plan) -> None:
+    def reconfigure_levels(self, plan: Plan) -> None:
         """Takes over a new plan's levels.
 
         For a plan that differs only in its levels. No handler is touched.
         """
         config = render(plan, "machine")
-        components = Components(config)
+        configurator = Configurator(config)
         for output in self.all:
             names = filter(_is_level_filter, config["handlers"][output.name]["filters"])
-            output.filters[:] = [components.new_filter(name) for name in names]
+            output.filters[:] = [configurator.new_filter(name) for name in names]
 
     def attach(self) -> None:
-        for name, own_filter in self._logger_filters:
-            logging.getLogger(name).addFilter(own_filter)
+        for name, log_filter in self._logger_filters:
+            logging.getLogger(name).addFilter(log_filter)
         self.name_handlers()
 
     def name_handlers(self) -> None:
@@ -172,8 +173,8 @@ class Outputs:
                 handler.name = name
 
     def detach(self) -> None:
-        for name, own_filter in self._logger_filters:
-            logging.getLogger(name).removeFilter(own_filter)
+        for name, log_filter in self._logger_filters:
+            logging.getLogger(name).removeFilter(log_filter)
         for name, handler in self._handlers.items():
             other = _handler_named and _handler_named(name)
             handler.name = None  # which frees the name, whoever has it
@@ -183,17 +184,17 @@ class Outputs:
     def close(self) -> None:
         if self.file:
             self.file.release_file()
-        self._components.close()
+        self._configurator.close()
 
 
-def _empty_shared_files(config: Config, plan: Plan) -> None:
+def _truncate_shared_files(config: Config, plan: Plan) -> None:
     """Turns mode `w` into `a` where all ranks have the same file, which is then emptied once."""
     for name, handler in config["handlers"].items():
         written = plan.dictconfig.get("handlers", {}).get(name, {}).get("filename", "")
         if "filename" in handler and truncates(handler) and not ("{rank}" in written or "{pid}" in written):
             handler["mode"] = "a"
             launch = launch_token(os.environ) or own_token()
-            empty_once(handler["filename"], plan.run or "", plan.identity.rank or 0, launch)
+            truncate_once(handler["filename"], plan.run or "", plan.identity.rank or 0, launch)
 
 
 def _is_level_filter(name: object) -> bool:
@@ -225,7 +226,7 @@ def _is_on_console(handler: logging.Handler) -> bool:
     )
 
 
-def _likeness(name: str | None, handler: Any) -> tuple[object, ...]:
+def _fingerprint(name: str | None, handler: Any) -> tuple[object, ...]:
     """Returns what tells a handler from the others across plans.
 
     A file is known by its path, since a worker does not rotate it and so has another class.
@@ -236,7 +237,7 @@ def _likeness(name: str | None, handler: Any) -> tuple[object, ...]:
     kinds = (
         type(handler),
         type(formatter),
-        *(type(own_filter) for own_filter in filters if not isinstance(own_filter, LevelFilter)),
+        *(type(log_filter) for log_filter in filters if not isinstance(log_filter, LevelFilter)),
     )
     place = number_of(getattr(handler, "stream", None)), str(getattr(handler, "address", ""))
     return name, *kinds, *place, str(getattr(formatter, "_fmt", ""))

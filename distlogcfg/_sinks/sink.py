@@ -36,10 +36,10 @@ class Sink(logging.Handler):
         """
         if self.filters:
             is_kept, record = is_vital(record), copy_of(record)
-            for own_filter in self.filters:
+            for log_filter in self.filters:
                 try:
                     passed = (
-                        own_filter.filter(record) if hasattr(own_filter, "filter") else own_filter(record)
+                        log_filter.filter(record) if hasattr(log_filter, "filter") else log_filter(record)
                     )
                 except unless_from_signal(Exception):
                     continue
@@ -58,9 +58,9 @@ class Sink(logging.Handler):
             return self._base_formatter.format(record)
 
     def _format_their_way(self, record: logging.LogRecord, base: logging.Formatter) -> str:
-        return self._theirs(record)
+        return self._format_with_their_formatter(record)
 
-    def _theirs(self, record: logging.LogRecord) -> str:
+    def _format_with_their_formatter(self, record: logging.LogRecord) -> str:
         LabelFilter().filter(record := public_copy(record))
         return super().format(record)
 

@@ -15,7 +15,7 @@ _SLOT = 8
 """The bytes of one digest."""
 
 
-def empty_once(path: str, run: str, rank: int, launch: str) -> None:
+def truncate_once(path: str, run: str, rank: int, launch: str) -> None:
     """Empties a file once for the whole job. Whichever rank comes first empties it. In doubt nobody does,
     which loses nothing.
 

@@ -33,7 +33,7 @@ def replaced(ours: Mapping[int, int]) -> list[int]:
 def remove(ours: Mapping[int, int], removal: Callable[[], object]) -> None:
     """Removes faulthandler's handlers, and leaves everybody else's. faulthandler restores what it found,
     whatever came since. So what came since is put back."""
-    theirs = {number: _read(number) for number in replaced(ours)}
+    later_actions = {number: _read(number) for number in replaced(ours)}
     removal()
-    for number, action in theirs.items():
+    for number, action in later_actions.items():
         _sigaction(number, action, None)

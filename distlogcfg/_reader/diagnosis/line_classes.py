@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..._common.collectives import MAX_WORLD
-from ..._common.message_templates import fold
+from ..._common.message_templates import mask_numbers
 from ..._common.parsed_record import Kind, Record
 from ..._common.print_levels import PrintLevels
 from .match import may_be_evidence
@@ -54,7 +54,7 @@ class LineClass(NamedTuple):
 
 def template_of(message: str) -> str:
     """The start of a message, without what differs between its copies."""
-    return fold(" ".join(message[:300].split()))
+    return mask_numbers(" ".join(message[:300].split()))
 
 
 def classify(record: Record, kind: Kind, level: int) -> LineClass:

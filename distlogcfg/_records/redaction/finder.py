@@ -6,9 +6,9 @@ import functools
 import re
 from collections.abc import Callable, Iterable
 
-from .kinds import BY_CONTEXT, PREFIXED_TOKENS, Kind
+from .kinds import BY_CONTEXT, PREFIXED_TOKENS, SecretKind
 from .patterns import ANY_KEY, NAME
-from .value_tests import holds_random, is_ordinary
+from .value_tests import contains_random, is_ordinary
 
 MASK = "***"
 
@@ -31,7 +31,7 @@ def _rarity(char: str) -> int:
     return _COMMON_FIRST.index(char) if char in _COMMON_FIRST else len(_COMMON_FIRST)
 
 
-def _hint_finder(kinds: Iterable[Kind]) -> Callable[[str], re.Match[str] | None]:
+def _hint_finder(kinds: Iterable[SecretKind]) -> Callable[[str], re.Match[str] | None]:
     """Builds a search for any hint of these kinds, which is faster than one for `a|b|c`.
 
     `re` skips quickly over characters that no branch starts with. So each branch starts at its hint's rarest
@@ -83,7 +83,7 @@ def is_secret_field(name: str, value: object) -> bool:
     if _compiled(_SECRETS_FIELD).search(name):
         is_count = type(value) is int and value.bit_length() < 64
         return not ((type(value) is str or is_count) and is_ordinary(str(value), name))
-    return type(value) in (str, list, dict) and holds_random(str(value))
+    return type(value) in (str, list, dict) and contains_random(str(value))
 
 
 def masked(text: str) -> str:
@@ -97,7 +97,7 @@ def masked(text: str) -> str:
     return text
 
 
-def _mask_kinds(kinds: Iterable[Kind], text: str, lower: str) -> str:
+def _mask_kinds(kinds: Iterable[SecretKind], text: str, lower: str) -> str:
     """Masks each of the kinds of which `lower` has a hint."""
     for kind in kinds:
         for hint in kind.hints:
@@ -107,7 +107,7 @@ def _mask_kinds(kinds: Iterable[Kind], text: str, lower: str) -> str:
     return text
 
 
-def _mask_match(kind: Kind, match: re.Match[str]) -> str:
+def _mask_match(kind: SecretKind, match: re.Match[str]) -> str:
     """Returns the matched text with `MASK` in place of its group `secret`."""
     if kind.unless and kind.unless(match):
         return match[0]

@@ -32,7 +32,7 @@ from .value_tests import RANDOM_CHARACTERS, is_made_of_words, is_ordinary, is_ra
 Unless = Callable[[re.Match[str]], bool] | None
 
 
-class Kind(NamedTuple):
+class SecretKind(NamedTuple):
     name: str
     example: str
     """A text with `...` in place of the secret, or of all that follows a token's prefix."""
@@ -90,21 +90,21 @@ def _is_another_commands(match: re.Match[str]) -> bool:
     )
 
 
-def _token(name: str, prefixes: str, rest: str, unless: Unless = None) -> Kind:
+def _token(name: str, prefixes: str, rest: str, unless: Unless = None) -> SecretKind:
     """A token that starts a word with one of the prefixes, which are parted by spaces."""
     starts = prefixes.split()
     pattern = rf"(?:{WORD_START}|(?<=[_-]))(?P<secret>(?:{'|'.join(map(re.escape, starts))}){rest})"
-    return Kind(name, f"{starts[0]}...", tuple(prefixes.lower().split()), pattern, unless)
+    return SecretKind(name, f"{starts[0]}...", tuple(prefixes.lower().split()), pattern, unless)
 
 
 def _option(
     name: str, example: str, hints: tuple[str, ...], commands: str, option: str, unless: Unless = None
-) -> Kind:
+) -> SecretKind:
     """A short option that is a password only after one of the commands, which are parted by spaces."""
     command = "|".join(commands.split())
     other_arguments = rf"(?:(?!{command}|[|;&] )(?:\\\n|.)){{0,300}}?"
     pattern = rf"""(?:{command})(?!\d){other_arguments}[ "']{option}(?!["']?-){ARGUMENT}"""
-    return Kind(name, example, hints, pattern, unless)
+    return SecretKind(name, example, hints, pattern, unless)
 
 
 _ALNUM = "[A-Za-z0-9]"
@@ -119,7 +119,7 @@ PREFIXED_TOKENS = (
     _token("Hugging Face", "hf_ api_org_", f"{_NO_GIT_HASH}{_ALNUM}{{30,}}", _is_made_of_words),
     _token("Hugging Face OAuth", "hf_oauth_ hf_jwt_", _DOTTED),
     _token("Weights & Biases", "wandb_v1_", _DOTTED),
-    Kind(
+    SecretKind(
         "OpenAI, Anthropic and others",
         "sk-...",
         ("sk-",),
@@ -151,7 +151,7 @@ PREFIXED_TOKENS = (
     _token("AWS Bedrock", "ABSK bedrock-api-key-", f"{_BASE64}{{100,}}"),
     _token("Google API key", "AIza", f"{_URL_SAFE}{{30,}}"),
     _token("Google OAuth", "ya29. GOCSPX-", _DOTTED),
-    Kind(
+    SecretKind(
         "Azure client secret",
         "abc8Q~...",
         ("q~",),
@@ -175,7 +175,7 @@ PREFIXED_TOKENS = (
     _token("Linear, Notion", "lin_api_ ntn_", f"{_ALNUM}{{40,}}"),
     _token("Dynatrace", "dt0c01.", _DOTTED),
     _token("Postman", "PMAK-", "[0-9a-f-]{59,}"),
-    Kind(
+    SecretKind(
         "JSON Web Token",
         "eyJhbGciOiJIUzI1NiJ9.eyJ...",
         ("eyj",),
@@ -200,7 +200,7 @@ _ASSIGNED = r"""\\?["']?\]?[ \t]{0,40}(?:=>?|:=?)[ \t]{0,40}"""
 _NO_PATH = r"""(?!\\?["']?(?:[/~]|\.{1,2}(?!\w)|[A-Z]:\\))"""
 
 BY_CONTEXT = (
-    Kind(
+    SecretKind(
         "PEM private key",
         "-----BEGIN PRIVATE KEY-----...-----END",
         ("private key",),
@@ -208,55 +208,55 @@ BY_CONTEXT = (
         r"(?P<secret>[\w\s+/=:,\\]+(?:-\w[\w\s+/=:,\\]*){0,9})",
     ),
     # URLs
-    Kind(
+    SecretKind(
         "password in a URL",
         "postgres://app:...@db/x",
         ("://",),
         r"""://[^\s/:"'<>\[]*:(?!\d+[?#,;/]|/)"""  # neither a port nor a drive
         r"""(?P<secret>[^\s/"]+|(?:(?!://)[^\s"@])+)@(?!sha256:)""",
     ),
-    Kind(
+    SecretKind(
         "token as a URL's user",
         "https://...@example.com/a",
         ("://",),
         r"https?://(?P<secret>(?=[A-Za-z_-]{0,40}\d)[\w-]{12,}|[\w-]{24,})@(?!sha256:)",
     ),
-    Kind(
+    SecretKind(
         "webhook",
         "https://hooks.slack.com/services/...",
         ("hooks",),
         r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks)/"
         r"(?P<secret>[\w/-]{20,})",
     ),
-    Kind(
+    SecretKind(
         "secret in a URL's query",
         "GET /v1?token=...&page=2",
         ("?", "&"),
         rf"{_QUERY}(?:[\w.-]{{0,40}}?{NAME}|(?i:(?:id_|oauth_)?token|auth|authorization|pass|pwd?|credentials?))="
         rf"{NO_PLACEHOLDER}{_QUERY_VALUE}",
     ),
-    Kind(
+    SecretKind(
         "key in a URL's query, unless it is a short word or a few",
         "GET /v1?key=...&page=2",
         ("?", "&"),
         rf"{_QUERY}(?i:(?:app|auth|client|license)?[_-]?key|code|appid|session_?id|ticket|hmac)="
         rf"(?!{_SHORT_WORDS}){NO_PLACEHOLDER}{_QUERY_VALUE}",
     ),
-    Kind(
+    SecretKind(
         "signature of a URL",
         "https://a.blob.core.windows.net/c?sv=2024&sig=...",
         ("?", "&", ";sig", "-signature="),
         rf"(?i:[?&;]sig|[?&;]signature|x-(?:amz|goog)-signature)={_QUERY_VALUE}",
     ),
     # Headers
-    Kind(
+    SecretKind(
         "Authorization header",
         "Authorization: Basic ...",
         ("authoriz",),
         r"""(?i:authorization\\?["']?[=:,] *b?\\?["']?(?:bearer|basic|token|apikey) )"""
         r"(?P<secret>[\w.~+/=-]+)",
     ),
-    Kind(
+    SecretKind(
         "bearer token",
         "sent bearer ... to the hub",
         ("bearer",),
@@ -265,7 +265,7 @@ BY_CONTEXT = (
         r"(?P<secret>[\w.~+/=-]+)",
     ),
     # Command lines
-    Kind(
+    SecretKind(
         "user and password in an option",
         "curl -u bob:... https://example.com",
         ("-u ", "-u'", '-u"', "-user", "-auth", "-cred", "curl"),
@@ -274,7 +274,7 @@ BY_CONTEXT = (
         r"""(?P<secret>(?(quote)(?:(?!(?P=quote)).)+|\S+?(?=\s|\Z|["'][,)\]}]{0,8}(?!\S))))""",
         _is_no_login,
     ),
-    Kind(
+    SecretKind(
         "option with a secret's name",
         "serve.py --api-key ... --port 80",
         NAME_HINTS,
@@ -295,42 +295,42 @@ BY_CONTEXT = (
     ),
     _option("Redis's -a", "redis-cli -a ... ping", ("redis-cli",), "redis-cli", f"-a{NEXT_ARGUMENT}"),
     # Connection strings
-    Kind(
+    SecretKind(
         "password in braces in a connection string",
         "Uid=sa;Pwd={...};Encrypt=yes",
         ("pwd", "passw"),
         r"(?i:; ?(?:pwd|password)|(?:pwd|password)(?= ?= ?\{[^}]{1,200}\};)) ?= ?"
         r"\{(?P<secret>(?:[^}\n]|\}\}){1,200})\}",
     ),
-    Kind(
+    SecretKind(
         "password in a connection string, which may have spaces",
         "Server=db;Uid=sa;Pwd=...;Encrypt=yes",
         ("pwd", "passw"),
         rf"""(?i:;(?:pwd|password))=(?![\s"'{{]|/\w{{1,40}}/){NO_PLACEHOLDER}"""
         r"""(?P<secret>[^;=\n"]{1,200})(?=;)""",
     ),
-    Kind(
+    SecretKind(
         "password before a database's address",
         "app:...@tcp(db:3306)/x",
         ("@tcp(", "jdbc:"),
         r"(?::thin:\w{1,40}/|\w:(?=\S{1,200}@tcp\())(?!thin:)(?P<secret>\S{1,200})@",
     ),
     # Names with values
-    Kind(
+    SecretKind(
         "quoted value",
         "Namespace(db_password='...', seed=1)",
         NAME_HINTS,
         rf"(?:{NAME}{_ASSIGNED}|(?i:(?<![a-z])pwd){_ASSIGNED}{_NO_PATH})\[?b?{QUOTED_VALUE}",
         _is_ordinary,
     ),
-    Kind(
+    SecretKind(
         "value after =",
         "PGPASSWORD=... psql",
         NAME_HINTS,
         rf"(?:{NAME}=|(?i:(?<![a-z])pwd)={_NO_PATH})(?!= |>\s){BARE_VALUE}",
         _is_ordinary,
     ),
-    Kind(
+    SecretKind(
         "value after = with spaces",
         "password = ...",
         NAME_HINTS,
@@ -339,7 +339,7 @@ BY_CONTEXT = (
         rf"{NO_VARIABLE}{BARE_VALUE}",
         lambda match: _is_ordinary(match) or _is_a_statement(match),
     ),
-    Kind(
+    SecretKind(
         "value after a colon, unless it could be prose",
         "using password: ... for bob",
         NAME_HINTS,
@@ -348,7 +348,7 @@ BY_CONTEXT = (
         rf"""|{NAME}["']: ?(?=\d)){BARE_VALUE}""",  # a number in JSON
         _is_ordinary,
     ),
-    Kind(
+    SecretKind(
         "line of YAML",
         "  api_key: ...  # prod",
         NAME_HINTS,
@@ -356,14 +356,14 @@ BY_CONTEXT = (
         r"""(?!["']|[\[{]\S{0,200}[\]}](?!\S))(?P<secret>\S*[^\s:])(?= +#|\r|(?m:$))""",
         _is_ordinary,
     ),
-    Kind(
+    SecretKind(
         "Megatron's table of arguments",
         "  wandb_api_key .. ...",
         NAME_HINTS,
         rf"{NAME} \.{{2,80}} {BARE_VALUE}",
         _is_ordinary,
     ),
-    Kind(
+    SecretKind(
         "random value after any name that may be a secret's",
         "MY_SERVICE_KEY=...",
         (*NAME_HINTS, "wandb login"),

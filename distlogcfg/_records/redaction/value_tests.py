@@ -54,7 +54,7 @@ def is_random(value: str) -> bool:
     return jumbled >= max(_FEWEST_JUMBLED, len(value) / 3)
 
 
-def holds_random(text: str) -> bool:
+def contains_random(text: str) -> bool:
     return any(map(is_random, re.findall(RANDOM_CHARACTERS, text)))
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from logging import WARNING, LogRecord
 
-from ..._common.message_templates import fold
+from ..._common.message_templates import mask_numbers
 from ..._common.tracebacks import HEADER, exception_from_text, summary_of, without_rank_prefix
 from ..._records.content import EVENT, content_of, event_name, own_record, stamped, writer_of
 from ..._records.follow_ons import FollowOn, first_in_table, read_error
@@ -119,7 +119,7 @@ class FailureDedup:
 
 def _without_numbers(traceback: str) -> list[str]:
     """Sizes and addresses in a message differ from rank to rank. The frames' lines stay as they are."""
-    return [line if line.startswith("  ") else fold(line) for line in traceback.splitlines()]
+    return [line if line.startswith("  ") else mask_numbers(line) for line in traceback.splitlines()]
 
 
 def _own_words(record: LogRecord) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from logging import LogRecord
 from time import time
 
-from ..._common.message_templates import fold
+from ..._common.message_templates import mask_numbers
 from ..._records.content import content_of, event_name, own_record, stamped
 from ..._records.fast_content import Text, simple_content
 from ..._records.formatter import fields_text
@@ -165,7 +165,7 @@ def _keys(name: str, level: int, text: Text, place: tuple[str, int]) -> tuple[Ke
     message, fields = text
     if "\n" in message:  # a table that was made from a set has another order on each rank
         message = "\n".join(sorted(message.split("\n")))
-    folded = fold(message + fields)
+    folded = mask_numbers(message + fields)
     return (name, level, message, fields), None if folded == message + fields else (name, *place, folded)
 
 

@@ -31,14 +31,14 @@ class DedupSharing:
         self.since = 0.0
         """What was claimed in the run folder before this time is from an earlier run."""
 
-    def follow(self, token: str, identity: Identity) -> None:
+    def reconfigure(self, token: str, identity: Identity) -> None:
         """Chooses the folders for a new plan. A launcher has its ranks', once it has started them."""
         if identity.role != "launcher":
             self._choose(token, identity, tracker.place, os.environ)
             if identity.launcher and identity.role == "main":
                 self.hold()
 
-    def follow_rank(self, place: Placement, environ: Mapping[str, str]) -> None:
+    def reconfigure_for_rank(self, place: Placement, environ: Mapping[str, str]) -> None:
         """In torchrun's agent: chooses the folders of the rank that it is about to start."""
         rank = self._emitter.plan.identity._replace(
             role="main", rank=place.rank, world_size=place.world_size, attempt=place.attempt
