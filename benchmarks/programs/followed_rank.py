@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from distlogcfg import _api
-from distlogcfg._common.spools import filed_of
+from distlogcfg._common.spools import parsed_bytes
 
 LINES = 300_000
 process = Path(f"/proc/{_api.active._native._follower[0]}")  # type: ignore[union-attr, index]
@@ -21,7 +21,7 @@ def rate(number: int, line: bytes) -> float:
     data = b"".join(line % it for it in range(LINES))
     start, spool = time.perf_counter(), os.readlink(f"/proc/self/fd/{number}")
     os.write(number, data)
-    while filed_of(spool) < os.fstat(number).st_size:
+    while parsed_bytes(spool) < os.fstat(number).st_size:
         time.sleep(0.01)
     return LINES / (time.perf_counter() - start)
 

@@ -45,7 +45,7 @@ if __name__ == "__main__":
                 pass
     os.write(1, "".join(f"{_UNPATCHED}{{it}}\\n" for it in _api.active.patches.missing).encode())
 """
-_PATIENCE = 300
+_TIMEOUT = 300
 
 
 def run_trial(profile: str, environ: Mapping[str, str]) -> tuple[str, list[Finding]]:
@@ -64,11 +64,11 @@ def run_trial(profile: str, environ: Mapping[str, str]) -> tuple[str, list[Findi
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 errors="replace",
-                timeout=_PATIENCE,
+                timeout=_TIMEOUT,
             )
         except subprocess.TimeoutExpired:
             return "did not finish", [
-                (f"a trial job took over {_PATIENCE} s", "time `import torch` on this node")
+                (f"a trial job took over {_TIMEOUT} s", "time `import torch` on this node")
             ]
     lines = job.stdout.splitlines()
     if job.returncode:

@@ -75,7 +75,7 @@ def _show(found: Report) -> None:
     screen.say(headline(found), "bold red" if found["first_failure"] else "bold green")
     for note in found["notes"]:
         screen.say(note, "dim")
-    for section in sections(found, most_rows=5, most_lines=10, width=130):
+    for section in sections(found, max_rows=5, max_lines=10, width=130):
         screen.say(f"\n{section.title}", "bold")
         if section.rows:
             screen.table(section.headings, section.rows, is_folded=not any(section.headings))

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from .._identity import process_state
-from .._launcher.command import Command, Ending, end_like
+from .._launcher.command import Command, CommandExit, end_like
 from .._launcher.run_wrapper import WrappedJob
 from .._profile.loader import load
 from .._profile.problems import ProfileError
 from .._profile.profile import Profile
 from .._records.content import EVENT
-from .._records.text import escape_controls, how, verdict_text
+from .._records.text import describe_exit, escape_controls, verdict_text
 from .target import users_environment, warn
 
-_MOST_BYTES = 4096
+_MAX_BYTES = 4096
 """Kubernetes keeps no more of a termination message."""
 
 
@@ -66,10 +66,10 @@ def _without_harm() -> Iterator[None]:
             os.write(2, f"distlogcfg: warning: {escape_controls(str(error))}\n".encode())
 
 
-def _write_verdict(path: str, record: logging.LogRecord | None, ending: Ending) -> None:
+def _write_verdict(path: str, record: logging.LogRecord | None, ending: CommandExit) -> None:
     if record:
-        text = verdict_text(record.getMessage(), record.__dict__[EVENT], _MOST_BYTES - 1)
+        text = verdict_text(record.getMessage(), record.__dict__[EVENT], _MAX_BYTES - 1)
     else:
-        text = f"The command ended with {how(ending.code)}. Its profile keeps no files that could say why."
+        text = f"The command ended with {describe_exit(ending.code)}. Its profile keeps no files that could say why."
     with open(path, "w", encoding="utf-8") as file:
         file.write(f"{text}\n")

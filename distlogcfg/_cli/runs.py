@@ -29,7 +29,7 @@ Row = dict[str, Any]
 _KEYS = "run", "status", "world_size", "started", "duration", "summary", "cause", "suspect_host", "user"
 _RUNS_AT_ONCE = 8
 """A process takes so many at a time. Fewer runs than that are read without one."""
-_MOST_PROCESSES = 8
+_MAX_PROCESSES = 8
 """A login node is shared."""
 
 
@@ -79,7 +79,7 @@ def _is_chosen(row: Row, since: str, statuses: Sequence[str] | None, causes: Seq
 
 
 def _read_all(folders: list[str]) -> Iterator[_Run | None]:
-    processes = min(len(folders) // _RUNS_AT_ONCE, os.cpu_count() or 1, _MOST_PROCESSES)
+    processes = min(len(folders) // _RUNS_AT_ONCE, os.cpu_count() or 1, _MAX_PROCESSES)
     with Bar(len(folders)) as bar:
         for done, run in enumerate(_read_in(processes, folders) if processes > 1 else map(_read, folders), 1):
             bar.show(done)

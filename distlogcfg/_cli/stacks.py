@@ -13,7 +13,7 @@ from .._reader.report import hang_text
 from . import screen
 from .running_job import LiveRun
 
-_MOST_GROUPS, _MOST_FRAMES = 8, 10
+_MAX_GROUPS, _MAX_FRAMES = 8, 10
 
 
 def stacks(arguments: argparse.Namespace) -> int:
@@ -39,13 +39,13 @@ def stacks(arguments: argparse.Namespace) -> int:
         return 0
     is_well = verdict.case in (Case.NO_WAIT, Case.AT_WORK) and not verdict.suspects
     screen.say(summary, "bold" if is_well else "bold red")
-    for group in groups[:_MOST_GROUPS]:
+    for group in groups[:_MAX_GROUPS]:
         still = f"no progress for {duration(max(group['seconds'], 1))}" if group["seconds"] else "moving"
         _show_stack(f"{ranks_text(group['ranks'])}: {still}", group["stack"])
         for worker in group["workers"]:
             _show_stack(f"rank {group['ranks'][0]}'s worker {worker['pid']}:", worker["stack"])
-    if len(groups) > _MOST_GROUPS:
-        screen.say(f"\nand {len(groups) - _MOST_GROUPS} more groups; see --json", "dim")
+    if len(groups) > _MAX_GROUPS:
+        screen.say(f"\nand {len(groups) - _MAX_GROUPS} more groups; see --json", "dim")
     if answers.silent:
         why = "it is stopped or dead, holds the GIL, or writes to another node's disk"
         screen.say(f"\nA rank cannot answer if {why}.", "dim")
@@ -60,7 +60,7 @@ def _show_stack(heading: str, stack: list[dict[str, Any]]) -> None:
     frames = [frame for frame in frames if "/distlogcfg/_" not in frame[0]]
     is_in_gap = False
     for depth, (file, line, function) in enumerate(frames):
-        is_shown = depth < _MOST_FRAMES or own_frame([frames[depth]]) is not None
+        is_shown = depth < _MAX_FRAMES or own_frame([frames[depth]]) is not None
         if is_shown:
             screen.say(f"  {function} ({file.rpartition('-packages/')[2]}:{line})")
         elif not is_in_gap:

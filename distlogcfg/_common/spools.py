@@ -6,15 +6,15 @@ from .._system.signals import unless_from_signal
 
 SPOOL = ".spool"
 """Ends the name of a file that holds native output until it has become records."""
-FILED = ".filed"
+PROGRESS = ".filed"
 """Added to a spool's name, for the file that says how many of its bytes have become records."""
 PASS_ON = b"\x1e\x1fdistlog:"
 """Stands before a line of a spool that is a record already. It goes to the console as it is."""
 
 
-def filed_of(spool: str) -> int:
+def parsed_bytes(spool: str) -> int:
     try:
-        with open(spool + FILED, "rb") as file:
+        with open(spool + PROGRESS, "rb") as file:
             return int(file.read())
     except (OSError, ValueError):
         return 0

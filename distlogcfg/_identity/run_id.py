@@ -21,7 +21,7 @@ from .tracker import Tracker
 
 SPARE_RUN = "_DISTLOG_SPARE_RUN"
 """In this variable `distlogcfg run` offers its own id to ranks that have none."""
-_MOST_NUMBERED = 1000
+_MAX_NUMBERED = 1000
 _LONGEST_TOKEN = 200
 
 
@@ -147,7 +147,7 @@ def numbered_run(job: str, token: str, environ: Mapping[str, str], log_dir: str)
     the count, or the numbers have run out, the name is `JOB.TOKEN`.
     """
     restarts = launchers.number(environ.get("SLURM_RESTART_COUNT")) or 0
-    for number in range(_MOST_NUMBERED):
+    for number in range(_MAX_NUMBERED):
         name = safe_name(f"{job}.run{number}")
         first = _first_token(f"{log_dir}/{name}/.restart{restarts}", token)
         if first == token:

@@ -24,7 +24,7 @@ _SPREAD = 0.05
 """Seconds that a sender gets to reach all the processes that it means to."""
 
 
-class Ending(NamedTuple):
+class CommandExit(NamedTuple):
     pid: int
     code: int
     """Negative for a signal."""
@@ -40,25 +40,25 @@ class Command:
         self._signals = {number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN}
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it ignored, the exit code would be lost
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*self._signals, signal.SIGCHLD})
-        self._witness, self._witnessed = _Witness(), set[int]()
+        self._probe, self._sent_to_group = _SignalProbe(), set[int]()
         prepare = partial(_before_exec, os.getpid(), mask)
         self._process = subprocess.Popen(arguments, env=environ, close_fds=False, preexec_fn=prepare)
         self.pid = self._process.pid
 
-    def wait(self) -> Ending:
+    def wait(self) -> CommandExit:
         """Passes signals on until the command has ended. As process 1 of a container, it reaps orphans."""
         first: tuple[int, float] | tuple[()] = ()
         while (code := self._reap()) is None:
             number = signal.sigwait({*self._signals, signal.SIGCHLD})
             if number in _ENDING:
                 first = first or (int(number), time())
-            if number != signal.SIGCHLD and not self._has_got(number):
+            if number != signal.SIGCHLD and not self._command_has_received(number):
                 with suppress(OSError):
                     os.kill(self.pid, number)
-        self._witness.end()
+        self._probe.end()
         if not first and (pending := signal.sigpending() & _ENDING):  # it reached the command first
             first = int(min(pending)), time()
-        return Ending(self.pid, code, *first)
+        return CommandExit(self.pid, code, *first)
 
     def _reap(self) -> int | None:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -67,19 +67,19 @@ class Command:
                 break
         return self._process.returncode
 
-    def _has_got(self, number: int) -> bool:
+    def _command_has_received(self, number: int) -> bool:
         """Whether the signal went to the command too, as Ctrl-C and Slurm's signals do.
 
         A second copy would interrupt the shutdown that the first has begun.
         """
         sleep(_SPREAD)
-        if pending := self._witness.pending():
-            self._witnessed |= pending
-            self._witness.end()
-            self._witness = _Witness()
-        if number not in self._witnessed:
+        if pending := self._probe.pending():
+            self._sent_to_group |= pending
+            self._probe.end()
+            self._probe = _SignalProbe()
+        if number not in self._sent_to_group:
             return False
-        self._witnessed &= signal.sigpending()  # those that came with it, and have yet to be looked at
+        self._sent_to_group &= signal.sigpending()  # those that came with it, and have yet to be looked at
         with suppress(OSError):
             return os.getpgid(self.pid) == os.getpgrp()
         return False
@@ -96,7 +96,7 @@ def _before_exec(parent: int, mask: Iterable[int]) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-class _Witness:
+class _SignalProbe:
     """An idle process beside the command. All its signals are blocked, so one that it gets stays pending."""
 
     def __init__(self) -> None:
@@ -119,7 +119,7 @@ class _Witness:
             self._process.communicate()
 
 
-def end_like(ending: Ending) -> int:
+def end_like(ending: CommandExit) -> int:
     """Ends this process by the command's signal, if it died of one. Otherwise returns the exit code."""
     if ending.code >= 0:
         return ending.code

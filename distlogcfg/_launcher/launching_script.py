@@ -17,35 +17,35 @@ from .._system.signals import quietly
 from . import verdict
 from .ended_record import ChildExit, record_exits
 
-_FOR_RANKS = 2.0
+_RANKS_TIMEOUT = 2.0
 """Seconds for which the other ranks may take to fail too. They may be waiting for this one to exit."""
 
 
-class OwnRanks:
+class LaunchingScript:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self.forget()
 
     def forget(self) -> None:
         """After a fork, the ranks are the parent's."""
-        self.has_any = False
+        self.has_ranks = False
         self._programs: dict[Popen[Any], int | None] = {}
         """Lightning's, each with its rank. `mp.spawn` says itself how its ranks ended."""
         self._ending, self._is_exiting = threading.Lock(), False
 
     def add_program(self, rank: int | None, program: Popen[Any]) -> None:
-        self.has_any, self._programs[program] = True, rank
+        self.has_ranks, self._programs[program] = True, rank
 
     def finish(self, profile: Profile, exit: Mapping[str, Any]) -> None:
         """Call when the script is about to exit. `exit` has the facts of its exit record."""
-        if not (self.has_any and self._emitter.plan.run_dir):
+        if not (self.has_ranks and self._emitter.plan.run_dir):
             return
         with self._ending:
             self._is_exiting = True
         if not (exit.get("code") or any(program.poll() for program in self._programs)):
             return
         with quietly(Exception):
-            deadline = monotonic() + _FOR_RANKS
+            deadline = monotonic() + _RANKS_TIMEOUT
             while monotonic() < deadline and any(program.poll() is None for program in self._programs):
                 sleep(0.02)
             # Lightning kills the other ranks on Ctrl-C, and passes SIGTERM on to them.

@@ -18,24 +18,24 @@ from .._identity.identity import ChildInfo, Placement
 from .._identity.process_state import path_settings
 from .._identity.run_id import run_without_ranks
 from .._identity.tracker import tracker
-from .._native.recovery import show_what_is_left
+from .._native.recovery import recover_output
 from .._plan.plan import Plan
 from .._plan.resolve import resolve
 from .._profile.problems import ProfileError
 from .._profile.profile import Profile, without_components
 from .._records.content import EVENT, own_record
 from .._records.redaction.redactor import Redactor
-from .._records.text import how
+from .._records.text import describe_exit
 from .._sinks.dedup.store import STORE_FOLDER, DedupStore, StoreFolder
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
 from .._system import memory_files
 from . import verdict
-from .command import Ending
+from .command import CommandExit
 from .run_notes import Launch, is_watched_from_above, note_run
 
-_FOR_HELPERS = 30.0
+_RECOVERY_TIMEOUT = 30.0
 """Seconds for which helpers that are still filing a flood are waited for."""
 _REMOTE_LAUNCHERS = ("srun", "mpirun", "mpiexec", "deepspeed", "jsrun", "flux", "ssh", "pdsh", "ray")
 _NOT_APPLIED = (
@@ -76,7 +76,7 @@ class WrappedJob:
         )
         return process_state.encode(state)
 
-    def finish(self, ending: Ending) -> logging.LogRecord | None:
+    def finish(self, ending: CommandExit) -> logging.LogRecord | None:
         """Records how the command ended in each run that it made. Returns the last verdict, if any."""
         hosts = {run: own for run, own in self._launch.take_runs().items() if self._files_of(run, "*")}
         if not (any(self._files_of(run, "rank*") for run in hosts) or self._may_be_applied()):
@@ -85,13 +85,13 @@ class WrappedJob:
         if not self.log_dir:
             return None
         runs = list(hosts) or [run_without_ranks(self._launch.id, self.log_dir)]
-        until = monotonic() + _FOR_HELPERS
+        until = monotonic() + _RECOVERY_TIMEOUT
         plans = {
             str(plan.run_dir): plan for plan in (resolve(self._profile, self._identity, run) for run in runs)
         }
         for number, (folder, plan) in enumerate(plans.items()):
             note_run(plan)  # for a `run` above this one
-            show_what_is_left(self._profile, folder, hosts.get(runs[number], ()), until)
+            recover_output(self._profile, folder, hosts.get(runs[number], ()), until)
             with self._emitter(plan) as emitter:
                 emitter.write_to_file(self._ended(ending, plan, number, len(runs) - number - 1))
         return self._give_verdicts(plans, ending.code)
@@ -106,7 +106,9 @@ class WrappedJob:
         folders = list(plans)
         records = verdict.ask(folders, code != 0, plans[folders[-1]].redact)
         if code and not records and len(folders) > 1:
-            words = f"The command ended with {how(code)}, and none of its {len(folders)} runs failed."
+            words = (
+                f"The command ended with {describe_exit(code)}, and none of its {len(folders)} runs failed."
+            )
             records[folders[-1]] = verdict.record_of(folders[-1], words)
         for folder, record in records.items():
             if not is_watched_from_above(plans[folder]):
@@ -147,8 +149,12 @@ class WrappedJob:
         yield emitter
         emitter.outputs.close()
 
-    def _ended(self, ending: Ending, plan: Plan, earlier_runs: int, later_runs: int) -> logging.LogRecord:
-        record = own_record("distlogcfg", logging.INFO, f"the command ended with {how(ending.code)}")
+    def _ended(
+        self, ending: CommandExit, plan: Plan, earlier_runs: int, later_runs: int
+    ) -> logging.LogRecord:
+        record = own_record(
+            "distlogcfg", logging.INFO, f"the command ended with {describe_exit(ending.code)}"
+        )
         facts: dict[str, Any] = {
             "event": "ended",
             "command": Redactor(plan.redact or ()).command(self._command),

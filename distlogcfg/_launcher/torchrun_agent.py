@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from .._capture.stock import Function
 from .._common.file_names import safe_name
 from .._identity.identity import Identity, Placement
-from .._native.recovery import show_what_is_left
+from .._native.recovery import recover_output
 from .._profile.profile import Profile
-from .._records.text import how
+from .._records.text import describe_exit
 from .._sinks import last_words
 from .._sinks.emitter import Emitter
 from .._sinks.last_words import VARIABLE, create, read
@@ -21,7 +21,7 @@ from .._system.signals import quietly
 from . import verdict
 from .ended_record import ChildExit, record_exits
 
-_FOR_HELPERS = 10.0
+_RECOVERY_TIMEOUT = 10.0
 _ASKED_TO_END = (130, 143)
 """The codes with which a program answers SIGINT and SIGTERM."""
 
@@ -33,7 +33,7 @@ class _Rank(NamedTuple):
     """The descriptor of its shared last words."""
 
 
-class Agent:
+class TorchrunAgent:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self._ranks: list[_Rank] = []
@@ -80,7 +80,7 @@ class Agent:
         )._replace(attempt=place.attempt)
         consoles = [output.sink for output in emitter.outputs.consoles]
         store = emitter.console_dedup_store if emitter.plan.collapse else None
-        last_words.show(read(words), how(code), consoles, store, speaker)
+        last_words.show(read(words), describe_exit(code), consoles, store, speaker)
 
     def finish(self, profile: Profile, has_failed: bool) -> None:
         """Call when the agent is about to exit. Shows what its ranks have left, and then the verdict."""
@@ -88,8 +88,8 @@ class Agent:
         if not (plan.run_dir and self._has_started_any):
             return
         with quietly(Exception):
-            show_what_is_left(
-                profile, plan.run_dir, [safe_name(plan.identity.host)], monotonic() + _FOR_HELPERS
+            recover_output(
+                profile, plan.run_dir, [safe_name(plan.identity.host)], monotonic() + _RECOVERY_TIMEOUT
             )
         if has_failed:
             with quietly(Exception):

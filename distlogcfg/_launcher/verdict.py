@@ -30,7 +30,7 @@ _READ = (  # Python's own modules come first, since a script's folder may have f
     "from distlogcfg._reader.verdict_process import main; main()"
 )
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_TO_READ, _TO_SEND = 15.0, 2.0
+_READ_TIMEOUT, _SEND_TIMEOUT = 15.0, 2.0
 """The seconds that the reader may take, on a node that is busy too, and that a handler's server may."""
 _LAST_PRINTS = "_distlog_last_prints"
 """The attribute in which a verdict's record brings the last prints of a rank that could not show them."""
@@ -58,7 +58,7 @@ def ask(
             [sys.executable, "-S", "-c", _READ, *filter(None, sys.path), _HOME],
             input=json.dumps([folders, has_failed]).encode(),
             capture_output=True,
-            timeout=_TO_READ,
+            timeout=_READ_TIMEOUT,
             check=True,
         ).stdout
     except subprocess.TimeoutExpired as error:
@@ -94,7 +94,7 @@ def announce(emitter: Emitter, profile: Profile, record: logging.LogRecord) -> N
     if prints := record.__dict__.pop(_LAST_PRINTS):
         _show_last_prints(emitter, profile, prints)
     timeout_before = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_TO_SEND)
+    socket.setdefaulttimeout(_SEND_TIMEOUT)
     try:
         for output in sorted(emitter.outputs.all, key=lambda output: not output.is_console):
             if record.levelno >= output.level:

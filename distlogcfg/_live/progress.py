@@ -14,7 +14,7 @@ _BUSY = 0.05
 """The share of a core from which a process is computing, and not polling."""
 
 
-_MOST_LOOKS = 500
+_MAX_LOOKS = 500
 _ONE_PLACE = 0.8
 """The share of looks in one place from which the rest are strays, as in a loop that polls."""
 _FEWEST_ELSEWHERE = 2
@@ -70,7 +70,7 @@ class Progress:
 
 class Work:
     def __init__(self) -> None:
-        self._looks: deque[tuple[float, int, int]] = deque(maxlen=_MOST_LOOKS)
+        self._looks: deque[tuple[float, int, int]] = deque(maxlen=_MAX_LOOKS)
         """The time of each, and its stack with and without the innermost line's number."""
         self._output_at = -math.inf
 

@@ -33,7 +33,7 @@ from .._common.stack_frames import (
     waits_for_thread,
 )
 
-_MOST_FRAMES, _MOST_THREADS = 100, 16
+_MAX_FRAMES, _MAX_THREADS = 100, 16
 _LONGEST_MESSAGE = 2000
 
 
@@ -129,7 +129,7 @@ def standing_of(thread: ThreadInfo) -> Standing:
     stack = [(code.co_filename, str(line or 0), code.co_name) for code, line in places]
     code, line = places[0]
     names = names_by_line(code).get(line, frozenset())
-    return Standing(tuple(innermost_and_own(stack, _MOST_FRAMES)[: 2 * _MOST_FRAMES]), names)
+    return Standing(tuple(innermost_and_own(stack, _MAX_FRAMES)[: 2 * _MAX_FRAMES]), names)
 
 
 def program() -> tuple[ThreadInfo, Standing]:
@@ -151,7 +151,7 @@ def _other_threads(thread: ThreadInfo) -> list[ThreadInfo]:
     """Returns the program's other threads, in the order in which they were started."""
     skipped = thread.ident, threading.get_ident()
     others = [ThreadInfo.of(other) for other in threading.enumerate() if other.ident not in skipped]
-    return others[:_MOST_THREADS]
+    return others[:_MAX_THREADS]
 
 
 def dump(thread: ThreadInfo, stack: tuple[Frame, ...]) -> str:

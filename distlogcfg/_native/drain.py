@@ -12,14 +12,21 @@ import sys
 import time
 
 _PIECE = 1 << 16
-_MOST_AHEAD = 1 << 20
+_MAX_AHEAD = 1 << 20
 """Bytes by which a flood may lead a follower that is at work.
 
 So the last line of a job is never far behind.
 """
 _STUCK = 0.5
 """Seconds without progress after which the follower is not waited for."""
-_TO_THE_JOB = signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2
+_IGNORED_SIGNALS = (
+    signal.SIGTERM,
+    signal.SIGINT,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+)
 
 
 class _Stream:
@@ -27,19 +34,19 @@ class _Stream:
         *numbers, self._progress = argument.split(",", 3)
         self.pipe, self._spool, self._console = map(int, numbers)
         self._size = os.fstat(self._spool).st_size
-        self._filed, self._filed_at = 0, time.monotonic()
+        self._parsed, self._parsed_at = 0, time.monotonic()
 
     def is_too_far_ahead(self) -> bool:
-        if self._size - self._filed <= _MOST_AHEAD:
+        if self._size - self._parsed <= _MAX_AHEAD:
             return False
         try:
             with open(self._progress, "rb") as file:
-                filed = int(file.read())
+                parsed = int(file.read())
         except (OSError, ValueError):
             return False
-        if filed != self._filed:
-            self._filed, self._filed_at = filed, time.monotonic()
-        return self._size - filed > _MOST_AHEAD and time.monotonic() - self._filed_at < _STUCK
+        if parsed != self._parsed:
+            self._parsed, self._parsed_at = parsed, time.monotonic()
+        return self._size - parsed > _MAX_AHEAD and time.monotonic() - self._parsed_at < _STUCK
 
     def copy(self) -> bool:
         """Returns whether more may come. What a full disk refuses goes to the console as it is."""
@@ -56,7 +63,7 @@ class _Stream:
 
 def main() -> None:
     streams = {stream.pipe: stream for stream in map(_Stream, sys.argv[1:])}
-    for number in _TO_THE_JOB:
+    for number in _IGNORED_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     if pid := os.fork():
         os.write(1, b"%d" % pid)

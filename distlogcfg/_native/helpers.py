@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from .._common.spools import FILED
+from .._common.spools import PROGRESS
 from .._identity.identity import Placement
 from .._plan.plan import Plan
 from .._system.signals import unless_from_signal
@@ -20,7 +20,7 @@ _DRAIN = os.path.join(os.path.dirname(__file__), "drain.py")
 _LEAN = "-S", "-B", "-X", "no_debug_ranges"
 """No start-up hooks, and as little memory as may be."""
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 """Seconds that a helper gets to start."""
 
 
@@ -65,7 +65,7 @@ def start_drain(spools: Iterable[Spool]) -> int:
     """Returns its pid."""
     arguments, descriptors = [], list[int]()
     for spool in spools:
-        arguments.append(f"{spool.pipe},{spool.descriptor},{spool.console},{spool.path}{FILED}")
+        arguments.append(f"{spool.pipe},{spool.descriptor},{spool.console},{spool.path}{PROGRESS}")
         descriptors += spool.pipe, spool.descriptor, spool.console
     return _start(["-I", _DRAIN, *arguments], descriptors, b"")
 
@@ -78,7 +78,7 @@ def _start(arguments: list[str], descriptors: Iterable[int], orders: bytes) -> i
             capture_output=True,
             pass_fds=list(descriptors),
             start_new_session=True,
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
         )
     except unless_from_signal(OSError, subprocess.TimeoutExpired) as error:
         raise CannotStart(getattr(error, "strerror", None) or "it took too long") from None

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from time import monotonic, sleep
 
-from .._common.spools import FILED, SPOOL, filed_of
+from .._common.spools import PROGRESS, SPOOL, parsed_bytes
 from .._identity.identity import Identity, Placement
 from .._plan.resolve import for_follower
 from .._profile.profile import Profile
@@ -24,7 +24,7 @@ _STUCK = 1.0
 _NAME = re.compile(r"(.*)\.(\d+)\.(stdout|stderr)-\w+\.spool")
 
 
-def show_what_is_left(profile: Profile, folder: str, hosts: Collection[str], deadline: float) -> None:
+def recover_output(profile: Profile, folder: str, hosts: Collection[str], deadline: float) -> None:
     """For the ranks of these hosts, once they have ended. The names are as files have them."""
     found = glob.glob(f"{glob.escape(folder)}/rank*{SPOOL}")
     spools = [path for path in found if (name := _NAME.fullmatch(path)) and _host_of(name[1]) in hosts]
@@ -36,11 +36,11 @@ def show_what_is_left(profile: Profile, folder: str, hosts: Collection[str], dea
         if not (name := _NAME.fullmatch(path)) or _is_held(path):
             continue
         with quietly(OSError):  # its follower has just finished
-            if os.path.getsize(path) > max(filed_of(path), 1):
+            if os.path.getsize(path) > max(parsed_bytes(path), 1):
                 orphans[name[1], int(name[2])][1 if name[3] == "stdout" else 2] = path
             else:
                 os.unlink(path)
-                os.unlink(path + FILED)
+                os.unlink(path + PROGRESS)
     for (stem, pid), paths in orphans.items():
         with quietly(OSError, ValueError, KeyError, helpers.CannotStart):
             if monotonic() < deadline:
@@ -61,14 +61,14 @@ def _wait(spools: Iterable[str], deadline: float) -> None:
     """Returns when no helper or writer holds them any more, or they have stopped moving."""
     progress, moved_at = dict.fromkeys(spools, -1), monotonic()
     while progress and monotonic() < min(deadline, moved_at + _STUCK):
-        if (now := {path: filed_of(path) for path in progress if _is_held(path)}) != progress:
+        if (now := {path: parsed_bytes(path) for path in progress if _is_held(path)}) != progress:
             progress, moved_at = now, monotonic()
         sleep(0.01)
 
 
 def _is_held(spool: str) -> bool:
     """A follower locks the file of its progress, and the rank and its drain lock the spool."""
-    return _is_locked(spool + FILED) or _is_locked(spool)
+    return _is_locked(spool + PROGRESS) or _is_locked(spool)
 
 
 def _is_locked(path: str) -> bool:

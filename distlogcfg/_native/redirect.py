@@ -35,7 +35,7 @@ _NAMES = {1: "stdout", 2: "stderr"}
 _PIPE_SIZE = 1 << 20
 
 
-class _Taken(NamedTuple):
+class _Redirected(NamedTuple):
     """A descriptor that leads to a spool."""
 
     spool: Spool
@@ -49,22 +49,22 @@ class _Taken(NamedTuple):
         return [own for own, file in zip(self.spool[1:], self.files, strict=True) if file_id(own) == file]
 
 
-class Native:
+class Redirection:
     def __init__(self) -> None:
-        self._taken: dict[int, _Taken] = {}
+        self._redirected: dict[int, _Redirected] = {}
         self._before, self._folder = Console(), ""
         self._follower: int | None = None
         self._drain: int | None = None
         """The helpers' pids, until they have been found dead."""
 
-    def take(self, plan: Plan, console: Console, job: DedupSettings) -> tuple[Console, list[str]]:
+    def start(self, plan: Plan, console: Console, job: DedupSettings) -> tuple[Console, list[str]]:
         """Returns the job's console from now on, and what the user should be told.
 
         `plan` is the follower's.
         """
-        console = self.give_back(console)
+        console = self.restore(console)
         job_console.install(console, False, job_console.receiver)
-        if not (numbers := _numbers_to_take()):
+        if not (numbers := _numbers_to_redirect()):
             return console, []
         if obstacle := _obstacle(plan):
             return console, [f"`native: log` is off in this process: {obstacle}"]
@@ -86,20 +86,26 @@ class Native:
         for number, spool in spools.items():
             _point(number, at=writers[number] if self._drain else spool.descriptor)
             os.close(writers[number])
-            self._taken[number] = _Taken(spool, tuple(map(file_id, spool[1:])), file_id(number))
+            self._redirected[number] = _Redirected(spool, tuple(map(file_id, spool[1:])), file_id(number))
             console_fd.original_consoles[number] = spool.console, file_id(spool.console)
         if 1 in numbers:
             _flush_c_by_lines()
         stdout = file_id(1) if 1 in numbers else None
-        taken = Console(stdout, file_id(2), stdout, stdout) if stdout else console._replace(stderr=file_id(2))
-        return taken, notices
+        redirected = (
+            Console(stdout, file_id(2), stdout, stdout) if stdout else console._replace(stderr=file_id(2))
+        )
+        return redirected, notices
 
     def check(self) -> str | None:
         """Replaces a drain that has died. Returns what the user should be told, once, if the follower has."""
         if self._drain and not helpers.is_alive(self._drain):
             self._drain = None
             with quietly(CannotStart):
-                whole = [taken.spool for taken in self._taken.values() if len(taken.own_descriptors) == 3]
+                whole = [
+                    redirected.spool
+                    for redirected in self._redirected.values()
+                    if len(redirected.own_descriptors) == 3
+                ]
                 self._drain = helpers.start_drain(whole) if whole else None
         if self._follower is None or helpers.is_alive(self._follower):
             return None
@@ -112,22 +118,22 @@ class Native:
         A child that outlives the rank keeps the helpers only for as long as it holds the pipes.
         """
         self._follower = self._drain = None
-        for taken in self._taken.values():
-            if taken.spool.descriptor in taken.own_descriptors:
-                os.close(taken.spool.descriptor)
+        for redirected in self._redirected.values():
+            if redirected.spool.descriptor in redirected.own_descriptors:
+                os.close(redirected.spool.descriptor)
 
-    def give_back(self, console: Console) -> Console:
+    def restore(self, console: Console) -> Console:
         """Returns the job's console from now on. The helpers end when the pipes' last writer has gone."""
-        all_taken, self._taken, self._follower, self._drain = self._taken, {}, None, None
-        for number, taken in all_taken.items():
+        all_redirected, self._redirected, self._follower, self._drain = self._redirected, {}, None, None
+        for number, redirected in all_redirected.items():
             del console_fd.original_consoles[number]
-            own = taken.own_descriptors
-            if taken.spool.console in own and file_id(number) == taken.target:
-                _point(number, at=taken.spool.console)
+            own = redirected.own_descriptors
+            if redirected.spool.console in own and file_id(number) == redirected.target:
+                _point(number, at=redirected.spool.console)
             for descriptor in own:
                 os.close(descriptor)
                 console_fd.forget_descriptor(descriptor)
-        return self._before if all_taken else console
+        return self._before if all_redirected else console
 
     def _without_follower(self, what: str) -> str:
         return (
@@ -136,7 +142,7 @@ class Native:
         )
 
 
-def _numbers_to_take() -> list[int]:
+def _numbers_to_redirect() -> list[int]:
     """Returns the descriptors whose output is to become records.
 
     A terminal is left out. A person at a terminal needs it as it is.

@@ -28,7 +28,7 @@ _LOOK_AHEAD = 12
 _MAX_SHAPES = 500
 
 
-class Lines:
+class SpoolParser:
     def __init__(self, emitter: Emitter, number: int) -> None:
         self._emitter, self._number = emitter, number
         self._logger = ("stdout", "stderr")[number - 1]

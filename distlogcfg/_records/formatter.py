@@ -162,11 +162,11 @@ def fields_text(fields: dict[str, Any]) -> str:
     return f",{_encode(fields)[1:-1]}" if fields else ""
 
 
-def fitted(data: dict[str, Any], encode: Callable[[dict[str, Any]], str], most_bytes: int) -> str:
+def fitted(data: dict[str, Any], encode: Callable[[dict[str, Any]], str], max_bytes: int) -> str:
     def fits(line: str) -> bool:
-        return len(line.encode()) <= most_bytes
+        return len(line.encode()) <= max_bytes
 
-    line, longest = encode(data), most_bytes
+    line, longest = encode(data), max_bytes
     while not fits(line) and longest > _SHORTEST:
         longest = max(longest * 3 // 4, _SHORTEST)
         line = encode(_with_texts_cut(data, longest))

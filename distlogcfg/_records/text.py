@@ -101,7 +101,7 @@ def render_text(record: Mapping[str, Any], clock: str, colour: bool, who: str | 
     return f"{clock} {label} {source} " + escape_controls(without_colours(body)).replace("\n", _GUTTER)
 
 
-def verdict_text(headline: str, event: Mapping[str, Any], most_bytes: int | None = None) -> str:
+def verdict_text(headline: str, event: Mapping[str, Any], max_bytes: int | None = None) -> str:
     """A verdict as a short block. To fit a size it loses evidence, from the end."""
     evidence = event.get("evidence")
     quoted = [f"  {line}" for line in evidence] if isinstance(evidence, list) else []
@@ -109,8 +109,8 @@ def verdict_text(headline: str, event: Mapping[str, Any], most_bytes: int | None
     ending.append(f"{LOGS}{event.get('folder')}")
     while True:
         data = "\n".join([headline, *quoted, *ending]).encode("utf-8", "backslashreplace")
-        if most_bytes is None or len(data) <= most_bytes or not quoted:
-            return data[:most_bytes].decode(errors="ignore")
+        if max_bytes is None or len(data) <= max_bytes or not quoted:
+            return data[:max_bytes].decode(errors="ignore")
         quoted.pop()
 
 
@@ -124,7 +124,7 @@ def _value(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def how(code: int) -> str:
+def describe_exit(code: int) -> str:
     """`code` is as `subprocess` gives it: negative for a signal."""
     if code >= 0:
         return f"exit code {code}"

@@ -64,4 +64,4 @@ def start_program(session: Session, original: Function, *arguments: Any, **keywo
         and place.launcher == "lightning"
         and place.local_rank != launchers.detect(os.environ).local_rank
     ):
-        session.own_ranks.add_program(place.rank, arguments[0])
+        session.launching_script.add_program(place.rank, arguments[0])

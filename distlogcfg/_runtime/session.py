@@ -26,8 +26,8 @@ from .._identity.launch_tokens import job_token
 from .._identity.process_state import ProcessState, is_run_itself
 from .._identity.tracker import tracker
 from .._launcher import run_notes
-from .._launcher.launching_script import OwnRanks
-from .._launcher.torchrun_agent import Agent
+from .._launcher.launching_script import LaunchingScript
+from .._launcher.torchrun_agent import TorchrunAgent
 from .._native.helpers import DedupSettings
 from .._plan.plan import Plan
 from .._plan.resolve import for_follower, resolve
@@ -51,7 +51,7 @@ from .state import with_console, with_identity
 
 if TYPE_CHECKING:
     from .._live.monitor import Watcher
-    from .._native.redirect import Native
+    from .._native.redirect import Redirection
 
 
 class Session:
@@ -63,14 +63,14 @@ class Session:
         self.patches, self.environment = Patches(), Environment()
         self.emitter = emitter = Emitter(self.refresh, self._begin)
         self.levels, self.prints = LevelGate(emitter), {number: Prints(emitter, number) for number in (1, 2)}
-        self.crashes = crashes.Crashes(emitter, self._before_failure, lambda: self.own_ranks.has_any)
+        self.crashes = crashes.Crashes(emitter, self._before_failure, lambda: self.launching_script.has_ranks)
         self._loguru = Loguru(emitter)
         self.routes, self.implicit_handlers = Routes(emitter, self.levels), ImplicitHandlers()
         self._lifecycle = LifecycleEvents(emitter, self._begin)
-        self.agent, self.own_ranks = Agent(emitter), OwnRanks(emitter)
+        self.agent, self.launching_script = TorchrunAgent(emitter), LaunchingScript(emitter)
         self.dedup, self.dumps = DedupSharing(emitter), StackDumps()
         self._watcher: Watcher | None = None
-        self._native: Native | None = None
+        self._native: Redirection | None = None
         self._native_for: object = None
         self._inherited: list[Outputs] = []
 
@@ -164,15 +164,15 @@ class Session:
         if plan.identity.role in ("main", "launcher") and wanted != self._native_for:
             self._native_for = wanted
             if wanted:
-                self._native = self._native or sys.modules[_NATIVE].Native()
+                self._native = self._native or sys.modules[_NATIVE].Redirection()
                 job = DedupSettings(
                     tracker.place, self.state.job_token or "", self.dedup.since, self.state.console_group
                 )
-                console, notices = self._native.take(
+                console, notices = self._native.start(
                     for_follower(self.profile, plan.identity, plan.run), console, job
                 )
             elif self._native:
-                console = self._native.give_back(console)
+                console = self._native.restore(console)
             self.remember(console=console)
         if self._native and self.emitter.outputs.file:
             self.emitter.outputs.file.on_check = self._check_native
@@ -288,7 +288,7 @@ class Session:
 
     def spawns_rank(self, place: Placement) -> None:
         """This process is about to start a rank through multiprocessing, as `mp.spawn` does."""
-        self.own_ranks.has_any = True
+        self.launching_script.has_ranks = True
         self._lifecycle.leave_start_to_ranks()
         if place.local_rank == 0:
             self.remember(spawns=self.state.spawns + 1)
@@ -317,7 +317,7 @@ class Session:
         if self._native:
             self._native.after_fork()
         self.emitter.last_words.forget()
-        self.own_ranks.forget()
+        self.launching_script.forget()
         self.dedup.leave(sweep=False)
         self.dumps.leave_sigterm()  # workers are ended with it as a matter of course
 
@@ -343,17 +343,19 @@ class Session:
             self.dumps.at_exit()
             has_failed = bool((self.crashes.exit or {}).get("code"))
             self.emitter.bars.finish(has_failed)
-            self.dedup.show_count(is_parent=self.plan.identity.role == "launcher" or self.own_ranks.has_any)
+            self.dedup.show_count(
+                is_parent=self.plan.identity.role == "launcher" or self.launching_script.has_ranks
+            )
             if self.plan.identity.role == "launcher":
                 self.agent.finish(self.profile, has_failed)
             else:
-                self.own_ranks.finish(self.profile, self.crashes.exit or {})
+                self.launching_script.finish(self.profile, self.crashes.exit or {})
             self.dedup.leave(sweep=self.plan.identity.role != "worker")
             self.crashes.forget()
             release_loggers_last()
 
     def kill_all(self, original: Function, observer: object) -> None:
-        self.own_ranks.kill_all(self.profile, self.crashes.is_interrupted, original, observer)
+        self.launching_script.kill_all(self.profile, self.crashes.is_interrupted, original, observer)
 
     def raise_signal(self, original: Function, number: int) -> None:
         """Stands in for `signal.raise_signal`, with which a server such as uvicorn ends after its shutdown.
@@ -376,7 +378,7 @@ class Session:
             self.implicit_handlers.remove()
             job_console.release()
             if self._native:
-                self._native.give_back(Console())
+                self._native.restore(Console())
             self.levels.forget()
             tracker.watch(False)
             self.dedup.leave(sweep=True)

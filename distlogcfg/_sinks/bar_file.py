@@ -15,7 +15,7 @@ from .._records.redaction.redactor import Redactor
 from .._system.descriptors import OVERWRITING, is_ours, open_high
 from .._system.signals import quietly
 
-_SIZE, _MOST_BARS = 300, 3
+_SIZE, _MAX_BARS = 300, 3
 
 
 class BarFile:
@@ -28,7 +28,7 @@ class BarFile:
         if self._is_over or not plan.run_dir or plan.identity.role != "main":
             return
         bars = {key: text for key, text in {**self._bars, bar: position}.items() if text}
-        bars = dict(list(bars.items())[-_MOST_BARS:])
+        bars = dict(list(bars.items())[-_MAX_BARS:])
         self._bars = {key: text for key, text in bars.items() if is_open or key != bar}
         line = ", ".join(bars.values())
         line = line if plan.redact is None else Redactor(plan.redact).text(line)

@@ -13,7 +13,7 @@ from .._common.file_names import CONTINUED, OLDER, START_EVENT
 from .._system.descriptors import is_open_on, lock
 from .._system.signals import quietly
 
-_PATIENCE = 1.0
+_TIMEOUT = 1.0
 
 
 def keep_start(path: str, line: bytes) -> None:
@@ -33,7 +33,7 @@ def rotate(path: str, descriptor: int) -> None:
     with quietly(
         OSError
     ):  # where there are no locks, processes that come at the same moment are not told apart
-        if not lock(descriptor, fcntl.LOCK_EX, 0, _PATIENCE):
+        if not lock(descriptor, fcntl.LOCK_EX, 0, _TIMEOUT):
             return
     if not is_open_on(descriptor, path):
         return

@@ -10,7 +10,7 @@ from .._system.descriptors import lock
 from .._system.signals import quietly
 from .dedup.store import digest_of
 
-_PATIENCE = 5.0
+_TIMEOUT = 5.0
 _SLOT = 8
 """The bytes of one digest."""
 
@@ -32,7 +32,7 @@ def truncate_once(path: str, run: str, rank: int, launch: str) -> None:
             os.open(os.path.join(folder, f".{name}.job"), os.O_RDWR | os.O_CREAT, 0o666), "r+b", 0
         ) as marks:
             descriptor = marks.fileno()
-            if not lock(descriptor, fcntl.LOCK_EX, 0, _PATIENCE):
+            if not lock(descriptor, fcntl.LOCK_EX, 0, _TIMEOUT):
                 return
             before = os.pread(descriptor, _SLOT, place)
             if os.pread(descriptor, _SLOT, 0) != own_run or (any(before) and before != own_launch):

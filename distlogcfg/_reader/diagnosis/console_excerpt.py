@@ -19,7 +19,7 @@ from ..._common.times import seconds_of
 from ..logs.source import Source
 from .attempts import Attempt
 
-_LEAST_READ, _READ_FOR_A_RANK, _MOST_READ = 1_000_000, 16_000, 32_000_000
+_LEAST_READ, _READ_FOR_A_RANK, _MAX_READ = 1_000_000, 16_000, 32_000_000
 """Bytes from the end of the attempt's lines. An abort with its frames takes a few thousand."""
 _LAST_LINES = 60.0
 """Seconds after an attempt's last record in which its launcher may still write."""
@@ -37,7 +37,7 @@ def consoles_of(attempt: Attempt) -> Iterator[Source]:
         *attempt.parents_records,
     ]
     starts, ends = _marks(records, "console"), _marks(records, "console_end")
-    most = min(max(_READ_FOR_A_RANK * len(attempt.ranks), _LEAST_READ), _MOST_READ) // max(len(starts), 1)
+    most = min(max(_READ_FOR_A_RANK * len(attempt.ranks), _LEAST_READ), _MAX_READ) // max(len(starts), 1)
     for (path, inode), marks in starts.items():
         with suppress(OSError, ValueError):
             end = _end_of_lines(attempt, path, inode, ends.get((path, inode), []))

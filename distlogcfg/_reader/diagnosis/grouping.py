@@ -18,7 +18,7 @@ from ..logs.batch import Batch
 from .line_classes import LineClass, classify
 from .processes import Process, ProcessTable
 
-_MOST_CLASSES = 20_000
+_MAX_CLASSES = 20_000
 _message_of = itemgetter("message")
 
 
@@ -87,7 +87,7 @@ class Grouper:
         level, kind = level_number(record["level"]), kind_of(record)
         key = record["logger"], level, kind, text[:500]
         if (line_class := self._classes.get(key)) is None:
-            if len(self._classes) > _MOST_CLASSES:
+            if len(self._classes) > _MAX_CLASSES:
                 self._classes.clear()
             line_class = self._classes[key] = classify(record, kind, level)
         return Group(last, size, kind, level, line_class)

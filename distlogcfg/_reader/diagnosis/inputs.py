@@ -12,7 +12,7 @@ NEAR = 10
 """Two lines are close together if no more lines of work lie between them. Other ranks, and prints that waited
 in a buffer, add a few after the job has failed."""
 LINES_KEPT = 40
-_MOST_ERRORS, _MOST_TEMPLATES = 300, 20_000
+_MAX_ERRORS, _MAX_TEMPLATES = 300, 20_000
 """These bound the memory."""
 
 
@@ -34,14 +34,14 @@ class Input:
     worked_at: str = ""
     """The time on its last line of work that had one."""
     recent: deque[Record] = field(default_factory=lambda: deque(maxlen=LINES_KEPT))
-    _errors: deque[_Error] = field(default_factory=lambda: deque(maxlen=_MOST_ERRORS))
+    _errors: deque[_Error] = field(default_factory=lambda: deque(maxlen=_MAX_ERRORS))
     _first_work: dict[str, float] = field(default_factory=dict)
 
     def note_error(self, record: Record, template: str, work: float) -> None:
         """Takes note of a line that speaks of an error. Of a flood it keeps the start."""
-        if len(self._first_work) < _MOST_TEMPLATES:
+        if len(self._first_work) < _MAX_TEMPLATES:
             self._first_work.setdefault(template, work)
-        is_flood = len(self._errors) == _MOST_ERRORS and work - self._errors[0].work <= NEAR
+        is_flood = len(self._errors) == _MAX_ERRORS and work - self._errors[0].work <= NEAR
         if not is_flood:
             self._errors.append(_Error(record, work, self._first_work.get(template, work)))
 

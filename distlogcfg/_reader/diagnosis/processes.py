@@ -13,7 +13,7 @@ from .match import Evidence
 _Pid = tuple[str | None, int | None]
 """With its host."""
 _KEPT = 10
-_MOST_RENAMINGS = 8
+_MAX_RENAMINGS = 8
 
 
 @dataclass(eq=False)
@@ -128,7 +128,7 @@ class ProcessTable:
 
     def forget(self, process: Process) -> None:
         """The process went on under another rank, whose file we may have read already."""
-        for other in reversed(self._all_with_pid.get((process.host, process.pid), [])[-_MOST_RENAMINGS:]):
+        for other in reversed(self._all_with_pid.get((process.host, process.pid), [])[-_MAX_RENAMINGS:]):
             if other is not process and other.first >= process.first:
                 self._by_pid[process.host, process.pid] = other
                 return

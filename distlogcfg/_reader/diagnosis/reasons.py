@@ -15,7 +15,7 @@ from .causes import Cause
 from .match import Evidence
 from .signatures import EXCEPTION, WORKERS_SIGNAL, Blame, Role, vagueness
 
-_MOST_COPIES = 64
+_MAX_COPIES = 64
 _TORN = re.compile(rf'.(?:{re.escape(HEADER)}|File ".*", line \d|\[rank\d+\]:)|^(\w+Error)\1')
 
 
@@ -27,7 +27,7 @@ class Reasons:
             self._by_rank[each.rank].append(each)
         tracebacks = (each for each in evidence if each.kind is Kind.TRACEBACK and each.role is Role.CAUSE)
         whole = {each.message: each for each in tracebacks if not _is_torn(each.message)}
-        self._whole = list(whole.values())[-_MOST_COPIES:]
+        self._whole = list(whole.values())[-_MAX_COPIES:]
 
     def _about_same_rank(self, evidence: Evidence) -> Sequence[Evidence]:
         """A line of no known rank may be any rank's."""

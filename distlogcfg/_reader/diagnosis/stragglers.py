@@ -24,7 +24,7 @@ _SPARE_SIGMAS = 1.3
 """How far it must stray beyond the furthest of so many healthy ranks, in standard deviations."""
 _PASSES_MESSAGES = 0.1
 """The share of looks from which a rank counts as a stage of a pipeline."""
-_MOST_PEERS = 64
+_MAX_PEERS = 64
 _MAIN_PART = 1 / 3
 """Of the gap, one place must take this much to be called its reason."""
 
@@ -95,7 +95,7 @@ def _straggler(times: Mapping[int, _Times], candidates: Collection[int]) -> Stra
     if not (odd := _wait_less(times, usual)):
         return None
     waiting_more = (own for own in times.values() if own.waiting > times[odd[-1]].waiting)
-    peers = list(islice(waiting_more, _MOST_PEERS))
+    peers = list(islice(waiting_more, _MAX_PEERS))
     ranks = [rank for rank in odd if rank in candidates and _shares_their_sync(times[rank], peers)]
     return _where_time_goes(ranks, times[ranks[0]], peers, usual) if ranks else None
 

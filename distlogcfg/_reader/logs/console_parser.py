@@ -27,7 +27,7 @@ from .source import Source
 from .text_console import open_own_text
 
 _DATE = re.compile(r"20\d\d-\d\d-\d\d[ T_]\d\d:\d\d:\d\d")
-_MOST_WRITERS = 100_000
+_MAX_WRITERS = 100_000
 """It remembers no more writers or processes, which bounds its memory."""
 _LONGEST_WAIT = 10_000
 """Lines of other writers after which a block is closed."""
@@ -190,7 +190,7 @@ class ConsoleParser:
             return
         writer = self._writer = prefix.text
         before = self._last_line_of.get(writer, "")
-        if len(self._last_line_of) < _MOST_WRITERS:
+        if len(self._last_line_of) < _MAX_WRITERS:
             self._last_line_of[writer] = line
         if own := open_own_text(line):
             self._open(own, prefix)
@@ -275,7 +275,7 @@ class ConsoleParser:
             self._prefixes.tasks_are_ranks, record["rank"] = False, None  # each task is a node's launcher
 
     def _learn_rank(self, host: str | None, pid: int | None, rank: int | None) -> None:
-        if not (host and pid) or rank is None or len(self._rank_of) >= _MOST_WRITERS:
+        if not (host and pid) or rank is None or len(self._rank_of) >= _MAX_WRITERS:
             return
         if self._rank_of.get((_short(host), pid)) != rank:
             self._rank_of[_short(host), pid] = rank

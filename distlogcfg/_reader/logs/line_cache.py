@@ -20,7 +20,7 @@ from .prefixes import prefix_like
 
 _CLOCK = re.compile(r"\d\d:(?P<minute>\d\d):(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?")
 _CACHED_KINDS = (Kind.LOG, Kind.TEXT, Kind.NCCL, Kind.PROGRESS)
-_MOST_LINES, _LONGEST_LINE = 20_000, 1000
+_MAX_LINES, _LONGEST_LINE = 20_000, 1000
 """These bound the cache's memory."""
 _MINUTE, _SECOND, _FRACTION = slice(14, 16), slice(17, 19), slice(20, 26)
 """The parts of a record's time."""
@@ -93,7 +93,7 @@ class Templates:
         if not _may_be_cached(line, text):
             return
         self._learnt += 1
-        if self._learnt > _MOST_LINES:
+        if self._learnt > _MAX_LINES:
             self.forget()
         if shape not in self._by_shape:
             self._by_shape[shape] = None

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..._common.file_names import CONTINUED, OLDER
-from ..._common.spools import SPOOL, filed_of
+from ..._common.spools import SPOOL, parsed_bytes
 from ..._common.times import stamp
 from .codec import array_as_lines
 from .limits import LARGEST_ARRAY, LARGEST_DUMP, LONGEST_LINE, PastLimit
@@ -76,7 +76,7 @@ class Source:
         self._raw = _Raw(path)
         self.is_spool = path.endswith(SPOOL)
         """What a rank wrote to a descriptor. Only the end that has not become records is read."""
-        self._raw.offset = filed_of(path) if self.is_spool else 0
+        self._raw.offset = parsed_bytes(path) if self.is_spool else 0
         self._unpacked: Any = None
         self._decoder: codecs.IncrementalDecoder | None = None
         self._array: io.BytesIO | None = None

@@ -25,7 +25,7 @@ from .summary import main_sentence, pace_sentence, progress_of, remarks, silent_
 
 Report = dict[str, Any]
 
-_MOST_EVIDENCE, _LONGEST_EVIDENCE = 7, 600
+_MAX_EVIDENCE, _LONGEST_EVIDENCE = 7, 600
 _STATES = {
     How.CRASHED: "failed",
     How.ABORTED: "aborted",
@@ -170,7 +170,7 @@ def _evidence(account: Account) -> list[str]:
     for line in lines or [account.message]:
         if not any(says(earlier, line) for earlier in kept):
             kept = [*(earlier for earlier in kept if not says(line, earlier)), line]
-    return [shorten(line, _LONGEST_EVIDENCE) for line in kept[:_MOST_EVIDENCE]]
+    return [shorten(line, _LONGEST_EVIDENCE) for line in kept[:_MAX_EVIDENCE]]
 
 
 def _consequences(diagnosis: Diagnosis) -> Report | None:

@@ -9,7 +9,7 @@ from itertools import islice
 from ..._common.parsed_record import Kind, Record, event_of
 from ..._common.ranks import format_ranks, ranks_text
 from ..._common.times import duration, seconds_of
-from ..._records.text import how
+from ..._records.text import describe_exit
 from ..diagnosis.causes import Cause, Status
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.endings import ASKED_FOR, SIGKILL, How, RankEnding, Subject, Witness, ranks_of
@@ -145,7 +145,7 @@ def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> Account:
     ranks = ranks_of(diagnosis.endings.of_ranks(How.ABORTED))
     who = ranks_text(ranks).capitalize() if ranks else "A process"
     lines = [each.line for each in ending.evidence[:2]] or [
-        f"its parent saw it end with {how(ending.code or 0)}"
+        f"its parent saw it end with {describe_exit(ending.code or 0)}"
     ]
     guess = next((_guess(each, ranks) for each in ending.evidence if each.errors_before), "")
     where = (
@@ -178,7 +178,7 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
     summary = _FROM_OUTSIDE[failure.cause].format(
         scheduler="Slurm" if first and first.record["logger"] == "slurm" else "The scheduler",
         job=f"job {first.found['job']}" if first and "job" in first.found else "the job",
-        signal=how(ending.code or -15),
+        signal=describe_exit(ending.code or -15),
     )
     raised = (
         each for each in diagnosis.attempt.evidence if each.kind is Kind.CRASH or each.fate == "uncaught"
@@ -198,11 +198,11 @@ def _line_of_stop(alike: list[RankEnding]) -> str:
     """For endings that are recorded, and have no line of their own."""
     first, ranks = alike[0], ranks_of(alike)
     if not ranks and first.witness is Witness.PARENT:
-        return f"distlogcfg run was sent {how(first.code or -15)}"
+        return f"distlogcfg run was sent {describe_exit(first.code or -15)}"
     who = ranks_text(ranks) if ranks else "the script that started the ranks"
     if first.cause is Cause.INTERRUPTED:
         return f"Ctrl-C or SIGINT reached {who}"
-    return f"{who} ended with {how(first.code or -15)}"
+    return f"{who} ended with {describe_exit(first.code or -15)}"
 
 
 def _advice_on_stop(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> str:
@@ -249,7 +249,10 @@ def _vanished(failure: Failure, ending: RankEnding) -> Account:
 
 def _killed(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Account:
     """For a rank that has a file."""
-    signal, who = how(ending.code or 0), _who(failure, diagnosis) if failure.suspects else "Every rank"
+    signal, who = (
+        describe_exit(ending.code or 0),
+        _who(failure, diagnosis) if failure.suspects else "Every rank",
+    )
     line = (
         ending.evidence[0].line if ending.evidence else f"its parent saw rank {ending.rank} end with {signal}"
     )
@@ -289,7 +292,7 @@ def _exited(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Accou
     has_left_others = bool(diagnosis.endings.of_ranks(How.LOST_PEER, How.STOPPED, How.VANISHED))
     message = "exited while other ranks were still at work" if has_left_others else "exited"
     if ending.code:
-        message += f"{',' if has_left_others else ''} with {how(ending.code)}"
+        message += f"{',' if has_left_others else ''} with {describe_exit(ending.code)}"
     if place:
         message += f" at {place}"
     if reason or (ending.code and last):
@@ -323,7 +326,7 @@ def _is_just_before(said: Record | None, ended: str) -> bool:
 def _reported_exit(failure: Failure, ending: RankEnding) -> Account:
     """For an exit that only a launcher's line tells of."""
     line, code = ending.evidence[0], ending.code
-    message = f"ended with {how(code)}, says the launcher" if code else f"ended: {line.line}"
+    message = f"ended with {describe_exit(code)}, says the launcher" if code else f"ended: {line.line}"
     guess = _guess(line, failure.suspects)
     if guess and code != SIGKILL and not line.signature.names_worker:
         message += f", after: {guess.rstrip('.')} (a guess)"
@@ -363,7 +366,7 @@ def _script(diagnosis: Diagnosis, ending: RankEnding) -> Account:
         advice = "Look at the scheduler's record of the job."
     else:
         who = "The command" if ending.witness is Witness.PARENT else "A script beside the ranks"
-        kind, message = "exited", f"{who} ended with {how(ending.code or 0)}"
+        kind, message = "exited", f"{who} ended with {describe_exit(ending.code or 0)}"
         why = "no rank shows why" if diagnosis.attempt.ranks else "no rank wrote a file here"
         summary, advice = (
             f"{message}, and {why}.",

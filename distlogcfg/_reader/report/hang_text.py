@@ -13,7 +13,7 @@ from ..diagnosis.hangs.facts import Facts
 from ..diagnosis.hangs.reasoning import Case, Conclusion
 from ..diagnosis.hangs.wait_for_graph import LONG_WAIT, Graph, Wait
 
-_MOST_PARTS = 4
+_MAX_PARTS = 4
 _ADVICE = {
     Case.MISMATCH: "The ranks did not call the same collectives. Look for one behind a condition, and for "
     "uneven inputs.",
@@ -88,7 +88,7 @@ def evidence(conclusion: Conclusion) -> list[str]:
             *((f"its worker {worker.pid}", worker.stack) for worker in facts.workers),
         ]
         lines += [f"{who}: {_trail(stack)}" for who, stack in stacks[:3] if stack]
-    return lines + [group["summary"] for group in groups(conclusion)[:_MOST_PARTS]]
+    return lines + [group["summary"] for group in groups(conclusion)[:_MAX_PARTS]]
 
 
 def waits(conclusion: Conclusion) -> list[dict[str, Any]]:
@@ -142,8 +142,8 @@ def _subject(ranks: Sequence[int], verb: str) -> str:
 
 def _listed(parts: Iterable[str]) -> str:
     found = list(parts)
-    if len(found) > _MOST_PARTS:
-        found[_MOST_PARTS:] = [f"and {len(found) - _MOST_PARTS} more"]
+    if len(found) > _MAX_PARTS:
+        found[_MAX_PARTS:] = [f"and {len(found) - _MAX_PARTS} more"]
     return "; ".join(found)
 
 
@@ -159,7 +159,7 @@ def _chain(graph: Graph, suspects: Sequence[int]) -> str:
     for wait in (
         wait for wait in graph.waits if not odd.isdisjoint(wait.awaited) and named.isdisjoint(wait.ranks)
     ):
-        if len(parts) < _MOST_PARTS - 1:
+        if len(parts) < _MAX_PARTS - 1:
             subject = ranks_text(wait.ranks) if parts else f"{_subject(wait.ranks, 'waits')} for {them}"
             parts.append(f"{subject} in {wait.call}")
             named.update(wait.ranks)

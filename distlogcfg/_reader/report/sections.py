@@ -28,17 +28,17 @@ class Section(NamedTuple):
     note: str = ""
 
 
-def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iterator[Section]:
+def sections(found: Report, max_rows: int, max_lines: int, width: int) -> Iterator[Section]:
     """Long lists, quotations and cells are cut to the given sizes."""
 
     def short(text: object, limit: int = width) -> str:
         return cut(text, limit)
 
     def listing(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[Section]:
-        more = f"and {len(rows) - most_rows} more; see --json" if len(rows) > most_rows else ""
-        used = [any(row[at] not in ("", "-") for row in rows[:most_rows]) for at in range(len(headings))]
+        more = f"and {len(rows) - max_rows} more; see --json" if len(rows) > max_rows else ""
+        used = [any(row[at] not in ("", "-") for row in rows[:max_rows]) for at in range(len(headings))]
         if rows:
-            cells = [list(map(short, compress(row, used))) for row in rows[:most_rows]]
+            cells = [list(map(short, compress(row, used))) for row in rows[:max_rows]]
             yield Section(title, list(compress(headings, used)), cells, note=more)
 
     if failure := found["first_failure"]:
@@ -51,7 +51,7 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
         is_said = failure["kind"] in _TITLES or says(headline(found), failure["message"])
         rows = [("cause", None if is_said else failure["message"]), ("last record", failure["last_record"])]
         title = _TITLES.get(found["status"]) or _TITLES.get(failure["kind"], "What failed first")
-        quote = _excerpt(failure["traceback"] or "", most_lines, width * 2)
+        quote = _excerpt(failure["traceback"] or "", max_lines, width * 2)
         yield Section(
             title,
             ("", ""),
@@ -63,7 +63,7 @@ def sections(found: Report, most_rows: int, most_lines: int, width: int) -> Iter
             "What followed", ("",), [(short(f"ranks {short(effect['ranks'], 40)}: {effect['message']}"),)]
         )
 
-    yield Section(WHAT_RAN, ("", ""), [(key, short(value)) for key, value in _facts(found, most_rows)])
+    yield Section(WHAT_RAN, ("", ""), [(key, short(value)) for key, value in _facts(found, max_rows)])
 
     yield from listing(
         "Who waits for whom", ("ranks", "wait in", "of group", "for"), list(map(_wait_row, found["waits"]))
@@ -167,7 +167,7 @@ def _is_noise(row: Report, found: Report) -> bool:
     )
 
 
-def _facts(found: Report, most_rows: int) -> Iterator[tuple[str, str]]:
+def _facts(found: Report, max_rows: int) -> Iterator[tuple[str, str]]:
     hosts = found["hosts"]
     parts = [
         f"{key} {found[key]}".replace("world_size", "world size")
@@ -199,7 +199,7 @@ def _facts(found: Report, most_rows: int) -> Iterator[tuple[str, str]]:
     *earlier, _ = found["attempts"]
     if earlier:
         yield "attempts", f"{len(earlier) + 1}; this report covers the last"
-    for attempt in earlier[-most_rows:]:
+    for attempt in earlier[-max_rows:]:
         failure = attempt["first_failure"]
         yield (
             f"attempt {attempt['attempt']}",
@@ -215,11 +215,11 @@ def _facts(found: Report, most_rows: int) -> Iterator[tuple[str, str]]:
             yield label, f"ranks {format_ranks(found[key])}"
 
 
-def _excerpt(text: str, most_lines: int, width: int) -> str:
+def _excerpt(text: str, max_lines: int, width: int) -> str:
     """The end of a traceback, or the start of a stack dump, which lists the innermost frame first."""
     text = text[max(text.rfind("\nThread "), 0) :] if "Thread MainThread (" in text else text
     lines = [line[:width] for line in text.splitlines() if line.strip(" ^~")]
-    if len(lines) > most_lines:
+    if len(lines) > max_lines:
         is_dump = "most recent call first" in text
-        lines = [*lines[:most_lines], "  ..."] if is_dump else ["  ...", *lines[-most_lines:]]
+        lines = [*lines[:max_lines], "  ..."] if is_dump else ["  ...", *lines[-max_lines:]]
     return "\n".join(lines)

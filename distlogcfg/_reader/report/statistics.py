@@ -18,9 +18,9 @@ from .non_finite import NonFinite, Sighting, is_followed_field, may_be_in_text
 
 Problem = tuple[str, str, str]
 """A warning or an error: its level, its logger, and its message with the numbers taken out."""
-_MOST_PROBLEMS = 300
+_MAX_PROBLEMS = 300
 """A process keeps that many distinct warnings, and as many errors."""
-_MOST_EXAMPLES, _MOST_MESSAGES = 200_000, 20_000
+_MAX_EXAMPLES, _MAX_MESSAGES = 200_000, 20_000
 _LOOK_BACK_FOR_STEP, _LOOK_BACK_FOR_COPY = 200, 32
 _MAY_BE_NOISE = (*OF_PROGRAM, Kind.NCCL, Kind.C10)
 
@@ -73,9 +73,9 @@ class Statistics:
         record, warns = records[group.last], group.level >= logging.WARNING
         key = record["logger"], warns, group.line_class.template
         if (noise := self._noise.get(key)) is None:
-            if len(self._noise) > _MOST_MESSAGES:
+            if len(self._noise) > _MAX_MESSAGES:
                 commonest = sorted(self._noise.items(), key=lambda pair: -pair[1].count)
-                self._noise = dict(commonest[: _MOST_MESSAGES // 2])
+                self._noise = dict(commonest[: _MAX_MESSAGES // 2])
             is_work = group.line_class.work == 1
             noise = self._noise[key] = Noise(key[0], warns, record["message"][:300], is_work, record["rank"])
         noise.count += group.size
@@ -90,9 +90,9 @@ class Statistics:
             return
         text, counts = record["message"].strip()[:300], self.problems[process]
         problem = record["level"], record["logger"], template_of(text)
-        if problem not in counts and len(counts) >= (2 * _MOST_PROBLEMS if is_error else _MOST_PROBLEMS):
+        if problem not in counts and len(counts) >= (2 * _MAX_PROBLEMS if is_error else _MAX_PROBLEMS):
             problem, text = (record["level"], "", ""), "(other messages, too many to group)"
-        if len(self.examples) < _MOST_EXAMPLES:
+        if len(self.examples) < _MAX_EXAMPLES:
             self.examples.setdefault(problem, text)
         repeated = record.get("repeated")
         counts[problem] += 1 + (repeated if type(repeated) is int else 0)

@@ -14,7 +14,7 @@ from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.heartbeats import Beat
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 96, 12, 820, 150
-_MOST_LINES, _SLOTS = 8, 60
+_MAX_LINES, _SLOTS = 8, 60
 _FEWEST_POINTS = 3
 _COLOURS = "#1f6fb5", "#2b8a57", "#8a5cc2", "#b8860b", "#148f96", "#7a5230", "#d16ba5", "#5b6675"
 Points = list[tuple[float, float]]
@@ -58,7 +58,7 @@ class _Plot:
         self._top = max(highest, self._limit or 0) * 1.05
 
     def svg(self) -> str:
-        parts = [*self._frame(), *(self._crowd() if len(self._series) > _MOST_LINES else ()), *self._lines()]
+        parts = [*self._frame(), *(self._crowd() if len(self._series) > _MAX_LINES else ()), *self._lines()]
         box = f"0 0 {_LEFT + _WIDTH + 104} {_TOP + _HEIGHT + 30}"
         return f'<svg viewBox="{box}" role="img">{"".join(parts)}</svg>'
 
@@ -97,7 +97,7 @@ class _Plot:
 
     def _lines(self) -> Iterator[str]:
         shown = sorted(self._series, key=lambda rank: self._series[rank][-1][1], reverse=True)
-        if len(shown) > _MOST_LINES:
+        if len(shown) > _MAX_LINES:
             shown = [rank for rank in shown if rank in (self._named or (shown[0], shown[-1]))]
         label = 0.0
         for at, rank in enumerate(shown):
