@@ -61,7 +61,7 @@ def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str]
         if known is None or known.state == "done" or known.lingers:
             latest.pop(call.group, None)
             latest[call.group] = call
-    return list(_in_turn(latest.values()))
+    return list(_with_queued_marked(latest.values()))
 
 
 def _of_present_groups(entries: Sequence[Entry]) -> list[Entry]:
@@ -148,7 +148,7 @@ def _size(entry: Entry) -> str:
     return f"{sum(map(math.prod, sizes))} {kinds[0]}" if sizes and kinds else ""
 
 
-def _in_turn(calls: Iterable[Call]) -> Iterator[Call]:
+def _with_queued_marked(calls: Iterable[Call]) -> Iterator[Call]:
     """A rank waits in its oldest open call. Messages that follow each other go together."""
     begun: list[Call] = []
     for call in calls:

@@ -11,7 +11,7 @@ from typing import Literal
 
 Frame = tuple[str, str, str]
 """File, line and function. A stack has the innermost first."""
-Stay = Literal["own", "loader", "collective", "device"]
+PlaceKind = Literal["own", "loader", "collective", "device"]
 """Where a host's time goes: into its own code, its DataLoader, or a wait for other ranks or for its GPU."""
 SYNCS = ("collective", "device")
 

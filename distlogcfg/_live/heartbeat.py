@@ -10,14 +10,22 @@ from time import monotonic
 from typing import Any
 
 from .._common.flight_recorder import counted
-from .._common.stack_frames import SYNCS, Frame, Stay, own_frame, place, place_in_loader, waits_for_worker
+from .._common.stack_frames import (
+    SYNCS,
+    Frame,
+    PlaceKind,
+    own_frame,
+    place,
+    place_in_loader,
+    waits_for_worker,
+)
 from .._profile.installed import torch_version
 from . import workers
 from .memory import Memory
-from .stack_sample import Standing
+from .stack_sample import StackSample
 from .torch_recorder import Recorder
 
-_LOOKS = 240
+_SAMPLES = 240
 """How many looks a beat should have."""
 _BUDGET = 0.0036
 """The share of a core that the thread may take. It looks less often where a look costs more."""
@@ -28,45 +36,45 @@ _PLACES, _LONGEST_PLACE = 5, 48
 """These keep a beat under 1 KB."""
 _MESSAGES = re.compile(r"i?send|i?recv|(?:send|recv)_object_list|batch_isend_irecv|_wait_batch_p2p")
 
-Place = tuple[Frame | None, Stay]
+_Place = tuple[Frame | None, PlaceKind]
 """The innermost line of the program's own, and what kind of stay it was there."""
 
 
-class Heartbeat:
+class HeartbeatBuilder:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._memory = recorder, Memory()
         self._random = Random()  # the module's own would disturb the program's seed
         self._cost = 0.0
         self._counts_messages = (torch_version() or ()) >= (2, 15)
         """Whether torch's counters count sends and receives together with collectives."""
-        self._beats, self._has_messages = 0, False
+        self._heartbeats, self._has_messages = 0, False
         self._backends: set[str] = set()
         """Empty until the first collective."""
         self._workers_due = 0.0
         self._begin()
 
     def _begin(self) -> None:
-        self._looks = 0
+        self._samples = 0
         self._messages = 0
         """The looks in which it was sending or receiving."""
-        self._stays: Counter[Place] = Counter()
+        self._places: Counter[_Place] = Counter()
         self._loading_at: Counter[str] = Counter()
 
     def pause(self, period: float, spent: float) -> float:
         """Seconds until the next look, after one that cost `spent`. They vary, so as not to fall in step with
         the training loop."""
         self._cost += (min(spent, 0.002) - self._cost) / 8
-        mean = min(max(period / _LOOKS, self._cost / _BUDGET, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        mean = min(max(period / _SAMPLES, self._cost / _BUDGET, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         return mean * self._random.uniform(0.5, 1.5)
 
-    def add(self, standing: Standing) -> None:
+    def add(self, sample: StackSample) -> None:
         """Takes in one look."""
-        if self._looks % _ASKS_TORCH_EVERY == 0:
+        if self._samples % _ASKS_TORCH_EVERY == 0:
             self._ask_torch()
-        stack, kind = standing.stack, standing.kind
+        stack, kind = sample.stack, sample.kind
         here = own_frame(stack) or next(iter(stack), None), kind
-        self._looks += 1
-        self._stays[here] += 1
+        self._samples += 1
+        self._places[here] += 1
         if any(_passes_message(file, function) for file, _, function in stack):
             self._messages += 1
         if kind == "loader":
@@ -94,29 +102,29 @@ class Heartbeat:
             self._workers_due = monotonic() + workers.PERIOD
             self._loading_at.update(worker.place for worker in workers.of_rank() if worker.place)
 
-    def _look_for_messages(self) -> None:
+    def _check_for_messages(self) -> None:
         """Where the counters do not tell messages from collectives, only the entries do. Reading those holds
         the GIL for long, so it happens at beats 1, 2, 4, 8 and so on."""
-        self._beats += 1
-        if not self._has_messages and self._beats.bit_count() == 1:
+        self._heartbeats += 1
+        if not self._has_messages and self._heartbeats.bit_count() == 1:
             self._has_messages = self._recorder.has_recorded_messages()
         if self._has_messages:
-            self._messages = self._looks
+            self._messages = self._samples
 
-    def beat(self) -> dict[str, Any]:
+    def build(self) -> dict[str, Any]:
         """Sums up one heartbeat. The facts of its event, for the looks since the last."""
-        facts: dict[str, Any] = {"looks": self._looks, "waiting": None}
+        facts: dict[str, Any] = {"looks": self._samples, "waiting": None}
         if self._backends:
-            facts.update(self._pace())
-        facts["places"] = [self._place_data(here) for here, _ in self._stays.most_common(_PLACES) if here[0]]
+            facts.update(self._waiting_facts())
+        facts["places"] = [self._place_data(here) for here, _ in self._places.most_common(_PLACES) if here[0]]
         self._begin()
         return {**facts, "memory": self._memory.figures()}
 
-    def _pace(self) -> dict[str, Any]:
+    def _waiting_facts(self) -> dict[str, Any]:
         if self._counts_messages:
-            self._look_for_messages()
+            self._check_for_messages()
         by_kind: Counter[str] = Counter()
-        for (_, kind), count in self._stays.items():
+        for (_, kind), count in self._places.items():
             by_kind[kind] += count
         optional = {
             "messages": self._share(self._messages),
@@ -126,13 +134,13 @@ class Heartbeat:
         waiting = self._share(sum(by_kind[kind] for kind in SYNCS))
         return {"waiting": waiting, **{key: value for key, value in optional.items() if value}}
 
-    def _place_data(self, here: Place) -> dict[str, Any]:
+    def _place_data(self, here: _Place) -> dict[str, Any]:
         frame, kind = here
-        data = {"place": _short(place([frame] if frame else [])), "share": self._share(self._stays[here])}
+        data = {"place": _short(place([frame] if frame else [])), "share": self._share(self._places[here])}
         return data if kind == "own" else {**data, "in": kind}
 
     def _share(self, count: int) -> float:
-        return round(min(count / max(self._looks, 1), 1), 3)
+        return round(min(count / max(self._samples, 1), 1), 3)
 
 
 @lru_cache(4096)

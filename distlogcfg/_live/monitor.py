@@ -24,10 +24,10 @@ from .._profile.profile import LevelChange, Profile, version_of
 from .._records.content import EVENT, own_record
 from .._sinks.emitter import Emitter
 from . import requests, stack_sample, workers
-from .heartbeat import Heartbeat
+from .heartbeat import HeartbeatBuilder
 from .reload import reloaded
 from .requests import Request
-from .sampler import Lookout
+from .sampler import Sampler
 
 _LOGGER = "distlogcfg"
 _STALL = "stall"
@@ -35,11 +35,11 @@ _ONE_STALL = 86_400.0
 """Seconds for which other ranks leave the warning to the one that gave it, unless it has moved since."""
 _PAUSE = 0.2
 """Seconds between two looks that tell whether a stack or a file is still changing."""
-_LONGEST_DOUBT = 30.0
+_LONGEST_OUTDATED = 30.0
 """Seconds for which a rank that others wait for may leave its last word outdated."""
 _JITTER = 0.75, 1.25
 """Rounds vary in length, so as not to fall in step with a loop of the program's."""
-_TO_END = 1.0
+_STOP_TIMEOUT = 1.0
 """Seconds that the thread gets to end."""
 _MAX_CHANGES = 100
 _OWN_LOGGERS = ("", _LOGGER, "stdout", "stderr", "progress", "py", "py.warnings", "py.unraisable")
@@ -56,15 +56,15 @@ class Owner(Protocol):
     def apply(self, profile: Profile, state: ProcessState, closes_previous: bool) -> None: ...
 
 
-class Watcher:
+class Monitor:
     def __init__(self, owner: Owner) -> None:
         """Starts a thread that `threading` does not know, so that a program's joins and counts leave it
         out."""
         self._owner, self._emitter = owner, owner.emitter
-        self._alarm, self._is_over = threading.Event(), False
-        self._lookout = Lookout()
-        self._heartbeat = Heartbeat(self._lookout.recorder)
-        self._stalled_for, self._speaks = 0.0, False
+        self._wake_up, self._is_over = threading.Event(), False
+        self._sampler = Sampler()
+        self._heartbeat = HeartbeatBuilder(self._sampler.recorder)
+        self._stalled_for, self._warned_for_job = 0.0, False
         self._has_said_still = False
         """Whether its last answer says that it stands still, which readers believe until it says
         otherwise."""
@@ -82,7 +82,7 @@ class Watcher:
 
     def wake(self) -> None:
         """Has the thread look again at once. The plan has changed."""
-        self._alarm.set()
+        self._wake_up.set()
 
     def stop(self) -> None:
         """Ends the thread. The wait for it is short, since it may be stuck in the file system.
@@ -91,10 +91,10 @@ class Watcher:
         program's globals, whose open files are then never flushed. Inside torch it can abort the process.
         """
         self._is_over = True
-        self._lookout.recorder.close()
-        self._alarm.set()
+        self._sampler.recorder.close()
+        self._wake_up.set()
         if threading.get_ident() != self._ident:
-            self._has_ended.wait(_TO_END)
+            self._has_ended.wait(_STOP_TIMEOUT)
 
     def _run(self) -> None:
         try:
@@ -111,25 +111,25 @@ class Watcher:
         if self._emitter.plan.identity.role == "worker":
             steps = (workers.Publisher().publish,)
         started, spent = monotonic(), thread_time()
-        round_due, beat_at = started, started
+        round_due, heartbeat_at = started, started
         while not self._is_over:
-            if self._alarm.is_set() or monotonic() >= round_due:
-                self._alarm.clear()
+            if self._wake_up.is_set() or monotonic() >= round_due:
+                self._wake_up.clear()
                 for step in steps:
                     self._try(step)
                 round_due = monotonic() + self._round * (share or self._random.uniform(*_JITTER))
                 share = 0
-            pause, period = round_due - monotonic(), self._live.heartbeat * self._beats
+            pause, period = round_due - monotonic(), self._live.heartbeat * self._has_heartbeat
             if period:
-                self._try(lambda: self._heartbeat.add(self._lookout.glance()))
-                if monotonic() >= beat_at + period:
-                    beat_at = max(beat_at + period, monotonic() - period / 2)
-                    self._try(self._beat)
+                self._try(lambda: self._heartbeat.add(self._sampler.sample_stack_only()))
+                if monotonic() >= heartbeat_at + period:
+                    heartbeat_at = max(heartbeat_at + period, monotonic() - period / 2)
+                    self._try(self._write_heartbeat)
                 before, spent = spent, thread_time()
                 pause = min(
-                    pause, self._heartbeat.pause(period, spent - before), beat_at + period - monotonic()
+                    pause, self._heartbeat.pause(period, spent - before), heartbeat_at + period - monotonic()
                 )
-            self._alarm.wait(max(pause, 0))
+            self._wake_up.wait(max(pause, 0))
 
     @property
     def _round(self) -> float:
@@ -137,11 +137,11 @@ class Watcher:
         return min(self._live.interval, workers.PERIOD) if is_worker else self._live.interval
 
     @property
-    def _beats(self) -> bool:
+    def _has_heartbeat(self) -> bool:
         return self._emitter.plan.identity.role == "main" and bool(self._emitter.plan.run_dir)
 
-    def _beat(self) -> None:
-        self._write(logging.INFO, "heartbeat", False, event="heartbeat", **self._heartbeat.beat())
+    def _write_heartbeat(self) -> None:
+        self._write(logging.INFO, "heartbeat", False, event="heartbeat", **self._heartbeat.build())
 
     def _try(self, step: Callable[[], None]) -> None:
         try:
@@ -155,12 +155,12 @@ class Watcher:
         return self._emitter.plan.live or Live(1, 0)
 
     def _watch_progress(self) -> None:
-        emitter, lookout, stall = self._emitter, self._lookout, self._live.stall
+        emitter, sampler, stall = self._emitter, self._sampler, self._live.stall
         has_logged, emitter.is_active = emitter.is_active, False
-        lookout.look(has_logged, self._live.interval)
-        if not (self._stalled_for or self._has_said_still or 0 < stall <= lookout.progress.without_calls):
+        sampler.sample_all(has_logged, self._live.interval)
+        if not (self._stalled_for or self._has_said_still or 0 < stall <= sampler.progress.without_calls):
             return
-        if not (still := lookout.still()):
+        if not (still := sampler.still()):
             self._report_move()
         elif self._stalled_for:
             self._stalled_for = still
@@ -170,33 +170,35 @@ class Watcher:
 
     def _is_excused(self) -> bool:
         is_alone = self._emitter.plan.identity.launcher is None
-        return self._lookout.is_idle_by_design(is_alone) or self._lookout.works_unhindered(self._live)
+        return self._sampler.is_idle_by_design(is_alone) or self._sampler.works_unhindered(self._live)
 
     def _watch_work(self) -> None:
         """While others wait for this rank, it says where it stands again whenever its last word is outdated.
 
         It is quick to say that it has ceased to work, and slow to say the opposite.
         """
-        if not self._lookout.progress.without_calls:
+        if not self._sampler.progress.without_calls:
             self._has_said_working = None
         if self._has_said_working is None:
             return
-        is_working, now = self._lookout.is_working(self._live), monotonic()
+        is_working, now = self._sampler.is_working(self._live), monotonic()
         if is_working == self._has_said_working and not self._has_moved_since:
             self._was_right_at = now
-        elif (self._has_said_working and not is_working) or now - self._was_right_at > self._patience:
+        elif (self._has_said_working and not is_working) or now - self._was_right_at > self._longest_outdated:
             self._has_said_working = is_working
             self._say_where()
 
     @property
-    def _patience(self) -> float:
-        return min(self._live.stall / 2, _LONGEST_DOUBT)
+    def _longest_outdated(self) -> float:
+        return min(self._live.stall / 2, _LONGEST_OUTDATED)
 
     def _report_move(self) -> None:
         if self._stalled_for:
             message = f"moving again after {self._stalled_for:.0f} s without progress"
-            self._write(logging.INFO, message, self._speaks, event="resume", seconds=round(self._stalled_for))
-            if self._speaks:
+            self._write(
+                logging.INFO, message, self._warned_for_job, event="resume", seconds=round(self._stalled_for)
+            )
+            if self._warned_for_job:
                 self._emitter.dedup_store.release(_STALL)
         elif self._has_said_still:
             self._write(logging.INFO, "has moved since its answer", False, event="moved")
@@ -206,14 +208,14 @@ class Watcher:
     def _report_stall(self) -> None:
         now, plan = time(), self._emitter.plan
         message = (
-            f"no progress for {self._stalled_for:.0f} s: rank {plan.identity.rank} {self._lookout.doing()}"
+            f"no progress for {self._stalled_for:.0f} s: rank {plan.identity.rank} {self._sampler.doing()}"
         )
         message += f"; `distlogcfg stacks {plan.run_dir}` tells who waits for whom" if plan.run_dir else ""
         record = self._snapshot(logging.WARNING, message, event="stall")
         self._has_said_working = record.__dict__[EVENT].get("working", False)
         self._emitter.write_to_file(record, is_progress=False)
-        self._speaks = self._emitter.dedup_store.is_first(_STALL, _ONE_STALL, now)
-        if self._speaks:
+        self._warned_for_job = self._emitter.dedup_store.is_first(_STALL, _ONE_STALL, now)
+        if self._warned_for_job:
             self._show(record)
             self._take_requests()
             if plan.run_dir and not self._has_just_heard_of_stall():
@@ -226,8 +228,8 @@ class Watcher:
 
     def _snapshot(self, level: int, message: str, **facts: Any) -> logging.LogRecord:
         self._has_moved_since, self._was_right_at = False, monotonic()
-        record = own_record(_LOGGER, level, message, **facts, **self._lookout.facts(self._live))
-        record.stack_info = stack_sample.dump(self._lookout.thread, self._lookout.standing.stack)
+        record = own_record(_LOGGER, level, message, **facts, **self._sampler.facts(self._live))
+        record.stack_info = stack_sample.dump(self._sampler.thread, self._sampler.latest.stack)
         return record
 
     def _take_requests(self) -> None:
@@ -254,17 +256,17 @@ class Watcher:
             has_answered, self._heard_of_stall = self._has_just_heard_of_stall(), monotonic()
             if has_answered or self._stalled_for:
                 return
-        if not self._lookout.still():
+        if not self._sampler.still():
             sleep(_PAUSE)
             self._watch_progress()
         if request.id.startswith(requests.STALL) or self._has_said_working is not None:
-            self._has_said_working = self._lookout.is_working(self._live)
+            self._has_said_working = self._sampler.is_working(self._live)
         self._say_where(request=request.id)
 
     def _say_where(self, **facts: Any) -> None:
-        is_at_work = self._has_said_working and self._lookout.works_unhindered(self._live)
-        self._has_said_still = bool(self._lookout.still()) and not is_at_work
-        message = f"stands in {place(self._lookout.standing.stack)}"
+        is_at_work = self._has_said_working and self._sampler.works_unhindered(self._live)
+        self._has_said_still = bool(self._sampler.still()) and not is_at_work
+        message = f"stands in {place(self._sampler.latest.stack)}"
         self._emitter.write_to_file(
             self._snapshot(logging.INFO, message, event="stacks", **facts), is_progress=False
         )

@@ -14,7 +14,7 @@ _BUSY = 0.05
 """The share of a core from which a process is computing, and not polling."""
 
 
-_MAX_LOOKS = 500
+_MAX_SAMPLES = 500
 _ONE_PLACE = 0.8
 """The share of looks in one place from which the rest are strays, as in a loop that polls."""
 _FEWEST_ELSEWHERE = 2
@@ -68,19 +68,19 @@ class Progress:
         return self._in_place if waits or may_spin_unseen else self._idle
 
 
-class Work:
+class WorkDetector:
     def __init__(self) -> None:
-        self._looks: deque[tuple[float, int, int]] = deque(maxlen=_MAX_LOOKS)
+        self._samples: deque[tuple[float, int, int]] = deque(maxlen=_MAX_SAMPLES)
         """The time of each, and its stack with and without the innermost line's number."""
         self._output_at = -math.inf
 
-    def saw(self, stack: Sequence[Frame], now: float) -> None:
+    def add_stack(self, stack: Sequence[Frame], now: float) -> None:
         if stack:
             (file, line, function), *callers = stack
             in_function = hash((file, function, *callers))
-            self._looks.append((now, hash((in_function, line)), in_function))
+            self._samples.append((now, hash((in_function, line)), in_function))
 
-    def saw_output(self, now: float) -> None:
+    def note_output(self, now: float) -> None:
         """Notes a sign of work. It has logged, or has read or written a good deal."""
         self._output_at = now
 
@@ -92,7 +92,9 @@ class Work:
         if self._output_at >= since:
             return True
         places = Counter(
-            in_function if is_busy else on_line for time, on_line, in_function in self._looks if time >= since
+            in_function if is_busy else on_line
+            for time, on_line, in_function in self._samples
+            if time >= since
         )
         total, most = places.total(), max(places.values(), default=0)
         return total - most >= _FEWEST_ELSEWHERE and most < _ONE_PLACE * total

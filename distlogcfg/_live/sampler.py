@@ -12,8 +12,8 @@ from .._common.collectives import to_data
 from .._common.stack_frames import is_in_collective, own_frame, place, waits_for_worker
 from .._plan.plan import Live
 from . import stack_sample, workers
-from .progress import Progress, Sample, Work
-from .stack_sample import Standing
+from .progress import Progress, Sample, WorkDetector
+from .stack_sample import StackSample
 from .torch_recorder import Counters, Reading, Recorder
 
 _BULK = 10_000
@@ -22,28 +22,28 @@ _LONGEST_WINDOW = 300.0
 """Seconds for which a sign of work counts, where no stalls are reported."""
 
 
-class Lookout:
+class Sampler:
     def __init__(self) -> None:
-        self.recorder, self.progress, self._work = Recorder(), Progress(), Work()
-        self.thread, self.standing = stack_sample.main_thread(), Standing()
+        self.recorder, self.progress, self._work = Recorder(), Progress(), WorkDetector()
+        self.thread, self.latest = stack_sample.main_thread(), StackSample()
         self._counters: Counters = {}
         self._exception = "", 0
         """The one that the program is handling, and in how many looks it has made calls since."""
         self._workers: list[workers.Worker] = []
         self._moved_bytes: tuple[stack_sample.ThreadInfo, int] | None = None
 
-    def glance(self) -> Standing:
+    def sample_stack_only(self) -> StackSample:
         """Looks at the stack alone, which is cheap."""
-        self.thread, self.standing = stack_sample.program()
-        self._work.saw(self.standing.stack, monotonic())
-        return self.standing
+        self.thread, self.latest = stack_sample.program()
+        self._work.add_stack(self.latest.stack, monotonic())
+        return self.latest
 
-    def look(self, has_logged: bool, interval: float) -> None:
-        stack, self._counters = self.glance().stack, self.recorder.counters()
+    def sample_all(self, has_logged: bool, interval: float) -> None:
+        stack, self._counters = self.sample_stack_only().stack, self.recorder.counters()
         self._workers = workers.of_rank() if waits_for_worker(stack) else []
         has_output = (bool(self._counters) and self._has_moved_bytes(_BULK * interval)) or has_logged
         if has_output:
-            self._work.saw_output(monotonic())
+            self._work.note_output(monotonic())
         sample = Sample(
             counters=self._counters,
             position=(stack, [worker.stack for worker in self._workers]),
@@ -53,11 +53,11 @@ class Lookout:
             cpu=process_time() - thread_time() + sum(worker.cpu for worker in self._workers),
         )
         self.progress.observe(sample, interval)
-        exception, (before, looks) = stack_sample.exception_of(self.thread), self._exception
+        exception, (before, samples) = stack_sample.exception_of(self.thread), self._exception
         if exception != before:
             self._exception = exception, 0
         elif not self.progress.without_calls:
-            self._exception = exception, looks + 1
+            self._exception = exception, samples + 1
 
     def _has_moved_bytes(self, least: float) -> bool:
         """Whether the thread has read or written so much since the last look, as it does in a checkpoint."""
@@ -82,14 +82,14 @@ class Lookout:
         """Whether it could be waiting for a GPU with no call to show for it, as inside a CUDA graph."""
         backends = [name for name, _ in self.recorder.issued()]
         has_gpu = any(name.startswith("nccl") for name in backends)
-        return has_gpu or (bool(backends) and self.standing.kind in ("device", "collective"))
+        return has_gpu or (bool(backends) and self.latest.kind in ("device", "collective"))
 
     def is_working(self, live: Live) -> bool:
         """Whether it has shown work in the later half of the time since its last call.
 
         A rank that logged a line and then hung has not.
         """
-        if self.standing.outside_wait:
+        if self.latest.outside_wait:
             return False  # that may poll, and log that it does
         window = min(max(self.progress.without_calls / 2, 2 * live.interval), live.stall or _LONGEST_WINDOW)
         return self._work.has_worked(monotonic() - window, self.progress.is_busy)
@@ -106,18 +106,18 @@ class Lookout:
         waits = ("/subprocess.py", "/multiprocessing/popen_fork.py") if is_alone else ()
         return hasattr(sys, "ps1") or any(
             file.endswith(waits) or (file.endswith("/torch/multiprocessing/spawn.py") and function == "join")
-            for file, _, function in self.standing.stack
+            for file, _, function in self.latest.stack
         )
 
     def facts(self, live: Live) -> dict[str, Any]:
         """Returns where this rank stands. For the event of a stall or of an answer."""
-        reading, (exception, looks_with_calls) = self._reading(), self._exception
+        reading, (exception, samples_with_calls) = self._reading(), self._exception
         optional = {
             "calling": bool(reading.calls) and not self.progress.without_calls,
             "working": self.is_working(live),
             "busy": self.progress.is_busy,
-            "waits_outside": self.standing.outside_wait,
-            "exception": exception if looks_with_calls < 2 else "",  # or it goes on working in an `except`
+            "waits_outside": self.latest.outside_wait,
+            "exception": exception if samples_with_calls < 2 else "",  # or it goes on working in an `except`
             "workers": [
                 {"pid": worker.pid, "stack": worker.stack} for worker in self._workers if worker.stack
             ],
@@ -131,7 +131,7 @@ class Lookout:
 
     def doing(self) -> str:
         """What one rank can know by itself, which is never who is to blame."""
-        stack = self.standing.stack
+        stack = self.latest.stack
         if call := next((call for call in self._reading().calls if call.state == "open"), None):
             own = own_frame(stack)
             return f"waits for others in {call}" + (f", from {place([own])}" if own else "")

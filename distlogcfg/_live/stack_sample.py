@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 from .._common.stack_frames import (
     Frame,
-    Stay,
+    PlaceKind,
     innermost_and_own,
     is_in_collective,
     is_in_loader,
@@ -45,7 +45,7 @@ _WRAPPED_SYNCS = ("item", "synchronize")
 _FILE_LOCKS = frozenset({"flock", "lockf"})
 
 
-class Standing(NamedTuple):
+class StackSample(NamedTuple):
     """Where a thread was seen."""
 
     stack: tuple[Frame, ...] = ()
@@ -53,7 +53,7 @@ class Standing(NamedTuple):
     """The variables and attributes that its innermost line names."""
 
     @property
-    def kind(self) -> Stay:
+    def kind(self) -> PlaceKind:
         if is_in_loader(self.stack):
             return "loader"
         is_in_backward = any("torch/autograd/" in file for file, _, _ in self.stack[:1])
@@ -120,31 +120,31 @@ def _run_in_one_step(iterator: Iterator[Any]) -> list[Any]:
     return items
 
 
-def standing_of(thread: ThreadInfo) -> Standing:
+def sample_stack(thread: ThreadInfo) -> StackSample:
     innermost = _entry_of(thread, sys._current_frames)
     frames = accumulate(chain(innermost, repeat("f_back")), getattr)  # frame, frame.f_back, and so on
     places = _run_in_one_step(map(attrgetter("f_code", "f_lineno"), takewhile(bool, frames)))
     if not places:
-        return Standing()
+        return StackSample()
     stack = [(code.co_filename, str(line or 0), code.co_name) for code, line in places]
     code, line = places[0]
     names = names_by_line(code).get(line, frozenset())
-    return Standing(tuple(innermost_and_own(stack, _MAX_FRAMES)[: 2 * _MAX_FRAMES]), names)
+    return StackSample(tuple(innermost_and_own(stack, _MAX_FRAMES)[: 2 * _MAX_FRAMES]), names)
 
 
-def program() -> tuple[ThreadInfo, Standing]:
+def program() -> tuple[ThreadInfo, StackSample]:
     """The thread that runs the program's code, and where it stands.
 
     That is the main thread, unless it only waits for another, or runs a framework's code alone as under Ray.
     """
     main = main_thread()
-    standing = standing_of(main)
-    if own_frame(standing.stack) and not waits_for_thread(standing.stack):
-        return main, standing
-    others = [(thread, standing_of(thread)) for thread in _other_threads(main)]
+    sample = sample_stack(main)
+    if own_frame(sample.stack) and not waits_for_thread(sample.stack):
+        return main, sample
+    others = [(thread, sample_stack(thread)) for thread in _other_threads(main)]
     own = [(thread, where) for thread, where in others if own_frame(where.stack)]
     # A program's helpers are mostly daemons, and are started by the thread that does the work.
-    return min(own, key=lambda pair: pair[0].daemon, default=(main, standing))
+    return min(own, key=lambda pair: pair[0].daemon, default=(main, sample))
 
 
 def _other_threads(thread: ThreadInfo) -> list[ThreadInfo]:
@@ -156,7 +156,7 @@ def _other_threads(thread: ThreadInfo) -> list[ThreadInfo]:
 
 def dump(thread: ThreadInfo, stack: tuple[Frame, ...]) -> str:
     """All stacks in faulthandler's form, with the given one last."""
-    stacks = [(other.name, standing_of(other).stack) for other in _other_threads(thread)]
+    stacks = [(other.name, sample_stack(other).stack) for other in _other_threads(thread)]
     return "\n".join(thread_text(name, own) for name, own in [*stacks, (thread.name, stack)])
 
 

@@ -159,8 +159,8 @@ def _counted_by_old_nccl(backends: list[_Backend], counters: Counters) -> dict[_
         in_order = {backend: status.get(at) for at, backend in enumerate(backends) if backend.issued}
         return {**found, **{backend: in_order[backend] for backend in keyless if in_order.get(backend)}}
     for backend in reversed(keyless):  # some group is gone, so the order no longer tells
-        if alike := [key for key, own in status.items() if counted(own)[0] == backend.issued]:
-            found[backend] = status.pop(max(alike))
+        if same_count := [key for key, own in status.items() if counted(own)[0] == backend.issued]:
+            found[backend] = status.pop(max(same_count))
     return found
 
 

@@ -46,7 +46,7 @@ class Publisher:
     _file: object = None
 
     def publish(self) -> None:
-        stack = stack_sample.standing_of(stack_sample.main_thread()).stack
+        stack = stack_sample.sample_stack(stack_sample.main_thread()).stack
         is_idle = ("get", "_worker_loop") in pairwise(name for _, _, name in stack)
         text = b"" if is_idle else thread_text("MainThread", stack).encode(errors="replace")[:_SIZE]
         if not self._file or file_id(self._descriptor) != self._file:  # the program may have closed it

@@ -50,7 +50,7 @@ from .stack_dumps import StackDumps
 from .state import with_console, with_identity
 
 if TYPE_CHECKING:
-    from .._live.monitor import Watcher
+    from .._live.monitor import Monitor
     from .._native.redirect import Redirection
 
 
@@ -69,7 +69,7 @@ class Session:
         self._lifecycle = LifecycleEvents(emitter, self._begin)
         self.agent, self.launching_script = TorchrunAgent(emitter), LaunchingScript(emitter)
         self.dedup, self.dumps = DedupSharing(emitter), StackDumps()
-        self._watcher: Watcher | None = None
+        self._monitor: Monitor | None = None
         self._native: Redirection | None = None
         self._native_for: object = None
         self._inherited: list[Outputs] = []
@@ -186,19 +186,19 @@ class Session:
         """Returns what the user should be told."""
         if not plan.live or plan.identity.role not in ("main", "worker"):
             self._stop_live()
-        elif self._watcher:
-            self._watcher.wake()
+        elif self._monitor:
+            self._monitor.wake()
         else:
             try:
-                self._watcher = sys.modules[_LIVE].Watcher(self)
+                self._monitor = sys.modules[_LIVE].Monitor(self)
             except RuntimeError as error:
                 return [f"`live` is off in this process: {error}"]
         return []
 
     def _stop_live(self) -> None:
-        watcher, self._watcher = self._watcher, None
-        if watcher:
-            watcher.stop()
+        monitor, self._monitor = self._monitor, None
+        if monitor:
+            monitor.stop()
 
     def _open_dumps(self) -> None:
         identity, run_dir = self.plan.identity, self.plan.run_dir
@@ -310,7 +310,7 @@ class Session:
 
         In the child, before it follows its own plan. No thread has come along.
         """
-        self._watcher = None
+        self._monitor = None
         for prints in self.prints.values():
             prints.forget()
         self.crashes.forget()
