@@ -21,7 +21,7 @@ from .._records.text import speaker
 from . import screen
 from .target import chosen_process, chosen_profile, plan_of, selectors, unknowns, users_environment, warn
 
-Facts = dict[str, Any]
+Explanation = dict[str, Any]
 
 
 def explain(arguments: argparse.Namespace) -> int:
@@ -71,24 +71,24 @@ def _treatments(profile: Profile, arguments: argparse.Namespace) -> dict[str, Pl
     return {format_spans(merge_spans(spans[key])): plan for key, plan in plans.items()}
 
 
-def _fact(setting: Setting, value: object = ...) -> Facts:
+def _fact(setting: Setting, value: object = ...) -> Explanation:
     return {"value": setting.value if value is ... else value, "origin": setting.origin}
 
 
-def _level(setting: Setting) -> Facts:
+def _level(setting: Setting) -> Explanation:
     return _fact(setting, "OFF" if setting.value >= OFF else level_name(setting.value))
 
 
-def _levels(table: Table) -> Facts:
+def _levels(table: Table) -> Explanation:
     return {
         "level": _level(table[""]),
         "loggers": {name: _level(setting) for name, setting in table.items() if name},
     }
 
 
-def _facts(plan: Plan, logger: str | None) -> Facts:
+def _facts(plan: Plan, logger: str | None) -> Explanation:
     settings, user_env = plan.settings, users_environment()
-    facts: Facts = {
+    facts: Explanation = {
         "identity": {
             key: value
             for key, value in plan.identity._asdict().items()
@@ -147,7 +147,7 @@ def _facts(plan: Plan, logger: str | None) -> Facts:
     return facts
 
 
-def _variable(name: str, variable: Variable, users_value: str | None) -> Facts:
+def _variable(name: str, variable: Variable, users_value: str | None) -> Explanation:
     """`winner` and `users_value` are there if the user has set it too."""
 
     def masked(value: str | None) -> str | None:
@@ -161,7 +161,7 @@ def _variable(name: str, variable: Variable, users_value: str | None) -> Facts:
     return facts
 
 
-def _handlers(plan: Plan, logger: str) -> Facts:
+def _handlers(plan: Plan, logger: str) -> Explanation:
     """The profile's own, each with the lowest level that it takes from the logger."""
     config, found = render(plan, "machine"), {}
     for name in plan.dictconfig.get("handlers", ()):
@@ -186,7 +186,7 @@ def _first(plan: Plan, *prefix: str) -> Setting:
     return next(setting for path, setting in plan.settings.items() if path[: len(prefix)] == prefix)
 
 
-def _logger(plan: Plan, name: str) -> Facts:
+def _logger(plan: Plan, name: str) -> Explanation:
     entry = nearest(plan.console, name)
     decided = plan.console[entry]
     path = next((path for path, setting in plan.settings.items() if setting is decided), ())
@@ -206,7 +206,7 @@ def _logger(plan: Plan, name: str) -> Facts:
     }
 
 
-def _title(facts: Facts) -> str:
+def _title(facts: Explanation) -> str:
     identity, ranks = facts["identity"], facts["ranks"]
     if ranks:
         role = "" if identity["role"] == "main" else f", role {identity['role']}"
@@ -216,7 +216,7 @@ def _title(facts: Facts) -> str:
     return name + (" (lead)" if facts["is_lead"] else "")
 
 
-def _whose(variable: Facts) -> str:
+def _whose(variable: Explanation) -> str:
     if variable.get("winner") == "user" or variable["action"] == "keep":
         return "the user's"
     if variable["action"] == "default":
@@ -230,32 +230,32 @@ def _whose(variable: Facts) -> str:
 Row = tuple[str, object, str]
 
 
-def _row(what: str, fact: Facts, text: object = None) -> Row:
+def _row(what: str, fact: Explanation, text: object = None) -> Row:
     origin = fact["origin"].replace(BUILT_IN + os.sep, "built-in ")
     return what, fact["value"] if text is None else text, origin
 
 
-def _level_rows(sink: str, table: Facts) -> Iterator[Row]:
+def _level_rows(sink: str, table: Explanation) -> Iterator[Row]:
     yield _row(sink, table["level"], f"{table['level']['value']} and above")
-    alike = defaultdict(list)
+    by_level = defaultdict(list)
     for name, fact in table["loggers"].items():
         if fact["value"] != table["level"]["value"]:
-            alike[fact["value"], fact["origin"]].append(name)
-    for (level, origin), names in alike.items():
+            by_level[fact["value"], fact["origin"]].append(name)
+    for (level, origin), names in by_level.items():
         shown = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
         yield _row("", {"value": f"{level} for {shown}", "origin": origin})
 
 
-def _part_rows(sink: str, own: Facts) -> Iterator[Row]:
+def _part_rows(sink: str, own: Explanation) -> Iterator[Row]:
     for key in filter(own.__contains__, SinkComponents._fields):
         yield _row(f"{sink} {key}", own[key], ", ".join(listed({key: own[key]["value"]}, key)))
 
 
-def _rows(facts: Facts) -> list[Row]:
+def _rows(facts: Explanation) -> list[Row]:
     return [*_console_rows(facts), *_capture_rows(facts), *_other_rows(facts)]
 
 
-def _console_rows(facts: Facts) -> Iterator[Row]:
+def _console_rows(facts: Explanation) -> Iterator[Row]:
     if logger := facts.get("logger"):
         yield _row(
             f"logger {logger['name']}", logger["console"], f"{logger['console']['value']}: {logger['why']}"
@@ -284,7 +284,7 @@ def _console_rows(facts: Facts) -> Iterator[Row]:
         )
 
 
-def _capture_rows(facts: Facts) -> Iterator[Row]:
+def _capture_rows(facts: Explanation) -> Iterator[Row]:
     if (libraries := facts["libraries"])["value"] != "NOTSET":
         yield _row("libraries", libraries, f"below {libraries['value']}, only what is on without a profile")
     is_logged = facts["prints"]["value"] == "log"
@@ -315,7 +315,7 @@ def _capture_rows(facts: Facts) -> Iterator[Row]:
         yield _row("live", facts["live"], f"looks every {live['interval']:g} s, and {stall}{beats}")
 
 
-def _other_rows(facts: Facts) -> Iterator[Row]:
+def _other_rows(facts: Explanation) -> Iterator[Row]:
     if facts["file"]:
         yield _row("file", facts["file"]["path"])
         yield from _level_rows("writes", facts["file"])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from .._common.parsed_record import Record, event_of, normalise
 from .._live import requests
-from .._reader.diagnosis.machine import Presence, cache_delay, patience_for, presence_of
+from .._reader.diagnosis.machine import Presence, cache_delay, longest_silence, presence_of
 from .._reader.logs import codec
 from .._reader.logs.discover import Inputs, run_folders
 from .._reader.logs.limits import check_events, check_world
@@ -42,9 +42,9 @@ class _Rank:
     @property
     def shows_life(self) -> bool:
         """A rank that was killed on another host has no record of its end."""
-        patience = patience_for(event_of(self.latest).get("live")) + cache_delay(os.path.dirname(self.path))
+        timeout = longest_silence(event_of(self.latest).get("live")) + cache_delay(os.path.dirname(self.path))
         is_here = self.latest["host"] == socket.gethostname()
-        return not self.has_ended and (is_here or time.time() - os.path.getmtime(self.path) < patience)
+        return not self.has_ended and (is_here or time.time() - os.path.getmtime(self.path) < timeout)
 
 
 @dataclass
@@ -55,7 +55,7 @@ class Answers:
     exited: list[int] = field(default_factory=list)
 
 
-class LiveRun:
+class RunningJob:
     """Raises `ValueError`, with the remedy, if the run cannot be asked."""
 
     def __init__(self, name: str | None, may_guess: bool = True) -> None:
@@ -79,7 +79,7 @@ class LiveRun:
             raise ValueError(
                 f"{self.folder} holds several running jobs that have no id, and none was changed"
             )
-        self._patience = 3 * max(own["interval"] for own in settings) + 3 + cache_delay(self.folder)
+        self._timeout = 3 * max(own["interval"] for own in settings) + 3 + cache_delay(self.folder)
         self._owner = os.stat(next(iter(self._running.values())).path).st_uid
         if os.geteuid() not in (0, self._owner):
             raise ValueError(f"{self.folder} is another user's job, which takes requests from them and root")
@@ -109,7 +109,7 @@ class LiveRun:
         if not asked:
             raise ValueError(f"--ranks {request.ranks} names no rank in a world of size {self.world_size}")
         requests.post(self.folder, request, self._owner)
-        answers, deadline = Answers(), time.monotonic() + self._patience
+        answers, deadline = Answers(), time.monotonic() + self._timeout
         waiting = {rank: self._running[rank] for rank in asked if rank in self._running}
         while waiting and time.monotonic() < deadline:
             time.sleep(0.05 + len(waiting) / 5000)

@@ -7,7 +7,7 @@ from .._common.ranks import ranks_text
 from .._live.requests import Request, new_id
 from .._profile.keys import logger_key
 from . import screen
-from .running_job import LiveRun
+from .running_job import RunningJob
 
 
 def set(arguments: argparse.Namespace) -> int:
@@ -21,7 +21,7 @@ def set(arguments: argparse.Namespace) -> int:
         arguments.level or 0,
         arguments.seconds or 0,
     )
-    answers = LiveRun(arguments.run, may_guess=False).ask(request)
+    answers = RunningJob(arguments.run, may_guess=False).ask(request)
     outcomes = {
         f"took it: {next(iter(answers.records.values()), {}).get('message')}": list(answers.records),
         "did not answer, and may take it later": answers.silent,

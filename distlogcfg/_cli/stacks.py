@@ -8,36 +8,36 @@ from .._common.stack_frames import own_frame
 from .._common.times import duration
 from .._live.requests import Request, new_id
 from .._reader.diagnosis.hangs.reasoning import Case, who_waits
-from .._reader.diagnosis.hangs.sources import EXITED, of_silent_rank, of_snapshot
+from .._reader.diagnosis.hangs.sources import EXITED, facts_in_snapshot, facts_of_silent_rank
 from .._reader.report import hang_text
 from . import screen
-from .running_job import LiveRun
+from .running_job import RunningJob
 
 _MAX_GROUPS, _MAX_FRAMES = 8, 10
 
 
 def stacks(arguments: argparse.Namespace) -> int:
-    run = LiveRun(arguments.run)
+    run = RunningJob(arguments.run)
     answers = run.ask(Request(new_id(), "stacks", str(arguments.ranks or "all")))
-    facts = {rank: of_snapshot(record) for rank, record in answers.records.items()}
+    facts = {rank: facts_in_snapshot(record) for rank, record in answers.records.items()}
     silent = filter(run.has_file, answers.silent)
-    facts |= {rank: of_silent_rank(run.presence_of(rank), run.has_gpus) for rank in silent}
+    facts |= {rank: facts_of_silent_rank(run.presence_of(rank), run.has_gpus) for rank in silent}
     facts |= dict.fromkeys(answers.exited, EXITED)
-    verdict = who_waits(facts, range(run.world_size))
-    summary, groups = hang_text.sentence(verdict), hang_text.groups(verdict)
+    conclusion = who_waits(facts, range(run.world_size))
+    summary, groups = hang_text.sentence(conclusion), hang_text.groups(conclusion)
     if arguments.json:
         screen.print_json(
             {
                 "summary": summary,
                 "groups": groups,
-                "waits": hang_text.waits(verdict),
-                "suspect_ranks": list(verdict.suspects) if run.world_size > 1 else [],
+                "waits": hang_text.waits(conclusion),
+                "suspect_ranks": list(conclusion.suspects) if run.world_size > 1 else [],
                 "silent_ranks": answers.silent,
                 "exited_ranks": answers.exited,
             }
         )
         return 0
-    is_well = verdict.case in (Case.NO_WAIT, Case.AT_WORK) and not verdict.suspects
+    is_well = conclusion.case in (Case.NO_WAIT, Case.AT_WORK) and not conclusion.suspects
     screen.say(summary, "bold" if is_well else "bold red")
     for group in groups[:_MAX_GROUPS]:
         still = f"no progress for {duration(max(group['seconds'], 1))}" if group["seconds"] else "moving"
@@ -50,7 +50,7 @@ def stacks(arguments: argparse.Namespace) -> int:
         why = "it is stopped or dead, holds the GIL, or writes to another node's disk"
         screen.say(f"\nA rank cannot answer if {why}.", "dim")
     if not is_well:
-        screen.say(f"\n{hang_text.advice(verdict)}", "dim")
+        screen.say(f"\n{hang_text.advice(conclusion)}", "dim")
     return 0
 
 

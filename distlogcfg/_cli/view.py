@@ -15,7 +15,7 @@ from .._reader.logs.discover import Inputs
 from .._reader.logs.merge import Copies, Entry, Keep, may_overlap, merge, to_line
 from .._reader.logs.parser import Parser
 from .._reader.logs.query import selection
-from .._reader.logs.rank_groups import Grouper
+from .._reader.logs.rank_groups import RankGrouper
 from .._reader.logs.tail import last_entries
 from .._records.text import escape_controls, escape_in_json, render_text, speaker
 from .._sinks.streams import screen_of
@@ -93,7 +93,7 @@ def _within_attempt(paths: list[str], number: int, keep: Keep | None) -> Keep:
 class _Printer:
     def __init__(self, as_json: bool, group: bool) -> None:
         self._as_json, self._colour = as_json, screen_of(sys.stdout) == "colour"
-        self._grouper = Grouper() if group else None
+        self._grouper = RankGrouper() if group else None
 
     def write(self, entries: list[Entry]) -> None:
         for start in range(0, len(entries), 2000):

@@ -11,8 +11,8 @@ from runs import EPOCH, crash, event, line, write_run
 
 from distlogcfg._cli.main import main
 from distlogcfg._live.memory import room
-from distlogcfg._reader.diagnosis.heartbeats import Beat, Stay
-from distlogcfg._reader.diagnosis.stragglers import pace_of
+from distlogcfg._reader.diagnosis.heartbeats import Heartbeat, PlaceShare
+from distlogcfg._reader.diagnosis.stragglers import find_stragglers
 
 
 def start(seconds, rank, **more):
@@ -75,7 +75,7 @@ def test_out_of_memory_is_said_only_near_the_limit(tmp_path, report_on, last, is
 
 def sampled(chance, share, looks=240, **more):
     waiting = sum(chance.random() < share for _ in range(looks)) / looks
-    return Beat(0, looks, waiting, 0, 0, "", None, None, None)._replace(**more)
+    return Heartbeat(0, looks, waiting, 0, 0, "", None, None, None)._replace(**more)
 
 
 @pytest.mark.parametrize("size", [2, 8, 512])
@@ -83,8 +83,10 @@ def sampled(chance, share, looks=240, **more):
 def test_chance_names_nobody_and_a_rank_that_is_slower_is_named(size, base):
     for chance in map(random.Random, range(max(2, 200 // size))):
         healthy = {rank: [sampled(chance, base + 0.17) for _ in range(3)] for rank in range(size)}
-        assert pace_of(healthy, {0}) == (None, None)
-        assert pace_of({**healthy, 1: [sampled(chance, base) for _ in range(3)]}, {0}).slow_ranks == [1]
+        assert find_stragglers(healthy, {0}) == (None, None)
+        assert find_stragglers({**healthy, 1: [sampled(chance, base) for _ in range(3)]}, {0}).slow_ranks == [
+            1
+        ]
 
 
 def paced(*waiting, leads=(0,), **facts):
@@ -94,7 +96,7 @@ def paced(*waiting, leads=(0,), **facts):
         rank: [sampled(chance, share, **(facts if share == min(waiting) else {})) for _ in range(3)]
         for rank, share in enumerate(waiting)
     }
-    return pace_of(beats, leads)
+    return find_stragglers(beats, leads)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +116,10 @@ def test_the_lead_is_never_slow_and_hides_no_rank_that_is(waiting, leads, slow, 
 
 
 def test_it_says_where_the_time_goes_and_names_no_stage_of_a_pipeline():
-    assert paced(0.02, 0.22, 0.22, stays=(Stay("validate (a.py:9)", 0.2),)).lead.place == "validate (a.py:9)"
+    assert (
+        paced(0.02, 0.22, 0.22, places=(PlaceShare("validate (a.py:9)", 0.2),)).lead.place
+        == "validate (a.py:9)"
+    )
     assert paced(0.22, 0.02, 0.22, loading=0.2).slow.is_in_loader
     assert paced(0.22, 0.02, 0.22, messages=0.3) == (None, None)
 

@@ -12,7 +12,7 @@ from distlogcfg._reader.diagnosis.causes import Cause, Status
 from distlogcfg._reader.diagnosis.endings import Endings, How, RankEnding, Subject, Witness, how_by_role
 from distlogcfg._reader.diagnosis.hangs.hang import Hang
 from distlogcfg._reader.diagnosis.hangs.reasoning import Case, Conclusion
-from distlogcfg._reader.diagnosis.hangs.wait_for_graph import Graph
+from distlogcfg._reader.diagnosis.hangs.wait_for_graph import WaitForGraph
 from distlogcfg._reader.diagnosis.inputs import Input, Place
 from distlogcfg._reader.diagnosis.match import evidence_in
 from distlogcfg._reader.diagnosis.root_cause import RULES, Rule, decide, merge, unexplained
@@ -72,7 +72,9 @@ def outside(cause):
 
 def hang(*suspects, case=Case.HELD_UP, stalled=()):
     snapshots = {rank: {"time": ""} for rank in stalled}
-    return Hang(Conclusion(case, Graph({}, ())), Cause.STUCK, suspects, snapshots, (), bool(stalled), False)
+    return Hang(
+        Conclusion(case, WaitForGraph({}, ())), Cause.STUCK, suspects, snapshots, (), bool(stalled), False
+    )
 
 
 def verdict(*endings, hang=None, world_size=4):
@@ -243,12 +245,12 @@ def test_a_time_limit_explains_nothing_if_the_job_had_hung():
 
 
 def test_ranks_fail_alike_only_if_most_have_the_same_error():
-    def is_alike(*texts):
+    def is_widespread(*texts):
         endings = Endings([said(rank, text) for rank, text in enumerate(texts)], 4)
-        return decide(endings, None)[1].is_alike
+        return decide(endings, None)[1].is_widespread
 
-    assert is_alike("KeyError: 1", "KeyError: 2", "KeyError: 3")
-    assert not is_alike(BUG, BUG) and not is_alike(BUG, BUG, PLAIN)
+    assert is_widespread("KeyError: 1", "KeyError: 2", "KeyError: 3")
+    assert not is_widespread(BUG, BUG) and not is_widespread(BUG, BUG, PLAIN)
 
 
 def test_the_status():

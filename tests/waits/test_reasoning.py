@@ -9,12 +9,13 @@ from meshes import Mesh
 from distlogcfg._common.collectives import Call, Group, decode_members, encode_members
 from distlogcfg._reader.diagnosis.hangs.facts import Facts
 from distlogcfg._reader.diagnosis.hangs.reasoning import Case, who_waits
-from distlogcfg._reader.diagnosis.hangs.sources import EXITED, of_silent_rank
+from distlogcfg._reader.diagnosis.hangs.sources import EXITED, facts_of_silent_rank
 from distlogcfg._reader.diagnosis.machine import Presence
 from distlogcfg._reader.report.hang_text import advice, sentence
 
 SILENT, STOPPED, GONE = (
-    of_silent_rank(presence, False) for presence in (Presence.ELSEWHERE, Presence.STOPPED, Presence.GONE)
+    facts_of_silent_rank(presence, False)
+    for presence in (Presence.ELSEWHERE, Presence.STOPPED, Presence.GONE)
 )
 WORLD = Group("0", "nccl", "", "0-3/1")
 TP, DP = ([Group(f"{name}{at}", "nccl", name, it) for at, it in enumerate(members)] for name, members in
@@ -81,7 +82,7 @@ def test_a_silent_rank_is_named_only_if_nothing_else_could_hold_the_job_up():
 )
 def test_on_gpus_a_rank_that_cannot_answer_is_named_and_is_no_suspect(backend, has_gpus, suspects):
     waiting = waits(WORLD._replace(backend=backend), 5)
-    _, found, words = judge(waiting, of_silent_rank(Presence.RUNS, has_gpus), waiting, waiting)
+    _, found, words = judge(waiting, facts_of_silent_rank(Presence.RUNS, has_gpus), waiting, waiting)
     assert found == suspects and "rank 1 did not answer" in words
 
 
@@ -136,11 +137,11 @@ def test_calls_in_different_orders_are_a_circle():
     other = WORLD._replace(name="1", description="ema")
     case, suspects, words = judge(*[in_order(WORLD, other)] * 3, in_order(other, WORLD))
     assert (case, suspects) == (
-        Case.CIRCLE,
+        Case.DEADLOCK,
         [3],
     ) and "rank 3 waits in all_reduce 3 of ema for ranks 0-2" in words
     facts = in_order(TP[0], DP[0]), in_order(DP[1], TP[0]), in_order(DP[0], TP[1]), in_order(TP[1], DP[1])
-    assert judge(*facts)[:2] == (Case.CIRCLE, [])
+    assert judge(*facts)[:2] == (Case.DEADLOCK, [])
 
 
 def test_an_exception_names_a_rank_only_if_its_clean_up_is_what_hangs():

@@ -24,7 +24,7 @@ from .scan import Scan
 
 _UNUSUAL_GAP, _SHORTEST_SILENCE = 20, 2.0
 """A job has fallen silent after so many of its usual gaps between records, but at least so many seconds."""
-_SILENCE_AT_UNKNOWN_PACE = 300.0
+_SILENCE_WITHOUT_GAPS = 300.0
 
 
 @dataclass(frozen=True)
@@ -73,23 +73,23 @@ class Attempt:
     def had_fallen_silent(self, ranks: Sequence[int], time: str) -> bool:
         """Whether by that time these ranks had said nothing for far longer than usual."""
         heard = (
-            self.ranks[rank].last_words or self.ranks[rank].start for rank in ranks if rank in self.ranks
+            self.ranks[rank].last_record or self.ranks[rank].start for rank in ranks if rank in self.ranks
         )
         last = max((record["time"] or "" for record in heard if record), default="")
         if not last or time == NEVER:
             return False
         pairs = (process.usual_gap for process in self.ranks.values())
         gaps = [seconds_of(pair[1]) - seconds_of(pair[0]) for pair in pairs if pair and all(pair)]
-        patience = max(_UNUSUAL_GAP * max(gaps), _SHORTEST_SILENCE) if gaps else _SILENCE_AT_UNKNOWN_PACE
-        return seconds_of(time) - seconds_of(last) > patience
+        longest_gap = max(_UNUSUAL_GAP * max(gaps), _SHORTEST_SILENCE) if gaps else _SILENCE_WITHOUT_GAPS
+        return seconds_of(time) - seconds_of(last) > longest_gap
 
 
 def attempts_of(scan: Scan) -> list[Attempt]:
     """In order. There is always at least one."""
     others = non_ranks(scan.processes)
-    claimants = [process for process in scan.processes if process not in others]
-    claimants.sort(key=lambda process: (process.first, process.attempt))
-    groups = _in_step(claimants) or _by_time(claimants)
+    candidates = [process for process in scan.processes if process not in others]
+    candidates.sort(key=lambda process: (process.first, process.attempt))
+    groups = _by_start_count(candidates) or _by_time(candidates)
     firsts = [min((process.first for process in group if process.first), default="") for group in groups]
 
     def number_at(time: str) -> int:
@@ -119,8 +119,8 @@ def attempts_of(scan: Scan) -> list[Attempt]:
 
 
 def _attempt(scan: Scan, group: list[Process], others: list[Process], of_others: list[Evidence]) -> Attempt:
-    ranks = {rank: max(claimants, key=_gravity) for rank, claimants in sorted(_by_rank(group).items())}
-    standing = set(ranks.values())
+    ranks = {rank: max(candidates, key=_severity) for rank, candidates in sorted(_by_rank(group).items())}
+    representatives = set(ranks.values())
     evidence = [*of_others, *(evidence for process in group for evidence in process.evidence)]
     evidence.sort(key=lambda evidence: evidence.place.position)
     world_size = max((process.world_size or 0 for process in ranks.values()), default=0)
@@ -129,7 +129,7 @@ def _attempt(scan: Scan, group: list[Process], others: list[Process], of_others:
         world_size = scan.stated_world_size or 0
     return Attempt(
         ranks,
-        [*(process for process in group if process not in standing), *others],
+        [*(process for process in group if process not in representatives), *others],
         evidence,
         world_size or None,
         has_files=scan.has_files,
@@ -138,7 +138,7 @@ def _attempt(scan: Scan, group: list[Process], others: list[Process], of_others:
     )
 
 
-def _gravity(process: Process) -> tuple[bool, bool, bool, str]:
+def _severity(process: Process) -> tuple[bool, bool, bool, str]:
     """Of the processes that claim one rank, the one that ended worst stands for it."""
     has_crashed = any(evidence.kind is Kind.CRASH for evidence in process.evidence)
     end = event_of(process.end or {})
@@ -195,7 +195,7 @@ def _restarts(process: Process, earlier: Process) -> bool:
     )
 
 
-def _in_step(processes: list[Process]) -> list[list[Process]]:
+def _by_start_count(processes: list[Process]) -> list[list[Process]]:
     """If every rank started equally often, no two ranks' clocks have to be compared."""
     histories = _by_rank(processes).values()
     numbers = defaultdict(set)

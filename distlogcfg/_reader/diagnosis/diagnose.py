@@ -16,7 +16,7 @@ from .machine import Machine
 from .recorded import recorded_endings
 from .root_cause import Failure, Rule, decide, merge
 from .scan import Scan
-from .stragglers import Pace, pace_of
+from .stragglers import Stragglers, find_stragglers
 
 _FILED = (Kind.LOG, Kind.TRACEBACK)
 """What Python says. The files have all of that, and know better what became of it."""
@@ -32,7 +32,7 @@ class Diagnosis:
     failure: Failure | None
     """The rule that decided, the cause and the suspects, if it failed or is stalled."""
     hang: Hang | None
-    pace: Pace
+    stragglers: Stragglers
     now: float
 
 
@@ -62,7 +62,13 @@ def _diagnosis(attempt: Attempt, machine: Machine) -> Diagnosis:
     status, failure = decide(endings, hang)
     is_held_up = hang is not None or any(ending.late_by for ending in endings.all)
     return Diagnosis(
-        attempt, endings, status, failure, hang, Pace() if is_held_up else _pace(attempt), machine.now
+        attempt,
+        endings,
+        status,
+        failure,
+        hang,
+        Stragglers() if is_held_up else _stragglers(attempt),
+        machine.now,
     )
 
 
@@ -70,7 +76,11 @@ def _lacks_reason(diagnosis: Diagnosis) -> bool:
     failure = diagnosis.failure
     if failure is None or diagnosis.status is not Status.FAILED:
         return False
-    return failure.rule is not Rule.OWN_FAULT or failure.said is None or failure.said.signature.is_vague
+    return (
+        failure.rule is not Rule.OWN_FAULT
+        or failure.main_error is None
+        or failure.main_error.signature.is_vague
+    )
 
 
 def _with_console(attempt: Attempt) -> Attempt:
@@ -91,6 +101,8 @@ def _with_console(attempt: Attempt) -> Attempt:
     return attempt
 
 
-def _pace(attempt: Attempt) -> Pace:
+def _stragglers(attempt: Attempt) -> Stragglers:
     leads = {rank for rank, process in attempt.ranks.items() if process.start_fact("lead")} or {0}
-    return pace_of({rank: process.heartbeats.recent for rank, process in attempt.ranks.items()}, leads)
+    return find_stragglers(
+        {rank: process.heartbeats.recent for rank, process in attempt.ranks.items()}, leads
+    )

@@ -22,7 +22,7 @@ _MAX_CLASSES = 20_000
 _message_of = itemgetter("message")
 
 
-class Group(NamedTuple):
+class LineGroup(NamedTuple):
     last: int
     """The index of its last record."""
     size: int
@@ -35,7 +35,7 @@ class Unusual(NamedTuple):
     """A record that must be read by itself."""
 
     at: int
-    group: Group
+    group: LineGroup
     work: float
     """How many lines of the batch showed work being done before it."""
 
@@ -47,7 +47,7 @@ class GroupedBatch:
     shapes: list[Any]
     position: int
     """Of its first record, among all of the scan's."""
-    groups: list[Group]
+    groups: list[LineGroup]
     """In the order of their last records."""
     unusual: list[Unusual]
     writers: dict[Any, Process]
@@ -83,17 +83,17 @@ class Grouper:
             records, batch.keys, shapes, position, list(groups.values()), unusual, writers, last_of_shapes
         )
 
-    def _group(self, record: Record, text: bytes, last: int, size: int) -> Group:
+    def _group(self, record: Record, text: bytes, last: int, size: int) -> LineGroup:
         level, kind = level_number(record["level"]), kind_of(record)
         key = record["logger"], level, kind, text[:500]
         if (line_class := self._classes.get(key)) is None:
             if len(self._classes) > _MAX_CLASSES:
                 self._classes.clear()
             line_class = self._classes[key] = classify(record, kind, level)
-        return Group(last, size, kind, level, line_class)
+        return LineGroup(last, size, kind, level, line_class)
 
 
-def _unusual(numbers: list[int], groups: dict[int, Group]) -> list[Unusual]:
+def _unusual(numbers: list[int], groups: dict[int, LineGroup]) -> list[Unusual]:
     """`numbers` has each record's group."""
     wanted = {number for number, group in groups.items() if group.line_class.is_unusual}
     if not wanted:

@@ -13,7 +13,7 @@ _HISTORY = 96
 _FULL = 0.9
 
 
-class Stay(NamedTuple):
+class PlaceShare(NamedTuple):
     """A line of the program's, and the share of the samples that found the rank there."""
 
     place: str
@@ -21,11 +21,11 @@ class Stay(NamedTuple):
     kind: str = "own"
 
 
-class Beat(NamedTuple):
+class Heartbeat(NamedTuple):
     """Shares are of its looks, and memory is in MB."""
 
     time: float
-    looks: float
+    samples: float
     waiting: float | None
     messages: float
     loading: float
@@ -36,46 +36,46 @@ class Beat(NamedTuple):
     limit: float | None
     limit_of: str = ""
     """`host` or `cgroup`."""
-    stays: tuple[Stay, ...] = ()
+    places: tuple[PlaceShare, ...] = ()
 
 
-class Heartbeats:
+class HeartbeatHistory:
     def __init__(self) -> None:
-        self.recent: deque[Beat] = deque(maxlen=RECENT)
-        self._earlier: list[Beat] = []
+        self.recent: deque[Heartbeat] = deque(maxlen=RECENT)
+        self._earlier: list[Heartbeat] = []
         """Evenly thinned out as the run grows."""
         self._passed, self._stride = 0, 1
 
     def add(self, record: Record) -> None:
         if len(self.recent) == RECENT:
             if self._passed % self._stride == 0:
-                self._earlier.append(self.recent[0]._replace(stays=()))
+                self._earlier.append(self.recent[0]._replace(places=()))
             self._passed += 1
             if len(self._earlier) > _HISTORY:
                 self._earlier, self._stride = self._earlier[::2], self._stride * 2
-        self.recent.append(_beat_of(record))
+        self.recent.append(_heartbeat_of(record))
 
     @property
-    def all(self) -> list[Beat]:
+    def all(self) -> list[Heartbeat]:
         return [*self._earlier, *self.recent]
 
     @property
     def had_run_out_of_memory(self) -> bool:
         """Whether the host or the cgroup was nearly full, or would have been by the next beat."""
-        beats = [beat for beat in self.recent if beat.used]
-        if not (beats and (used := beats[-1].used) and (limit := beats[-1].limit)):
+        heartbeats = [heartbeat for heartbeat in self.recent if heartbeat.used]
+        if not (heartbeats and (used := heartbeats[-1].used) and (limit := heartbeats[-1].limit)):
             return False
-        growth = used - (beats[-2:][0].used or used)
+        growth = used - (heartbeats[-2:][0].used or used)
         return used >= _FULL * limit or used + growth >= limit
 
 
-def _beat_of(record: Record) -> Beat:
+def _heartbeat_of(record: Record) -> Heartbeat:
     event = event_of(record)
     memory, places = event.get("memory"), event.get("places")
     own = _number(memory, "rank")
-    return Beat(
+    return Heartbeat(
         time=seconds_of(record["time"]),
-        looks=_number(event, "looks") or 0,
+        samples=_number(event, "looks") or 0,
         waiting=_share(event, "waiting") if _number(event, "waiting") is not None else None,
         messages=_share(event, "messages"),
         loading=_share(event, "loading"),
@@ -84,10 +84,10 @@ def _beat_of(record: Record) -> Beat:
         used=_number(memory, "used"),
         limit=_number(memory, "limit"),
         limit_of=str(memory.get("of")) if isinstance(memory, dict) else "",
-        stays=tuple(
-            Stay(str(stay.get("place")), _share(stay, "share"), str(stay.get("in", "own")))
-            for stay in (places if isinstance(places, list) else ())
-            if isinstance(stay, dict)
+        places=tuple(
+            PlaceShare(str(place.get("place")), _share(place, "share"), str(place.get("in", "own")))
+            for place in (places if isinstance(places, list) else ())
+            if isinstance(place, dict)
         ),
     )
 

@@ -51,13 +51,13 @@ def _fatal(evidence: Sequence[Evidence]) -> list[Evidence]:
 
     If a launcher's last word is that the job ended well, it has outlived all since the last bad ending.
     """
-    last_word: dict[Input, Role] = {}
+    last_verdict: dict[Input, Role] = {}
     fatal = []
     for line in reversed(evidence):
         input = line.place.input
-        if line.role in (Role.EXIT, Role.OUTSIDE) or (line.role is Role.FINISH and input not in last_word):
-            last_word[input] = line.role
-        if last_word.get(input) is not Role.FINISH and _is_fatal(line):
+        if line.role in (Role.EXIT, Role.OUTSIDE) or (line.role is Role.FINISH and input not in last_verdict):
+            last_verdict[input] = line.role
+        if last_verdict.get(input) is not Role.FINISH and _is_fatal(line):
             fatal.append(line)
     return fatal[::-1]
 
@@ -74,8 +74,8 @@ def _is_fatal(evidence: Evidence) -> bool:
         return evidence.ends and work_after < _WORK_OF_DYING_JOB
     if kind in (Kind.C10, Kind.TEXT):
         # torch tries a connection again, and a program may catch Ctrl-C.
-        is_last_word = (evidence.level >= logging.ERROR or evidence.role is Role.OUTSIDE) and work_after < 1
-        return is_last_word or evidence.ends
+        is_last_line = (evidence.level >= logging.ERROR or evidence.role is Role.OUTSIDE) and work_after < 1
+        return is_last_line or evidence.ends
     if evidence.signature.may_be_harmless:
         return work_after < _WORK_AFTER_HARMLESS_ABORT
     return kind in (Kind.CRASH, Kind.ABORT, Kind.STACK)
@@ -225,16 +225,16 @@ def _ending(how: How, rank: int | None, cause: Cause | None, *evidence: Evidence
 
 def _of_errors(fatal: list[Evidence], exits: list[RankEnding], reasons: Reasons) -> list[RankEnding]:
     """What processes said themselves. A rank's first fatal line decides: it may abort as it shuts down."""
-    alike: dict[object, list[Evidence]] = defaultdict(list)
+    by_rank: dict[object, list[Evidence]] = defaultdict(list)
     has_own_exits = any(exit.how is not How.STOPPED for exit in exits)
     for line in fatal:
         # A launcher says more than a traceback that lacks its end.
         is_cut_off = line.message == CUT_OFF and has_own_exits and not exception_lines(line.record)
         if line.role in (Role.CAUSE, Role.SYMPTOM, None) and not is_cut_off:
-            alike[line if line.rank is None else line.rank].append(line)
+            by_rank[line if line.rank is None else line.rank].append(line)
     first_symptom = next((line for line in fatal if line.role is Role.SYMPTOM), None)
     endings = []
-    for lines in alike.values():
+    for lines in by_rank.values():
         lines.sort(key=lambda line: (line.cause is Cause.SIGNAL, line.signature.only_announces))
         how, whole = how_by_role(lines[0]), reasons.whole_copy(lines[0])
         if how is How.ABORTED and first_symptom and first_symptom.place.precedes(lines[0].place):
@@ -267,12 +267,12 @@ def _reported_exits(
         if line.role is not Role.EXIT:
             continue
         rank = _rank_in(line, tasks_are_ranks)
-        was_told = code in ASKED_FOR or input in stopped or line.found.get("pid") in asked
+        was_asked_to_stop = code in ASKED_FOR or input in stopped or line.found.get("pid") in asked
         if rank in waiting or (code == SIGABRT and may_be_any_rank):  # as a watchdog ends its rank
             exits.append(_ending(How.LOST_PEER, rank, None, line))
         elif code == SIGABRT and has_waited:
             exits.append(_ending(How.ABORTED, rank, Cause.SIGNAL, line))
-        elif was_told or (code == SIGKILL and input in failed):
+        elif was_asked_to_stop or (code == SIGKILL and input in failed):
             exits.append(_ending(How.STOPPED, rank, None, line))
         else:
             how, cause = (How.KILLED, Cause.SIGNAL) if code and code < 0 else (How.EXITED, line.cause)
@@ -304,8 +304,8 @@ def _one_for_each_rank(errors: list[RankEnding], exits: list[RankEnding]) -> lis
                 known, code=code, host=host, evidence=(*known.evidence, *exit.evidence)
             )
     # Where a launcher names ranks, a line that names none only says the same of a node or of the job.
-    telling = [] if ranks_of(exits) else exits
-    return [*ranks.values(), *(ending for ending in [*errors, *telling] if ending.rank is None)]
+    unranked_exits = [] if ranks_of(exits) else exits
+    return [*ranks.values(), *(ending for ending in [*errors, *unranked_exits] if ending.rank is None)]
 
 
 def _from_outside(
@@ -338,12 +338,16 @@ def _without_results(
     with_errors = {ending.rank for ending in errors}
     if any(exit.rank not in with_errors and exit.code in (1, SIGABRT) for exit in died):
         authors.add(None)  # an error with no rank on it may be that rank's
-    theirs = {template_of(ending.evidence[0].message) for ending in errors if ending.rank in authors}
+    their_templates = {template_of(ending.evidence[0].message) for ending in errors if ending.rank in authors}
 
     def is_result(ending: RankEnding) -> bool:
         line = ending.evidence[0]
         request = requests.get(line.place.input)
-        if request is None or not request.place.precedes(line.place) or template_of(line.message) in theirs:
+        if (
+            request is None
+            or not request.place.precedes(line.place)
+            or template_of(line.message) in their_templates
+        ):
             return False
         # The ranks outlive a shell that is terminated, and may then really time out.
         return not (line.cause is Cause.COLLECTIVE_TIMEOUT and request.record["logger"] == "shell")
@@ -378,8 +382,8 @@ def _with_survived_errors(
 
 def _is_caught_shortly_before(line: Evidence, first_fatal: Evidence) -> bool:
     was_signalled = first_fatal.role is Role.SYMPTOM and first_fatal.cause is Cause.SIGNAL
-    is_telling = line.role is Role.CAUSE and line.fate != "ignored" and not was_signalled
-    return is_telling and line.place.precedes(first_fatal.place) and line.place.is_near(first_fatal.place)
+    may_explain = line.role is Role.CAUSE and line.fate != "ignored" and not was_signalled
+    return may_explain and line.place.precedes(first_fatal.place) and line.place.is_near(first_fatal.place)
 
 
 def _never_joined(fatal: list[Evidence], ended: list[RankEnding]) -> list[RankEnding]:

@@ -57,7 +57,7 @@ def period_of(live: object) -> float:
     return period if isinstance(period, (int, float)) and period > 0 else 0
 
 
-def patience_for(live: object) -> float:
+def longest_silence(live: object) -> float:
     """Three beats may be missed. The last may be late by a little."""
     period = period_of(live)
     return 3 * period + max(period / 2, 1) if period else RECENT

@@ -11,7 +11,7 @@ def non_ranks(processes: list[Process]) -> dict[Process, str]:
     """Each with the time at which it is last known to be alive. Lines of no known rank are among them."""
     found = {process for process in processes if process.rank is None} | _renamed(processes)
     ranks = [process for process in processes if process not in found]
-    found |= _loners(ranks)
+    found |= _lone_scripts(ranks)
     alive = {process: process.last for process in processes}
     for child, parent in _parents(ranks).items():
         alive[parent] = max(alive[parent], child.first)
@@ -37,12 +37,12 @@ def _renamed(processes: list[Process]) -> set[Process]:
     containers can share a host name and a pid."""
 
     found = set()
-    for alike in _by_process(processes).values():
-        if len(alike) == 1:
+    for same_pid in _by_process(processes).values():
+        if len(same_pid) == 1:
             continue
         # Of those that began later, the last of each kind is enough to compare with.
         latest: dict[tuple[int, bool], dict[int | None, Process]] = defaultdict(dict)
-        for process in reversed(alike):
+        for process in reversed(same_pid):
             later = [
                 other for has_start in (False, True) for other in latest[process.attempt, has_start].values()
             ]
@@ -73,7 +73,7 @@ def _parents(processes: list[Process]) -> dict[Process, Process]:
     return found
 
 
-def _loners(processes: list[Process]) -> set[Process]:
+def _lone_scripts(processes: list[Process]) -> set[Process]:
     """Lone scripts that ran beside a launched job or after it, such as the next line of a batch script."""
     launch = min((process.first for process in processes if process.start_fact("launcher")), default="~")
     lone = [

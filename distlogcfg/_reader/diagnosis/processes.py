@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._common.parsed_record import Record, event_of
 from ..logs.source import Source
-from .heartbeats import Heartbeats
+from .heartbeats import HeartbeatHistory
 from .match import Evidence
 
 _Pid = tuple[str | None, int | None]
@@ -39,9 +39,9 @@ class Process:
     last: str = ""
     last_own: str = ""
     """When its main process was last heard. Workers can outlive it, or belong to its successor."""
-    last_said: str = ""
+    last_from_program: str = ""
     """When the program last wrote a record. Our own do not count."""
-    last_words: Record | None = None
+    last_record: Record | None = None
     """The main process's last record that is not ours or a native library's."""
     usual_gap: tuple[str, str] | None = None
     """The times of the last two records from one of its lines."""
@@ -51,14 +51,14 @@ class Process:
     # What `live` adds.
     live: object = None
     """What its latest start or reload says of `live`."""
-    heartbeats: Heartbeats = field(default_factory=Heartbeats)
+    heartbeats: HeartbeatHistory = field(default_factory=HeartbeatHistory)
     stall: Record | None = None
     snapshot: Record | None = None
     """Its latest stall, or a later answer to `stacks`."""
     resumed: str = ""
     """When it moved again after that stall or answer."""
 
-    _alike: dict[object, list[Evidence]] = field(default_factory=dict)
+    _by_signature: dict[object, list[Evidence]] = field(default_factory=dict)
 
     @property
     def has_detached(self) -> bool:
@@ -67,7 +67,7 @@ class Process:
     def start_fact(self, key: str) -> Any:
         return self.start["distlog"].get(key) if self.start else None
 
-    def heard_at(self, time: str, is_own: bool) -> None:
+    def note_time(self, time: str, is_own: bool) -> None:
         """`is_own` says that its main process spoke."""
         if time and (not self.first or time < self.first):
             self.first = time
@@ -78,11 +78,11 @@ class Process:
 
     def add_evidence(self, evidence: Evidence) -> None:
         """Of those with one signature about one rank, it keeps the first few and the latest."""
-        alike = self._alike.setdefault((evidence.signature, evidence.kind, evidence.rank), [])
-        alike.append(evidence)
+        same = self._by_signature.setdefault((evidence.signature, evidence.kind, evidence.rank), [])
+        same.append(evidence)
         self.evidence.append(evidence)
-        if len(alike) > 3 * _KEPT:
-            dropped, alike[_KEPT:-_KEPT] = set(alike[_KEPT:-_KEPT]), []
+        if len(same) > 3 * _KEPT:
+            dropped, same[_KEPT:-_KEPT] = set(same[_KEPT:-_KEPT]), []
             self.evidence = [kept for kept in self.evidence if kept not in dropped]
 
 
@@ -157,9 +157,9 @@ class ProcessTable:
             )
             return process if process and is_known else self._of_main(record, attempt)
         if self._is_side_file:
-            alike = self._all_of_rank.get(record["rank"], [])
+            of_rank = self._all_of_rank.get(record["rank"], [])
             process = max(
-                alike, key=lambda other: (other.first <= (record["time"] or "~"), other.first), default=None
+                of_rank, key=lambda other: (other.first <= (record["time"] or "~"), other.first), default=None
             )
         else:
             process = self._by_rank.get((record["rank"], attempt))

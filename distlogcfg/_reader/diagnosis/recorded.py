@@ -25,7 +25,7 @@ from .endings import (
     how_by_role,
     ranks_of,
 )
-from .machine import RECENT, Machine, Presence, patience_for, period_of
+from .machine import RECENT, Machine, Presence, longest_silence, period_of
 from .match import Evidence
 from .parents import RecordedExit
 from .processes import Process
@@ -33,9 +33,9 @@ from .reasons import Reasons
 from .signatures import FATAL_SIGNAL, NATIVE_ABORT, UNKNOWN, Role
 
 _SIGNALS = frozenset(signal.valid_signals())
-_TO_NOTICE = 0.2
+_SIGNAL_DELAY = 0.2
 """Seconds that a parent may take to record a signal which reached its children at the same moment."""
-_TO_START = 60.0
+_START_DELAY = 60.0
 """Seconds by which one rank may start later than another, with nothing wrong."""
 
 
@@ -82,27 +82,27 @@ def _parents_of_ranks(attempt: Attempt) -> set[tuple[str | None, int | None]]:
 
 def _ending_of(process: Process, context: _Context) -> RankEnding:
     """Its own last word decides, if it had one before it was told to stop. Otherwise its exit does."""
-    exit, told_at = context.attempt.exits.get(process), _told_to_stop_at(process, context)
+    exit, asked_at = context.attempt.exits.get(process), _stop_requested_at(process, context)
     code, witness = _exit_code(process, exit)
     all_evidence = context.attempt.evidence_of(process)
-    evidence = [each for each in all_evidence if each.place.time < told_at]
+    evidence = [each for each in all_evidence if each.place.time < asked_at]
     own_crashes, helpers_crashes = _crashes(process, evidence, code, witness, context.machine)
     last_error, reason = _last_error(process, evidence), None
 
     cause: Cause | None
     record: Record | None
-    if last_word := _last_word(process, own_crashes, last_error, code):
-        reason = context.reasons.reason_for(last_word) if last_word.role else last_word
-        how = How.CRASHED if last_word.signature is UNKNOWN else how_by_role(last_word)
+    if fatal_error := _fatal_error(process, own_crashes, last_error, code):
+        reason = context.reasons.reason_for(fatal_error) if fatal_error.role else fatal_error
+        how = How.CRASHED if fatal_error.signature is UNKNOWN else how_by_role(fatal_error)
         cause, witness = reason.cause, Witness.ITSELF
-        record, time = last_word.record, last_word.place.time
+        record, time = fatal_error.record, fatal_error.place.time
     else:
         last_stack = _last_stack(all_evidence)
-        how, cause = _by_exit(process, exit, code, told_at, has_stacks=last_stack is not None)
+        how, cause = _by_exit(process, exit, code, asked_at, has_stacks=last_stack is not None)
         record = last_stack or process.end or (exit.record if exit else None)
         time = (record or {}).get("time") or ""
         if how in (How.KILLED, How.ABORTED, How.VANISHED):  # no record of its own marks the end
-            record, time = last_stack or process.last_words or process.start, process.last
+            record, time = last_stack or process.last_record or process.start, process.last
     ending = RankEnding(
         process.rank,
         how,
@@ -112,7 +112,7 @@ def _ending_of(process: Process, context: _Context) -> RankEnding:
         process.host,
         time,
         record=record,
-        evidence=(last_word,) if last_word else (),
+        evidence=(fatal_error,) if fatal_error else (),
         reason=reason,
         last_error=last_error if how in (How.EXITED, How.VANISHED) else None,
         helpers_crash=next(reversed(helpers_crashes), None),
@@ -121,7 +121,7 @@ def _ending_of(process: Process, context: _Context) -> RankEnding:
     return replace(ending, cause=Cause.HOST_OOM) if is_out_of_memory else ending
 
 
-def _told_to_stop_at(process: Process, context: _Context) -> str:
+def _stop_requested_at(process: Process, context: _Context) -> str:
     """When its parent asked it to stop, or a signal from outside reached it. `NEVER` if neither did."""
     exit = context.attempt.exits.get(process)
     if exit and not exit.asked_at:
@@ -131,7 +131,7 @@ def _told_to_stop_at(process: Process, context: _Context) -> str:
     if exit is None:  # srun and mpirun record nothing, but a rank knows if its SIGTERM handler has ended it
         last = [*(each.record for each in process.evidence if each.kind is Kind.CRASH), process.end or {}]
         signals += [record["time"] for record in last if event_of(record).get("on_sigterm")]
-    times = [stamp(seconds_of(time) - _TO_NOTICE) for time in signals if time]
+    times = [stamp(seconds_of(time) - _SIGNAL_DELAY) for time in signals if time]
     return min([*times, exit.asked_at if exit else NEVER])
 
 
@@ -151,7 +151,7 @@ def _exit_code(process: Process, exit: RecordedExit | None) -> tuple[int | None,
 
 
 def _by_exit(
-    process: Process, exit: RecordedExit | None, code: int | None, told_at: str, has_stacks: bool
+    process: Process, exit: RecordedExit | None, code: int | None, asked_at: str, has_stacks: bool
 ) -> tuple[How, Cause | None]:
     """For a process that had no last word. Only SIGTERM then leaves stacks."""
     is_left_alone_by_agent = exit is not None and exit.rank is not None and not exit.asked_at
@@ -163,7 +163,7 @@ def _by_exit(
         return (
             (How.STOPPED, None) if has_stacks or (exit and exit.asked_at) else (How.VANISHED, Cause.VANISHED)
         )
-    if told_at < (process.end["time"] if process.end else NEVER) or (code in ASKED_FOR and not exit):
+    if asked_at < (process.end["time"] if process.end else NEVER) or (code in ASKED_FOR and not exit):
         return How.STOPPED, None
     if code is not None and (code < 0 or code in ASKED_FOR):
         return How.ABORTED if code == SIGABRT else How.KILLED, Cause.SIGNAL
@@ -192,7 +192,7 @@ def _ended_it(dump: Evidence, process: Process, code: int | None, witness: Witne
     return not machine.presence_of(process.host, process.pid, process.first).is_here
 
 
-def _last_word(
+def _fatal_error(
     process: Process, own_crashes: list[Evidence], last_error: Evidence | None, code: int | None
 ) -> Evidence | None:
     """Its crash, or an error that it caught and ended over."""
@@ -221,7 +221,7 @@ def _last_error(process: Process, evidence: list[Evidence]) -> Evidence | None:
     def is_last(error: Evidence) -> bool:
         exception = error.record.get("exception")
         name = str(exception.get("type")).rpartition(".")[2] if isinstance(exception, dict) else ""
-        return error.record is process.last_words or (name == handled and error.record["pid"] == process.pid)
+        return error.record is process.last_record or (name == handled and error.record["pid"] == process.pid)
 
     errors = (each for each in reversed(evidence) if each.level >= logging.ERROR and is_last(each))
     return next((each for each in errors if each.role in (Role.CAUSE, Role.SYMPTOM, None)), None)
@@ -246,7 +246,7 @@ def _of_silent_ranks(
         elif presence is Presence.ELSEWHERE and not any(end.started(process) for end in attempt.commands):
             silence = machine.silence_of(process, machine.now) if period_of(process.live) else 0
             elsewhere[rank] = replace(
-                ending, late_by=silence if silence > patience_for(process.live) else None
+                ending, late_by=silence if silence > longest_silence(process.live) else None
             )
     rest = [ending for rank, ending in (ranks | found).items() if rank not in elsewhere]
     found.update(_on_other_hosts(attempt, machine, elsewhere, rest))
@@ -295,8 +295,12 @@ def _stopped_with_the_rest(attempt: Attempt, ranks: dict[int, RankEnding]) -> di
 
     def was_gone_before(rank: int) -> bool:
         process = attempt.ranks[rank]
-        has_missed_beats = seconds_of(time) - seconds_of(process.last or time) > patience_for(process.live)
-        return ranks[rank].cause is Cause.HOST_OOM or (bool(period_of(process.live)) and has_missed_beats)
+        has_missed_heartbeats = seconds_of(time) - seconds_of(process.last or time) > longest_silence(
+            process.live
+        )
+        return ranks[rank].cause is Cause.HOST_OOM or (
+            bool(period_of(process.live)) and has_missed_heartbeats
+        )
 
     return {
         rank: replace(ending, how=How.STOPPED, cause=None, record=None, time="", last_error=None)
@@ -313,7 +317,8 @@ def _of_ranks_without_file(
         return {}
     hows, exits = {ending.how for ending in rest}, attempt.exits_without_file
     was_short = (
-        not attempt.first or seconds_of(_last_ending(attempt, rest)) - seconds_of(attempt.first) < _TO_START
+        not attempt.first
+        or seconds_of(_last_ending(attempt, rest)) - seconds_of(attempt.first) < _START_DELAY
     )
     was_cut_short = was_short and How.LOST_PEER not in hows and any(ending.is_failure for ending in rest)
     found = {}

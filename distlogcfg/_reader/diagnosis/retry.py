@@ -54,7 +54,9 @@ def next_step(diagnoses: Sequence[Diagnosis]) -> NextStep:
             return NextStep(False, [], "It finished.")
         return NextStep(None, [], "No failure shows.")
     hosts, step = _host_to_exclude(last, failure), _step_of(last)
-    steps_before = [_step_of(diagnosis) for diagnosis in earlier if is_alike(diagnosis.failure, failure)]
+    steps_before = [
+        _step_of(diagnosis) for diagnosis in earlier if is_same_failure(diagnosis.failure, failure)
+    ]
     if step is not None and step in steps_before and not (failure.is_from_outside or hosts):
         return NextStep(False, hosts, f"Two attempts failed alike at step {step}.")
     if failure.blame in _BY_BLAME:
@@ -67,12 +69,12 @@ def next_step(diagnoses: Sequence[Diagnosis]) -> NextStep:
     return NextStep(failure.cause.retry, hosts, _WHY.get(failure.cause, _UNDECIDED))
 
 
-def is_alike(one: Failure | None, other: Failure) -> bool:
+def is_same_failure(one: Failure | None, other: Failure) -> bool:
     """Whether two attempts failed in the same way."""
 
     def fingerprint(failure: Failure) -> object:
-        said = failure.said
-        return failure.rule, failure.cause, template_of(said.message) if said else None
+        error = failure.main_error
+        return failure.rule, failure.cause, template_of(error.message) if error else None
 
     return one is not None and fingerprint(one) == fingerprint(other)
 

@@ -44,22 +44,24 @@ class Failure:
     """The one that shows it. A hang has none."""
     suspects: Sequence[int] = ()
     """The one that failed first comes first."""
-    is_alike: bool = False
+    is_widespread: bool = False
     """Most of the job failed in this same way, so no suspect stands out."""
     error: Evidence | None = None
     """An error that explains the ending, though it did not itself end the process."""
 
     @property
-    def said(self) -> Evidence | None:
+    def main_error(self) -> Evidence | None:
         """The error that it comes down to, if a process gave one."""
         return self.error or (self.ending.reason if self.ending else None)
 
     @property
     def blame(self) -> Blame:
         """A bug in a thread or a child is not known to be what ended the job."""
-        if self.said is None or (self.said.is_helpers_crash and self.said.blame is Blame.PROGRAM):
+        if self.main_error is None or (
+            self.main_error.is_helpers_crash and self.main_error.blame is Blame.PROGRAM
+        ):
             return Blame.UNKNOWN
-        return self.said.blame
+        return self.main_error.blame
 
     @property
     def is_from_outside(self) -> bool:
@@ -389,8 +391,8 @@ def _failure(rule: Rule, chosen: Sequence[RankEnding], endings: Endings) -> Fail
     are_most = len(suspects) > 1 and 2 * len(suspects) > (endings.world_size or len(endings.seen))
     named = [ending for ending in chosen if ending.rank is not None] or [first]
     fingerprints = set(map(_fingerprint, named))
-    is_alike = are_most and len(fingerprints) == 1 and not fingerprints & {None, 0, *ASKED_FOR}
-    return Failure(rule, first.cause or Cause.EXIT, first, suspects, is_alike)
+    is_widespread = are_most and len(fingerprints) == 1 and not fingerprints & {None, 0, *ASKED_FOR}
+    return Failure(rule, first.cause or Cause.EXIT, first, suspects, is_widespread)
 
 
 def _crashed(endings: Endings) -> list[RankEnding]:
@@ -403,8 +405,8 @@ def _crashed(endings: Endings) -> list[RankEnding]:
 
 def _fingerprint(ending: RankEnding) -> object:
     """Equal for ranks that failed in the same way: their error, or else their exit code."""
-    said = ending.evidence[0] if ending.how is How.CRASHED else _error_of(ending)
-    return template_of(said.message) if said else ending.code
+    error = ending.evidence[0] if ending.how is How.CRASHED else _error_of(ending)
+    return template_of(error.message) if error else ending.code
 
 
 def _authors(endings: Endings) -> list[int]:

@@ -132,7 +132,7 @@ class Scan:
             self.parents_records.append(upgraded(record, None))
             return
         process = self._table.started(record) if name == "start" else self._table.process_of(record)
-        process.heard_at(key, is_own=record["role"] == "main")
+        process.note_time(key, is_own=record["role"] == "main")
         if name == "start":
             return
         record = upgraded(record, process)
@@ -177,7 +177,7 @@ class Scan:
             _note_time(process, batch.keys[at], record, kind)
             is_main = record["role"] in ("main", None)
             if is_main and kind in (Kind.LOG, Kind.TRACEBACK) and record["logger"] != "progress":
-                process.last_words = record
+                process.last_record = record
                 if self.has_files and (before := _same_shape_before(batch.shapes, at)) is not None:
                     process.usual_gap = batch.keys[before], batch.keys[at]
 
@@ -216,9 +216,9 @@ def _with_lines_around(evidence: Evidence, records: list[Record], at: int) -> Ev
 def _note_time(process: Process, key: str, record: Record, kind: Kind) -> None:
     if kind in (Kind.STACK, Kind.COLLECTIVES):
         return  # a dump has only the time of its file
-    process.heard_at(key, is_own=record["role"] == "main")
+    process.note_time(key, is_own=record["role"] == "main")
     if kind is not Kind.EVENT:
-        process.last_said = max(process.last_said, key)
+        process.last_from_program = max(process.last_from_program, key)
 
 
 def _note_step(process: Process, record: Record) -> None:

@@ -14,7 +14,7 @@ from statistics import median
 from typing import NamedTuple
 
 from ..._common.stack_frames import SYNCS
-from .heartbeats import RECENT, Beat
+from .heartbeats import RECENT, Heartbeat
 
 _WINDOWS = 3, 8, RECENT
 """How many of the latest beats are judged. A longer window counts only if the shorter ones do not decide."""
@@ -28,7 +28,7 @@ _MAX_PEERS = 64
 _MAIN_PART = 1 / 3
 """Of the gap, one place must take this much to be called its reason."""
 
-Place = tuple[str, str]
+_Place = tuple[str, str]
 """A line of the program's, and the kind of the stays there."""
 
 
@@ -39,12 +39,12 @@ class Straggler(NamedTuple):
     place: str
     """A line of the program's. Empty if no one line explains it."""
     is_in_loader: bool
-    own: float
-    theirs: float
+    share: float
+    peers_share: float
     """The share of its time that goes there, and that of its peers'."""
 
 
-class Pace(NamedTuple):
+class Stragglers(NamedTuple):
     slow: Straggler | None = None
     lead: Straggler | None = None
     """The lead logs, validates and saves for the job. So the others may wait for it, but it is never slow."""
@@ -57,85 +57,95 @@ class Pace(NamedTuple):
 class _Times(NamedTuple):
     """Where one rank's time went in a window. The numbers are shares of its looks."""
 
-    looks: float
+    samples: float
     waiting: float
     messages: float
     loading: float
     loading_at: str
-    shares: dict[Place, float]
+    shares: dict[_Place, float]
 
 
 class _Excess(NamedTuple):
-    place: Place
-    own: float
-    theirs: float
+    place: _Place
+    share: float
+    peers_share: float
 
 
-def pace_of(beats: Mapping[int, Sequence[Beat]], leads: Collection[int]) -> Pace:
+def find_stragglers(heartbeats: Mapping[int, Sequence[Heartbeat]], leads: Collection[int]) -> Stragglers:
     known = {
-        rank: [beat for beat in own if beat.waiting is not None and beat.looks] for rank, own in beats.items()
+        rank: [heartbeat for heartbeat in rank_times if heartbeat.waiting is not None and heartbeat.samples]
+        for rank, rank_times in heartbeats.items()
     }
-    pace = Pace()
+    found = Stragglers()
     for window in _WINDOWS:
-        times = {rank: _summed_up(own[-window:]) for rank, own in known.items() if own}
+        times = {rank: _summed_up(rank_times[-window:]) for rank, rank_times in known.items() if rank_times}
         # The stages of a pipeline wait unequally by design.
-        if len(times) < 2 or max(own.messages for own in times.values()) >= _PASSES_MESSAGES:
+        if len(times) < 2 or max(rank_times.messages for rank_times in times.values()) >= _PASSES_MESSAGES:
             break
-        others = {rank: own for rank, own in times.items() if rank not in leads}
+        others = {rank: rank_times for rank, rank_times in times.items() if rank not in leads}
         # A busy lead makes even a slow rank wait, so where they can be, the others are compared alone.
         slow = _straggler(others if len(others) > 1 else times, others)
-        pace = Pace(slow, pace.lead or _straggler(times, times.keys() - others.keys()))
+        found = Stragglers(slow, found.lead or _straggler(times, times.keys() - others.keys()))
         if slow:
             break
-    return pace
+    return found
 
 
 def _straggler(times: Mapping[int, _Times], candidates: Collection[int]) -> Straggler | None:
     usual = _usual_waiting(times)
     if not (odd := _wait_less(times, usual)):
         return None
-    waiting_more = (own for own in times.values() if own.waiting > times[odd[-1]].waiting)
+    waiting_more = (
+        rank_times for rank_times in times.values() if rank_times.waiting > times[odd[-1]].waiting
+    )
     peers = list(islice(waiting_more, _MAX_PEERS))
     ranks = [rank for rank in odd if rank in candidates and _shares_their_sync(times[rank], peers)]
     return _where_time_goes(ranks, times[ranks[0]], peers, usual) if ranks else None
 
 
-def _summed_up(beats: Sequence[Beat]) -> _Times:
-    looks = sum(beat.looks for beat in beats)
-    shares: dict[Place, float] = defaultdict(float)
-    for beat in beats:
-        for stay in beat.stays:
-            shares[stay.place, stay.kind] += stay.share * beat.looks / looks
+def _summed_up(heartbeats: Sequence[Heartbeat]) -> _Times:
+    samples = sum(heartbeat.samples for heartbeat in heartbeats)
+    shares: dict[_Place, float] = defaultdict(float)
+    for heartbeat in heartbeats:
+        for seen in heartbeat.places:
+            shares[seen.place, seen.kind] += seen.share * heartbeat.samples / samples
 
     def mean(name: str) -> float:
-        return float(sum(getattr(beat, name) * beat.looks for beat in beats) / looks)
+        return float(sum(getattr(heartbeat, name) * heartbeat.samples for heartbeat in heartbeats) / samples)
 
-    loading_at = max(beats, key=lambda beat: (bool(beat.loading_at), beat.loading)).loading_at
+    loading_at = max(
+        heartbeats, key=lambda heartbeat: (bool(heartbeat.loading_at), heartbeat.loading)
+    ).loading_at
     means = {name: mean(name) for name in ("waiting", "messages", "loading")}
-    return _Times(looks=looks, loading_at=loading_at, shares=dict(shares), **means)
+    return _Times(samples=samples, loading_at=loading_at, shares=dict(shares), **means)
 
 
 def _usual_waiting(times: Mapping[int, _Times]) -> float:
     """Half the ranks may be slow, as when one of two hosts is."""
-    return median(sorted(own.waiting for own in times.values())[1:])
+    return median(sorted(rank_times.waiting for rank_times in times.values())[1:])
 
 
 def _wait_less(times: Mapping[int, _Times], usual: float) -> list[int]:
     """The ranks whose time in syncs is too far below the usual for chance, the least first."""
-    all_looks = sum(own.looks for own in times.values())
+    all_samples = sum(rank_times.samples for rank_times in times.values())
     sigmas = math.sqrt(2 * math.log(len(times))) + _SPARE_SIGMAS
 
-    def is_odd(own: _Times) -> bool:
-        middle = (own.waiting + usual) / 2
-        spread = math.sqrt(middle * (1 - middle) * (1 / own.looks + 1 / (all_looks - own.looks)))
-        return usual - own.waiting >= max(_LEAST_GAP, sigmas * spread)
+    def is_odd(rank_times: _Times) -> bool:
+        middle = (rank_times.waiting + usual) / 2
+        spread = math.sqrt(
+            middle * (1 - middle) * (1 / rank_times.samples + 1 / (all_samples - rank_times.samples))
+        )
+        return usual - rank_times.waiting >= max(_LEAST_GAP, sigmas * spread)
 
-    odd = sorted((rank for rank, own in times.items() if is_odd(own)), key=lambda rank: times[rank].waiting)
+    odd = sorted(
+        (rank for rank, rank_times in times.items() if is_odd(rank_times)),
+        key=lambda rank: times[rank].waiting,
+    )
     # A rank that waits for the slowest at all is not much slower than the rest.
     return [rank for rank in odd if times[rank].waiting - times[odd[0]].waiting < _LEAST_GAP / 2]
 
 
-def _shares_their_sync(own: _Times, peers: Sequence[_Times]) -> bool:
+def _shares_their_sync(rank_times: _Times, peers: Sequence[_Times]) -> bool:
     """Whether it too passes the sync in which its peers stand longer.
 
     Every rank passes a collective. But a rank that never asks for a GPU's result, as when only rank 0 calls
@@ -143,27 +153,29 @@ def _shares_their_sync(own: _Times, peers: Sequence[_Times]) -> bool:
     """
     syncs = {place for peer in peers for place in peer.shares if place[1] in SYNCS}
     longest = max(
-        syncs, key=lambda place: _their_share(place, peers) - own.shares.get(place, 0), default=None
+        syncs, key=lambda place: _peers_share(place, peers) - rank_times.shares.get(place, 0), default=None
     )
-    return longest is None or longest[1] == "collective" or longest in own.shares
+    return longest is None or longest[1] == "collective" or longest in rank_times.shares
 
 
-def _their_share(place: Place, peers: Sequence[_Times]) -> float:
+def _peers_share(place: _Place, peers: Sequence[_Times]) -> float:
     return median(peer.shares.get(place, 0) for peer in peers)
 
 
-def _excess(own: _Times, peers: Sequence[_Times]) -> _Excess:
+def _excess(rank_times: _Times, peers: Sequence[_Times]) -> _Excess:
     """Where, outside syncs, it stands most beyond its peers."""
-    places = [place for place in own.shares if place[1] not in SYNCS]
-    found = [_Excess(place, own.shares[place], _their_share(place, peers)) for place in places]
-    return max(found, key=lambda excess: excess.own - excess.theirs, default=_Excess(("", ""), 0, 0))
+    places = [place for place in rank_times.shares if place[1] not in SYNCS]
+    found = [_Excess(place, rank_times.shares[place], _peers_share(place, peers)) for place in places]
+    return max(found, key=lambda excess: excess.share - excess.peers_share, default=_Excess(("", ""), 0, 0))
 
 
-def _where_time_goes(ranks: list[int], own: _Times, peers: Sequence[_Times], usual: float) -> Straggler:
-    least, excess = _MAIN_PART * (usual - own.waiting), _excess(own, peers)
-    their_loading = median(peer.loading for peer in peers)
-    if own.loading - their_loading >= least:
-        return Straggler(ranks, own.loading_at, True, own.loading, their_loading)
-    if excess.own - excess.theirs >= least:
-        return Straggler(ranks, excess.place[0], False, excess.own, excess.theirs)
-    return Straggler(ranks, "", False, 1 - own.waiting, 1 - usual)
+def _where_time_goes(
+    ranks: list[int], rank_times: _Times, peers: Sequence[_Times], usual: float
+) -> Straggler:
+    least, excess = _MAIN_PART * (usual - rank_times.waiting), _excess(rank_times, peers)
+    peers_loading = median(peer.loading for peer in peers)
+    if rank_times.loading - peers_loading >= least:
+        return Straggler(ranks, rank_times.loading_at, True, rank_times.loading, peers_loading)
+    if excess.share - excess.peers_share >= least:
+        return Straggler(ranks, excess.place[0], False, excess.share, excess.peers_share)
+    return Straggler(ranks, "", False, 1 - rank_times.waiting, 1 - usual)

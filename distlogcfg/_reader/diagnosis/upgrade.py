@@ -17,7 +17,7 @@ def upgraded(record: Record, process: Process | None) -> Record:
 
     if name == "exit" and process and is_early and "code" not in event:
         # It may stand for any code. After an error, that is no longer likely to be 0.
-        last_level = level_number((process.last_words or {}).get("level"))
+        last_level = level_number((process.last_record or {}).get("level"))
         changes["code_unknown"] = last_level >= logging.ERROR
     elif name == "heartbeat" and process and is_early and process.start_fact("gpus"):
         changes["waiting"] = None  # it counted open collectives, which on a GPU show no wait

@@ -52,11 +52,11 @@ def _checked(records: list[Record], lines: list[bytes] | None) -> Batch | None:
 
 def _filled(records: list[Record]) -> list[Record]:
     """As `normalise` would have them, where a tool has dropped a field, such as those that were null."""
-    for keys, alike in groupby(records, tuple):
+    for keys, same_keys in groupby(records, tuple):
         if "severity" in keys and "caller" not in keys:
             raise KeyError("it is in Google Cloud's layout")
         missing = {key: None for key in _NULLABLE if key not in keys}
-        for record in alike:
+        for record in same_keys:
             record.update(missing)
     return records
 

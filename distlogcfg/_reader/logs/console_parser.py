@@ -21,7 +21,7 @@ from ..._common.tracebacks import HEADER
 from ..._records.text import strip_escapes
 from . import line_splitting
 from .batch import Batch
-from .line_cache import Templates
+from .line_cache import LineCache
 from .prefixes import NO_PREFIX, Prefix, Prefixes
 from .source import Source
 from .text_console import open_own_text
@@ -63,8 +63,8 @@ class ConsoleParser:
         return Prefixes()
 
     @cached_property
-    def _templates(self) -> Templates:
-        return Templates()
+    def _cache(self) -> LineCache:
+        return LineCache()
 
     @property
     def has_open_blocks(self) -> bool:
@@ -110,7 +110,7 @@ class ConsoleParser:
 
     def _take_lines(self, lines: list[str], shapes: list[bytes]) -> None:
         recall, blocks, last_line_of, found = (
-            self._templates.recall,
+            self._cache.recall,
             self._blocks,
             self._last_line_of,
             self._found,
@@ -134,7 +134,7 @@ class ConsoleParser:
         gave_one_record = len(self._found) == records + 1 and len(self._blocks) == blocks
         if self._is_cache_valid() and gave_one_record and self._writer not in self._blocks:
             text = self._last_line_of.get(self._writer, "\n")
-            self._templates.learn(shape, line, self._found[-1][2], self._writer, text)
+            self._cache.learn(shape, line, self._found[-1][2], self._writer, text)
 
     def _is_cache_valid(self) -> bool:
         """Empties the cache if anything has changed that gives a line's head its meaning."""
@@ -144,7 +144,7 @@ class ConsoleParser:
             (self._prefixes.knowledge(), self._ranks_learnt, month),
         )
         if before != self._cached_under:
-            self._templates.forget()
+            self._cache.forget()
         return before == self._cached_under
 
     # One line, parsed in full.

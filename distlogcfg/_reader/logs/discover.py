@@ -109,7 +109,7 @@ def run_sources(folder: str) -> list[Source]:
     ends = min(ranks, default=0), max(ranks, default=0)
     for source in sources:
         # The loss, which may have turned NaN, comes from the first rank or from the last.
-        source.keep_telling_lines(wants_last_lines=source.hints.get("rank") in ends)
+        source.keep_ending_lines(wants_last_lines=source.hints.get("rank") in ends)
     return sources
 
 

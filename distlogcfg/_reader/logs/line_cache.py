@@ -51,15 +51,15 @@ class _Known(NamedTuple):
     """What the line's clock continues, such as `2026-03-02T09:`."""
 
 
-class _Template(NamedTuple):
+class _Layout(NamedTuple):
     clock: _Clock
     message: slice
     by_head: dict[str, _Known]
 
 
-class Templates:
+class LineCache:
     def __init__(self) -> None:
-        self._by_shape: dict[bytes, _Template | None] = {}
+        self._by_shape: dict[bytes, _Layout | None] = {}
         """None for a shape that has come only once, and may never again."""
         self._heads: dict[object, dict[str, _Known]] = {}
         """Shapes that differ only in their messages share what is known of their heads."""
@@ -73,9 +73,9 @@ class Templates:
 
     def recall(self, shape: bytes, line: str) -> tuple[Record, str, str] | None:
         """The line's record, its writer, and its text behind the prefixes. None if it must be parsed."""
-        if not (template := self._by_shape.get(shape)):
+        if not (layout := self._by_shape.get(shape)):
             return None
-        (whole, fraction, clock_end, padding), message, by_head = template
+        (whole, fraction, clock_end, padding), message, by_head = layout
         if not (known := by_head.get(line[: whole.start] + line[clock_end : message.start])):
             return None
         model, writer, text_at, start_of_time = known
@@ -106,7 +106,7 @@ class Templates:
         # A message can decide its record's logger or kind, so those are a part of the key.
         key = shape[: message.start], clock.whole.start, record["logger"], str(record.get("distlog"))
         by_head = self._heads.setdefault(key, {})
-        self._by_shape[shape] = _Template(clock, message, by_head)
+        self._by_shape[shape] = _Layout(clock, message, by_head)
         start_of_time = record["time"] and record["time"][: _SECOND.stop - len(line[clock.whole])]
         head = line[: clock.whole.start] + line[clock.end : message.start]
         by_head[head] = _Known(dict(record), writer, len(line) - len(text), start_of_time)

@@ -108,5 +108,5 @@ def parse_dump(data: bytes) -> Record:
 
 
 def _described(call: Call) -> str:
-    bare = call._replace(group=call.group._replace(name=""))
-    return f"group {call.group.label}: {'finished' if call.state == 'done' else 'waits in'} {bare}"
+    unnamed = call._replace(group=call.group._replace(name=""))
+    return f"group {call.group.label}: {'finished' if call.state == 'done' else 'waits in'} {unnamed}"

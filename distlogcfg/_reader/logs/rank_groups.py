@@ -13,8 +13,8 @@ _MAX_OPEN = 20_000
 
 
 class _Group:
-    def __init__(self, record: Record, topic: "_Topic", at: float) -> None:
-        self.record, self.topic, self.at = record, topic, at
+    def __init__(self, record: Record, groups_of_message: "_MessageGroups", at: float) -> None:
+        self.record, self.groups_of_message, self.at = record, groups_of_message, at
         self.ranks: list[int] = []
 
     def join(self, record: Record) -> None:
@@ -27,13 +27,13 @@ class _Group:
                 else:
                     del self.record[key]
 
-    def folded(self) -> Record:
+    def merged(self) -> Record:
         if len(self.ranks) < 2:
             return self.record
         return {**self.record, "distlog": {**event_of(self.record), "ranks": format_ranks(self.ranks)}}
 
 
-class _Topic:
+class _MessageGroups:
     """The open groups of one message. A rank's nth copy joins the nth group."""
 
     def __init__(self, key: object) -> None:
@@ -43,10 +43,10 @@ class _Topic:
         self.copies: Counter[int] = Counter()
 
 
-class Grouper:
+class RankGrouper:
     def __init__(self) -> None:
         self._open: deque[_Group] = deque()
-        self._topics: dict[object, _Topic] = {}
+        self._by_message: dict[object, _MessageGroups] = {}
 
     def add(self, record: Record, key: str) -> Iterator[Record]:
         """Takes the next record in time, and yields those that are now complete."""
@@ -58,13 +58,13 @@ class Grouper:
             for name in ("level", "logger", "role", "worker", "message", "exception", "stack")
         ]
         name = object() if rank is None else repr(said)
-        topic = self._topics.setdefault(name, _Topic(name))
-        index = max(topic.copies[rank] - topic.closed, 0)
-        topic.copies[rank] = topic.closed + index + 1
-        if index == len(topic.groups):
-            topic.groups.append(_Group(record, topic, at))
-            self._open.append(topic.groups[-1])
-        topic.groups[index].join(record)
+        groups_of_message = self._by_message.setdefault(name, _MessageGroups(name))
+        index = max(groups_of_message.copies[rank] - groups_of_message.closed, 0)
+        groups_of_message.copies[rank] = groups_of_message.closed + index + 1
+        if index == len(groups_of_message.groups):
+            groups_of_message.groups.append(_Group(record, groups_of_message, at))
+            self._open.append(groups_of_message.groups[-1])
+        groups_of_message.groups[index].join(record)
 
     def flush(self) -> Iterator[Record]:
         while self._open:
@@ -72,8 +72,8 @@ class Grouper:
 
     def _close(self) -> Record:
         group = self._open.popleft()
-        group.topic.groups.popleft()
-        group.topic.closed += 1
-        if not group.topic.groups:
-            del self._topics[group.topic.key]
-        return group.folded()
+        group.groups_of_message.groups.popleft()
+        group.groups_of_message.closed += 1
+        if not group.groups_of_message.groups:
+            del self._by_message[group.groups_of_message.key]
+        return group.merged()

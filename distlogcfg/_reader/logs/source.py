@@ -51,7 +51,7 @@ _END = 48_000
 _FIRST_LINE = 4096
 _EVENT, _HEARTBEAT = b'"distlog":{"', b'"distlog":{"event":"heartbeat"'
 _CLEAN_EXIT = b'"distlog":{"event":"exit"}}\n'
-_BEATS, _LAST_LINES = 3, 3
+_HEARTBEATS, _LAST_LINES = 3, 3
 """The slow rank is judged on three beats. The last lines give the step, the pace and a last error."""
 _START = b'"distlog":{"event":"start"'
 
@@ -82,7 +82,7 @@ class Source:
         self._array: io.BytesIO | None = None
         self._is_begun = False
         self._unfinished = b""
-        self._given: list[bytes] | None = None
+        self._chosen: list[bytes] | None = None
         """What is left to read, if lines of the file have been chosen in its place."""
 
     @property
@@ -91,7 +91,7 @@ class Source:
 
     @property
     def has_gap(self) -> bool:
-        return self._raw.gap != (0, 0) or self._given is not None
+        return self._raw.gap != (0, 0) or self._chosen is not None
 
     @property
     def is_stream(self) -> bool:
@@ -115,7 +115,7 @@ class Source:
         except OSError:
             return None
 
-    def last_bytes(self, size: int) -> "Source | None":
+    def last_bytes(self, size: int) -> Source | None:
         """The same file from the first line within so many bytes of its end.
 
         None if it must be read whole.
@@ -133,12 +133,12 @@ class Source:
 
     def keep_only(self, lines: bytes) -> None:
         """These lines are read in the place of the file."""
-        self._given = [lines]
+        self._chosen = [lines]
 
-    def keep_telling_lines(self, wants_last_lines: bool) -> None:
+    def keep_ending_lines(self, wants_last_lines: bool) -> None:
         """Leaves only what says how a rank ended, which is all that a list of runs needs."""
         lines = (
-            telling_lines(self.path, wants_last_lines)
+            ending_lines(self.path, wants_last_lines)
             if self.is_rank_file and self.path.endswith(".jsonl") and not self.offset
             else None
         )
@@ -172,8 +172,8 @@ class Source:
 
         With `to_the_end`, a last line that lacks its newline counts as whole.
         """
-        if self._given is not None:
-            return self._given.pop() if self._given else b""
+        if self._chosen is not None:
+            return self._chosen.pop() if self._chosen else b""
         pieces, held = [self._unfinished], len(self._unfinished)
         while data := self._array.read(size) if self._array else self._utf8(size):
             end = 0 if self.is_dump else data.rfind(b"\n") + 1
@@ -299,7 +299,7 @@ class _Raw:
         return b""
 
 
-def telling_lines(path: str, wants_last_lines: bool) -> bytes | None:
+def ending_lines(path: str, wants_last_lines: bool) -> bytes | None:
     """A rank's first line and, from the end of its file, its events, its last heartbeats and its last lines.
 
     None if the file must be read whole, as when it holds several of the rank's lives. Without
@@ -331,11 +331,11 @@ def _start_of_last(data: bytes, lines: int) -> int:
 
 
 def _events_before(data: bytes, end: int) -> list[bytes]:
-    found, beats = [], 0
+    found, heartbeats = [], 0
     while (at := data.rfind(_EVENT, 0, end)) >= 0:
-        end, is_beat = data.rfind(b"\n", 0, at) + 1, data.startswith(_HEARTBEAT, at)
-        if is_beat:
-            beats += 1
-        if not is_beat or beats <= _BEATS:
+        end, is_heartbeat = data.rfind(b"\n", 0, at) + 1, data.startswith(_HEARTBEAT, at)
+        if is_heartbeat:
+            heartbeats += 1
+        if not is_heartbeat or heartbeats <= _HEARTBEATS:
             found.append(data[end : data.find(b"\n", at) + 1])
     return found[::-1]

@@ -16,12 +16,12 @@ from ..diagnosis.retry import next_step
 from ..diagnosis.root_cause import Failure, Rule
 from ..diagnosis.scan import Scan
 from . import hang_text
-from .failure_text import Account, account_of
+from .failure_text import FailureText, describe_failure
 from .noise import noise
 from .non_finite import earliest
 from .shortening import says, shorten
-from .statistics import Problem, Statistics
-from .summary import main_sentence, pace_sentence, progress_of, remarks, silent_for
+from .statistics import ProblemKey, Statistics
+from .summary import main_sentence, progress_of, remarks, silent_for, straggler_sentence
 
 Report = dict[str, Any]
 
@@ -71,8 +71,8 @@ def report_data(scan: Scan, statistics: Statistics, diagnoses: list[Diagnosis]) 
         "never_started_ranks": sorted(ranks_of(diagnosis.endings.of_ranks(How.NEVER_STARTED))),
         "vanished_ranks": _vanished(diagnosis),
         "suspect_ranks": suspects,
-        "slow_ranks": diagnosis.pace.slow_ranks,
-        "pace": pace_sentence(diagnosis.pace) or None,
+        "slow_ranks": diagnosis.stragglers.slow_ranks,
+        "pace": straggler_sentence(diagnosis.stragglers) or None,
         "first_failure": attempts[-1]["first_failure"],
         "progress": progress_of(diagnosis) if failure else None,
         "first_non_finite": first and {"rank": first.rank, "step": first.step, "time": first.time},
@@ -115,26 +115,26 @@ def _first_failure(diagnosis: Diagnosis) -> Report | None:
     failure = diagnosis.failure
     if failure is None:
         return None
-    account, rank = account_of(diagnosis, failure), next(iter(failure.suspects), None)
+    text, rank = describe_failure(diagnosis, failure), next(iter(failure.suspects), None)
     suspect = diagnosis.endings.by_rank.get(-1 if rank is None else rank)
     exits = (each for each in diagnosis.endings.of_ranks(How.EXITED, How.KILLED) if each.rank == rank)
     endings = list(filter(None, [suspect, failure.ending, *exits]))
-    has_last_record = account.record and suspect and account.kind in ("vanished", "exited")
+    has_last_record = text.record and suspect and text.kind in ("vanished", "exited")
     return {
         "rank": rank,
         "host": _host(diagnosis, failure),
-        "time": account.time,
-        "message": account.message,
-        "kind": account.kind,
+        "time": text.time,
+        "message": text.message,
+        "kind": text.kind,
         "cause": failure.cause.label,
         "exit_code": next(
             (ending.code for ending in endings if ending.code and ending.how is not How.STOPPED), None
         ),
-        "evidence": _evidence(account),
-        "advice": _advice(account.advice, diagnosis.attempt),
-        "alike": failure.is_alike,
-        "traceback": (account.record and detail(account.record)) or None,
-        "last_record": account.record["message"] if account.record and has_last_record else None,
+        "evidence": _evidence(text),
+        "advice": _advice(text.advice, diagnosis.attempt),
+        "alike": failure.is_widespread,
+        "traceback": (text.record and detail(text.record)) or None,
+        "last_record": text.record["message"] if text.record and has_last_record else None,
     }
 
 
@@ -150,7 +150,7 @@ def _host(diagnosis: Diagnosis, failure: Failure) -> str | None:
         return None
     if ending.rank is not None and failure.rule is Rule.UNEXPLAINED:
         return None
-    return ending.host or (failure.said.record["host"] if failure.said else None)
+    return ending.host or (failure.main_error.record["host"] if failure.main_error else None)
 
 
 def _advice(advice: str, attempt: Attempt) -> str:
@@ -163,11 +163,11 @@ def _advice(advice: str, attempt: Attempt) -> str:
     )
 
 
-def _evidence(account: Account) -> list[str]:
+def _evidence(text: FailureText) -> list[str]:
     """The failure's own lines, without those that another of them has in full."""
-    lines = [" ".join(line.split()) for line in account.evidence if any(map(str.isalnum, line))]
+    lines = [" ".join(line.split()) for line in text.evidence if any(map(str.isalnum, line))]
     kept: list[str] = []
-    for line in lines or [account.message]:
+    for line in lines or [text.message]:
         if not any(says(earlier, line) for earlier in kept):
             kept = [*(earlier for earlier in kept if not says(line, earlier)), line]
     return [shorten(line, _LONGEST_EVIDENCE) for line in kept[:_MAX_EVIDENCE]]
@@ -213,7 +213,7 @@ def _positions(diagnosis: Diagnosis, suspects: set[int]) -> list[Report]:
 
 
 def _problems(attempt: Attempt, statistics: Statistics) -> list[Report]:
-    counts: Counter[Problem] = Counter()
+    counts: Counter[ProblemKey] = Counter()
     ranks = defaultdict(list)
     for process in attempt.processes:
         own = statistics.problems.get(process, Counter())

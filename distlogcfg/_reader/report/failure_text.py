@@ -51,7 +51,7 @@ _JUST_BEFORE = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Account:
+class FailureText:
     kind: str
     """The value of `first_failure.kind`."""
     summary: str
@@ -63,23 +63,23 @@ class Account:
     time: str | None = None
 
 
-def account_of(diagnosis: Diagnosis, failure: Failure) -> Account:
+def describe_failure(diagnosis: Diagnosis, failure: Failure) -> FailureText:
     ending = failure.ending
     if ending is None:
         return _hang(diagnosis, diagnosis.hang) if diagnosis.hang else _nothing_known()
     if failure.error:
         return _error(diagnosis, failure, failure.error, failure.error)
-    account = _account_by_ending(diagnosis, failure, ending)
-    return _with_memory(account, diagnosis, failure, ending) if ending.may_be_kill else account
+    text = _describe_by_ending(diagnosis, failure, ending)
+    return _with_memory(text, diagnosis, failure, ending) if ending.may_be_kill else text
 
 
-def _account_by_ending(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Account:
+def _describe_by_ending(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> FailureText:
     if failure.is_from_outside and ending.cause:
         return _from_outside(diagnosis, failure, ending)
     if ending.how is How.CRASHED and ending.reason:
-        account = _error(diagnosis, failure, ending.evidence[0], ending.reason)
+        text = _error(diagnosis, failure, ending.evidence[0], ending.reason)
         is_recorded = diagnosis.attempt.has_files and ending.rank is not None  # a native line has no zone
-        return replace(account, time=ending.time or None) if is_recorded else account
+        return replace(text, time=ending.time or None) if is_recorded else text
     if ending.how is How.LOST_PEER and ending.reason:
         return _lost_peer(ending.evidence[0], ending.reason)
     if ending.how is How.NEVER_STARTED:
@@ -99,7 +99,7 @@ def _account_by_ending(diagnosis: Diagnosis, failure: Failure, ending: RankEndin
 
 def _who(failure: Failure, diagnosis: Diagnosis | None = None) -> str:
     ranks = list(failure.suspects)
-    if not failure.is_alike:
+    if not failure.is_widespread:
         return f"Rank {ranks[0]}" if ranks else "A process of unknown rank"
     are_all = diagnosis is not None and len(ranks) == diagnosis.attempt.world_size
     return f"All {len(ranks)} ranks" if are_all else f"Ranks {format_ranks(ranks)}"
@@ -108,16 +108,16 @@ def _who(failure: Failure, diagnosis: Diagnosis | None = None) -> str:
 # Errors.
 
 
-def _error(diagnosis: Diagnosis, failure: Failure, error: Evidence, reason: Evidence) -> Account:
+def _error(diagnosis: Diagnosis, failure: Failure, error: Evidence, reason: Evidence) -> FailureText:
     message, endings = message_of(error, reason), diagnosis.endings
-    opening = f"{_who(failure, diagnosis)} failed {'alike' if failure.is_alike else 'first'}"
+    opening = f"{_who(failure, diagnosis)} failed {'alike' if failure.is_widespread else 'first'}"
     summary = f"{opening if failure.suspects else 'The job failed'}: {message.rstrip('.')}."
     is_only_sign = all(
         each.how is How.CRASHED and each.rank is None for each in endings.all if each.is_failure
     )
     if is_only_sign and error.fate in ("unknown", "announced"):
         summary += " It may have been caught: nothing here says how the job ended."
-    return Account(
+    return FailureText(
         kind="crashed",
         summary=summary,
         message=message,
@@ -128,9 +128,9 @@ def _error(diagnosis: Diagnosis, failure: Failure, error: Evidence, reason: Evid
     )
 
 
-def _lost_peer(error: Evidence, reason: Evidence) -> Account:
+def _lost_peer(error: Evidence, reason: Evidence) -> FailureText:
     what = _WAITED.get(reason.cause, "A process was ended")
-    return Account(
+    return FailureText(
         kind="followed",
         summary=f"{what}: {reason.line[:200].rstrip('.')}. {_UNDECIDED}",
         message=reason.line,
@@ -141,7 +141,7 @@ def _lost_peer(error: Evidence, reason: Evidence) -> Account:
     )
 
 
-def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> Account:
+def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> FailureText:
     ranks = ranks_of(diagnosis.endings.of_ranks(How.ABORTED))
     who = ranks_text(ranks).capitalize() if ranks else "A process"
     lines = [each.line for each in ending.evidence[:2]] or [
@@ -153,7 +153,7 @@ def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> Account:
         if diagnosis.attempt.consoles or not diagnosis.attempt.has_files
         else "The reason is on the console."
     )
-    return Account(
+    return FailureText(
         kind="aborted",
         summary=f"{who} aborted in native code. {where}",
         message="aborted in native code",
@@ -169,11 +169,13 @@ def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> Account:
 # Endings from outside.
 
 
-def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Account:
+def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> FailureText:
     endings, first = diagnosis.endings, next(iter(ending.evidence), None)
-    alike = [each for each in endings.all if each.cause is ending.cause and each.subject is ending.subject]
-    lines = [each.evidence[0].line for each in alike[:2] if each.evidence] or [
-        _line_of_stop(alike or [ending])
+    same_cause = [
+        each for each in endings.all if each.cause is ending.cause and each.subject is ending.subject
+    ]
+    lines = [each.evidence[0].line for each in same_cause[:2] if each.evidence] or [
+        _line_of_stop(same_cause or [ending])
     ]
     summary = _FROM_OUTSIDE[failure.cause].format(
         scheduler="Slurm" if first and first.record["logger"] == "slurm" else "The scheduler",
@@ -184,7 +186,7 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
         each for each in diagnosis.attempt.evidence if each.kind is Kind.CRASH or each.fate == "uncaught"
     )
     said = [each.message for each in raised if each.role is Role.CAUSE]
-    return Account(
+    return FailureText(
         kind="ended",
         summary=summary + (f" It was rank {failure.suspects[0]}." if failure.suspects else ""),
         message=lines[0],
@@ -194,9 +196,9 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
     )
 
 
-def _line_of_stop(alike: list[RankEnding]) -> str:
+def _line_of_stop(same_cause: list[RankEnding]) -> str:
     """For endings that are recorded, and have no line of their own."""
-    first, ranks = alike[0], ranks_of(alike)
+    first, ranks = same_cause[0], ranks_of(same_cause)
     if not ranks and first.witness is Witness.PARENT:
         return f"distlogcfg run was sent {describe_exit(first.code or -15)}"
     who = ranks_text(ranks) if ranks else "the script that started the ranks"
@@ -222,10 +224,10 @@ def _advice_on_stop(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) 
 # Ranks that went with no error.
 
 
-def _never_started(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Account:
+def _never_started(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> FailureText:
     attempt, advice = diagnosis.attempt, "Look at the launcher's output on that node."
     no_file = f"no file for rank {format_ranks(failure.suspects)} of {attempt.world_size}"
-    return Account(
+    return FailureText(
         kind="never started",
         summary=f"{_who(failure)} never started.",
         message="never started",
@@ -234,9 +236,9 @@ def _never_started(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -
     )
 
 
-def _vanished(failure: Failure, ending: RankEnding) -> Account:
+def _vanished(failure: Failure, ending: RankEnding) -> FailureText:
     message = "vanished with no exit record or error: it was killed, or its node was lost"
-    return Account(
+    return FailureText(
         kind="vanished",
         summary=f"{_who(failure)} {message}.",
         message=message,
@@ -247,7 +249,7 @@ def _vanished(failure: Failure, ending: RankEnding) -> Account:
     )
 
 
-def _killed(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Account:
+def _killed(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> FailureText:
     """For a rank that has a file."""
     signal, who = (
         describe_exit(ending.code or 0),
@@ -266,9 +268,9 @@ def _killed(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Accou
     # Its last record may be hours old, and its parent saw it end.
     process = diagnosis.attempt.ranks.get(-1 if ending.rank is None else ending.rank)
     exit = diagnosis.attempt.exits.get(process) if process else None
-    return Account(
+    return FailureText(
         kind=kind,
-        summary=f"{who} {message.replace('was', 'were', 1) if failure.is_alike else message}.",
+        summary=f"{who} {message.replace('was', 'were', 1) if failure.is_widespread else message}.",
         message=message,
         advice=advice,
         evidence=[f"its last record: {last['message']}" if last else "", line],
@@ -277,10 +279,10 @@ def _killed(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Accou
     )
 
 
-def _exited(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Account:
+def _exited(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> FailureText:
     """For an exit that the rank or its parent recorded."""
     process = diagnosis.attempt.ranks.get(-1 if ending.rank is None else ending.rank)
-    end, said = (process.end or {}, process.last_words) if process else ({}, None)
+    end, said = (process.end or {}, process.last_record) if process else ({}, None)
     if ending.code and not _is_just_before(said, ending.time):
         said = None
     reason, caller = event_of(end).get("reason"), end.get("caller")
@@ -302,7 +304,7 @@ def _exited(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Accou
         advice = "Every rank must run the same collectives. Look for an early return, or uneven data."
     else:
         advice = "Look at that call of sys.exit." if place else "Its last lines should say why."
-    return Account(
+    return FailureText(
         kind="exited",
         summary=f"{_who(failure, diagnosis)} {message}.",
         message=message,
@@ -323,7 +325,7 @@ def _is_just_before(said: Record | None, ended: str) -> bool:
     return seconds_of(ended) - seconds_of(said["time"]) <= _JUST_BEFORE
 
 
-def _reported_exit(failure: Failure, ending: RankEnding) -> Account:
+def _reported_exit(failure: Failure, ending: RankEnding) -> FailureText:
     """For an exit that only a launcher's line tells of."""
     line, code = ending.evidence[0], ending.code
     message = f"ended with {describe_exit(code)}, says the launcher" if code else f"ended: {line.line}"
@@ -337,9 +339,9 @@ def _reported_exit(failure: Failure, ending: RankEnding) -> Account:
         before = next(
             (f"its last line: {record['message'].strip()}" for record in own if (code or 0) > 0), ""
         )
-    return Account(
+    return FailureText(
         kind="exited",
-        summary=f"{_who(failure)}{' all' if failure.is_alike else ''} {message.rstrip('.')}.",
+        summary=f"{_who(failure)}{' all' if failure.is_widespread else ''} {message.rstrip('.')}.",
         message=message,
         advice=_BY_SIGNAL.get(code or 0, line.signature.advice),
         evidence=[before, *(each.line for each in ending.evidence[:3])],
@@ -358,7 +360,7 @@ def _may_be_of(record: Record, ranks: Sequence[int]) -> bool:
     return not ranks or record["rank"] is None or record["rank"] in ranks
 
 
-def _script(diagnosis: Diagnosis, ending: RankEnding) -> Account:
+def _script(diagnosis: Diagnosis, ending: RankEnding) -> FailureText:
     command = event_of(ending.record or {}).get("command")
     if ending.how is How.VANISHED:
         kind, message = "vanished", "was killed, though the ranks ended well"
@@ -373,7 +375,7 @@ def _script(diagnosis: Diagnosis, ending: RankEnding) -> Account:
             "Look at the console, for what the command itself printed.",
         )
     evidence = [f"the command: {command}"] if command and kind == "exited" else []
-    return Account(
+    return FailureText(
         kind=kind,
         summary=summary,
         message=message,
@@ -383,7 +385,7 @@ def _script(diagnosis: Diagnosis, ending: RankEnding) -> Account:
     )
 
 
-def _undecided(diagnosis: Diagnosis, ending: RankEnding) -> Account:
+def _undecided(diagnosis: Diagnosis, ending: RankEnding) -> FailureText:
     advice = "Look at the scheduler's record of the job, or give its console too."
     if ending.how is not How.VANISHED:
         message = "the job was ended from outside, and its stacks cannot tell whether a rank held it up"
@@ -395,9 +397,11 @@ def _undecided(diagnosis: Diagnosis, ending: RankEnding) -> Account:
     else:
         message = "every rank stopped without a word, as when a whole job is killed or calls os._exit"
     spoke = (
-        (rank, process.last_words) for rank, process in diagnosis.attempt.ranks.items() if process.last_words
+        (rank, process.last_record)
+        for rank, process in diagnosis.attempt.ranks.items()
+        if process.last_record
     )
-    return Account(
+    return FailureText(
         kind="ended",
         summary=f"The run failed: {message}. {_UNDECIDED}",
         message=message,
@@ -407,23 +411,25 @@ def _undecided(diagnosis: Diagnosis, ending: RankEnding) -> Account:
     )
 
 
-def _nothing_known() -> Account:
-    return Account(kind="ended", summary=f"The run failed. {_UNDECIDED}", message="failed", advice="")
+def _nothing_known() -> FailureText:
+    return FailureText(kind="ended", summary=f"The run failed. {_UNDECIDED}", message="failed", advice="")
 
 
-def _with_memory(account: Account, diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Account:
+def _with_memory(
+    text: FailureText, diagnosis: Diagnosis, failure: Failure, ending: RankEnding
+) -> FailureText:
     if not (figures := memory_figures(diagnosis.attempt, failure.suspects)):
-        return account
-    account = replace(account, evidence=[*account.evidence, figures])
+        return text
+    text = replace(text, evidence=[*text.evidence, figures])
     if failure.cause is not Cause.HOST_OOM:
-        return account
+        return text
     if ending.subject is Subject.JOB or (ending.reason and ending.reason.cause is Cause.HOST_OOM):
-        return replace(account, summary=f"{account.summary.rstrip('.')}: {figures}.")  # no doubt is left
+        return replace(text, summary=f"{text.summary.rstrip('.')}: {figures}.")  # no doubt is left
     who = f"Rank {failure.suspects[0]}" if failure.suspects else "The job"
     if ending.how is How.CRASHED:
         who = f"A DataLoader worker of {who.lower()}"
     return replace(
-        account,
+        text,
         summary=f"{who} was killed, probably out of memory: {figures}.",
         advice=_GROWS,
     )
@@ -443,7 +449,7 @@ def _seconds_stalled(diagnosis: Diagnosis, hang: Hang) -> float:
     return until - min(map(began, hang.snapshots.values()), default=until)
 
 
-def _hang(diagnosis: Diagnosis, hang: Hang) -> Account:
+def _hang(diagnosis: Diagnosis, hang: Hang) -> FailureText:
     sentence, first = hang_sentence(diagnosis, hang), min(hang.snapshots.values(), key=began, default=None)
     is_at_work, advice = hang.conclusion.case is Case.AT_WORK, hang_text.advice(hang.conclusion)
     if is_at_work:
@@ -466,7 +472,7 @@ def _hang(diagnosis: Diagnosis, hang: Hang) -> Account:
         each for ending in [*endings.stops, *endings.of_ranks(How.LOST_PEER)] for each in ending.evidence
     )
     how_it_ended = [each.line for each in [*hang.timeouts, *others] if each.kind is not Kind.STACK]
-    return Account(
+    return FailureText(
         kind="waiting" if is_at_work else "stuck",
         summary=f"{opening}: {sentence}.",
         message=sentence,

@@ -11,13 +11,13 @@ from ..._common.stack_frames import Frame, is_at_exit, own_frame, place, waits_f
 from ..._common.times import duration
 from ..diagnosis.hangs.facts import Facts
 from ..diagnosis.hangs.reasoning import Case, Conclusion
-from ..diagnosis.hangs.wait_for_graph import LONG_WAIT, Graph, Wait
+from ..diagnosis.hangs.wait_for_graph import LONG_WAIT, Wait, WaitForGraph
 
 _MAX_PARTS = 4
 _ADVICE = {
     Case.MISMATCH: "The ranks did not call the same collectives. Look for one behind a condition, and for "
     "uneven inputs.",
-    Case.CIRCLE: "Every rank must make its calls in the same order. Look for one behind a condition.",
+    Case.DEADLOCK: "Every rank must make its calls in the same order. Look for one behind a condition.",
     Case.ALL_INSIDE: "Check the network and the GPUs of those ranks: Xid errors in dmesg, nvidia-smi, "
     "the links' error counters, and NCCL's warnings.",
     Case.AT_WORK: "Nothing hangs. If that work can outlast the process group's timeout, raise the timeout.",
@@ -33,17 +33,17 @@ def sentence(conclusion: Conclusion, waited: float | None = None) -> str:
     if case is Case.AT_WORK:
         return _at_work(graph, conclusion.ranks, waited)
     if case is Case.HELD_UP:
-        standing = _listed(_standing(graph, conclusion.suspects, with_lag=True))
-        return f"{standing}; {_chain(graph, conclusion.suspects)}"
+        positions = _listed(_positions(graph, conclusion.suspects, with_lag=True))
+        return f"{positions}; {_chain(graph, conclusion.suspects)}"
     if case is Case.ALONE:
         return f"{_waits(graph.waits)}, which {ranks_text(conclusion.ranks)} never called"
     if case is Case.BEHIND:
         step = graph.facts[conclusion.suspects[0]].step
-        standing = _listed(_standing(graph, conclusion.suspects))
-        return f"{standing} in step {step}, which all other ranks have left"
+        positions = _listed(_positions(graph, conclusion.suspects))
+        return f"{positions} in step {step}, which all other ranks have left"
     if case is Case.ALL_INSIDE:
         return f"the network or a GPU, since every member has begun the call: {_waits(conclusion.waits)}"
-    if case is Case.CIRCLE:
+    if case is Case.DEADLOCK:
         steps = (
             _waits([wait]) + ("" if wait.call.group.is_pair else f" for {ranks_text(wait.awaited)}")
             for wait in conclusion.waits
@@ -52,7 +52,7 @@ def sentence(conclusion: Conclusion, waited: float | None = None) -> str:
     others = sorted(set(graph.facts).difference(conclusion.suspects))
     if case is Case.MISMATCH:
         return f"a mismatch: {_listed(_mismatched(conclusion))}"
-    everyone = _listed([*_standing(graph, conclusion.suspects), *_standing(graph, others)])
+    everyone = _listed([*_positions(graph, conclusion.suspects), *_positions(graph, others)])
     unknown = [f"nothing is known of {ranks_text(lost)}"] if (lost := _without_facts(graph)) else []
     doubt = ["this cannot tell who holds the job up"] if case is Case.CANNOT_TELL else []
     return "; ".join(filter(None, [everyone, *unknown, *doubt]))
@@ -112,12 +112,12 @@ def waits(conclusion: Conclusion) -> list[dict[str, Any]]:
 def groups(conclusion: Conclusion) -> list[dict[str, Any]]:
     """The ranks that have a stack, by where they stand. The suspects come first, and then the rare ones."""
     graph, odd = conclusion.graph, set(conclusion.suspects)
-    alike = defaultdict(list)
+    grouped = defaultdict(list)
     for rank, facts in sorted(graph.facts.items()):
         if facts.stack:
-            alike[facts.stack, rank in odd, _doing(graph, rank, False)].append(rank)
+            grouped[facts.stack, rank in odd, _doing(graph, rank, False)].append(rank)
     found = []
-    for ranks in sorted(alike.values(), key=lambda ranks: (ranks[0] not in odd, len(ranks))):
+    for ranks in sorted(grouped.values(), key=lambda ranks: (ranks[0] not in odd, len(ranks))):
         first = graph.facts[ranks[0]]
         found.append(
             {
@@ -151,7 +151,7 @@ def _waits(found: Iterable[Wait]) -> str:
     return _listed(f"{_subject(wait.ranks, 'waits')} in {wait.call}" for wait in found)
 
 
-def _chain(graph: Graph, suspects: Sequence[int]) -> str:
+def _chain(graph: WaitForGraph, suspects: Sequence[int]) -> str:
     """Who waits for the suspects themselves, and who behind those."""
     odd, them = set(suspects), "it" if len(suspects) == 1 else "them"
     parts: list[str] = []
@@ -164,13 +164,13 @@ def _chain(graph: Graph, suspects: Sequence[int]) -> str:
             parts.append(f"{subject} in {wait.call}")
             named.update(wait.ranks)
     if not parts:
-        return _listed(_standing(graph, sorted(graph.waiting)))
+        return _listed(_positions(graph, sorted(graph.waiting)))
     if rest := sorted(graph.behind(suspects).keys() - named - odd):
         parts.append(f"and {_subject(rest, 'waits')} behind them")
     return ", ".join(parts)
 
 
-def _at_work(graph: Graph, working: Sequence[int], waited: float | None) -> str:
+def _at_work(graph: WaitForGraph, working: Sequence[int], waited: float | None) -> str:
     others = sorted(
         graph.waiting or {rank for rank, facts in graph.facts.items() if facts.stack} - {*working}
     )
@@ -179,34 +179,34 @@ def _at_work(graph: Graph, working: Sequence[int], waited: float | None) -> str:
     how_long = duration(waited or max(known, default=LONG_WAIT))
     call = f" in {graph.waits[0].call}" if len(graph.waits) == 1 else ""
     waiting = f"{ranks_text(others)} {have} waited for {them}{call} for {how_long}"
-    return f"{_listed(_standing(graph, working))}; {waiting}"
+    return f"{_listed(_positions(graph, working))}; {waiting}"
 
 
 def _mismatched(conclusion: Conclusion) -> Iterator[str]:
     graph = conclusion.graph
     if not conclusion.waits:
-        yield from _standing(graph, conclusion.ranks)
+        yield from _positions(graph, conclusion.ranks)
         return
-    alike: dict[Call, list[int]] = defaultdict(list)
+    grouped: dict[Call, list[int]] = defaultdict(list)
     for rank in conclusion.ranks:
-        alike[graph.entered[conclusion.waits[0].call.group][rank]].append(rank)
-    is_by_size = len({entered.operation for entered in alike}) == 1
-    for call, ranks in sorted(alike.items(), key=lambda pair: len(pair[1])):
+        grouped[graph.entered[conclusion.waits[0].call.group][rank]].append(rank)
+    is_by_size = len({entered.operation for entered in grouped}) == 1
+    for call, ranks in sorted(grouped.items(), key=lambda pair: len(pair[1])):
         opening = f"{_subject(ranks, 'waits')} in" if call.state == "open" else f"{ranks_text(ranks)} called"
         yield f"{opening} {call} with size {call.size}" if is_by_size else f"{opening} {call}"
 
 
-def _standing(graph: Graph, ranks: Iterable[int], with_lag: bool = False) -> list[str]:
-    alike = defaultdict(list)
+def _positions(graph: WaitForGraph, ranks: Iterable[int], with_lag: bool = False) -> list[str]:
+    grouped = defaultdict(list)
     for rank in ranks:
-        alike[_doing(graph, rank, False)].append(rank)
+        grouped[_doing(graph, rank, False)].append(rank)
     return [
         f"{ranks_text(own)} {_doing(graph, own[0], len(own) > 1)}{_lag(graph, own[0]) if with_lag else ''}"
-        for own in sorted(alike.values(), key=len)
+        for own in sorted(grouped.values(), key=len)
     ]
 
 
-def _doing(graph: Graph, rank: int, is_plural: bool) -> str:
+def _doing(graph: WaitForGraph, rank: int, is_plural: bool) -> str:
     facts, calls = graph.facts[rank], graph.open[rank]
     be, wait = ("are", "wait") if is_plural else ("is", "waits")
     where, own = place(facts.stack), own_frame(facts.stack)
@@ -235,7 +235,7 @@ def _doing(graph: Graph, rank: int, is_plural: bool) -> str:
     return f"raised {facts.exception}, and now {what}" if facts.exception else what
 
 
-def _lag(graph: Graph, rank: int) -> str:
+def _lag(graph: WaitForGraph, rank: int) -> str:
     """Only where one collective waits for it: numbers of several groups would say nothing."""
     calls = [wait.call for wait in graph.waits if rank in wait.awaited][:2]
     own = graph.entered[calls[0].group].get(rank) if len(calls) == 1 else None
@@ -250,7 +250,7 @@ def _lag(graph: Graph, rank: int) -> str:
     return ", one collective behind" if lag == 1 else f", {lag} collectives behind"
 
 
-def _without_facts(graph: Graph) -> list[int]:
+def _without_facts(graph: WaitForGraph) -> list[int]:
     return sorted(rank for rank in graph.missing if rank not in graph.facts)
 
 

@@ -34,7 +34,7 @@ def involvement(diagnoses: Iterable[Diagnosis]) -> Involvement:
     for diagnosis in diagnoses:
         ranks = diagnosis.attempt.ranks
         hosts |= {process.host for process in ranks.values()}
-        slow |= {ranks[rank].host for rank in diagnosis.pace.slow_ranks}
+        slow |= {ranks[rank].host for rank in diagnosis.stragglers.slow_ranks}
         if diagnosis.failure:
             suspects.update(dict.fromkeys(suspect_hosts(diagnosis), diagnosis.failure.cause.label))
     return Involvement(frozenset(filter(None, {*hosts, *suspects})), suspects, frozenset(filter(None, slow)))
@@ -52,7 +52,7 @@ def suspect_hosts(diagnosis: Diagnosis) -> list[str]:
     )
     if failure.cause is Cause.HARDWARE:
         return hosts if len(hosts) == 1 else []
-    return [] if failure.is_alike else hosts
+    return [] if failure.is_widespread else hosts
 
 
 def by_host(runs: Iterable[Involvement]) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..diagnosis.attempts import Attempt
-from ..diagnosis.heartbeats import Beat
+from ..diagnosis.heartbeats import Heartbeat
 
 _LIMITS = {"host": "the host had", "cgroup": "its cgroup's limit was"}
 
@@ -18,9 +18,9 @@ def memory_figures(attempt: Attempt, suspects: Sequence[int]) -> str:
         if rank in attempt.ranks
     }
     known = {
-        rank: beats
+        rank: with_memory
         for rank, own in heartbeats.items()
-        if (beats := [beat for beat in own.all if beat.memory])
+        if (with_memory := [heartbeat for heartbeat in own.all if heartbeat.memory])
     }
     if not known:
         return ""
@@ -29,14 +29,14 @@ def memory_figures(attempt: Attempt, suspects: Sequence[int]) -> str:
     return f"{whose} memory {_trend(known[rank])}"
 
 
-def _trend(beats: Sequence[Beat]) -> str:
-    last, lowest = beats[-1], min(reversed(beats), key=lambda beat: beat.memory or 0)
+def _trend(heartbeats: Sequence[Heartbeat]) -> str:
+    last, lowest = heartbeats[-1], min(reversed(heartbeats), key=lambda heartbeat: heartbeat.memory or 0)
     now, then, seconds = last.memory or 0, lowest.memory or 0, last.time - lowest.time
     if now > 1.2 * then:
         span = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"
         text = f"grew from {_gigabytes(then)} to {_gigabytes(now)} GB in {span}"
     else:
-        text = f"was {'steady at ' if len(beats) > 1 else ''}{_gigabytes(now)} GB"
+        text = f"was {'steady at ' if len(heartbeats) > 1 else ''}{_gigabytes(now)} GB"
     if last.limit:
         text += f"; {_LIMITS.get(last.limit_of, 'the limit was')} {_gigabytes(last.limit)} GB"
         if last.used and last.used > now + last.limit / 10:

@@ -9,14 +9,14 @@ from itertools import repeat
 from typing import Any
 
 from ..._common.parsed_record import Kind, Record, kind_of, level_number
-from ..diagnosis.grouping import Group, GroupedBatch
+from ..diagnosis.grouping import GroupedBatch, LineGroup
 from ..diagnosis.line_classes import step_of, template_of
 from ..diagnosis.processes import Process
 from ..diagnosis.scan import OF_PROGRAM
 from .activity import Activity
 from .non_finite import NonFinite, Sighting, is_followed_field, may_be_in_text
 
-Problem = tuple[str, str, str]
+ProblemKey = tuple[str, str, str]
 """A warning or an error: its level, its logger, and its message with the numbers taken out."""
 _MAX_PROBLEMS = 300
 """A process keeps that many distinct warnings, and as many errors."""
@@ -44,8 +44,8 @@ class Statistics:
     def __init__(self, with_activity: bool = False) -> None:
         """`with_activity` also notes when each process wrote, for the timeline."""
         self._with_activity = with_activity
-        self.problems: dict[Process, Counter[Problem]] = defaultdict(Counter)
-        self.examples: dict[Problem, str] = {}
+        self.problems: dict[Process, Counter[ProblemKey]] = defaultdict(Counter)
+        self.examples: dict[ProblemKey, str] = {}
         self.non_finite: dict[Process, NonFinite] = defaultdict(NonFinite)
         self.activity: dict[Process, Activity] = defaultdict(Activity)
         self._noise: dict[tuple[str, bool, str], Noise] = {}
@@ -69,7 +69,7 @@ class Statistics:
     def commonest_first(self) -> list[Noise]:
         return sorted(self._noise.values(), key=lambda noise: -noise.count)
 
-    def _count_noise(self, records: list[Record], group: Group) -> None:
+    def _count_noise(self, records: list[Record], group: LineGroup) -> None:
         record, warns = records[group.last], group.level >= logging.WARNING
         key = record["logger"], warns, group.line_class.template
         if (noise := self._noise.get(key)) is None:

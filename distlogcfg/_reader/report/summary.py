@@ -15,10 +15,10 @@ from ..diagnosis.causes import Status
 from ..diagnosis.diagnose import Diagnosis
 from ..diagnosis.endings import How, Witness
 from ..diagnosis.processes import Process
-from ..diagnosis.retry import is_alike
+from ..diagnosis.retry import is_same_failure
 from ..diagnosis.root_cause import has_stopped_cleanly
-from ..diagnosis.stragglers import Pace, Straggler
-from .failure_text import account_of, hang_sentence
+from ..diagnosis.stragglers import Straggler, Stragglers
+from .failure_text import describe_failure, hang_sentence
 from .non_finite import earliest
 from .shortening import cut
 from .statistics import Statistics
@@ -28,10 +28,10 @@ _LONGEST_QUOTE = 58
 
 def main_sentence(diagnosis: Diagnosis) -> str:
     if diagnosis.failure:
-        return account_of(diagnosis, diagnosis.failure).summary
+        return describe_failure(diagnosis, diagnosis.failure).summary
     if diagnosis.status is Status.RUNNING:
         return _of_live_run(diagnosis)
-    return f"{pace_sentence(diagnosis.pace)} {_of_ended_run(diagnosis)}".strip()
+    return f"{straggler_sentence(diagnosis.stragglers)} {_of_ended_run(diagnosis)}".strip()
 
 
 def _of_live_run(diagnosis: Diagnosis) -> str:
@@ -42,8 +42,8 @@ def _of_live_run(diagnosis: Diagnosis) -> str:
         )
     if diagnosis.hang and not diagnosis.hang.is_fault:
         return f"The run is live: {hang_sentence(diagnosis, diagnosis.hang)}."
-    if pace := pace_sentence(diagnosis.pace):
-        return f"{pace} The run is live."
+    if stragglers := straggler_sentence(diagnosis.stragglers):
+        return f"{stragglers} The run is live."
     if any(process.start_fact("live") for process in diagnosis.attempt.ranks.values()):
         advice = "`distlogcfg stacks` shows where they stand."
     else:
@@ -92,18 +92,19 @@ def _of_ended_run(diagnosis: Diagnosis) -> str:
 def silent_for(diagnosis: Diagnosis) -> float | None:
     """Seconds since the program of a live run last wrote a record."""
     last = max(
-        (process.last_said or process.first for process in diagnosis.attempt.ranks.values()), default=""
+        (process.last_from_program or process.first for process in diagnosis.attempt.ranks.values()),
+        default="",
     )
     is_running = bool(last and diagnosis.endings.of_ranks(How.RUNNING))
     return round(max(diagnosis.now - seconds_of(last), 0), 1) if is_running else None
 
 
-def pace_sentence(pace: Pace) -> str:
+def straggler_sentence(stragglers: Stragglers) -> str:
     """Of a slow rank if there is one, and otherwise of a lead that the others wait for."""
-    if slow := pace.slow:
+    if slow := stragglers.slow:
         holds = "hold" if slow.ranks[1:] else "holds"
         return f"{ranks_text(slow.ranks).capitalize()} {holds} the job back. {_where_time_goes(slow)}"
-    if lead := pace.lead:
+    if lead := stragglers.lead:
         return f"The others wait for the lead, {ranks_text(lead.ranks)}. {_where_time_goes(lead)}"
     return ""
 
@@ -113,15 +114,13 @@ def _where_time_goes(straggler: Straggler) -> str:
     if straggler.is_in_loader:
         where, more = "in its DataLoader", f" The loading stands {where}." if straggler.place else ""
     subject = f"Rank {straggler.ranks[0]}" if straggler.ranks[1:] else "It"
-    return (
-        f"{subject} spends {straggler.own:.0%} of its time {where}; the others {straggler.theirs:.0%}.{more}"
-    )
+    return f"{subject} spends {straggler.share:.0%} of its time {where}; the others {straggler.peers_share:.0%}.{more}"
 
 
 def remarks(diagnoses: Sequence[Diagnosis], statistics: Statistics, has_gaps: bool) -> list[str]:
     """`has_gaps` says that only the ends of the files were read."""
     failure = diagnoses[-1].failure
-    others = failure.suspects[1:] if failure and not failure.is_alike else []
+    others = failure.suspects[1:] if failure and not failure.is_widespread else []
     found = [
         f"Also suspect: {format_ranks(others)}." if others else "",
         _helpers_crash(diagnoses[-1]),
@@ -138,7 +137,7 @@ def _helpers_crash(diagnosis: Diagnosis) -> str:
     ending = next((each for each in [*first, *diagnosis.endings.all] if each.helpers_crash), None)
     if ending is None or (crash := ending.helpers_crash) is None or (failure and failure.error is crash):
         return ""
-    if failure and failure.said is crash and crash.kind is Kind.STACK:
+    if failure and failure.main_error is crash and crash.kind is Kind.STACK:
         return ""  # the rank says itself that its worker died
     what = "thread" if "thread" in event_of(crash.record) else "child"
     whose = "" if ending.rank is None else f" of rank {ending.rank}"
@@ -164,8 +163,10 @@ def _earlier_failures(diagnoses: Sequence[Diagnosis]) -> str:
         return f"{len(failures)} earlier {attempts} failed." if failures else ""
     for number, failure in failures.items():
         if not failure.is_from_outside:
-            quote = _quoted(account_of(earlier[number], failure).message, _LONGEST_QUOTE)
-            return "" if is_alike(failure, last.failure) else f"Attempt {number} failed first: {quote}."
+            quote = _quoted(describe_failure(earlier[number], failure).message, _LONGEST_QUOTE)
+            return (
+                "" if is_same_failure(failure, last.failure) else f"Attempt {number} failed first: {quote}."
+            )
     return ""
 
 

@@ -11,7 +11,7 @@ from statistics import median
 
 from ..._common.times import seconds_of
 from ..diagnosis.diagnose import Diagnosis
-from ..diagnosis.heartbeats import Beat
+from ..diagnosis.heartbeats import Heartbeat
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 96, 12, 820, 150
 _MAX_LINES, _SLOTS = 8, 60
@@ -23,26 +23,26 @@ Points = list[tuple[float, float]]
 def trends(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
     """Each picture that has something to show, with its title."""
     attempt = diagnosis.attempt
-    named = [*(diagnosis.failure.suspects if diagnosis.failure else []), *diagnosis.pace.slow_ranks]
-    beats = {rank: process.heartbeats.all for rank, process in sorted(attempt.ranks.items())}
+    named = [*(diagnosis.failure.suspects if diagnosis.failure else []), *diagnosis.stragglers.slow_ranks]
+    heartbeats = {rank: process.heartbeats.all for rank, process in sorted(attempt.ranks.items())}
 
-    def series(value: Callable[[Beat], float | None], scale: float) -> dict[int, Points]:
+    def series(value: Callable[[Heartbeat], float | None], scale: float) -> dict[int, Points]:
         found = {
             rank: [
-                (beat.time - seconds_of(attempt.first), y * scale)
-                for beat in own
-                if (y := value(beat)) is not None
+                (heartbeat.time - seconds_of(attempt.first), y * scale)
+                for heartbeat in own
+                if (y := value(heartbeat)) is not None
             ]
-            for rank, own in beats.items()
+            for rank, own in heartbeats.items()
         }
         has_course = any(len(points) >= _FEWEST_POINTS for points in found.values())
         return {rank: points for rank, points in found.items() if points and has_course}
 
-    waiting = series(lambda beat: beat.waiting, 100)
+    waiting = series(lambda heartbeat: heartbeat.waiting, 100)
     if any(percent >= 1 for points in waiting.values() for _, percent in points):
         yield "Waiting for other ranks", _Plot(waiting, "%", named, None).svg()
-    if memory := series(lambda beat: beat.memory, 0.001):
-        limit = min((own[-1].limit for own in beats.values() if own and own[-1].limit), default=None)
+    if memory := series(lambda heartbeat: heartbeat.memory, 0.001):
+        limit = min((own[-1].limit for own in heartbeats.values() if own and own[-1].limit), default=None)
         yield (
             "Memory of each rank with its workers",
             _Plot(memory, " GB", named, limit and limit / 1000).svg(),

@@ -9,7 +9,7 @@ from ...._common.collectives import Call, Recorded
 from ...._common.stack_frames import Frame
 
 
-class Worker(NamedTuple):
+class WorkerStack(NamedTuple):
     """A DataLoader worker that is inside its dataset."""
 
     pid: int
@@ -26,7 +26,7 @@ class Facts(NamedTuple):
     stack: tuple[Frame, ...] = ()
     exception: str = ""
     """One of its own that it is handling, or that is on its way out."""
-    workers: tuple[Worker, ...] = ()
+    workers: tuple[WorkerStack, ...] = ()
     is_calling: bool = False
     """It goes on making calls."""
     is_working: bool = False

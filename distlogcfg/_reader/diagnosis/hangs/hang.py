@@ -20,7 +20,7 @@ from .watchdog_lines import timeouts
 
 _CAUSES = {
     Case.MISMATCH: Cause.COLLECTIVE_MISMATCH,
-    Case.CIRCLE: Cause.COLLECTIVE_MISMATCH,
+    Case.DEADLOCK: Cause.COLLECTIVE_MISMATCH,
     Case.ALONE: Cause.COLLECTIVE_MISMATCH,
     Case.RAISED: Cause.EXCEPTION,
 }
@@ -46,7 +46,7 @@ class Hang:
 
 def find_hang(attempt: Attempt, endings: Endings, machine: Machine) -> Hang | None:
     """While the job lives, a stall is its state. After it has died, all that shows a wait is evidence."""
-    stalls, snapshots = lasting_stalls(attempt, endings), standing_snapshots(attempt, endings)
+    stalls, snapshots = lasting_stalls(attempt, endings), valid_snapshots(attempt, endings)
     timed_out, has_dumps = timeouts(endings), any(each.kind is Kind.COLLECTIVES for each in attempt.evidence)
     stopped = [ending for ending in endings.of_ranks(How.STOPPED) if ending.code != 0]
     if not (stalls or snapshots or timed_out or has_dumps or stopped):
@@ -97,7 +97,7 @@ def lasting_stalls(attempt: Attempt, endings: Endings) -> dict[int, Record]:
     }
 
 
-def standing_snapshots(attempt: Attempt, endings: Endings) -> dict[int, Record]:
+def valid_snapshots(attempt: Attempt, endings: Endings) -> dict[int, Record]:
     """Each rank's latest word on where it stands."""
     first_stall = min((stall["time"] for stall in lasting_stalls(attempt, endings).values()), default=NEVER)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...._common.collectives import RECV, SEND, Call
 from ...._common.stack_frames import is_in_collective, own_frame
 from .facts import Facts
-from .wait_for_graph import LONG_WAIT, Graph, Wait
+from .wait_for_graph import LONG_WAIT, Wait, WaitForGraph
 
 
 class Case(Enum):
@@ -22,7 +22,7 @@ class Case(Enum):
     ALONE = auto()
     """Some wait in a call that most ranks never made."""
     BEHIND = auto()
-    CIRCLE = auto()
+    DEADLOCK = auto()
     ALL_INSIDE = auto()
     RAISED = auto()
     CANNOT_TELL = auto()
@@ -30,7 +30,7 @@ class Case(Enum):
 
 class Conclusion(NamedTuple):
     case: Case
-    graph: Graph
+    graph: WaitForGraph
     suspects: Sequence[int] = ()
     ranks: Sequence[int] = ()
     """Those that the case is about, where they are not the suspects."""
@@ -41,13 +41,13 @@ class Conclusion(NamedTuple):
 def who_waits(facts: Mapping[int, Facts], world: Collection[int]) -> Conclusion:
     """`world` are all the job's ranks, with those of which there are no facts. The first case that fits
     wins."""
-    graph = Graph(facts, world)
+    graph = WaitForGraph(facts, world)
     cases = (
         _nobody_waits,
         _mismatch,
         _held_up,
         _last_one_left,
-        _circle,
+        _deadlock,
         _other_call,
         _earlier_step,
         _loose_ends,
@@ -57,17 +57,19 @@ def who_waits(facts: Mapping[int, Facts], world: Collection[int]) -> Conclusion:
     return _raised(conclusion) or _at_work(conclusion) or conclusion
 
 
-def _nobody_waits(graph: Graph) -> Conclusion | None:
+def _nobody_waits(graph: WaitForGraph) -> Conclusion | None:
     """A few ranks stand still while the rest work or have finished."""
     if graph.long:
         return None
     facts = graph.facts
     stuck = [
-        rank for rank, own in facts.items() if own.still >= LONG_WAIT and own.stack and not own.is_working
+        rank
+        for rank, rank_facts in facts.items()
+        if rank_facts.still >= LONG_WAIT and rank_facts.stack and not rank_facts.is_working
     ]
-    exited = [rank for rank, own in facts.items() if own.absence == "exited"]
+    exited = [rank for rank, rank_facts in facts.items() if rank_facts.absence == "exited"]
     are_last = len(stuck) + len(exited) == len(facts) and (exited or len(facts) == 1)
-    are_few = len(stuck) <= sum(not own.still for own in facts.values()) and all(
+    are_few = len(stuck) <= sum(not rank_facts.still for rank_facts in facts.values()) and all(
         map(graph.waits_for_nobody, stuck)
     )
     may_wait_unseen = len(facts) > 1 and any(facts[rank].is_busy for rank in stuck)  # as in a CUDA graph
@@ -75,7 +77,7 @@ def _nobody_waits(graph: Graph) -> Conclusion | None:
     return Conclusion(Case.NO_WAIT, graph, sorted(stuck) if is_proved else ())
 
 
-def _mismatch(graph: Graph) -> Conclusion | None:
+def _mismatch(graph: WaitForGraph) -> Conclusion | None:
     """Different operations or sizes under one number."""
     for (group, number), wait in {each.call[:2]: each for each in graph.waits}.items():
         if group.is_pair or not group.name:
@@ -89,7 +91,7 @@ def _mismatch(graph: Graph) -> Conclusion | None:
     return None
 
 
-def _held_up(graph: Graph) -> Conclusion | None:
+def _held_up(graph: WaitForGraph) -> Conclusion | None:
     """The arrows end at ranks that wait for nobody, or are gone."""
     ends = sorted(filter(graph.waits_for_nobody, graph.awaited))
     if not ends:
@@ -100,7 +102,7 @@ def _held_up(graph: Graph) -> Conclusion | None:
     return Conclusion(Case.HELD_UP, graph, ends)
 
 
-def _last_one_left(graph: Graph) -> Conclusion | None:
+def _last_one_left(graph: WaitForGraph) -> Conclusion | None:
     """One rank may be waiting unseen. But all others wait, and nothing else could be holding them up.
 
     On GPUs that does not hold for a rank that cannot answer. A kernel's launch can block behind a stuck
@@ -109,7 +111,7 @@ def _last_one_left(graph: Graph) -> Conclusion | None:
     left = [rank for rank in graph.facts if rank not in graph.waiting]
     if len(left) != 1 or graph.missing or not (left[0] in graph.awaited or graph.untraced):
         return None
-    if any(wait.call.operation for wait in _unfinished(graph)) or graph.circle():
+    if any(wait.call.operation for wait in _unfinished(graph)) or graph.cycle():
         return None
     last = graph.facts[left[0]]
     is_on_gpus = last.has_gpus or any(group.backend.startswith("nccl") for group in graph.entered)
@@ -118,27 +120,25 @@ def _last_one_left(graph: Graph) -> Conclusion | None:
     return Conclusion(Case.HELD_UP, graph, left)
 
 
-def _circle(graph: Graph) -> Conclusion | None:
+def _deadlock(graph: WaitForGraph) -> Conclusion | None:
     """The ranks make their calls in different orders. Between two calls, the smaller side may be to blame."""
-    if not (circle := graph.circle()):
+    if not (cycle := graph.cycle()):
         return None
-    if any(each.call.lingers and not graph.facts[each.ranks[0]].is_blocked for each in circle):
+    if any(each.call.lingers and not graph.facts[each.ranks[0]].is_blocked for each in cycle):
         # Such a call may only be posted ahead.
-        return Conclusion(Case.CANNOT_TELL, graph, ranks=[each.ranks[0] for each in circle])
-    following = zip(circle, [*circle[1:], circle[0]], strict=True)
+        return Conclusion(Case.CANNOT_TELL, graph, ranks=[each.ranks[0] for each in cycle])
+    following = zip(cycle, [*cycle[1:], cycle[0]], strict=True)
     sides = [sorted(set(wait.awaited).intersection(after.ranks)) for wait, after in following]
     odd = _minority({rank: at for at, side in enumerate(sides) for rank in side}, sum(map(len, sides)))
-    is_decided = (
-        len(circle) == 2 and not graph.missing and not any(each.call.group.is_pair for each in circle)
-    )
+    is_decided = len(cycle) == 2 and not graph.missing and not any(each.call.group.is_pair for each in cycle)
     return Conclusion(
-        Case.CIRCLE, graph, odd if is_decided else (), [each for side in sides for each in side], circle
+        Case.DEADLOCK, graph, odd if is_decided else (), [each for side in sides for each in side], cycle
     )
 
 
-def _other_call(graph: Graph) -> Conclusion | None:
+def _other_call(graph: WaitForGraph) -> Conclusion | None:
     """Only stacks are known. All stand in a collective, and one rank alone in another than the rest."""
-    stacks = {rank: own.stack for rank, own in graph.facts.items()}
+    stacks = {rank: rank_facts.stack for rank, rank_facts in graph.facts.items()}
     if graph.waits or graph.missing or not all(map(is_in_collective, stacks.values())):
         return None
     calls = {rank: (stack[0][2], own_frame(stack)) for rank, stack in stacks.items()}
@@ -148,10 +148,12 @@ def _other_call(graph: Graph) -> Conclusion | None:
     return Conclusion(Case.MISMATCH, graph, odd, sorted(calls)) if len(odd) == 1 or len(calls) == 2 else None
 
 
-def _earlier_step(graph: Graph) -> Conclusion | None:
+def _earlier_step(graph: WaitForGraph) -> Conclusion | None:
     """No call is known, and all ranks wait. One alone has not reached the step that all the rest have."""
     steps = {
-        rank: own.step for rank, own in graph.facts.items() if rank in graph.waiting and own.step is not None
+        rank: rank_facts.step
+        for rank, rank_facts in graph.facts.items()
+        if rank in graph.waiting and rank_facts.step is not None
     }
     if graph.waits or graph.missing or len(steps) < len(graph.facts):
         return None
@@ -163,13 +165,13 @@ def _earlier_step(graph: Graph) -> Conclusion | None:
     )
 
 
-def _loose_ends(graph: Graph) -> Conclusion | None:
+def _loose_ends(graph: WaitForGraph) -> Conclusion | None:
     """An arrow leads to a rank that may itself be waiting. No other is named in its place."""
     loose = {*graph.awaited, *((*graph.facts, *graph.missing) if graph.untraced else ())} - graph.waiting
     return Conclusion(Case.CANNOT_TELL, graph, ranks=sorted(loose)) if loose else None
 
 
-def _all_inside(graph: Graph) -> Conclusion | None:
+def _all_inside(graph: WaitForGraph) -> Conclusion | None:
     """Every member has begun a call, and it does not end: the network or a GPU."""
     waits = _unfinished(graph)
     ranks = sorted({rank for wait in waits for rank in wait.ranks})
@@ -183,7 +185,7 @@ def _raised(conclusion: Conclusion) -> Conclusion | None:
     """
     graph = conclusion.graph
     all_wait = conclusion.case is Case.CANNOT_TELL and not conclusion.ranks
-    if not (all_wait or conclusion.case in (Case.MISMATCH, Case.CIRCLE, Case.ALL_INSIDE)):
+    if not (all_wait or conclusion.case in (Case.MISMATCH, Case.DEADLOCK, Case.ALL_INSIDE)):
         return None
 
     def call_of(rank: int) -> Hashable:
@@ -223,11 +225,11 @@ def _at_work(conclusion: Conclusion) -> Conclusion | None:
     return conclusion._replace(suspects=[rank for rank in conclusion.suspects if rank not in working])
 
 
-def _waits_outside(graph: Graph, rank: int) -> bool:
+def _waits_outside(graph: WaitForGraph, rank: int) -> bool:
     return rank in graph.facts and bool(graph.facts[rank].waits_outside)
 
 
-def _unfinished(graph: Graph) -> list[Wait]:
+def _unfinished(graph: WaitForGraph) -> list[Wait]:
     """The calls that all members have begun, and whose ranks wait for nothing else."""
     held = {rank for wait in graph.waits if wait.awaited or not wait.is_known for rank in wait.ranks}
     return [wait for wait in graph.waits if held.isdisjoint(wait.ranks)]
@@ -239,8 +241,8 @@ def _sizes(calls: Mapping[int, Call]) -> dict[int, str]:
 
 def _minority(values: Mapping[int, Hashable], total: int) -> list[int]:
     """The ranks that differ from more than half of `total`, if so many agree."""
-    alike = defaultdict(list)
+    by_value = defaultdict(list)
     for rank, value in values.items():
-        alike[value].append(rank)
-    most = max(alike.values(), key=len)
+        by_value[value].append(rank)
+    most = max(by_value.values(), key=len)
     return sorted(set(values).difference(most)) if len(most) > total / 2 else []

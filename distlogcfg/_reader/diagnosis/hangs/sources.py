@@ -19,7 +19,7 @@ from ..attempts import Attempt
 from ..endings import NEVER, Endings, How, RankEnding, Witness
 from ..machine import Machine, Presence
 from ..processes import Process
-from .facts import Facts, Worker
+from .facts import Facts, WorkerStack
 from .watchdog_lines import facts_in_lines, timeouts
 
 EXITED = Facts(absence="exited")
@@ -32,7 +32,7 @@ _FROM_A_PEER = re.compile(r"Dist\w+Error|gloo/|NCCL ")
 """An exception that only says that another rank is missing."""
 
 
-def of_silent_rank(presence: Presence, has_gpus: bool) -> Facts:
+def facts_of_silent_rank(presence: Presence, has_gpus: bool) -> Facts:
     """For a rank that was asked where it stands, and did not say."""
     if presence is Presence.STOPPED:
         return Facts(recorded="some", absence="is stopped")
@@ -61,38 +61,38 @@ class _Sources:
         self._snapshots, self._dumps = snapshots, _dumps(attempt)
         self._asked_at = min((record["time"] for record in snapshots.values()), default=NEVER)
         self.world = {*_ranks_in_log(attempt), *_members(self._dumps)}
-        self._said = facts_in_lines(endings)
+        self._in_lines = facts_in_lines(endings)
         """What the lines about timeouts say."""
         may_miss_ranks = attempt.is_filtered
-        if _is_mesh_of_unknown_size(attempt, self._said):
+        if _is_mesh_of_unknown_size(attempt, self._in_lines):
             # The cause may be a rank that the log does not show.
-            self._said = {rank: _in_doubt(facts) for rank, facts in self._said.items()}
+            self._in_lines = {rank: _in_doubt(facts) for rank, facts in self._in_lines.items()}
             may_miss_ranks = True
         if self._snapshots or self._dumps:  # those name groups in another way than the lines
-            self._said = {rank: facts._replace(calls=()) for rank, facts in self._said.items()}
-        half_have_said = len(self._said) >= max(len(self.world) / 2, 1)
-        self._is_silence_telling = half_have_said and not may_miss_ranks and bool(timeouts(endings))
+            self._in_lines = {rank: facts._replace(calls=()) for rank, facts in self._in_lines.items()}
+        half_have_lines = len(self._in_lines) >= max(len(self.world) / 2, 1)
+        self._is_silence_evidence = half_have_lines and not may_miss_ranks and bool(timeouts(endings))
 
     def facts_of(self, rank: int) -> Facts | None:
         snapshot, dump = self._snapshots.get(rank), self._dumps.get(rank)
-        facts = of_snapshot(snapshot) if snapshot else self._at_its_end(rank)
+        facts = facts_in_snapshot(snapshot) if snapshot else self._at_its_end(rank)
         if dump and (snapshot is None or all(call.group.members for call in dump.calls)):
             return _with_dump(facts or dump, dump)
         return facts or self._of_silence(rank)
 
     def _at_its_end(self, rank: int) -> Facts | None:
-        said, ending = self._said.get(rank), self._endings.by_rank.get(rank)
+        in_lines, ending = self._in_lines.get(rank), self._endings.by_rank.get(rank)
         if ending is None or rank not in self._attempt.ranks:
-            return said
+            return in_lines
         if ending.how is How.EXITED and ending.witness is not Witness.CONSOLE:
             return EXITED if ending.time < self._endings.end_began else None
         has_last_stack = ending.how not in (How.VANISHED, How.UNKNOWN, How.RUNNING)
         stack = tuple(frames(ending.record)) if ending.record and has_last_stack else ()
-        if said:
-            return said._replace(stack=stack)
+        if in_lines:
+            return in_lines._replace(stack=stack)
         if not stack:
             return None
-        process, has_timeouts = self._attempt.ranks[rank], bool(self._said)
+        process, has_timeouts = self._attempt.ranks[rank], bool(self._in_lines)
         # On a GPU a rank may wait in any line. But if others timed out and it did not, it was not waiting.
         may_wait_unseen = (
             is_logging(stack) or outside_wait(stack) or (process.start_fact("gpus") and not has_timeouts)
@@ -110,21 +110,21 @@ class _Sources:
                 return _MOVED_ON
             # Once the job is over every rank is gone, which says nothing of the time of the hang.
             presence = self._machine.presence_of(process.host, process.pid, process.first)
-            return of_silent_rank(
+            return facts_of_silent_rank(
                 presence if presence.is_here else Presence.ELSEWHERE, bool(process.start_fact("gpus"))
             )
-        return _NO_TIMEOUT if self._is_silence_telling else None
+        return _NO_TIMEOUT if self._is_silence_evidence else None
 
 
 def _last_silence(process: Process, ending: RankEnding) -> float:
     """The seconds from its last record to its end."""
-    last = process.last_words if process.last_words is not ending.record else None
+    last = process.last_record if process.last_record is not ending.record else None
     since = (last or process.start or {}).get("time")
     return max(seconds_of(ending.time) - seconds_of(since), 0) if since and ending.time else math.inf
 
 
-def _is_mesh_of_unknown_size(attempt: Attempt, said: dict[int, Facts]) -> bool:
-    groups = {call.group for facts in said.values() for call in facts.calls if call.state == "open"}
+def _is_mesh_of_unknown_size(attempt: Attempt, in_lines: dict[int, Facts]) -> bool:
+    groups = {call.group for facts in in_lines.values() for call in facts.calls if call.state == "open"}
     return not attempt.world_size and len(groups) > 1
 
 
@@ -159,12 +159,14 @@ def _dumps(attempt: Attempt) -> dict[int, Facts]:
     return {rank: Facts(from_data(event), event.get("recorded") or "some") for rank, event in events.items()}
 
 
-def of_snapshot(record: Record) -> Facts:
+def facts_in_snapshot(record: Record) -> Facts:
     """From a stall, or from an answer to `stacks`."""
     event, stack = event_of(record), _frames(detail(record))
     try:
         calls = _calls_that_hold_it(from_data(event), stack)
-        workers = tuple(Worker(int(own["pid"]), _frames(own["stack"])) for own in event.get("workers", ()))
+        workers = tuple(
+            WorkerStack(int(own["pid"]), _frames(own["stack"])) for own in event.get("workers", ())
+        )
     except (KeyError, TypeError, ValueError):
         return Facts(stack=stack, still=0)
     exception, outside = event.get("exception") or "", str(event.get("waits_outside") or outside_wait(stack))

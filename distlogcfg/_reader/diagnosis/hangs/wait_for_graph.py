@@ -25,19 +25,23 @@ class Wait(NamedTuple):
     """Whether `awaited` are all those that it waits for."""
 
 
-class Graph:
+class WaitForGraph:
     def __init__(self, facts: Mapping[int, Facts], world: Collection[int]) -> None:
         self.facts, self._world = facts, world
         self.entered: dict[Group, dict[int, Call]] = defaultdict(dict)
         """For each group, each rank's furthest call."""
-        for rank, own in facts.items():
-            for call in own.calls:
+        for rank, rank_facts in facts.items():
+            for call in rank_facts.calls:
                 self.entered[call.group][rank] = call
         self._least_done = {group: _least_done(calls.values()) for group, calls in self.entered.items()}
         self._most_done = {group: _most_done(calls.values()) for group, calls in self.entered.items()}
-        self.open = {rank: self._oldest(list(self._open_calls(rank, own))) for rank, own in facts.items()}
+        self.open = {
+            rank: self._oldest(list(self._open_calls(rank, rank_facts))) for rank, rank_facts in facts.items()
+        }
         self.waiting = {
-            rank for rank, own in facts.items() if own.still and (self.open[rank] or own.is_blocked)
+            rank
+            for rank, rank_facts in facts.items()
+            if rank_facts.still and (self.open[rank] or rank_facts.is_blocked)
         }
         self.long = {rank for rank in self.waiting if facts[rank].still >= LONG_WAIT}
         self.missing = [member for member in world if member not in facts or self._is_unseen(member)]
@@ -52,22 +56,22 @@ class Graph:
         """The ranks that wait, and do not show for whom."""
 
     def _long_waits(self) -> list[Wait]:
-        alike: dict[Call, list[int]] = defaultdict(list)
+        by_call: dict[Call, list[int]] = defaultdict(list)
         for rank in sorted(self.waiting):
             for call in self.open[rank]:
-                alike[call].append(rank)
-        return [self._wait(call, ranks) for call, ranks in alike.items() if not self.long.isdisjoint(ranks)]
+                by_call[call].append(rank)
+        return [self._wait(call, ranks) for call, ranks in by_call.items() if not self.long.isdisjoint(ranks)]
 
     def _is_untraced(self, rank: int) -> bool:
         return not (self.open[rank] and all(each.is_known for each in self.waits_of[rank]))
 
     def waits_for_nobody(self, rank: int) -> bool:
         """Whether that is proved."""
-        own = self.facts.get(rank)
-        if own is None or own.is_blocked or self.open[rank]:
+        facts = self.facts.get(rank)
+        if facts is None or facts.is_blocked or self.open[rank]:
             return False
-        return own.absence == "exited" or (
-            own.recorded == "all" and not any(map(self._is_doubtful, own.calls))
+        return facts.absence == "exited" or (
+            facts.recorded == "all" and not any(map(self._is_doubtful, facts.calls))
         )
 
     def behind(self, ranks: Collection[int]) -> dict[int, int]:
@@ -84,7 +88,7 @@ class Graph:
                 distances.update(dict.fromkeys(new, distances[rank] + 1))
         return distances
 
-    def circle(self) -> list[Wait]:
+    def cycle(self) -> list[Wait]:
         """Waits of which each is for a rank in the next, and the last for one in the first."""
         finished: set[Call] = set()
         for start in self.waits:
@@ -123,12 +127,12 @@ class Graph:
         return Wait(call, ranks, sorted(awaited), members is not None)
 
     def _has_begun(self, rank: int, call: Call) -> bool:
-        own = self.entered[call.group].get(rank)
-        if own is None:
+        last = self.entered[call.group].get(rank)
+        if last is None:
             return call.group is START and rank in self.facts and bool(self.facts[rank].calls)
-        if own.number is None or call.number is None:
-            return own.state == "open" and (own.operation == call.operation or own in self.open[rank])
-        return own.number > call.number or (own.number == call.number and own.state != "queued")
+        if last.number is None or call.number is None:
+            return last.state == "open" and (last.operation == call.operation or last in self.open[rank])
+        return last.number > call.number or (last.number == call.number and last.state != "queued")
 
     def _open_calls(self, rank: int, facts: Facts) -> Iterator[Call]:
         for call in facts.calls:
@@ -161,7 +165,9 @@ class Graph:
         """Whether it is a message that the other end has dealt with."""
         if not call.group.is_pair or call.number is None:
             return False
-        other = next((theirs for peer, theirs in self.entered[call.group].items() if peer != rank), None)
+        other = next(
+            (peer_call for peer, peer_call in self.entered[call.group].items() if peer != rank), None
+        )
         if other is None or other.number is None:
             return False
         return other.number > call.number or (
@@ -173,8 +179,8 @@ class Graph:
         return call.state == "open" and call.lingers and call.number is None and call.operation == SEND
 
     def _is_unseen(self, rank: int) -> bool:
-        own = self.facts[rank]
-        return own.recorded == "none" and rank not in self.waiting and not own.absence
+        facts = self.facts[rank]
+        return facts.recorded == "none" and rank not in self.waiting and not facts.absence
 
 
 def _least_done(calls: Iterable[Call]) -> float:

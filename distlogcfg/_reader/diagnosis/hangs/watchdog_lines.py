@@ -68,8 +68,10 @@ def facts_in_lines(endings: Endings) -> dict[int, Facts]:
 
 def _are_in_default_group(works: dict[int, re.Match[str]]) -> bool:
     """A line that names no group has the rank within that group. In the default group that is the rank."""
-    is_alike = len({work["number"] for work in works.values()}) == 1
-    return is_alike and len(works) > 1 and all(work["member"] == str(rank) for rank, work in works.items())
+    is_widespread = len({work["number"] for work in works.values()}) == 1
+    return (
+        is_widespread and len(works) > 1 and all(work["member"] == str(rank) for rank, work in works.items())
+    )
 
 
 def _of_rank(lines: list[str], work: re.Match[str] | None, unnamed: Group) -> Facts:
