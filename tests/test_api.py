@@ -22,7 +22,7 @@ def test_a_job_imports_no_torch_no_reader_and_starts_no_thread(job):
     script = """
         import threading
         distlogcfg.apply("cluster"); log.warning("hello"); distlogcfg.render("debug-rank0")
-        unwanted = ("torch", "rich", "numpy", "distlogcfg._cli", "distlogcfg._logs")
+        unwanted = ("torch", "rich", "numpy", "distlogcfg._cli", "distlogcfg._reader")
         print([name for name in sys.modules if name.startswith(unwanted)], threading.active_count())
     """
     assert job.python(APPLY, script).stdout == "[] 1\n"

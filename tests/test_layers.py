@@ -2,12 +2,12 @@
 
 import ast
 import graphlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from harness import ROOT
 
 PACKAGE = ROOT / "distlogcfg"
-READERS = {"_cli", "_lines", "_logs", "_reader", "_report", "_follower", "__main__"}
+READERS = {"_cli", "_reader", "__main__"}
 
 
 def imports():
@@ -33,13 +33,26 @@ def packages():
 
 def test_there_is_no_circle_among_modules_or_among_packages():
     for graph in (imports(), packages()):
-        assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 15
+        assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 10
 
 
 def test_each_package_keeps_to_its_layer():
     graph = packages()
-    assert not graph["_waits"] and "_runtime" not in graph["_live"]
+    assert not graph["_system"] and graph["_common"] == {"_system"}
     assert graph["_records"].isdisjoint({"_sinks", "_capture", "_runtime"})
+    assert all("_runtime" not in graph[feature] for feature in ("_live", "_native", "_launcher"))
     assert all(others.isdisjoint(READERS) for name, others in graph.items() if name not in READERS)
-    assert "_capture" not in graph["_reader"] and "_sinks" not in graph["_logs"]
-    assert "_logs" not in graph["_follower"] | graph["_lines"]
+    assert graph["_reader"] <= {"_common", "_system", "_records"}
+
+
+def test_the_stages_of_the_reader_run_one_way():
+    later_stages = {"logs": ("_reader.diagnosis", "_reader.report"), "diagnosis": ("_reader.report",)}
+    for module, others in imports().items():
+        for stage, later in later_stages.items():
+            if module.startswith(f"_reader.{stage}."):
+                assert not [other for other in others if other.startswith(later)], module
+
+
+def test_no_two_files_have_one_name():
+    names = Counter(path.name for path in PACKAGE.rglob("*.py") if path.name != "__init__.py")
+    assert [name for name, count in names.items() if count > 1] == []

@@ -12,7 +12,6 @@ from typing import Any
 from .._records.content import STANDARD, message_of, own_record
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console
-from . import integrations
 from .comparison import as_shown
 
 _WARNING = re.compile(r"(.*?):(\d+): (\w+): ((?s:.*?))\n(?:  .*\n)?")
@@ -74,11 +73,11 @@ class Loguru:
         """The latest entry's own `time` object. The entry itself may hold a traceback."""
 
     def receive(self, hook: StreamHook, text: str) -> bool:
-        if (entry := integrations.loguru_entry(text)) is None or not job_console.is_console_fd(hook.number):
+        if (entry := loguru_entry(text)) is None or not job_console.is_console_fd(hook.number):
             return False
         if entry["time"] is not self._latest:  # it may have a sink on each stream
             self._latest = entry["time"]
-            self._emitter.emit(as_shown(integrations.from_loguru(entry), str(text)))
+            self._emitter.emit(as_shown(from_loguru(entry), str(text)))
         return True
 
 

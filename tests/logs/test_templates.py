@@ -37,7 +37,7 @@ HEADS = [
 MESSAGES = ["step ## loss #.###", "took 09:##:## ", "#: done", " ##%|==   | #/10 [00:0#<00:01, 5.00it/s]"]
 
 
-class NoCache(line_cache.Templates):
+class NoCache(line_cache.LineCache):
     def recall(self, shape, line):
         return None
 
@@ -75,13 +75,13 @@ def zone(request):
 
 @given(consoles())
 def test_the_cache_changes_no_record_and_no_time(lines):
-    assert parsed(lines, line_cache.Templates()) == parsed(lines, NoCache())
+    assert parsed(lines, line_cache.LineCache()) == parsed(lines, NoCache())
 
 
 def test_the_cache_is_used():
     recalled = []
 
-    class Counting(line_cache.Templates):
+    class Counting(line_cache.LineCache):
         def recall(self, shape, line):
             recalled.append(super().recall(shape, line))
             return recalled[-1]

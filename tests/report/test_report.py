@@ -107,7 +107,9 @@ def test_a_long_read_shows_its_progress_on_a_terminal_and_then_clears_it(job):
     run = write_run(
         job.folder / "run", {0: [event(0, 0, "start", world_size=1), event(1, 0, "exit", world_size=1)]}
     )
-    script = job.script("from distlogcfg._cli import main, meter; meter._DELAY = 0; main.main(sys.argv[1:])")
+    script = job.script(
+        "from distlogcfg._cli import main, progress_bar as bar; bar._DELAY = 0; main.main(sys.argv[1:])"
+    )
     data, lines = run_on_terminal(job, sys.executable, script, "report", run)
     assert b"reading" in data and lines[0] == "No rank failed."
     assert job.run(sys.executable, script, "report", run).stderr == ""
