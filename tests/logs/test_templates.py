@@ -44,7 +44,7 @@ class NoCache(line_cache.LineCache):
 
 def parsed(lines, cache):
     parser = console_parser.ConsoleParser(Source("console.log"))
-    parser._templates = cache
+    parser._cache = cache
     parser.take("".join(f"{line}\n" for line in lines).encode())
     parser.close_blocks(is_over=True, has_paused=False)
     return parser.collect()
