@@ -15,7 +15,7 @@ from ._identity.run_id import expected_run
 from ._identity.tracker import tracker
 from ._plan import to_dictconfig as rendering
 from ._plan.resolve import resolve
-from ._profile.profile import Profile, Source
+from ._profile.profile import Profile, ProfileSource
 from ._records import context
 from ._runtime.refusal import refuse
 from ._runtime.state import starting_state
@@ -28,7 +28,9 @@ active: Session | None = None
 """Read and replaced under `logging_lock`."""
 
 
-def apply(profile: Source | None = None, *, rank: int | None = None, world_size: int | None = None) -> None:
+def apply(
+    profile: ProfileSource | None = None, *, rank: int | None = None, world_size: int | None = None
+) -> None:
     """Sets up logging for this process and the children that multiprocessing starts for it.
 
     `profile` is a name, a path or a mapping; with none, `default`. `DISTLOG_PROFILE` beats it.
@@ -42,7 +44,7 @@ def apply(profile: Source | None = None, *, rank: int | None = None, world_size:
 
 
 def start(
-    profile: Source | None, stated: StatedRank | None, is_asked_for: bool, caller: str | None = None
+    profile: ProfileSource | None, stated: StatedRank | None, is_asked_for: bool, caller: str | None = None
 ) -> None:
     """Applies a profile that the program `is_asked_for`, or else only its environment.
 
@@ -80,7 +82,7 @@ def start(
 
 
 def render(
-    profile: Source | None = None, *, rank: int | None = None, world_size: int | None = None
+    profile: ProfileSource | None = None, *, rank: int | None = None, world_size: int | None = None
 ) -> dict[str, Any]:
     """The `logging.config.dictConfig` dict of a profile for this process, as plain JSON data.
 
@@ -139,7 +141,7 @@ def _state() -> ProcessState:
     return starting_state(session.state if session else None)
 
 
-def _load(source: Source | None) -> Profile:
+def _load(source: ProfileSource | None) -> Profile:
     from ._profile.loader import load  # a spawned child never needs it
 
     state = _state()

@@ -43,7 +43,7 @@ if __name__ == "__main__":
                 importlib.import_module(module)
             except ImportError:
                 pass
-    os.write(1, "".join(f"{_UNPATCHED}{{it}}\\n" for it in _api.active.patches.missing).encode())
+    os.write(1, "".join(f"{_UNPATCHED}{{name}}\\n" for name in _api.active.patches.missing).encode())
 """
 _TIMEOUT = 300
 

@@ -227,15 +227,15 @@ def _whose(variable: Explanation) -> str:
     return f"set by the profile, over the user's {users_value}"
 
 
-Row = tuple[str, object, str]
+_Row = tuple[str, object, str]
 
 
-def _row(what: str, fact: Explanation, text: object = None) -> Row:
+def _row(what: str, fact: Explanation, text: object = None) -> _Row:
     origin = fact["origin"].replace(BUILT_IN + os.sep, "built-in ")
     return what, fact["value"] if text is None else text, origin
 
 
-def _level_rows(sink: str, table: Explanation) -> Iterator[Row]:
+def _level_rows(sink: str, table: Explanation) -> Iterator[_Row]:
     yield _row(sink, table["level"], f"{table['level']['value']} and above")
     by_level = defaultdict(list)
     for name, fact in table["loggers"].items():
@@ -246,16 +246,16 @@ def _level_rows(sink: str, table: Explanation) -> Iterator[Row]:
         yield _row("", {"value": f"{level} for {shown}", "origin": origin})
 
 
-def _part_rows(sink: str, own: Explanation) -> Iterator[Row]:
+def _part_rows(sink: str, own: Explanation) -> Iterator[_Row]:
     for key in filter(own.__contains__, SinkComponents._fields):
         yield _row(f"{sink} {key}", own[key], ", ".join(listed({key: own[key]["value"]}, key)))
 
 
-def _rows(facts: Explanation) -> list[Row]:
+def _rows(facts: Explanation) -> list[_Row]:
     return [*_console_rows(facts), *_capture_rows(facts), *_other_rows(facts)]
 
 
-def _console_rows(facts: Explanation) -> Iterator[Row]:
+def _console_rows(facts: Explanation) -> Iterator[_Row]:
     if logger := facts.get("logger"):
         yield _row(
             f"logger {logger['name']}", logger["console"], f"{logger['console']['value']}: {logger['why']}"
@@ -284,7 +284,7 @@ def _console_rows(facts: Explanation) -> Iterator[Row]:
         )
 
 
-def _capture_rows(facts: Explanation) -> Iterator[Row]:
+def _capture_rows(facts: Explanation) -> Iterator[_Row]:
     if (libraries := facts["libraries"])["value"] != "NOTSET":
         yield _row("libraries", libraries, f"below {libraries['value']}, only what is on without a profile")
     is_logged = facts["prints"]["value"] == "log"
@@ -315,7 +315,7 @@ def _capture_rows(facts: Explanation) -> Iterator[Row]:
         yield _row("live", facts["live"], f"looks every {live['interval']:g} s, and {stall}{beats}")
 
 
-def _other_rows(facts: Explanation) -> Iterator[Row]:
+def _other_rows(facts: Explanation) -> Iterator[_Row]:
     if facts["file"]:
         yield _row("file", facts["file"]["path"])
         yield from _level_rows("writes", facts["file"])

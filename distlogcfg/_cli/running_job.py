@@ -79,7 +79,9 @@ class RunningJob:
             raise ValueError(
                 f"{self.folder} holds several running jobs that have no id, and none was changed"
             )
-        self._timeout = 3 * max(own["interval"] for own in settings) + 3 + cache_delay(self.folder)
+        self._timeout = (
+            3 * max(live_settings["interval"] for live_settings in settings) + 3 + cache_delay(self.folder)
+        )
         self._owner = os.stat(next(iter(self._running.values())).path).st_uid
         if os.geteuid() not in (0, self._owner):
             raise ValueError(f"{self.folder} is another user's job, which takes requests from them and root")

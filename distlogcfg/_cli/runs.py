@@ -25,7 +25,7 @@ from .progress_bar import Bar
 from .report import read_run
 from .run_lookup import located
 
-Row = dict[str, Any]
+_Row = dict[str, Any]
 _KEYS = "run", "status", "world_size", "started", "duration", "summary", "cause", "suspect_host", "user"
 _RUNS_AT_ONCE = 8
 """A process takes so many at a time. Fewer runs than that are read without one."""
@@ -34,7 +34,7 @@ _MAX_PROCESSES = 8
 
 
 class _Run(NamedTuple):
-    row: Row
+    row: _Row
     hosts: Involvement
 
 
@@ -69,7 +69,7 @@ def runs(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _is_chosen(row: Row, since: str, statuses: Sequence[str] | None, causes: Sequence[str] | None) -> bool:
+def _is_chosen(row: _Row, since: str, statuses: Sequence[str] | None, causes: Sequence[str] | None) -> bool:
     is_recent = (row["started"] or "") >= since
     return (
         is_recent
@@ -93,7 +93,7 @@ def _read_in(processes: int, folders: list[str]) -> Iterator[_Run | None]:
 
 def _read(folder: str) -> _Run | None:
     """None if it is no run folder."""
-    row: Row = {**dict.fromkeys(_KEYS), "run": os.path.basename(os.path.abspath(folder))}
+    row: _Row = {**dict.fromkeys(_KEYS), "run": os.path.basename(os.path.abspath(folder))}
     try:
         if not (sources := run_sources(folder)):
             return None
@@ -116,13 +116,13 @@ def _read(folder: str) -> _Run | None:
     return _Run(row, involvement(diagnoses))
 
 
-def _run_cells(row: Row) -> list[object]:
+def _run_cells(row: _Row) -> list[object]:
     took = None if row["duration"] is None else timedelta(seconds=round(row["duration"]))
     started = (row["started"] or "")[:19].replace("T", " ")
     facts = row["world_size"], started, took and str(took), row["user"], row["cause"], row["suspect_host"]
     return [row["run"], row["status"], *(fact or "-" for fact in facts), cut(row["summary"], 100)]
 
 
-def _host_cells(row: Row) -> list[object]:
+def _host_cells(row: _Row) -> list[object]:
     causes = ", ".join(f"{cause} {count}" for cause, count in row["causes"].items())
     return [row["host"], row["runs"], row["suspect"], row["slow"], causes]

@@ -11,7 +11,7 @@ from typing import Any
 
 from .collectives import RECV, Call, Group, decode_members, encode_members
 
-Entry = dict[str, Any]
+RecorderEntry = dict[str, Any]
 Groups = Mapping[str, tuple[str, str]]
 """By a group's name: its description and its members."""
 
@@ -45,7 +45,7 @@ def leaves_out_messages(dump: Mapping[str, Any]) -> bool:
 
 def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str] = ()) -> list[Call]:
     """The open ones come in the order in which they were issued. `background` are the ids of some threads."""
-    entries: Sequence[Entry] = dump.get("entries", ())
+    entries: Sequence[RecorderEntry] = dump.get("entries", ())
     # Messages are numbered by counting them, which takes every entry since the first.
     has_all = bool(entries) and entries[-1].get("record_id") == len(entries) - 1
     counts: Counter[Group] = Counter()
@@ -64,7 +64,7 @@ def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str]
     return list(_with_queued_marked(latest.values()))
 
 
-def _of_present_groups(entries: Sequence[Entry]) -> list[Entry]:
+def _of_present_groups(entries: Sequence[RecorderEntry]) -> list[RecorderEntry]:
     """Leaves out the entries of a group that was made again. An aborted group's last call stays open."""
     latest: dict[object, object] = {}
     begun_at: dict[object, int] = {}
@@ -79,13 +79,15 @@ def _of_present_groups(entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
-def _group_key(entry: Entry) -> tuple[object, str]:
+def _group_key(entry: RecorderEntry) -> tuple[object, str]:
     """The group's name, and the backend."""
     name = (entry.get("process_group") or [entry.get("pg_id")])[0]
     return name, str(entry.get("profiling_name", "")).partition(":")[0]
 
 
-def _with_states(entries: Sequence[Entry], status: Mapping[str, Any]) -> Iterator[tuple[Entry, bool]]:
+def _with_states(
+    entries: Sequence[RecorderEntry], status: Mapping[str, Any]
+) -> Iterator[tuple[RecorderEntry, bool]]:
     """The old NCCL backend never retires the operations inside a batch. They are done if the entry that
     closes the batch is, or, in a dump of the open entries alone, if their group's counters have passed
     them."""
@@ -97,23 +99,23 @@ def _with_states(entries: Sequence[Entry], status: Mapping[str, Any]) -> Iterato
             yield entry, _is_done(entry) or closed.get(_batch(entry), False) or _is_passed(entry, counters)
 
 
-def _name(entry: Entry) -> str:
+def _name(entry: RecorderEntry) -> str:
     return str(entry.get("profiling_name", "")).rpartition(":")[2]
 
 
-def _number(entry: Entry) -> int:
+def _number(entry: RecorderEntry) -> int:
     return int(entry.get("collective_seq_id") or entry.get("seq_id") or 0)
 
 
-def _batch(entry: Entry) -> tuple[object, ...]:
+def _batch(entry: RecorderEntry) -> tuple[object, ...]:
     return entry.get("pg_id"), _number(entry), entry.get("p2p_seq_id")
 
 
-def _is_done(entry: Entry) -> bool:
+def _is_done(entry: RecorderEntry) -> bool:
     return bool(entry.get("retired")) or entry.get("state") == "completed"
 
 
-def _is_passed(entry: Entry, counters: Mapping[str, Any] | None) -> bool:
+def _is_passed(entry: RecorderEntry, counters: Mapping[str, Any] | None) -> bool:
     if not (counters and str(entry.get("profiling_name")).startswith("nccl:")):
         return False
     enqueued, completed = counted(counters)
@@ -121,7 +123,7 @@ def _is_passed(entry: Entry, counters: Mapping[str, Any] | None) -> bool:
     return 0 < completed == enqueued or number <= completed <= enqueued
 
 
-def _call_of(entry: Entry, groups: Groups, is_done: bool) -> Call:
+def _call_of(entry: RecorderEntry, groups: Groups, is_done: bool) -> Call:
     name, *rest = map(str, entry.get("process_group") or [entry.get("pg_id", 0)])
     description, members = groups.get(name) or (described("".join(rest)), "")
     backend = str(entry.get("profiling_name", "")).partition(":")[0]
@@ -143,7 +145,7 @@ def _messages_of(group: Group) -> Group:
     return group._replace(backend=f"{group.backend} messages")
 
 
-def _size(entry: Entry) -> str:
+def _size(entry: RecorderEntry) -> str:
     sizes, kinds = entry.get("input_sizes"), entry.get("input_dtypes")
     return f"{sum(map(math.prod, sizes))} {kinds[0]}" if sizes and kinds else ""
 
@@ -153,7 +155,7 @@ def _with_queued_marked(calls: Iterable[Call]) -> Iterator[Call]:
     begun: list[Call] = []
     for call in calls:
         if call.state == "open" and not call.lingers:
-            is_behind = bool(begun) and not all(each.group.is_pair for each in (*begun, call))
+            is_behind = bool(begun) and not all(other.group.is_pair for other in (*begun, call))
             begun.append(call)
             call = call._replace(state="queued") if is_behind else call
         yield call

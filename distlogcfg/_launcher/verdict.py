@@ -109,8 +109,8 @@ def _show_last_prints(emitter: Emitter, profile: Profile, prints: list[dict[str,
     plan = resolve(profile, speaker, None)
     if plan.logs_prints and plan.last_lines and lookup(plan.console, "stdout").value > logging.INFO:
         lines = [
-            (each["created"], "stdout", logging.INFO, each["message"], ("stdout", 0))
-            for each in prints[-plan.last_lines :]
+            (record["created"], "stdout", logging.INFO, record["message"], ("stdout", 0))
+            for record in prints[-plan.last_lines :]
         ]
         last_words.show(
             lines,

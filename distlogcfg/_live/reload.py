@@ -29,8 +29,8 @@ def reloaded(old: Profile, plan: Plan, state: ProcessState) -> tuple[Profile, li
         raise ProfileError("a running process cannot change to `off`")
     wanted = resolve(new, plan.identity, plan.run)
     before, after = (
-        {**user_env, **{name: variable.value for name, variable in environment(own, user_env).items()}}
-        for own in (plan, wanted._replace(log_dir=plan.log_dir))
+        {**user_env, **{name: variable.value for name, variable in environment(one_plan, user_env).items()}}
+        for one_plan in (plan, wanted._replace(log_dir=plan.log_dir))
     )
     fixed = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
     if wanted.log_dir != plan.log_dir:

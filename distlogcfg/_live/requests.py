@@ -81,7 +81,7 @@ def post(run_dir: str, request: Request, owner: int) -> None:
     try:
         with suppress(OSError):  # not every file system locks; two commands at once may then lose a request
             fcntl.flock(folder, fcntl.LOCK_EX)
-        entries = [each._asdict() for each in (*read(run_dir, (0, owner))[-99:], request)]
+        entries = [known._asdict() for known in (*read(run_dir, (0, owner))[-99:], request)]
         while len(text := json.dumps(entries)) > MAX_BYTES:
             del entries[0]
         with open(draft, "x") as file:

@@ -81,7 +81,7 @@ def names_by_line(code: CodeType) -> dict[int, frozenset[str]]:
         if instruction.opname.startswith("LOAD_") and instruction.opcode not in dis.hasconst:
             used = instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
             names[line].update(name for name in used if isinstance(name, str))
-    return {line: frozenset(own) for line, own in names.items()}
+    return {line: frozenset(used_there) for line, used_there in names.items()}
 
 
 class ThreadInfo(NamedTuple):
@@ -157,7 +157,7 @@ def _other_threads(thread: ThreadInfo) -> list[ThreadInfo]:
 def dump(thread: ThreadInfo, stack: tuple[Frame, ...]) -> str:
     """All stacks in faulthandler's form, with the given one last."""
     stacks = [(other.name, sample_stack(other).stack) for other in _other_threads(thread)]
-    return "\n".join(thread_text(name, own) for name, own in [*stacks, (thread.name, stack)])
+    return "\n".join(thread_text(name, frames) for name, frames in [*stacks, (thread.name, stack)])
 
 
 def exception_of(thread: ThreadInfo) -> str:

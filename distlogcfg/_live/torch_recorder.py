@@ -138,8 +138,8 @@ def _reading(backends: list[_Backend], counters: Counters, thread: int) -> Readi
             entry["retired"] = True
     background, seen = _background_threads(entries, thread), _counted_by_old_nccl(backends, counters)
     calls = [call for dump in dumps for call in calls_in(dump, groups, background)]
-    for backend, own in seen.items():
-        calls += calls_counted(backend.group._replace(backend="nccl"), own, backend.issued)
+    for backend, counted_by_group in seen.items():
+        calls += calls_counted(backend.group._replace(backend="nccl"), counted_by_group, backend.issued)
     unseen = _not_recorded(
         [backend for backend in backends if backend.issued and backend not in seen], dumps, entries
     )
@@ -152,14 +152,20 @@ def _reading(backends: list[_Backend], counters: Counters, thread: int) -> Readi
 
 def _counted_by_old_nccl(backends: list[_Backend], counters: Counters) -> dict[_Backend, Any]:
     """Each backend's counters. Those of an aborted group stay for good, and belong to none of these."""
-    status = {int(key): own for key, own in counters.get(_OLD_NCCL, {}).items() if counted(own)[0] >= 0}
+    status = {
+        int(key): group_counters
+        for key, group_counters in counters.get(_OLD_NCCL, {}).items()
+        if counted(group_counters)[0] >= 0
+    }
     found = {backend: status[backend.key] for backend in backends if backend.key in status}
     keyless = [backend for backend in backends if backend.key is None]
     if max(status, default=0) < len(backends):
         in_order = {backend: status.get(at) for at, backend in enumerate(backends) if backend.issued}
         return {**found, **{backend: in_order[backend] for backend in keyless if in_order.get(backend)}}
     for backend in reversed(keyless):  # some group is gone, so the order no longer tells
-        if same_count := [key for key, own in status.items() if counted(own)[0] == backend.issued]:
+        if same_count := [
+            key for key, group_counters in status.items() if counted(group_counters)[0] == backend.issued
+        ]:
             found[backend] = status.pop(max(same_count))
     return found
 

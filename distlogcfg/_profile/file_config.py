@@ -19,7 +19,7 @@ from .import_path import importable
 from .nodes import Node
 from .problems import Invalid
 
-Entry = dict[str, Any]
+_Section = dict[str, Any]
 _STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
 
 
@@ -48,7 +48,7 @@ def parse(text: str, path: str, folders: Sequence[str] | None) -> Node:
             reason = f"{type(error).__name__}: {error}"
         raise Invalid(origin, f"[{name}] {reason}")
 
-    def listed(kind: str, read: Callable[[configparser.SectionProxy], Entry]) -> dict[str, Node]:
+    def listed(kind: str, read: Callable[[configparser.SectionProxy], _Section]) -> dict[str, Node]:
         names = section(f"{kind}s", lambda section: _names(section["keys"])).value
         return {name.value: section(f"{kind}_{name.value}", read) for name in names}
 
@@ -80,15 +80,15 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _logger(section: configparser.SectionProxy) -> Entry:
-    entry: Entry = {"handlers": _names(section.get("handlers", "")), "level": section.get("level")}
+def _logger(section: configparser.SectionProxy) -> _Section:
+    entry: _Section = {"handlers": _names(section.get("handlers", "")), "level": section.get("level")}
     if section.name == "logger_root":
         return {**entry, "qualname": "root"}
     return {**entry, "qualname": section["qualname"], "propagate": bool(section.getint("propagate", 1))}
 
 
-def _formatter(section: configparser.SectionProxy, runs_code: bool) -> Entry:
-    entry: Entry = {
+def _formatter(section: configparser.SectionProxy, runs_code: bool) -> _Section:
+    entry: _Section = {
         key: section.get(key, raw=True) or None for key in ("format", "datefmt", "style", "class")
     }
     if "defaults" in section and sys.version_info >= (3, 12):
@@ -99,7 +99,7 @@ def _formatter(section: configparser.SectionProxy, runs_code: bool) -> Entry:
     return {key: item for key, item in entry.items() if item is not None}
 
 
-def _handler(section: configparser.SectionProxy, folders: Sequence[str] | None) -> Entry:
+def _handler(section: configparser.SectionProxy, folders: Sequence[str] | None) -> _Section:
     name, args, kwargs = section["class"], section.get("args", "()"), section.get("kwargs", "{}")
     name = f"logging.{name}" if name.partition(".")[0] in vars(logging) else name
     kind = None
@@ -123,7 +123,7 @@ def _handler(section: configparser.SectionProxy, folders: Sequence[str] | None) 
     return {"class": name, **arguments, **own}
 
 
-def _fits(kind: type, arguments: Entry) -> bool:
+def _fits(kind: type, arguments: _Section) -> bool:
     """Whether a dictConfig can pass these. It passes names and data, has no tuples, and keeps some names."""
     try:
         inspect.signature(kind).bind(**arguments)

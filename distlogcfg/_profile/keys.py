@@ -20,11 +20,11 @@ from .validators import (
     TRUE,
     WITH_VARIABLE,
     Context,
-    Data,
     Keys,
     NamedValues,
     Names,
     Patterns,
+    PlainData,
     Value,
     ValueType,
     any_case,
@@ -143,7 +143,7 @@ class _Variable(ValueType):
         return context.absolute(value) if value and is_path else value
 
 
-class _Component(Data):
+class _Component(PlainData):
     """A dictConfig handler, formatter or filter."""
 
     def __init__(self) -> None:
@@ -296,7 +296,7 @@ _SETTABLE: dict[str, tuple[ValueType, str]] = {
     "console": (Keys(_CONSOLE, switch=True), "The console, or false for none."),
     "file": (Keys(_FILE, switch=True), "One file of JSON lines for each rank."),
     "env": (NamedValues(_Variable()), "Variables: a value, null to remove, {default: X} or {keep: true}."),
-    "fields": (NamedValues(Data()), "Added to every record."),
+    "fields": (NamedValues(PlainData()), "Added to every record."),
     "dictconfig": (Keys(_DICTCONFIG), "More handlers. They get what the file would. Trusted as code."),
 }
 PROFILE = Keys(

@@ -12,14 +12,23 @@ from .dictconfig import check_components
 from .import_path import script_folder
 from .nodes import Node
 from .problems import Invalid, Problem, ProfileError
-from .profile import Layer, Profile, ReloadSource, Setting, Settings, Source, names_component, version_of
+from .profile import (
+    Layer,
+    Profile,
+    ProfileSource,
+    ReloadSource,
+    Setting,
+    Settings,
+    names_component,
+    version_of,
+)
 from .validators import Context
 
 _MAX_CHAIN = 32
 
 
 def load(
-    source: Source,
+    source: ProfileSource,
     environ: Mapping[str, str],
     cwd: str,
     origin: str = "profile",
@@ -34,7 +43,7 @@ def load(
 
 
 def inspect(
-    source: Source,
+    source: ProfileSource,
     environ: Mapping[str, str],
     cwd: str,
     origin: str = "profile",
@@ -75,7 +84,7 @@ class _Loader:
         self.source: object = None
         self.files: dict[str, object] = {}
 
-    def add_source(self, source: Source | Node, origin: str) -> str:
+    def add_source(self, source: ProfileSource | Node, origin: str) -> str:
         self.source = source
         if isinstance(source, (Mapping, Node)):
             try:

@@ -77,11 +77,11 @@ _TOP_KEYS: dict[str, ValueType] = {
 }
 
 
-Routes = dict[str, dict[str, Any]]
+HandlersByLogger = dict[str, dict[str, Any]]
 """Each logger's `handlers` and `propagate`. A later file adds to those of an earlier one."""
 
 
-def parse_plain(node: Node, context: Context, out: Settings, routes: Routes) -> None:
+def parse_plain(node: Node, context: Context, out: Settings, routes: HandlersByLogger) -> None:
     _components(node, context, out)
     entries = {name: child for name, child in node.value.items() if name not in _PARTS}
     if (loggers := entries.get("loggers")) and isinstance(loggers.value, dict):
@@ -106,7 +106,7 @@ def parse_plain(node: Node, context: Context, out: Settings, routes: Routes) -> 
             _check_names(path, setting, out, context)
 
 
-def on_top_of(layers: list[Layer], own: Settings, routes: Routes, origin: str) -> Settings:
+def on_top_of(layers: list[Layer], own: Settings, routes: HandlersByLogger, origin: str) -> Settings:
     """Lays a plain dictConfig over the layers of a profile. Its own levels stand, also for noisy loggers.
     Handlers come in the order in which a record meets them."""
     noisy = {path: Setting(None, origin) for layer in layers for path in layer.settings if path[0] == "noisy"}
@@ -119,7 +119,7 @@ def on_top_of(layers: list[Layer], own: Settings, routes: Routes, origin: str) -
     return {**noisy, **own, **{("feeds", name): Setting(fed, origin) for name, fed in feeds.items()}}
 
 
-def _reached(logger: str, routes: Routes) -> list[str]:
+def _reached(logger: str, routes: HandlersByLogger) -> list[str]:
     route = routes.get(logger, {})
     above = _reached(logger.rpartition(".")[0], routes) if logger and route.get("propagate", True) else []
     return [*route.get("handlers", []), *above]

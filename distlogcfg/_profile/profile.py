@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .problems import Problem
 
-Source = str | os.PathLike[str] | Mapping[str, object]
+ProfileSource = str | os.PathLike[str] | Mapping[str, object]
 """How a profile is named: names or paths joined by commas, a path, or its content."""
 
 Path = tuple[str, ...]

@@ -232,7 +232,7 @@ class Patterns(ValueType):
             out[(*path, text)] = Setting(True, item.origin)
 
 
-class Data(ValueType):
+class PlainData(ValueType):
     """Any plain data. Mappings are taken apart, so that layers merge at every depth."""
 
     def __init__(self) -> None:

@@ -124,7 +124,7 @@ def _attempt(scan: Scan, group: list[Process], others: list[Process], of_others:
     evidence = [*of_others, *(evidence for process in group for evidence in process.evidence)]
     evidence.sort(key=lambda evidence: evidence.place.position)
     world_size = max((process.world_size or 0 for process in ranks.values()), default=0)
-    highest = max((*ranks, *(each.rank or 0 for each in evidence)), default=0)
+    highest = max((*ranks, *(line.rank or 0 for line in evidence)), default=0)
     if not world_size and (scan.stated_world_size or 0) > highest:
         world_size = scan.stated_world_size or 0
     return Attempt(
@@ -155,12 +155,18 @@ def _exits_by_process(records: Sequence[Record], processes: Sequence[Process]) -
     exits: dict[Process, RecordedExit] = {}
     for record in sorted(records, key=lambda record: record["time"]):
         for exit in recorded_exits(record):
-            own = by_pid[record["host"], exit.pid]
-            begun = [process for process in own if process.first <= record["time"]]
+            same_pid = by_pid[record["host"], exit.pid]
+            begun = [process for process in same_pid if process.first <= record["time"]]
             if exit.asked_at and not begun:  # it opened its file between the request and the signal
-                begun = own[:1]
-            if not own and exit.rank is not None:  # under `--no-python` the child may be the rank's shell
-                begun = [each for each in by_rank[record["host"], exit.rank] if each.first <= record["time"]]
+                begun = same_pid[:1]
+            if (
+                not same_pid and exit.rank is not None
+            ):  # under `--no-python` the child may be the rank's shell
+                begun = [
+                    process
+                    for process in by_rank[record["host"], exit.rank]
+                    if process.first <= record["time"]
+                ]
             if begun:
                 exits.setdefault(begun[-1], exit)
     return exits
@@ -199,9 +205,9 @@ def _by_start_count(processes: list[Process]) -> list[list[Process]]:
     """If every rank started equally often, no two ranks' clocks have to be compared."""
     histories = _by_rank(processes).values()
     numbers = defaultdict(set)
-    for own in histories:
-        numbers[own[-1].host].add(own[-1].attempt)
-    if len({len(own) for own in histories}) != 1 or any(len(found) > 1 for found in numbers.values()):
+    for history in histories:
+        numbers[history[-1].host].add(history[-1].attempt)
+    if len({len(history) for history in histories}) != 1 or any(len(found) > 1 for found in numbers.values()):
         return []  # a host has one agent, which agrees with itself
     rows = [list(row) for row in zip(*histories, strict=True)]
     return rows if all(_is_restart(earlier, row) for earlier, row in pairwise(rows)) else []

@@ -108,7 +108,7 @@ def split_at_restarts(attempt: Attempt) -> list[Attempt]:
     """For a console that has no start records of ours."""
     bounds = [-1, *_restart_positions(attempt.evidence), float("inf")]
     return [
-        replace(attempt, evidence=[each for each in attempt.evidence if after < each.place.position <= until])
+        replace(attempt, evidence=[line for line in attempt.evidence if after < line.place.position <= until])
         for after, until in pairwise(bounds)
     ]
 
@@ -116,10 +116,10 @@ def split_at_restarts(attempt: Attempt) -> list[Attempt]:
 def _restart_positions(evidence: Sequence[Evidence]) -> Iterator[int]:
     """The position of each failed attempt's last fatal line."""
     failures = _fatal(evidence)
-    starts = [each for each in evidence if each.role is Role.START]
+    starts = [line for line in evidence if line.role is Role.START]
     positions = [start.place.position for start in starts]
-    own_ends = (each for each in failures if each.role in (Role.CAUSE, Role.OUTSIDE) or each.code == SIGKILL)
-    last_own_end = max((each.place.position for each in own_ends), default=-1)
+    own_ends = (line for line in failures if line.role in (Role.CAUSE, Role.OUTSIDE) or line.code == SIGKILL)
+    last_own_end = max((line.place.position for line in own_ends), default=-1)
     has_job_ended = False
     for failure, following in zip_longest(failures, failures[1:]):
         has_job_ended |= _ends_the_job(failure)
@@ -193,14 +193,14 @@ def _usable(attempt: Attempt) -> list[Evidence]:
     has_starts = any(process.start for process in attempt.processes)
     filed = [process for process in attempt.processes if process.start and attempt.has_files]
     crashes = (
-        each for process in filed for each in process.evidence if each.kind in (Kind.CRASH, Kind.STACK)
+        line for process in filed for line in process.evidence if line.kind in (Kind.CRASH, Kind.STACK)
     )
     recorded = {crash for crash in crashes if crash.role is not Role.EXIT}
     # torchrun says that a worker failed of every attempt, and does not say of which. The ranks say more.
     return [
-        each
-        for each in attempt.evidence
-        if each not in recorded and not (has_starts and each.signature.ends_one_attempt)
+        line
+        for line in attempt.evidence
+        if line not in recorded and not (has_starts and line.signature.ends_one_attempt)
     ]
 
 

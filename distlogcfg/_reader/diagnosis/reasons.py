@@ -25,8 +25,8 @@ class Reasons:
         self._by_rank: dict[int | None, list[Evidence]] = defaultdict(list)
         for each in evidence:
             self._by_rank[each.rank].append(each)
-        tracebacks = (each for each in evidence if each.kind is Kind.TRACEBACK and each.role is Role.CAUSE)
-        whole = {each.message: each for each in tracebacks if not _is_torn(each.message)}
+        tracebacks = (line for line in evidence if line.kind is Kind.TRACEBACK and line.role is Role.CAUSE)
+        whole = {traceback.message: traceback for traceback in tracebacks if not _is_torn(traceback.message)}
         self._whole = list(whole.values())[-_MAX_COPIES:]
 
     def _about_same_rank(self, evidence: Evidence) -> Sequence[Evidence]:

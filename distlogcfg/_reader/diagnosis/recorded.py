@@ -85,7 +85,7 @@ def _ending_of(process: Process, context: _Context) -> RankEnding:
     exit, asked_at = context.attempt.exits.get(process), _stop_requested_at(process, context)
     code, witness = _exit_code(process, exit)
     all_evidence = context.attempt.evidence_of(process)
-    evidence = [each for each in all_evidence if each.place.time < asked_at]
+    evidence = [line for line in all_evidence if line.place.time < asked_at]
     own_crashes, helpers_crashes = _crashes(process, evidence, code, witness, context.machine)
     last_error, reason = _last_error(process, evidence), None
 
@@ -129,7 +129,7 @@ def _stop_requested_at(process: Process, context: _Context) -> str:
     signals = [end.signalled_at for end in context.attempt.commands if end.started(process)]
     signals.append(context.signals.get(process.host, ""))
     if exit is None:  # srun and mpirun record nothing, but a rank knows if its SIGTERM handler has ended it
-        last = [*(each.record for each in process.evidence if each.kind is Kind.CRASH), process.end or {}]
+        last = [*(line.record for line in process.evidence if line.kind is Kind.CRASH), process.end or {}]
         signals += [record["time"] for record in last if event_of(record).get("on_sigterm")]
     times = [stamp(seconds_of(time) - _SIGNAL_DELAY) for time in signals if time]
     return min([*times, exit.asked_at if exit else NEVER])
@@ -174,12 +174,12 @@ def _crashes(
     process: Process, evidence: list[Evidence], code: int | None, witness: Witness, machine: Machine
 ) -> tuple[list[Evidence], list[Evidence]]:
     """Its own, and those of its threads and children."""
-    dumps = [each for each in evidence if each.signature in (FATAL_SIGNAL, NATIVE_ABORT)]
+    dumps = [line for line in evidence if line.signature in (FATAL_SIGNAL, NATIVE_ABORT)]
     # A child that dies in native code leaves its stacks in its rank's file. At most the last are the rank's.
     own_dumps = [dump for dump in dumps[-1:] if _ended_it(dump, process, code, witness, machine)]
-    own = [each for each in evidence if each.kind is Kind.CRASH and not each.is_helpers_crash]
+    own = [line for line in evidence if line.kind is Kind.CRASH and not line.is_helpers_crash]
     helpers = [
-        each for each in evidence if each.is_helpers_crash or (each in dumps and each not in own_dumps)
+        line for line in evidence if line.is_helpers_crash or (line in dumps and line not in own_dumps)
     ]
     return own + own_dumps, [crash for crash in helpers if crash.role in (Role.CAUSE, None)]
 
@@ -197,7 +197,7 @@ def _fatal_error(
 ) -> Evidence | None:
     """Its crash, or an error that it caught and ended over."""
     # A launcher's table and `mp.spawn`'s exception speak of other processes.
-    if crash := next((each for each in own_crashes if each.role is not Role.EXIT), None):
+    if crash := next((error for error in own_crashes if error.role is not Role.EXIT), None):
         return crash
     if last_error is None or code == 0:
         return None
@@ -208,9 +208,9 @@ def _fatal_error(
 
 def _last_stack(evidence: list[Evidence]) -> Record | None:
     """Where it stood when it was told to stop: what it then raised, or the stacks that SIGTERM left."""
-    crashes = [each for each in evidence if each.kind is Kind.CRASH and not each.is_helpers_crash]
-    dumps = [each for each in evidence if each.kind is Kind.STACK and each.signature is UNKNOWN]
-    return next((each.record for each in [*crashes, *reversed(dumps)]), None)
+    crashes = [line for line in evidence if line.kind is Kind.CRASH and not line.is_helpers_crash]
+    dumps = [line for line in evidence if line.kind is Kind.STACK and line.signature is UNKNOWN]
+    return next((line.record for line in [*crashes, *reversed(dumps)]), None)
 
 
 def _last_error(process: Process, evidence: list[Evidence]) -> Evidence | None:
@@ -223,8 +223,8 @@ def _last_error(process: Process, evidence: list[Evidence]) -> Evidence | None:
         name = str(exception.get("type")).rpartition(".")[2] if isinstance(exception, dict) else ""
         return error.record is process.last_record or (name == handled and error.record["pid"] == process.pid)
 
-    errors = (each for each in reversed(evidence) if each.level >= logging.ERROR and is_last(each))
-    return next((each for each in errors if each.role in (Role.CAUSE, Role.SYMPTOM, None)), None)
+    errors = (line for line in reversed(evidence) if line.level >= logging.ERROR and is_last(line))
+    return next((error for error in errors if error.role in (Role.CAUSE, Role.SYMPTOM, None)), None)
 
 
 # Ranks whose files just stop, and ranks that have none.

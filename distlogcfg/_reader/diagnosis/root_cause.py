@@ -100,7 +100,9 @@ def merge(
     ]
     # C++ says why it aborts without saying which rank it is.
     if any(ending.rank is None and ending.how is How.LOST_PEER and _is_native(ending) for ending in rest):
-        merged = [replace(each, how=How.LOST_PEER) if each.how is How.ABORTED else each for each in merged]
+        merged = [
+            replace(ending, how=How.LOST_PEER) if ending.how is How.ABORTED else ending for ending in merged
+        ]
     known = {ending.rank for ending in [*merged, *rest] if ending.subject is Subject.RANK}
     unknown = [RankEnding(rank, How.UNKNOWN, Witness.CONSOLE) for rank in heard if rank not in known]
     return Endings([*merged, *rest, *unknown], world_size)
@@ -416,7 +418,9 @@ def _authors(endings: Endings) -> list[int]:
     which. If none is known to have died, and all but one waited, it was that one.
     """
     died = endings.of_ranks(How.EXITED, How.KILLED, How.ABORTED)
-    ranks = ranks_of([each for each in died if each.is_failure and each.code not in (SIGKILL, *ASKED_FOR)])
+    ranks = ranks_of(
+        [ending for ending in died if ending.is_failure and ending.code not in (SIGKILL, *ASKED_FOR)]
+    )
     if ranks:
         return [] if len(ranks) > 1 and _has_unknown_rank_waited(endings) else ranks
     waited = set(ranks_of(endings.of_ranks(How.LOST_PEER)))

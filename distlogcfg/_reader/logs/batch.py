@@ -68,4 +68,4 @@ def _is_sound(shape: tuple[Any, ...]) -> bool:
 @cache
 def _are_right(types: tuple[type, ...]) -> bool:
     pairs = zip(_SHAPE, types, strict=True)
-    return all(own is TYPES[key] or (own is NoneType and key != "logger") for key, own in pairs)
+    return all(kind is TYPES[key] or (kind is NoneType and key != "logger") for key, kind in pairs)

@@ -42,7 +42,7 @@ def check_events(records: Iterable[Record]) -> None:
 @lru_cache(1024)
 def _wrong_keys(keys: tuple[str, ...], types: tuple[type, ...]) -> list[str]:
     pairs = zip(keys, types, strict=True)
-    return [key for key, own in pairs if own is not NoneType and own not in _EVENT_TYPES.get(key, [own])]
+    return [key for key, kind in pairs if kind is not NoneType and kind not in _EVENT_TYPES.get(key, [kind])]
 
 
 def check_world(rank: int | None, world_size: int | None, path: str) -> None:

@@ -47,15 +47,15 @@ def report_data(scan: Scan, statistics: Statistics, diagnoses: list[Diagnosis]) 
     suspects = sorted(failure.suspects) if failure else []
     hosts = {process.host for process in attempt.processes if process.rank is not None or not start}
     hosts |= {evidence.found.get("host") for evidence in attempt.evidence if not start}
-    first = earliest(own.first for own in map(statistics.non_finite.get, attempt.processes) if own)
+    first = earliest(values.first for values in map(statistics.non_finite.get, attempt.processes) if values)
     attempts = [
         {
             "attempt": number,
-            "status": each.status.value,
-            **_span(each.attempt),
-            "first_failure": _first_failure(each),
+            "status": earlier.status.value,
+            **_span(earlier.attempt),
+            "first_failure": _first_failure(earlier),
         }
-        for number, each in enumerate(diagnoses)
+        for number, earlier in enumerate(diagnoses)
     ]
     return {
         **overview(scan, statistics, diagnoses),
@@ -117,7 +117,7 @@ def _first_failure(diagnosis: Diagnosis) -> Report | None:
         return None
     text, rank = describe_failure(diagnosis, failure), next(iter(failure.suspects), None)
     suspect = diagnosis.endings.by_rank.get(-1 if rank is None else rank)
-    exits = (each for each in diagnosis.endings.of_ranks(How.EXITED, How.KILLED) if each.rank == rank)
+    exits = (ending for ending in diagnosis.endings.of_ranks(How.EXITED, How.KILLED) if ending.rank == rank)
     endings = list(filter(None, [suspect, failure.ending, *exits]))
     has_last_record = text.record and suspect and text.kind in ("vanished", "exited")
     return {
@@ -175,7 +175,9 @@ def _evidence(text: FailureText) -> list[str]:
 
 def _consequences(diagnosis: Diagnosis) -> Report | None:
     waited = [
-        each for each in diagnosis.endings.of_ranks(How.LOST_PEER) if each.rank is not None and each.reason
+        ending
+        for ending in diagnosis.endings.of_ranks(How.LOST_PEER)
+        if ending.rank is not None and ending.reason
     ]
     if not waited:
         return None

@@ -113,7 +113,7 @@ def _error(diagnosis: Diagnosis, failure: Failure, error: Evidence, reason: Evid
     opening = f"{_who(failure, diagnosis)} failed {'alike' if failure.is_widespread else 'first'}"
     summary = f"{opening if failure.suspects else 'The job failed'}: {message.rstrip('.')}."
     is_only_sign = all(
-        each.how is How.CRASHED and each.rank is None for each in endings.all if each.is_failure
+        ending.how is How.CRASHED and ending.rank is None for ending in endings.all if ending.is_failure
     )
     if is_only_sign and error.fate in ("unknown", "announced"):
         summary += " It may have been caught: nothing here says how the job ended."
@@ -144,10 +144,10 @@ def _lost_peer(error: Evidence, reason: Evidence) -> FailureText:
 def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> FailureText:
     ranks = ranks_of(diagnosis.endings.of_ranks(How.ABORTED))
     who = ranks_text(ranks).capitalize() if ranks else "A process"
-    lines = [each.line for each in ending.evidence[:2]] or [
+    lines = [line.line for line in ending.evidence[:2]] or [
         f"its parent saw it end with {describe_exit(ending.code or 0)}"
     ]
-    guess = next((_guess(each, ranks) for each in ending.evidence if each.errors_before), "")
+    guess = next((_guess(line, ranks) for line in ending.evidence if line.errors_before), "")
     where = (
         "The console gives no known reason."
         if diagnosis.attempt.consoles or not diagnosis.attempt.has_files
@@ -172,9 +172,9 @@ def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> FailureText:
 def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> FailureText:
     endings, first = diagnosis.endings, next(iter(ending.evidence), None)
     same_cause = [
-        each for each in endings.all if each.cause is ending.cause and each.subject is ending.subject
+        other for other in endings.all if other.cause is ending.cause and other.subject is ending.subject
     ]
-    lines = [each.evidence[0].line for each in same_cause[:2] if each.evidence] or [
+    lines = [ending.evidence[0].line for ending in same_cause[:2] if ending.evidence] or [
         _line_of_stop(same_cause or [ending])
     ]
     summary = _FROM_OUTSIDE[failure.cause].format(
@@ -183,9 +183,9 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
         signal=describe_exit(ending.code or -15),
     )
     raised = (
-        each for each in diagnosis.attempt.evidence if each.kind is Kind.CRASH or each.fate == "uncaught"
+        line for line in diagnosis.attempt.evidence if line.kind is Kind.CRASH or line.fate == "uncaught"
     )
-    said = [each.message for each in raised if each.role is Role.CAUSE]
+    said = [error.message for error in raised if error.role is Role.CAUSE]
     return FailureText(
         kind="ended",
         summary=summary + (f" It was rank {failure.suspects[0]}." if failure.suspects else ""),
@@ -208,7 +208,7 @@ def _line_of_stop(same_cause: list[RankEnding]) -> str:
 
 
 def _advice_on_stop(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> str:
-    line = next((each for each in ending.evidence if each.role is Role.OUTSIDE), None)
+    line = next((line for line in ending.evidence if line.role is Role.OUTSIDE), None)
     if line is None:
         by_signal = HANG_UP if ending.code == -1 else OTHER_SIGNAL
         return CTRL_C.advice if failure.cause is Cause.INTERRUPTED else by_signal.advice
@@ -344,7 +344,7 @@ def _reported_exit(failure: Failure, ending: RankEnding) -> FailureText:
         summary=f"{_who(failure)}{' all' if failure.is_widespread else ''} {message.rstrip('.')}.",
         message=message,
         advice=_BY_SIGNAL.get(code or 0, line.signature.advice),
-        evidence=[before, *(each.line for each in ending.evidence[:3])],
+        evidence=[before, *(line.line for line in ending.evidence[:3])],
         time=line.time,
     )
 
@@ -391,7 +391,7 @@ def _undecided(diagnosis: Diagnosis, ending: RankEnding) -> FailureText:
         message = "the job was ended from outside, and its stacks cannot tell whether a rank held it up"
         advice = "Give the job's console too, which may say who ended it."
         advice += " If it hung, DISTLOG_PROFILE=live records who waits for whom."
-    elif late := [each.late_by for each in diagnosis.endings.all if each.late_by]:
+    elif late := [ending.late_by for ending in diagnosis.endings.all if ending.late_by]:
         message = f"no rank has had a heartbeat for {duration(min(late))}, and none has an exit record"
         advice += " A job that is suspended looks the same."
     else:
@@ -469,9 +469,9 @@ def _hang(diagnosis: Diagnosis, hang: Hang) -> FailureText:
             endings.by_rank[rank].record if rank in endings.by_rank else None
         )
     others = (
-        each for ending in [*endings.stops, *endings.of_ranks(How.LOST_PEER)] for each in ending.evidence
+        line for ending in [*endings.stops, *endings.of_ranks(How.LOST_PEER)] for line in ending.evidence
     )
-    how_it_ended = [each.line for each in [*hang.timeouts, *others] if each.kind is not Kind.STACK]
+    how_it_ended = [line.line for line in [*hang.timeouts, *others] if line.kind is not Kind.STACK]
     return FailureText(
         kind="waiting" if is_at_work else "stuck",
         summary=f"{opening}: {sentence}.",
@@ -479,5 +479,5 @@ def _hang(diagnosis: Diagnosis, hang: Hang) -> FailureText:
         advice=advice,
         evidence=[*hang_text.evidence(hang.conclusion)[:5], *how_it_ended[:1]],
         record=record,
-        time=first["time"] if first else next((each.time for each in hang.timeouts), None),
+        time=first["time"] if first else next((line.time for line in hang.timeouts), None),
     )

@@ -201,8 +201,8 @@ def _positions(graph: WaitForGraph, ranks: Iterable[int], with_lag: bool = False
     for rank in ranks:
         grouped[_doing(graph, rank, False)].append(rank)
     return [
-        f"{ranks_text(own)} {_doing(graph, own[0], len(own) > 1)}{_lag(graph, own[0]) if with_lag else ''}"
-        for own in sorted(grouped.values(), key=len)
+        f"{ranks_text(group)} {_doing(graph, group[0], len(group) > 1)}{_lag(graph, group[0]) if with_lag else ''}"
+        for group in sorted(grouped.values(), key=len)
     ]
 
 

@@ -19,8 +19,8 @@ def memory_figures(attempt: Attempt, suspects: Sequence[int]) -> str:
     }
     known = {
         rank: with_memory
-        for rank, own in heartbeats.items()
-        if (with_memory := [heartbeat for heartbeat in own.all if heartbeat.memory])
+        for rank, history in heartbeats.items()
+        if (with_memory := [heartbeat for heartbeat in history.all if heartbeat.memory])
     }
     if not known:
         return ""

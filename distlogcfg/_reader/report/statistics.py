@@ -123,7 +123,9 @@ class Statistics:
         """The step that the record states, or its writer's record just before. An earlier one may be old."""
         record = batch.records[at]
         before = batch.records[max(0, at - _LOOK_BACK_FOR_STEP) : at] or self._recent
-        previous = next((each for each in reversed(before) if each["rank"] in (record["rank"], None)), None)
+        previous = next(
+            (earlier for earlier in reversed(before) if earlier["rank"] in (record["rank"], None)), None
+        )
         step = step_of(record)
         # A profile records a bar only now and then.
         if step is None and previous and not (previous["logger"] == "progress" and previous["role"]):

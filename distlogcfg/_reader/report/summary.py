@@ -134,7 +134,7 @@ def _helpers_crash(diagnosis: Diagnosis) -> str:
     """The crash of a thread or a child, unless the main sentence is about it."""
     failure = diagnosis.failure
     first = [failure.ending] if failure and failure.ending else []
-    ending = next((each for each in [*first, *diagnosis.endings.all] if each.helpers_crash), None)
+    ending = next((ending for ending in [*first, *diagnosis.endings.all] if ending.helpers_crash), None)
     if ending is None or (crash := ending.helpers_crash) is None or (failure and failure.error is crash):
         return ""
     if failure and failure.main_error is crash and crash.kind is Kind.STACK:
@@ -146,7 +146,7 @@ def _helpers_crash(diagnosis: Diagnosis) -> str:
 
 def _non_finite(diagnosis: Diagnosis, statistics: Statistics, has_gaps: bool) -> str:
     values = filter(None, map(statistics.non_finite.get, diagnosis.attempt.processes))
-    if not (seen := earliest(sighting for own in values for sighting in own.lasting.values())):
+    if not (seen := earliest(sighting for of_process in values for sighting in of_process.lasting.values())):
         return ""
     if seen.step is not None:
         since = f"since step {cut(seen.step, 20)}"

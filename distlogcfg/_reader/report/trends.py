@@ -30,10 +30,10 @@ def trends(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
         found = {
             rank: [
                 (heartbeat.time - seconds_of(attempt.first), y * scale)
-                for heartbeat in own
+                for heartbeat in of_rank
                 if (y := value(heartbeat)) is not None
             ]
-            for rank, own in heartbeats.items()
+            for rank, of_rank in heartbeats.items()
         }
         has_course = any(len(points) >= _FEWEST_POINTS for points in found.values())
         return {rank: points for rank, points in found.items() if points and has_course}
@@ -42,7 +42,10 @@ def trends(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
     if any(percent >= 1 for points in waiting.values() for _, percent in points):
         yield "Waiting for other ranks", _Plot(waiting, "%", named, None).svg()
     if memory := series(lambda heartbeat: heartbeat.memory, 0.001):
-        limit = min((own[-1].limit for own in heartbeats.values() if own and own[-1].limit), default=None)
+        limit = min(
+            (of_rank[-1].limit for of_rank in heartbeats.values() if of_rank and of_rank[-1].limit),
+            default=None,
+        )
         yield (
             "Memory of each rank with its workers",
             _Plot(memory, " GB", named, limit and limit / 1000).svg(),
@@ -86,7 +89,9 @@ class _Plot:
     def _crowd(self) -> Iterator[str]:
         count = min(_SLOTS, max(map(len, self._series.values())))
         slots = defaultdict(list)
-        for x, y in (point for rank, own in self._series.items() if rank not in self._named for point in own):
+        for x, y in (
+            point for rank, of_rank in self._series.items() if rank not in self._named for point in of_rank
+        ):
             slots[round(x / self._length * count) * self._length / count].append(y)
         low, middle, high = ([(x, of(ys)) for x, ys in sorted(slots.items())] for of in (min, median, max))
         yield f'<polygon class="active" points="{self._path(high + low[::-1])}"/>'

@@ -47,7 +47,7 @@ class Hang:
 def find_hang(attempt: Attempt, endings: Endings, machine: Machine) -> Hang | None:
     """While the job lives, a stall is its state. After it has died, all that shows a wait is evidence."""
     stalls, snapshots = lasting_stalls(attempt, endings), valid_snapshots(attempt, endings)
-    timed_out, has_dumps = timeouts(endings), any(each.kind is Kind.COLLECTIVES for each in attempt.evidence)
+    timed_out, has_dumps = timeouts(endings), any(line.kind is Kind.COLLECTIVES for line in attempt.evidence)
     stopped = [ending for ending in endings.of_ranks(How.STOPPED) if ending.code != 0]
     if not (stalls or snapshots or timed_out or has_dumps or stopped):
         return None

@@ -79,7 +79,7 @@ def _nobody_waits(graph: WaitForGraph) -> Conclusion | None:
 
 def _mismatch(graph: WaitForGraph) -> Conclusion | None:
     """Different operations or sizes under one number."""
-    for (group, number), wait in {each.call[:2]: each for each in graph.waits}.items():
+    for (group, number), wait in {wait.call[:2]: wait for wait in graph.waits}.items():
         if group.is_pair or not group.name:
             continue
         entered = graph.entered[group].items()
@@ -96,7 +96,7 @@ def _held_up(graph: WaitForGraph) -> Conclusion | None:
     ends = sorted(filter(graph.waits_for_nobody, graph.awaited))
     if not ends:
         return None
-    have_gone_on = all(graph.facts[each].is_calling or not graph.facts[each].stack for each in ends)
+    have_gone_on = all(graph.facts[rank].is_calling or not graph.facts[rank].stack for rank in ends)
     if len(ends) > max(len(graph.facts) / 2, 1) and have_gone_on:
         return Conclusion(Case.ALONE, graph, ranks=ends)
     return Conclusion(Case.HELD_UP, graph, ends)
@@ -124,15 +124,15 @@ def _deadlock(graph: WaitForGraph) -> Conclusion | None:
     """The ranks make their calls in different orders. Between two calls, the smaller side may be to blame."""
     if not (cycle := graph.cycle()):
         return None
-    if any(each.call.lingers and not graph.facts[each.ranks[0]].is_blocked for each in cycle):
+    if any(wait.call.lingers and not graph.facts[wait.ranks[0]].is_blocked for wait in cycle):
         # Such a call may only be posted ahead.
-        return Conclusion(Case.CANNOT_TELL, graph, ranks=[each.ranks[0] for each in cycle])
+        return Conclusion(Case.CANNOT_TELL, graph, ranks=[wait.ranks[0] for wait in cycle])
     following = zip(cycle, [*cycle[1:], cycle[0]], strict=True)
     sides = [sorted(set(wait.awaited).intersection(after.ranks)) for wait, after in following]
     odd = _minority({rank: at for at, side in enumerate(sides) for rank in side}, sum(map(len, sides)))
-    is_decided = len(cycle) == 2 and not graph.missing and not any(each.call.group.is_pair for each in cycle)
+    is_decided = len(cycle) == 2 and not graph.missing and not any(wait.call.group.is_pair for wait in cycle)
     return Conclusion(
-        Case.DEADLOCK, graph, odd if is_decided else (), [each for side in sides for each in side], cycle
+        Case.DEADLOCK, graph, odd if is_decided else (), [rank for side in sides for rank in side], cycle
     )
 
 
@@ -195,9 +195,9 @@ def _raised(conclusion: Conclusion) -> Conclusion | None:
 
     usual = {call_of(rank) for rank in graph.waiting if not graph.facts[rank].exception}
     raised = [
-        each
-        for each in conclusion.ranks or graph.waiting
-        if graph.facts[each].exception and call_of(each) not in usual
+        rank
+        for rank in conclusion.ranks or graph.waiting
+        if graph.facts[rank].exception and call_of(rank) not in usual
     ]
     return conclusion._replace(case=Case.RAISED, suspects=sorted(raised)) if raised and usual else None
 

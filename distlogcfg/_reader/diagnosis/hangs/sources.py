@@ -139,8 +139,8 @@ def _with_dump(facts: Facts, dump: Facts) -> Facts:
 
 
 def _ranks_in_log(attempt: Attempt) -> Collection[int]:
-    seen = {*attempt.ranks, *(each.rank for each in attempt.evidence if each.rank is not None)}
-    seen.update(rank for each in attempt.evidence for rank in each.absent)
+    seen = {*attempt.ranks, *(line.rank for line in attempt.evidence if line.rank is not None)}
+    seen.update(rank for line in attempt.evidence for rank in line.absent)
     if attempt.world_size or not seen:
         return {*range(min(attempt.world_size or 0, MAX_WORLD)), *seen}
     # With the world size unknown, this may be the console of one node. No node's ranks begin with 1.
@@ -154,8 +154,8 @@ def _members(dumps: dict[int, Facts]) -> set[int]:
 
 
 def _dumps(attempt: Attempt) -> dict[int, Facts]:
-    dumps = (each for each in attempt.evidence if each.kind is Kind.COLLECTIVES)
-    events = {each.rank: event_of(each.record) for each in dumps if each.rank is not None}
+    dumps = (line for line in attempt.evidence if line.kind is Kind.COLLECTIVES)
+    events = {dump.rank: event_of(dump.record) for dump in dumps if dump.rank is not None}
     return {rank: Facts(from_data(event), event.get("recorded") or "some") for rank, event in events.items()}
 
 
@@ -165,7 +165,7 @@ def facts_in_snapshot(record: Record) -> Facts:
     try:
         calls = _calls_that_hold_it(from_data(event), stack)
         workers = tuple(
-            WorkerStack(int(own["pid"]), _frames(own["stack"])) for own in event.get("workers", ())
+            WorkerStack(int(worker["pid"]), _frames(worker["stack"])) for worker in event.get("workers", ())
         )
     except (KeyError, TypeError, ValueError):
         return Facts(stack=stack, still=0)

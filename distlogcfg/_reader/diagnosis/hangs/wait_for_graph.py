@@ -63,7 +63,7 @@ class WaitForGraph:
         return [self._wait(call, ranks) for call, ranks in by_call.items() if not self.long.isdisjoint(ranks)]
 
     def _is_untraced(self, rank: int) -> bool:
-        return not (self.open[rank] and all(each.is_known for each in self.waits_of[rank]))
+        return not (self.open[rank] and all(wait.is_known for wait in self.waits_of[rank]))
 
     def waits_for_nobody(self, rank: int) -> bool:
         """Whether that is proved."""
@@ -82,7 +82,7 @@ class WaitForGraph:
                 waits_for[rank].append(wait)
         distances, queue, seen = dict.fromkeys(ranks, 0), list(ranks), set()
         for rank in queue:
-            for wait in (each for each in waits_for[rank] if each.call not in seen):
+            for wait in (wait for wait in waits_for[rank] if wait.call not in seen):
                 seen.add(wait.call)
                 queue += (new := [waiter for waiter in wait.ranks if waiter not in distances])
                 distances.update(dict.fromkeys(new, distances[rank] + 1))
@@ -94,7 +94,7 @@ class WaitForGraph:
         for start in self.waits:
             path, places, ahead = [start], {start.call: 0}, [self._next(start)]
             while path and start.call not in finished:
-                wait = next((each for each in ahead[-1] if each.call not in finished), None)
+                wait = next((wait for wait in ahead[-1] if wait.call not in finished), None)
                 if wait is None:
                     finished.add(path.pop().call)
                     ahead.pop()
@@ -116,7 +116,7 @@ class WaitForGraph:
         """A rank that shows no call in a group may have finished that one long ago."""
         entered = self.entered[wait.call.group]
         sure = (member for member in wait.awaited if member in entered or wait.call.group.is_pair)
-        return (each for rank in sure for each in self.waits_of.get(rank, ()))
+        return (wait for rank in sure for wait in self.waits_of.get(rank, ()))
 
     def _wait(self, call: Call, ranks: list[int]) -> Wait:
         members = self.members(call.group)

@@ -34,10 +34,10 @@ def timeouts(endings: Endings) -> list[Evidence]:
     A watchdog announces an error in the same words, so if that is what some rank met, there was no timeout.
     """
     waiting = endings.of_ranks(How.LOST_PEER)
-    symptoms = [each for ending in waiting for each in ending.evidence if each.role is Role.SYMPTOM]
-    found = [each for each in symptoms if each.cause is Cause.COLLECTIVE_TIMEOUT]
-    is_only_announced = all(each.signature.only_announces for each in found)
-    if is_only_announced and any(each.cause is Cause.NETWORK for each in symptoms):
+    symptoms = [line for ending in waiting for line in ending.evidence if line.role is Role.SYMPTOM]
+    found = [line for line in symptoms if line.cause is Cause.COLLECTIVE_TIMEOUT]
+    is_only_announced = all(line.signature.only_announces for line in found)
+    if is_only_announced and any(line.cause is Cause.NETWORK for line in symptoms):
         return []
     return sorted(found, key=lambda each: (each.signature.only_announces, each.kind is not Kind.C10))
 
@@ -49,11 +49,11 @@ def facts_in_lines(endings: Endings) -> dict[int, Facts]:
         lines[evidence.rank or 0].append(evidence.line)
     works = {
         rank: match
-        for rank, own in lines.items()
-        if (match := next(filter(None, map(_WORK.search, own)), None))
+        for rank, of_rank in lines.items()
+        if (match := next(filter(None, map(_WORK.search, of_rank)), None))
     }
     unnamed = _DEFAULT if _are_in_default_group(works) else _UNNAMED
-    facts = {rank: _of_rank(own, works.get(rank), unnamed) for rank, own in lines.items()}
+    facts = {rank: _of_rank(of_rank, works.get(rank), unnamed) for rank, of_rank in lines.items()}
     for evidence in ranked:
         if (signal := _SIGNAL.search(evidence.line)) and signal["peer"]:
             peer = int(signal["peer"])
