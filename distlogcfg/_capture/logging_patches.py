@@ -188,9 +188,8 @@ def handler_handle(routes: Routes, original: Function) -> Function:
         caller = observation.running
         try:
             observation.running = handler
-            observer.set(
-                None if is_queue_or_buffer(handler) else observation
-            )  # what comes out is observed anew
+            # What comes out of a queue is observed anew.
+            observer.set(None if is_queue_or_buffer(handler) else observation)
             if is_rich(handler) and is_plain(handler) and is_console(handler):
                 observation.text += handler.format(record) + "\n"  # its own layout would not compare
                 return True

@@ -68,9 +68,8 @@ def new(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwargs: An
     if bar.disable and plan.shows_progress:
         _listeners[bar].append(_Logged(emitter))
         with quietly(AttributeError):
-            bar.live.auto_refresh = (
-                False  # or `track` counts in a thread, which ends at once for a hidden bar
-            )
+            # Otherwise `track` counts in a thread, which ends at once for a hidden bar.
+            bar.live.auto_refresh = False
 
 
 def change(original: Function, bar: Any, task_id: int, *args: Any, **kwargs: Any) -> None:

@@ -35,7 +35,7 @@ def is_ours(path: str) -> bool:
 
 def without_undone(function: Any) -> Any:
     """Looks through wrappers of ours that do nothing any more."""
-    while getattr(function, "_distlog_undone", None) is function is not None:
+    while function is not None and getattr(function, "_distlog_undone", None) is function:
         function = vars(function)["__wrapped__"]
     return function
 

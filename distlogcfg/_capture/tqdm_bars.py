@@ -22,7 +22,8 @@ from .stock import Function
 
 INTERVAL = 30.0
 """Seconds between the records of one bar."""
-_FILE_POSITION = 4  # of `file` among tqdm's arguments
+_FILE_POSITION, _DISABLE_POSITION = 4, 10
+"""Where `file` and `disable` stand among tqdm's arguments."""
 
 
 class Hidden:
@@ -163,7 +164,8 @@ def new_tqdm(emitter: Emitter, original: Function, bar: Any, *args: Any, **kwarg
     if not is_governed(stream, plan) or kwargs.get("write_bytes"):
         pass
     elif kwargs.get("gui"):  # a widget or a rich display draws for itself
-        kwargs.update({"disable": True} if not plan.shows_progress and len(arguments) <= 10 else {})
+        if not plan.shows_progress and len(arguments) <= _DISABLE_POSITION:
+            kwargs["disable"] = True
     elif by_position:
         arguments[_FILE_POSITION] = _stream_for(stream, plan.shows_progress, emitter)
     else:

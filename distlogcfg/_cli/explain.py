@@ -202,7 +202,7 @@ def _logger(plan: Plan, name: str) -> Explanation:
         "name": name,
         "console": _level(decided),
         "file": file,
-        "why": why + " (in a rule)" * decided.in_rule,
+        "why": f"{why} (in a rule)" if decided.in_rule else why,
     }
 
 

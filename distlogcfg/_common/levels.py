@@ -26,7 +26,9 @@ def parse_level(value: object) -> int:
 
 def level_name(level: int) -> str | int:
     """The level as `dictConfig` takes it: its standard name, or else the number."""
-    return next((name for name, number in NAMES.items() if number == level != OFF), level)
+    if level == OFF:
+        return level
+    return next((name for name, number in NAMES.items() if number == level), level)
 
 
 def nearest(table: Container[str], logger: str) -> str:

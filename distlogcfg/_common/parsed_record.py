@@ -124,7 +124,8 @@ def normalise(data: Record) -> Record:
     if "role" not in data:
         names = {other: key for key, others in _OTHER_NAMES.items() for other in others if key not in data}
         data = {names.get(key, key): value for key, value in data.items()}
-        data.update({"level": data["level"].upper()} if isinstance(data.get("level"), str) else {})
+        if isinstance(data.get("level"), str):
+            data["level"] = data["level"].upper()
     for key, value in data.items():
         if key == "time" and isinstance(value, str):
             parsed = value if TIME.fullmatch(value) else parse_time(value)

@@ -21,15 +21,13 @@ def visible_gpus(environ: Mapping[str, str], devices: str = "/dev") -> int:
         if name in environ:
             # The list ends at its first invalid entry, so "-1" and "" mean none.
             entries = (entry.strip() for entry in environ[name].split(","))
-            return len(
-                set(
-                    takewhile(
-                        lambda device: device.isdecimal() or device.startswith(("GPU-", "MIG-")), entries
-                    )
-                )
-            )
+            return len(set(takewhile(_is_device, entries)))
     try:
         nodes = [name for name in os.listdir(devices) if name.startswith("nvidia") and name[6:].isdecimal()]
     except OSError:
         return 0
     return len(nodes)
+
+
+def _is_device(entry: str) -> bool:
+    return entry.isdecimal() or entry.startswith(("GPU-", "MIG-"))

@@ -67,7 +67,7 @@ class Tracker:
         """
         variables = launchers.detect(os.environ)
         self._check_for_launcher(variables)
-        if of_program.launcher and of_program == variables != self.own_variables(variables):
+        if of_program.launcher and of_program == variables and variables != self.own_variables(variables):
             self._set_for_rank = variables
         is_launcher = (
             self._is_launcher or self._set_for_rank or (self._latest and self._latest.role == "launcher")

@@ -119,7 +119,8 @@ class Monitor:
                     self._try(step)
                 round_due = monotonic() + self._round * (share or self._random.uniform(*_JITTER))
                 share = 0
-            pause, period = round_due - monotonic(), self._live.heartbeat * self._has_heartbeat
+            pause = round_due - monotonic()
+            period = self._live.heartbeat if self._has_heartbeat else 0
             if period:
                 self._try(lambda: self._heartbeat.add(self._sampler.sample_stack_only()))
                 if monotonic() >= heartbeat_at + period:

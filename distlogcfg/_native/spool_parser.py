@@ -74,8 +74,10 @@ class SpoolParser:
                     self._block_size = len(data) + 1
                 return
             level = level_of(text, self._emitter.plan.trouble)
-            self._levels = self._levels if len(self._levels) < _MAX_SHAPES else {}
-            self._levels.update({shape: level} if len(text) < 300 else {})
+            if len(self._levels) >= _MAX_SHAPES:
+                self._levels.clear()
+            if len(text) < 300:
+                self._levels[shape] = level
         self._before = text
         if not self._emitter.emit_call(self._logger, level, text, (), None, _PLACE):
             self._emitter.emit(own_record(self._logger, level, text, _PLACE))

@@ -150,7 +150,8 @@ def _add_used(config: Config, plan: Plan, screen: str) -> None:
         for name in listed(handler, key)
     }
     # A profile's own handler may turn out to be a console.
-    used |= {MUTE} if plan.mute else set()
+    if plan.mute:
+        used.add(MUTE)
     for part, entries in on_demand.items():
         config[part].update({name: entry for name, entry in entries.items() if name in used})
 
@@ -215,10 +216,10 @@ def _add_extra(
                 {"": OFF} if plan.has_console and is_on_console(handler) else _fed_levels(name, plan)
             )
         elif name not in plan.feeds:
-            handler.update(
-                {} if inner_handlers(handler) else {"formatter": handler.get("formatter", "distlog_json")}
-            )
-            tables.update({} if name in inner else {name: _numbers(plan.file)})
+            if not inner_handlers(handler):
+                handler.setdefault("formatter", "distlog_json")
+            if name not in inner:
+                tables[name] = _numbers(plan.file)
     return tables
 
 

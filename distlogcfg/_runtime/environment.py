@@ -33,11 +33,9 @@ class Environment:
         changed, and what the user should know."""
         user_env, changed, notices = process_state.users_environment(os.environ, earlier), {}, []
         wanted = {name: variable.value for name, variable in environment(plan, user_env).items()}
-        for name in [
-            variable_name
-            for variable_name in {**earlier, **wanted}
-            if variable_name not in self.left_to_program
-        ]:
+        for name in {**earlier, **wanted}:
+            if name in self.left_to_program:
+                continue
             value, current = wanted.get(name, user_env.get(name)), os.environ.get(name)
             known = env_vars.KNOWN.get(name)
             if value != user_env.get(name):
@@ -69,7 +67,7 @@ class Environment:
         Back to how this process found it. What the program has changed since then stands.
         """
         for name, (before, ours) in self._before.items():
-            if os.environ.get(name) == ours != before:
+            if os.environ.get(name) == ours and ours != before:
                 _write(name, before)
                 _reread(name)
 

@@ -71,7 +71,8 @@ class Outputs:
             self._configurator.build_all(plan.folders, opens_files)
         except ProfileError as error:
             raise ProfileError(f"profile {plan.profile_name}: dictconfig: {error}") from error.__cause__
-        self.opened |= self._filenames if opens_files else set()
+        if opens_files:
+            self.opened |= self._filenames
         built = self._configurator.config
         self._handlers: dict[str, Any] = built["handlers"]
         self.json_formatter: JsonFormatter = built["formatters"]["distlog_json"]

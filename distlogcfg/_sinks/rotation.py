@@ -30,9 +30,8 @@ def rotate(path: str, descriptor: int) -> None:
 
     Another process may have been first.
     """
-    with quietly(
-        OSError
-    ):  # where there are no locks, processes that come at the same moment are not told apart
+    # Where there are no locks, processes that come at the same moment are not told apart.
+    with quietly(OSError):
         if not lock(descriptor, fcntl.LOCK_EX, 0, _TIMEOUT):
             return
     if not is_open_on(descriptor, path):

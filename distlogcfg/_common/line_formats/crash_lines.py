@@ -224,7 +224,8 @@ class StackDump:
     def record(self) -> Record:
         is_fatal = self._lines[0].startswith(_FATAL)
         level, message = ("CRITICAL", self._lines[0]) if is_fatal else ("WARNING", "stack dump")
-        return make_record("stack", level, message, Kind.STACK, stack="\n".join(self._lines[is_fatal:]))
+        stacks = self._lines[1:] if is_fatal else self._lines
+        return make_record("stack", level, message, Kind.STACK, stack="\n".join(stacks))
 
 
 _OPENS = re.compile(

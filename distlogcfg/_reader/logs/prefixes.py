@@ -147,7 +147,8 @@ class Prefixes:
                 name: match[1] for name, pattern in names.items() if (match := re.search(pattern, actor))
             }
             fields.update({name: value if name == "host" else int(value) for name, value in values.items()})
-            fields.update({"logger": "raylet"} if actor.startswith("raylet") else {})
+            if actor.startswith("raylet"):
+                fields["logger"] = "raylet"
         if host := found.get("host") or found.get("pod", "/").split("/")[1] or found.get("service"):
             fields["host"] = host
         if "time" in found:
@@ -159,7 +160,8 @@ class Prefixes:
             self.learn(Prefix("", fields), fields["rank"])
         elif "local" in found:
             offset = self._offsets.get((fields.get("_task"), fields.get("host")))
-            fields.update({} if offset is None else {"rank": offset + fields["local_rank"]})
+            if offset is not None:
+                fields["rank"] = offset + fields["local_rank"]
         elif "_task" in fields and self.tasks_are_ranks:
             fields["rank"] = fields["_task"]
         return fields

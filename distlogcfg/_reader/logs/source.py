@@ -68,7 +68,8 @@ class Source:
         self.is_rank_file = self.is_dump = False
         if name := _OWN_NAME.fullmatch(os.path.basename(path)):
             self.hints = {"rank": int(name[1]) if (name[1] or "").isdecimal() else None, "host": name[2]}
-            self.hints.update({"pid": int(name[3])} if name[3] else {})
+            if name[3]:
+                self.hints["pid"] = int(name[3])
             self.is_rank_file = not name[4]
         elif name := _DUMP_NAME.fullmatch(os.path.basename(path)):
             self.hints, self.is_dump = {"rank": int(name[1])}, True

@@ -102,7 +102,7 @@ def sections(found: Report, max_rows: int, max_lines: int, width: int) -> Iterat
             (
                 row["lines"],
                 f"{row['share']:.0%}",
-                _SOURCES.get(row["logger"], row["logger"]) + " (warnings)" * row["warnings"],
+                _SOURCES.get(row["logger"], row["logger"]) + (" (warnings)" if row["warnings"] else ""),
                 row["remedy"],
                 short(row["message"], 60),
             )
