@@ -122,14 +122,14 @@ class WrappedJob:
         console, reader = emitter.outputs.console, console_group()
         if (
             console
-            and console.failure_dedup
+            and console.dedup
             and launchers.detect(os.environ).world_size != 1
             and reaches_other_hosts(reader)
         ):
             emitter.console_dedup_store = DedupStore(
                 [StoreFolder(f"{folder}/{STORE_FOLDER}", self._started_at)], reader
             )
-            console.failure_dedup.share(
+            console.dedup.failures.share(
                 emitter.console_dedup_store, emitter.console_dedup_store, lambda: None
             )
 

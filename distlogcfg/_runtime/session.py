@@ -300,8 +300,8 @@ class Session:
         if state.role == "launcher" and not (state.launched_run or self.crashes.exit):  # it started no rank
             self.launches(run_id.run_name(os.environ, tracker.variables, state.lone_run, state.pid))
         console = emitter.outputs.console
-        if console and console.failure_dedup and state.role == "main" and self.crashes.exit:
-            console.failure_dedup.rank_fails(time())
+        if console and console.dedup and state.role == "main" and self.crashes.exit:
+            console.dedup.failures.rank_fails(time())
         store = emitter.console_dedup_store if self.plan.collapse else None
         emitter.last_words.show(failure, [output.sink for output in emitter.outputs.consoles], store)
 

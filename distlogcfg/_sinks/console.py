@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from typing import NamedTuple
 
 from .._records.content import REPEATED, copy_of, is_vital
 from .._records.text_formatter import StockFormatter, TextFormatter
@@ -13,6 +14,11 @@ from .job_console import job_console
 from .sink import Sink
 
 _NAMES = {1: "stdout", 2: "stderr"}
+
+
+class Dedup(NamedTuple):
+    lines: LineDedup
+    failures: FailureDedup
 
 
 class ConsoleHandler(Sink):
@@ -30,8 +36,9 @@ class ConsoleHandler(Sink):
         super().__init__(stream, base_formatter)
         self.formatter = StockFormatter()
         self._number = {"stdout": 1, "stderr": 2}[stream]
-        self.line_dedup = LineDedup(collapse, self._show) if collapse else None
-        self.failure_dedup = FailureDedup(collapse, self._show) if collapse else None
+        self.dedup: Dedup | None = None
+        if collapse:
+            self.dedup = Dedup(LineDedup(collapse, self._show), FailureDedup(collapse, self._show))
 
     @property
     def is_text(self) -> bool:
@@ -49,9 +56,9 @@ class ConsoleHandler(Sink):
         return self.number() is not None and super().take(record)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self.failure_dedup and self.is_text and self.failure_dedup.take(record):
+        if self.dedup and self.is_text and self.dedup.failures.take(record):
             return
-        repeated = self.line_dedup.admit(record) if self.line_dedup and not is_vital(record) else 0
+        repeated = self.dedup.lines.admit(record) if self.dedup and not is_vital(record) else 0
         if repeated is not None:
             self._show(record, repeated)
 
@@ -99,6 +106,6 @@ class ConsoleHandler(Sink):
 
     def flush(self) -> None:
         """Writes the counts of repeats that are still held back."""
-        if self.line_dedup and self.failure_dedup:
-            self.line_dedup.flush()
-            self.failure_dedup.flush()
+        if self.dedup:
+            self.dedup.lines.flush()
+            self.dedup.failures.flush()

@@ -167,7 +167,7 @@ class Emitter:
             if not text or common_text is None:
                 return False
             shows = console and (
-                not console.line_dedup or console.line_dedup.admit_call(name, level, text, place, now)
+                not console.dedup or console.dedup.lines.admit_call(name, level, text, place, now)
             )
             if console and shows is None:
                 return False

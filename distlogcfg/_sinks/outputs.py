@@ -80,9 +80,9 @@ class Outputs:
         self.fallback: ConsoleHandler | None = self._handlers.get(FALLBACK)
         """Without a console of ours, for what the console must not lose."""
         self.file: RankFileHandler | None = self._handlers.get(FILE)
-        if self.console and self.console.line_dedup and self.console.failure_dedup:
-            self.console.line_dedup.is_lead = plan.is_lead and plan.identity.role != "worker"
-            self.console.failure_dedup.is_filed = self.is_filing
+        if self.console and self.console.dedup:
+            self.console.dedup.lines.is_lead = plan.is_lead and plan.identity.role != "worker"
+            self.console.dedup.failures.is_filed = self.is_filing
         self._take_own_handlers(plan, built["filters"])
         ours = [log_filter for name, log_filter in built["filters"].items() if _is_level_filter(name)]
         self.all = [self._output(name, ours, plan) for name in config["root"]["handlers"]]

@@ -78,9 +78,9 @@ class DedupSharing:
             DedupStore(in_job, console_group),
             DedupStore(on_console, f"{scope} here"),
         )
-        if console and console.line_dedup and console.failure_dedup:
-            console.line_dedup.store = emitter.dedup_store
-            console.failure_dedup.share(
+        if console and console.dedup:
+            console.dedup.lines.store = emitter.dedup_store
+            console.dedup.failures.share(
                 DedupStore(in_job, scope), emitter.console_dedup_store, self._count_crash
             )
 
