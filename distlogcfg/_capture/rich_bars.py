@@ -11,7 +11,7 @@ from .._sinks.emitter import Emitter
 from .._sinks.streams import is_watched
 from .._system.signals import quietly
 from .stock import Function
-from .tqdm_bars import Reporter, is_governed, label_to_keep, note_position
+from .tqdm_bars import Reporter, is_governed, note_position
 
 _NOTE_INTERVAL = 0.02
 """Seconds between the notes of a position. Unlike tqdm, rich tells us of every move."""
@@ -48,11 +48,9 @@ class _Noted:
             for task in bar.tasks if changed is None else [bar._tasks[changed]]:
                 if changed is None or task.finished or monotonic() >= self._due:
                     self._due, count = monotonic() + _NOTE_INTERVAL, _count(task.completed)
-                    label = label_to_keep(_label(task), bar.console.file)
+                    key, total = (id(bar), task.id), _count(task.total)
                     is_open = changed is not None and task.visible
-                    note_position(
-                        self._emitter, (id(bar), task.id), label, count, _count(task.total), is_open
-                    )
+                    note_position(self._emitter, key, bar.console.file, _label(task), count, total, is_open)
 
 
 _listeners: WeakKeyDictionary[Any, list[_Logged | _Noted]] = WeakKeyDictionary()

@@ -60,15 +60,12 @@ def _position(label: str, n: float, total: float | None) -> str:
     return f"{label}: {count}" if label else count
 
 
-def label_to_keep(label: str, stream: Any) -> str:
-    """No label, if a wrapper round the bar's stream might mask it."""
-    return "" if job_console.is_wrapper(stream) else label
-
-
 def note_position(
-    emitter: Emitter, bar: object, label: str, n: float, total: float | None, is_open: bool
+    emitter: Emitter, bar: object, stream: Any, label: str, n: float, total: float | None, is_open: bool
 ) -> None:
     """Keeps where a bar stands, in case the job fails. `bar` is any key for it."""
+    if job_console.is_wrapper(stream):
+        label = ""  # the wrapper might mask it
     is_complete = total is not None and n >= total
     emitter.bars.note(emitter.plan, bar, None if is_complete else _position(label, n, total), is_open)
 
@@ -205,8 +202,8 @@ def close(emitter: Emitter, original: Function, bar: Any) -> None:
 def _note(emitter: Emitter, bar: Any, stream: Hidden) -> None:
     if emitter.plan.shows_progress:
         with quietly(Exception):  # a subclass that keeps other state
-            label = label_to_keep(str(bar.desc or ""), stream._stream)
-            note_position(emitter, id(bar), label, bar.n, bar.total, not bar.disable)
+            label = str(bar.desc or "")
+            note_position(emitter, id(bar), stream._stream, label, bar.n, bar.total, not bar.disable)
 
 
 def _stream_of(bar: Any) -> Hidden | None:
