@@ -248,37 +248,41 @@ def _of_errors(fatal: list[Evidence], exits: list[RankEnding], reasons: Reasons)
 def _reported_exits(
     evidence: list[Evidence], fatal: list[Evidence], tasks_are_ranks: bool
 ) -> list[RankEnding]:
-    """What launchers say of their processes. Their "root cause" is only the first exit that they saw."""
-    asked = {line.found.get("pid") for line in evidence if line.role is Role.ASKS} - {None}
-    waiting = {line.rank for line in fatal if line.role is Role.SYMPTOM} - {None}
+    """The exits that launchers report. Their own "root cause" is only the first exit that they saw.
+
+    An exit code means different things after different events, so this goes through the lines in order.
+    """
+    pids_asked_to_stop = {line.found.get("pid") for line in evidence if line.role is Role.ASKS} - {None}
+    ranks_that_lost_peer = {line.rank for line in fatal if line.role is Role.SYMPTOM} - {None}
+    inputs_with_stop: set[Input] = set()
+    inputs_with_failure: set[Input] = set()
+    has_any_lost_peer = False
+    may_any_rank_have_lost_peer = False  # a watchdog said so, or a line with no rank
     exits = []
-    # The inputs in which, so far, the job was told to stop, and those in which a rank failed by itself.
-    stopped: set[Input] = set()
-    failed: set[Input] = set()
-    # Whether, so far, some rank lost a peer, and whether a watchdog or an unknown rank said so.
-    has_waited = may_be_any_rank = False
     for line in fatal:
         input, code = line.place.input, line.code
         if line.role is Role.SYMPTOM:
-            has_waited = True
-            may_be_any_rank |= line.rank is None or line.kind is not Kind.TRACEBACK
+            has_any_lost_peer = True
+            may_any_rank_have_lost_peer |= line.rank is None or line.kind is not Kind.TRACEBACK
         if line.role is Role.OUTSIDE and line.cause is not Cause.HOST_OOM:
-            stopped.add(input)
+            inputs_with_stop.add(input)
         if line.role is not Role.EXIT:
             continue
-        rank = _rank_in(line, tasks_are_ranks)
-        was_asked_to_stop = code in ASKED_FOR or input in stopped or line.found.get("pid") in asked
-        if rank in waiting or (code == SIGABRT and may_be_any_rank):  # as a watchdog ends its rank
+        rank, pid = _rank_in(line, tasks_are_ranks), line.found.get("pid")
+        was_asked_to_stop = code in ASKED_FOR or input in inputs_with_stop or pid in pids_asked_to_stop
+        is_watchdogs_abort = code == SIGABRT and may_any_rank_have_lost_peer
+        is_launchers_kill = code == SIGKILL and input in inputs_with_failure
+        if rank in ranks_that_lost_peer or is_watchdogs_abort:
             exits.append(_ending(How.LOST_PEER, rank, None, line))
-        elif code == SIGABRT and has_waited:
+        elif code == SIGABRT and has_any_lost_peer:
             exits.append(_ending(How.ABORTED, rank, Cause.SIGNAL, line))
-        elif was_asked_to_stop or (code == SIGKILL and input in failed):
+        elif was_asked_to_stop or is_launchers_kill:
             exits.append(_ending(How.STOPPED, rank, None, line))
         else:
             how, cause = (How.KILLED, Cause.SIGNAL) if code and code < 0 else (How.EXITED, line.cause)
             exits.append(_ending(how, rank, cause, line))
-            if code != SIGKILL and rank is not None and not has_waited:
-                failed.add(input)
+            if code != SIGKILL and rank is not None and not has_any_lost_peer:
+                inputs_with_failure.add(input)
     return exits
 
 
