@@ -106,7 +106,7 @@ class Tracker:
         if self._group and is_left_over(variables, self._group[1]):
             variables = self._group[1]
         child_info = self._find_child_info()
-        group = self._process_group(variables, child_info)
+        group = self._process_group(variables)
         self._check_for_launcher(variables)
         if self._is_launcher and not (group or self.explicit):
             child_info = ChildInfo("launcher", None, Placement("env", None, None, None), variables)
@@ -155,7 +155,7 @@ class Tracker:
         here = _host_name(), os.environ.get("SLURM_JOB_ID", "")
         return self.parent if self.parent and (self.parent.host, self.parent.slurm_job) == here else None
 
-    def _process_group(self, variables: Placement, child_info: ChildInfo | None) -> StatedRank | None:
+    def _process_group(self, variables: Placement) -> StatedRank | None:
         """A destroyed group is remembered until the launcher's variables change."""
         if stated := torch_state.process_group():
             self._group = (stated, variables)
