@@ -1,4 +1,4 @@
-"""`apply`, `render` and `reset`."""
+"""The public functions `apply`, `render` and `reset`, and the one session that they manage."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ._runtime.session import Session
 
 active: Session | None = None
-"""Read and replaced under `logging_lock`."""
+"""The profile in force in this process. It is read and replaced under `logging_lock`."""
 
 
 def apply(
@@ -46,9 +46,10 @@ def apply(
 def start(
     profile: ProfileSource | None, stated: StatedRank | None, is_asked_for: bool, caller: str | None = None
 ) -> None:
-    """Applies a profile that the program `is_asked_for`, or else only its environment.
+    """Applies a profile, for `apply()` and for the start-up hook alike.
 
-    `caller` is the installed package that asked, if one did.
+    `is_asked_for` is true if the program itself called `apply()`. `caller` is the installed package that made
+    the call, if one did.
     """
     global active
     if active and tracker.child_info and torch_state.is_reimporting_main():
@@ -106,7 +107,7 @@ def reset() -> None:
 
 
 def receive(profile: Profile, child_info: ChildInfo, state: ProcessState, fields: dict[str, Any]) -> None:
-    """The first thing that a spawned child does."""
+    """Applies the parent's profile in a spawned child, before the child imports any of the program's code."""
     global active
     from ._runtime.patch_table import install
     from ._runtime.session import Session
@@ -120,6 +121,7 @@ def receive(profile: Profile, child_info: ChildInfo, state: ProcessState, fields
 
 
 def _stated_rank(rank: int | None, world_size: int | None) -> StatedRank | None:
+    """Checks the arguments of `apply()`. With neither, the rank that an earlier call stated still holds."""
     for name, value, lowest in (("rank", rank, 0), ("world_size", world_size, 1)):
         if value is not None and (
             isinstance(value, bool) or not hasattr(value, "__index__") or value < lowest

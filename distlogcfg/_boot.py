@@ -10,7 +10,10 @@ _scheduled = False
 
 
 def schedule() -> None:
-    """Boots once, although a .pth file runs twice in a virtual environment."""
+    """Applies the profile, at once or as soon as `site` is done. A second call does nothing.
+
+    Python runs a .pth file twice in a virtual environment.
+    """
     global _scheduled
     if _scheduled:
         return
@@ -29,8 +32,11 @@ def schedule() -> None:
 
 
 class _AfterSite:
-    """Waits until sys.path is whole, since our dependencies may lie in a folder that `site` has yet to
-    add. Its last step is to look for `sitecustomize`."""
+    """An import finder that finds nothing, and applies the profile when `site` has finished `sys.path`.
+
+    Our dependencies may lie in a folder that `site` has yet to add. Its last step is to look for
+    `sitecustomize`.
+    """
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name == "sitecustomize":

@@ -10,7 +10,7 @@ WORDS = ("all", "last", "lead", "others")
 
 
 class Selector(NamedTuple):
-    """Ranges are kept as their ends, so their size costs nothing."""
+    """A set of ranks. A range is kept as its two ends, so its size costs nothing."""
 
     spans: Spans = ()
     local_spans: Spans = ()
@@ -28,7 +28,7 @@ class Selector(NamedTuple):
         )
 
     def matches_local(self, rank: int | None, local_rank: int | None) -> bool:
-        """Whether the selector takes this rank. For a selector whose plain numbers are local ranks."""
+        """Like `matches`, but the selector's plain numbers are local ranks."""
         return self.matches(_local(rank, local_rank), local_rank, None)
 
     def __str__(self) -> str:
@@ -67,7 +67,7 @@ def format_spans(spans: Iterable[tuple[int, int]]) -> str:
 
 
 def format_ranks(ranks: Iterable[int]) -> str:
-    """Writes ranks as ranges, such as `0-511,513-1023`"""
+    """Writes ranks as ranges, such as `0-511,513-1023`."""
     return format_spans(merge_spans((rank, rank) for rank in ranks))
 
 
@@ -90,10 +90,7 @@ def _parse_span(part: str, words: tuple[str, ...]) -> tuple[int, int]:
 
 
 def _local(rank: int | None, local_rank: int | None) -> int | None:
-    """Returns the local rank, if it is known.
-
-    Some launchers give no local rank. Rank 0 is the first on its node all the same.
-    """
+    """The local rank. Where the launcher gives none, rank 0 is still known to be the first on its node."""
     return 0 if local_rank is None and rank == 0 else local_rank
 
 
@@ -102,4 +99,5 @@ def _within(number: int | None, spans: Spans) -> bool:
 
 
 def ranks_text(ranks: Sequence[int]) -> str:
+    """`rank 3`, or `ranks 0-2,5`."""
     return f"{'ranks' if len(ranks) > 1 else 'rank'} {format_ranks(ranks)}"

@@ -26,7 +26,7 @@ _OPTIONS_WITH_VALUE = "cmWX"
 
 
 def program(argv: Sequence[str]) -> tuple[str, str]:
-    """From `sys.orig_argv`: `("-m", module)`, `("-c", code)`, `("script", path)` or `("stdin", "")`."""
+    """What a command line runs: `("-m", module)`, `("-c", code)`, `("script", path)` or `("stdin", "")`."""
     arguments = iter(argv[1:])
     for argument in arguments:
         if argument == "--check-hash-based-pycs":
@@ -53,7 +53,7 @@ def launcher_name(argv: Sequence[str]) -> str | None:
 
 
 def is_left_alone(argv: Sequence[str]) -> bool:
-    """pip, our own command line and multiprocessing's helpers are no part of the job."""
+    """Whether this is pip, our own command line or a helper of multiprocessing. They get no profile."""
     name = _name(argv)
     helpers = ("from multiprocessing.resource_tracker ", "from multiprocessing.forkserver ")
     kind, code = program(argv)
@@ -63,7 +63,7 @@ def is_left_alone(argv: Sequence[str]) -> bool:
 
 
 def is_pool_worker(argv: Sequence[str]) -> bool:
-    """One that a library starts as a program, where multiprocessing would fork or spawn."""
+    """Whether this is a pool's worker that a library, such as joblib, has started as a subprocess."""
     kind, value = program(argv)
     return kind != "stdin" and any(
         helper in value for helper in ("loky.backend", "multiprocess.spawn", "compile_worker")

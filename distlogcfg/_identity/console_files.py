@@ -1,4 +1,8 @@
-"""Finds out which files a process's console is. In doubt, its stdout is somebody's data."""
+"""Finds out which files are a process's console.
+
+A program's stdout may instead be data, as in `N=$(python count.py)`. In doubt it counts as data, and no
+profile touches it.
+"""
 
 from __future__ import annotations
 
@@ -19,19 +23,21 @@ _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "ash", "ma
 
 
 class Console(NamedTuple):
-    """What a rank, or a program that a person or a batch script started, began with. Its children inherit
+    """The files that are the job's console: those that a rank or a lone program began with. Children inherit
     it."""
 
     stdout: FileId | None = None
+    """None unless stdout is surely the console. Only then may a profile hide prints."""
     stderr: FileId | None = None
     stdout_for_records: FileId | None = None
-    """A stdout whose prints may be the program's result, and that nobody was seen to redirect: a
-    container's."""
+    """Stdout, unless a shell was seen to redirect it. Records may go there, as in a container, but prints
+    stay as they are."""
     stdout_for_handlers: FileId | None = None
-    """Any stdout but one that a shell captures. A handler of the profile's that names stdout writes there."""
+    """Stdout, unless a shell reads it as data. A profile's own handler that names stdout may write there."""
 
 
 def file_id(file: int | str) -> FileId | None:
+    """The inode and the device of a descriptor or a path. None if there is no such file."""
     try:
         return os.stat(file)[1:3]
     except unless_from_signal(OSError):
@@ -41,9 +47,10 @@ def file_id(file: int | str) -> FileId | None:
 def own_console(
     variables: Placement, python_parent: int | None, is_shared: bool, is_wrapped: bool
 ) -> Console:
-    """For a launcher or a main process. One that multiprocessing started `is_shared` with the whole job.
+    """Works out the console of a launcher or a main process.
 
-    If it `is_wrapped` by `distlogcfg run`, it gets the console that it would have had in the place of `run`.
+    `is_shared` says that its stdout is known to be the whole job's, as for a rank that multiprocessing
+    started. `is_wrapped` says that its parent is `distlogcfg run`, and then the parent of `run` is examined.
     """
     ours = file_id(1)
     try:
@@ -59,7 +66,7 @@ def own_console(
 
 
 def _is_captured(pid: int) -> bool:
-    """Whether a shell, from this one up, reads our output or that of our pipeline: `N=$(python count.py)`."""
+    """Whether this shell, or one above it, reads our output as data: `N=$(python count.py)`."""
     outputs = {file_id(1)}
     while _program(pid) in _SHELLS:
         own = file_id(f"/proc/{pid}/fd/1")

@@ -1,4 +1,4 @@
-"""Works out which processes' consoles are read together, so that one copy of a warning can serve them all."""
+"""Works out which processes write to one console, so that one copy of a warning can serve them all."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from .._system.signals import unless_from_signal
 from .console_files import file_id
 
 JOB_CONSOLE = ""
+"""The group of all that write to a pipe or a terminal. A launcher joins those into one console."""
 _JOINING_LAUNCHERS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
 """srun and MPI's launchers set these. They bring the output of all hosts to one console."""
 
 
 def console_group() -> str:
-    """A name that this process shares with those whose stderr has the same reader.
+    """Names the group of processes whose stderr goes where this one's does.
 
-    A launcher joins its ranks' pipes and terminals into one console. A file is read by itself. If
-    torchrun copies it, it has the audience of torchrun's own console.
+    A regular file is a group of its own, unless torchrun copies it to its own console.
     """
     try:
         status = os.fstat(2)
@@ -33,7 +33,8 @@ def console_group() -> str:
 
 
 def reaches_other_hosts(console_group: str) -> bool:
-    """Whether the console is known to be the other hosts' too. A pod's log or a terminal may not be."""
+    """Whether ranks on other hosts surely write to this console too. A pod's log or a terminal may be one
+    host's."""
     return console_group != JOB_CONSOLE or any(name in os.environ for name in _JOINING_LAUNCHERS)
 
 
@@ -50,7 +51,8 @@ def _is_copied_by_torchrun() -> bool:
 
 
 def option(command: Sequence[str], environ: Mapping[str, str], name: str, *short: str) -> str:
-    """The value of an option such as `rdzv_id`, or of its `PET_` variable. Empty if it has none."""
+    """The value of one of torchrun's options, from its command line or its `PET_` variable. Empty if it has
+    none."""
     spellings = (f"--{name}", f"--{name.replace('_', '-')}", *short)
     for position, argument in enumerate(command):
         flag, has_value, value = argument.partition("=")

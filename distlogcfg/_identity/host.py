@@ -9,7 +9,7 @@ from itertools import takewhile
 
 
 def user(environ: Mapping[str, str]) -> str:
-    """The user's name. The variables come first, since every rank's look-up may ask a server."""
+    """The user's name. The variables are tried first, since a look-up may ask a server from every rank."""
     try:
         return environ.get("USER") or environ.get("LOGNAME") or pwd.getpwuid(os.getuid()).pw_name
     except KeyError:  # a container may run as a user that has no name
@@ -17,6 +17,7 @@ def user(environ: Mapping[str, str]) -> str:
 
 
 def visible_gpus(environ: Mapping[str, str], devices: str = "/dev") -> int:
+    """Counts the GPUs without calling CUDA, which would make a context and break later forks."""
     for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
         if name in environ:
             # The list ends at its first invalid entry, so "-1" and "" mean none.

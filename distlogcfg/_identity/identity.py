@@ -1,4 +1,4 @@
-"""An identity, and the pure decision that makes one from the evidence."""
+"""The types that describe a process, and the pure functions that decide its rank and role."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ ROLES = ("main", "worker", "child", "launcher")
 
 
 class Identity(NamedTuple):
-    """Who a process is. What is not known is None."""
+    """Which process this is, as each record states it. What is not known is None."""
 
     rank: int | None
     local_rank: int | None
@@ -24,7 +24,7 @@ class Identity(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """What a launcher's variables say. The defaults describe a lone process."""
+    """A process's place in a job, as a launcher's variables give it. The defaults describe a lone process."""
 
     launcher: str | None = None
     rank: int | None = 0
@@ -33,17 +33,18 @@ class Placement(NamedTuple):
     attempt: int | None = None
     job: str | None = None
     final: bool = False
-    """This launcher starts the ranks themselves, so what a rank starts is never a rank."""
+    """True if this launcher starts the ranks themselves. A process that such a rank starts is then never a
+    rank."""
 
 
 class ChildInfo(NamedTuple):
-    """What a process learnt from the one that started it."""
+    """What a child knows about itself from the process that started it."""
 
     role: str
     worker: int | None
     place: Placement
     variables: Placement
-    """What the variables said at that time. If they later say something else, they are news."""
+    """What the launcher's variables said at its start. If they change later, the new ones win."""
 
 
 class StatedRank(NamedTuple):
@@ -56,7 +57,11 @@ class StatedRank(NamedTuple):
 def locate(
     variables: Placement, child_info: ChildInfo | None, group: StatedRank | None, explicit: StatedRank | None
 ) -> tuple[str, Placement]:
-    """The role and place of a process. The caller of `apply()` beats the group, which beats the variables."""
+    """Decides a process's role and placement.
+
+    A rank given to `apply()` wins over the process group's, which wins over the variables. A worker and a
+    launcher keep what their parent told them.
+    """
     role, place = "main", variables
     if child_info and (child_info.role in ("worker", "launcher") or variables == child_info.variables):
         role, place = child_info.role, child_info.place
@@ -79,7 +84,7 @@ def locate(
 
 
 def is_left_over(variables: Placement, earlier: Placement) -> bool:
-    """Whether the variables are what is left of earlier ones. Lightning removes WORLD_SIZE after a fit."""
+    """Whether the variables are only the remains of earlier ones. Lightning removes WORLD_SIZE after a fit."""
     is_partial = variables.launcher == "env" and variables.world_size is None
     return (
         is_partial
@@ -90,7 +95,7 @@ def is_left_over(variables: Placement, earlier: Placement) -> bool:
 
 
 def keep_launcher(place: Placement, earlier: Placement) -> Placement:
-    """A script that copies its rank into RANK has not changed its launcher."""
+    """Keeps the earlier launcher's name if the script has only copied its rank into RANK."""
     is_same = (place.rank, place.world_size) == (earlier.rank, earlier.world_size)
     if is_same and place.launcher == "env" and earlier.launcher not in (None, "env"):
         local_rank = earlier.local_rank if place.local_rank is None else place.local_rank
@@ -99,7 +104,8 @@ def keep_launcher(place: Placement, earlier: Placement) -> Placement:
 
 
 def has_peers(place: Placement) -> bool:
-    """Whether the job's ranks are all started, so that a group among this one's children is not the job's."""
+    """Whether a launcher has started all of the job's ranks. A process group among their children is then not
+    the job's."""
     return place.final and place.world_size != 1
 
 
@@ -125,6 +131,7 @@ def _restate(place: Placement, stated: StatedRank) -> Placement:
 
 
 def file_stem(identity: Identity) -> str:
+    """The start of the names of this process's files, such as `rank00003.gpu-a1`."""
     if identity.role == "launcher":
         return f"launcher.{safe_name(identity.host)}"
     rank = "-unknown" if identity.rank is None else f"{identity.rank:05d}"

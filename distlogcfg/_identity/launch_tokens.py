@@ -1,4 +1,4 @@
-"""Tells one launch from another where no id does, by the process that started the ranks on this host."""
+"""Tokens that tell one launch from another on this host, for jobs that have no id."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from .identity import Placement
 from .launchers import SELF_LAUNCHING
 
 _HAVE_NO_STARTER = ("env", "ray", "lightning", "xla")
-"""Their ranks may have been started one by one, from anywhere."""
+"""Under these, the ranks may have been started one by one, from anywhere."""
 
 
 def launch_token(environ: Mapping[str, str]) -> str | None:
-    """Equal for the ranks that one launcher started on this host. None if no such launcher can be seen.
+    """A token that all ranks share which one launcher started on this host. None if no launcher can be seen.
 
     `environ` is this process's own, or the one that it is about to give a rank.
     """
@@ -29,16 +29,16 @@ def launch_token(environ: Mapping[str, str]) -> str | None:
 
 
 def own_token() -> str:
-    """Stands for the launch of a process that no launcher is known to have started."""
+    """The token to use where `launch_token` finds none. No other process has it."""
     return _token_of_starter(os.getpid(), None) or str(os.getpid())
 
 
 @lru_cache(16)
 def _token_of_starter(pid: int, marks: frozenset[str] | None) -> str | None:
-    """The starter is the nearest of this process and its ancestors that did not begin with the rank's
-    variables.
+    """Makes a token from the process that started the ranks. None if a container hides it.
 
-    So wrapper scripts in between do not matter. A container of the rank's own hides it.
+    That is the nearest ancestor, from this process up, whose first environment lacks `marks`, the rank's
+    variables. So wrapper scripts in between do not matter.
     """
     while pid:
         try:
@@ -54,7 +54,7 @@ def _token_of_starter(pid: int, marks: frozenset[str] | None) -> str | None:
 
 
 def job_token(environ: Mapping[str, str], place: Placement, inherited: str | None) -> str:
-    """Equal for the processes of one job on one host, and for no job that runs beside it."""
+    """Names the dedup store that a job's processes on this host share. No other job there has the same token."""
     agent = os.path.dirname(os.path.dirname(environ.get("TORCHELASTIC_ERROR_FILE", "")))
     port = environ.get("MASTER_PORT", "")
     if place.launcher in SELF_LAUNCHING and inherited:

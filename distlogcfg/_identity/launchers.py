@@ -1,4 +1,4 @@
-"""Each launcher's variables, as a table. The first row that fits wins."""
+"""Reads a process's rank from its launcher's variables. `FAMILIES` lists the launchers."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ SELF_LAUNCHING = (None, "lightning", "mp.spawn", "xla")
 
 
 class Family(NamedTuple):
+    """The names of the variables that one kind of launcher sets."""
+
     name: str
     rank: str
     """Empty where the rank follows from the node's index and the local rank."""
@@ -28,6 +30,7 @@ class Family(NamedTuple):
     needs: tuple[str, ...] = ()
     """Variables that must be present besides the rank."""
     final: bool = False
+    """As in `Placement`."""
 
     def variables(self) -> list[str]:
         names = self.rank, self.local_rank, self.world_size, self.local_size, self.job, self.node
@@ -95,10 +98,11 @@ FAMILIES = (
 WATCHED = frozenset(
     {name for family in FAMILIES for name in family.variables()} | {"TORCHELASTIC_RESTART_COUNT"}
 )
-"""A change to one of these may change who the process is."""
+"""A change to one of these variables may change the process's identity."""
 
 
 def detect(environ: Mapping[str, str]) -> Placement:
+    """What the variables say about this process's place in a job."""
     family = family_of(environ)
     if family is None:
         return Placement()
@@ -109,6 +113,7 @@ def detect(environ: Mapping[str, str]) -> Placement:
 
 
 def family_of(environ: Mapping[str, str]) -> Family | None:
+    """The first row of `FAMILIES` whose variables are all set and make sense."""
     found = None
     for family in FAMILIES:
         needs = filter(None, (family.rank, *family.needs))
@@ -131,7 +136,7 @@ def family_of(environ: Mapping[str, str]) -> Family | None:
 
 
 def _is_notebook_launcher(environ: Mapping[str, str]) -> bool:
-    """accelerate's sets `NODE_RANK` and `WORLD_SIZE` in the notebook's own process, beside these."""
+    """Whether accelerate's `notebook_launcher` has set `NODE_RANK` and `WORLD_SIZE`. Its process is no rank."""
     return "NPROC" in environ and ("ACCELERATE_MIXED_PRECISION" in environ or "MIXED_PRECISION" in environ)
 
 
@@ -181,9 +186,10 @@ def _read(family: Family, environ: Mapping[str, str]) -> tuple[int | None, int |
 
 
 def _job(family: Family, environ: Mapping[str, str]) -> str | None:
-    """The launcher's own id, or else that of the innermost launcher around it that spans all its nodes.
+    """The job's id: the launcher's own, or else that of the innermost launcher round it that spans all its
+    nodes.
 
-    Slurm's step comes last: mpirun starts the ranks of its own node outside the step that it makes.
+    Slurm's step comes last, because mpirun starts the ranks of its own node outside the step that it makes.
     """
     own = environ.get(family.job)
     if own and own != "none" and (family.name != "pmix" or not slurm.is_task(environ)):
@@ -200,4 +206,5 @@ def _job(family: Family, environ: Mapping[str, str]) -> str | None:
 
 
 def scheduler_job(environ: Mapping[str, str]) -> str | None:
+    """The id of the batch job, under any of the usual schedulers."""
     return next(filter(None, map(environ.get, _JOB_IDS)), None)

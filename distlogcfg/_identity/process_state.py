@@ -18,6 +18,9 @@ Changed = Mapping[str, list[str | None]]
 
 
 class ProcessState(NamedTuple):
+    """A child of multiprocessing gets this with its start-up data, and any other program in
+    `_DISTLOG_PARENT`."""
+
     cwd: str
     """The folder against which relative paths were first resolved."""
     settings: str
@@ -29,32 +32,34 @@ class ProcessState(NamedTuple):
     host: str = ""
     pid: int = 0
     slurm_job: str = ""
-    """sbatch carries the environment into a job that is not the parent's."""
+    """Shows that the state belongs to another job. sbatch copies the environment into the job that it
+    submits."""
     run: str | None = None
     lone_run: str | None = None
     """The run of the nearest script, this one or an ancestor, that no launcher started."""
     launched_run: str | None = None
     """The run of the ranks that this process starts as a launcher."""
     job_token: str | None = None
-    """Shared by the processes of one job on one host."""
+    """Names the dedup store that the job's processes on this host share."""
     console: Console | None = None
     is_asked_for: bool = False
-    """The program itself called `apply()`, so records go wherever it points stderr."""
+    """True if the program itself called `apply()`. Records then go wherever it points stderr."""
     stack_file: str | None = None
+    """The rank's file for stack dumps, to which its workers add theirs."""
     main: int | None = None
     """The pid of this process or of its nearest ancestor, whichever has the role `main`."""
     parent: int | None = None
-    """What `main` was before this process took it."""
+    """The pid of the nearest `main` process above that one."""
     command: Sequence[str] = ()
     """The command line of this process, or of the one whose multiprocessing started it."""
     applied: str | None = None
     """Under `distlogcfg run`, the file to which a process writes to say that it has applied the profile."""
     console_group: str = ""
-    """Shared by the processes whose consoles are read together."""
+    """Shared by the processes that write to one console."""
     packages: Sequence[str] = ()
-    """The installed packages that called `apply()`. They are the program, and no library."""
+    """The installed packages that called `apply()`. They count as the program, and not as libraries."""
     open_files: Sequence[str] = ()
-    """Those of the profile's own handlers that this process or an ancestor has opened."""
+    """The files of the profile's own handlers that this process or an ancestor has opened."""
     spawns: int = 0
     """How often this process or an ancestor has started ranks through multiprocessing."""
 

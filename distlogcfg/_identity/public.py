@@ -1,5 +1,8 @@
-"""`identity()`. It returns a dataclass, which can gain fields. The rest of the package uses a named tuple,
-because defining a dataclass would add a tenth to our start-up time."""
+"""The public function `identity()`.
+
+It returns a dataclass, which can gain fields without breaking callers. The rest of the package uses a named
+tuple, because defining a dataclass would add a tenth to our start-up time.
+"""
 
 from dataclasses import dataclass
 
@@ -22,8 +25,8 @@ class ProcessIdentity:
 
 
 def identity() -> ProcessIdentity:
-    """Who this process is now. It works without `apply()`, and changes nothing.
+    """Returns this process's rank, role and host. It works without `apply()`, and changes nothing.
 
-    The answer can change: a process group, for one, has the last word on the rank.
+    The answer can change. For example, a new process group overrides the rank in the launcher's variables.
     """
     return ProcessIdentity(*tracker.current())

@@ -16,7 +16,8 @@ _FIRST_SPECIAL_STEP = 0xFFFFFFF0
 
 
 def is_task(environ: Mapping[str, str]) -> bool:
-    """False in a batch script and in an interactive shell, which Slurm also counts as steps."""
+    """Whether `srun` started this process. Slurm also counts a batch script and an interactive shell as
+    steps."""
     step, tasks = _step(environ) or "0", environ.get("SLURM_STEP_NUM_TASKS")
     if tasks is None or not step.isdecimal() or len(step) > 10 or int(step) >= _FIRST_SPECIAL_STEP:
         return False
@@ -28,7 +29,7 @@ def is_task(environ: Mapping[str, str]) -> bool:
 
 
 def step_name(environ: Mapping[str, str]) -> str | None:
-    """`JOB.STEP`"""
+    """`JOB.STEP` in a task of `srun`, and otherwise None."""
     job, step = environ.get("SLURM_JOB_ID") or environ.get("SLURM_JOBID"), _step(environ)
     return f"{job}.{step}" if job and step and is_task(environ) else None
 
@@ -38,7 +39,7 @@ def _step(environ: Mapping[str, str]) -> str | None:
 
 
 def _is_shell_job() -> bool:
-    """An interactive shell has a terminal, and gives each command a process group of its own."""
+    """Whether an interactive shell started this. That has a terminal, and gives each command a process group."""
     try:
         os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
     except OSError:
@@ -48,7 +49,8 @@ def _is_shell_job() -> bool:
 
 @functools.cache
 def _is_batch_script(task_pid: str) -> bool:
-    """A task's parent is Slurm's daemon, whose title names the step: `slurmstepd: [77.batch]`."""
+    """Whether the task is a batch script. The title of its parent, Slurm's daemon, says: `slurmstepd:
+    [77.batch]`."""
     try:
         return ".batch]" in read_proc(stat_of(int(task_pid)).parent, "cmdline")
     except (OSError, ValueError, IndexError):

@@ -18,6 +18,7 @@ C10D = "torch.distributed.distributed_c10d"
 
 
 def process_group() -> StatedRank | None:
+    """This process's rank in torch's default group. None if there is no such group."""
     try:
         c10d = sys.modules[C10D]
         return StatedRank(c10d.get_rank(), c10d.get_world_size()) if c10d.is_initialized() else None
@@ -46,7 +47,10 @@ def is_spawned_rank(process: Any) -> bool:
 
 
 def child_info_of(process: Any, role: str, place: Placement, variables: Placement) -> ChildInfo:
-    """The birth of a process whose parent has this role and place. `process` is None for a bare fork."""
+    """Works out a new child's role and placement from its parent's.
+
+    `process` is the child's `multiprocessing.Process`, or None after a plain `os.fork`.
+    """
     if is_spawned_rank(process) and (role == "launcher" or (role != "worker" and not has_peers(place))):
         index = _argument(process, "i")
         if index is not None and (planned := _planned_by_elastic(process, index)):
@@ -84,7 +88,7 @@ def _argument(process: Any, name: str) -> int | None:
 
 
 def _spawn_count() -> int | None:
-    """`nprocs` of the `mp.spawn` call on the stack, which passes it to no child."""
+    """Finds `nprocs` in the `mp.spawn` call on the stack. torch does not pass it to the children."""
     frame: Any = sys._getframe()
     while frame is not None:
         if frame.f_globals.get("__name__") == "torch.multiprocessing.spawn":

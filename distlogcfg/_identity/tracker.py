@@ -1,4 +1,4 @@
-"""Keeps this process's identity current."""
+"""Keeps this process's identity up to date, since a process can learn its rank long after it starts."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ def _host_name() -> str:
 
 
 class Tracker:
-    """Gathers the evidence that `locate` decides on.
+    """Gathers what the variables, the parent and torch say about this process, and has `locate` decide.
 
-    On its own it looks again at each call. While a profile is applied, hooks report every change,
-    and `known` holds the answer in between.
+    Without a profile it gathers all that again at each call. Under a profile, patches report every change,
+    and `known` caches the answer in between.
     """
 
     def __init__(self) -> None:
@@ -43,27 +43,29 @@ class Tracker:
         return self.known or self._detect()
 
     def forget(self) -> None:
-        """The evidence may have changed."""
+        """Drops the cached identity. Call when something that decides it may have changed."""
         self.known = None
 
     def watch(self, is_watched: bool) -> None:
-        """Says whether hooks now report every change."""
+        """Turns the cache on or off. Turn it on only while patches report every change."""
         self._is_watched, self.known = is_watched, None
 
     def set_explicit(self, stated: StatedRank | None) -> None:
+        """Sets the rank that the program has stated, or with None removes it."""
         self.explicit, self.known = stated, None
 
     def start_as_child(self, child_info: ChildInfo) -> None:
-        """Called first thing in a child. What its parent claimed is in the birth, and is not its own."""
+        """Call first thing in a new child. It drops what the parent had learnt about itself."""
         self.child_info, self._pid = child_info, os.getpid()
         self.known = self.explicit = self._group = self._set_for_rank = None
         self._is_launcher = False
 
     def starts_program(self, of_program: Placement) -> bool:
-        """Returns whether the program may be a rank that this process is launching.
+        """Call when this process starts a subprocess. Returns whether that may be a rank that it launches.
 
-        Some launchers set each rank's variables in their own environment while they start it. That looks
-        like learning one's rank, until the variables change again.
+        Some launchers set each rank's variables in their own environment while they start it. At first that
+        looks as if the process had learnt its own rank. It shows itself a launcher when the variables change
+        again.
         """
         variables = launchers.detect(os.environ)
         self._check_for_launcher(variables)
@@ -75,9 +77,10 @@ class Tracker:
         return bool(is_launcher and of_program.launcher and of_program != self._at_start)
 
     def own_variables(self, variables: Placement) -> Placement:
-        """The variables, if something confirms that they are this process's; else those that it began with.
+        """The variables that describe this process: the present ones if anything confirms them, or else its
+        first.
 
-        A program that it starts is its child if it finds these, and otherwise a rank.
+        A subprocess that finds these same variables is this process's child. One that finds others is a rank.
         """
         child_info = self.child_info
         began, place = (
@@ -91,12 +94,11 @@ class Tracker:
             self._is_launcher, self.known = True, None
 
     def is_program(self) -> bool:
-        """Whether it is a child that was started as a program of its own, as a wrapper starts the real
-        one."""
+        """Whether this is a subprocess that runs its own script, as when a wrapper starts the real program."""
         return self.current().role == "child" and not (self.child_info or argv.is_pool_worker(sys.orig_argv))
 
     def with_stated_rank(self, stated: StatedRank | None) -> Tracker:
-        """A copy that believes the claim, for working out what would follow from it."""
+        """Returns a copy that takes this rank as given, so that `render()` changes nothing."""
         copy = object.__new__(Tracker)
         vars(copy).update(vars(self), explicit=stated, known=None)
         return copy
@@ -151,12 +153,13 @@ class Tracker:
         return None if replaced_itself else ChildInfo("child", None, parent.place, parent.variables)
 
     def local_parent(self) -> process_state.ProcessState | None:
-        """The parent's state, unless it travelled here from another host or job."""
+        """The parent's state, or None if the variable was carried here from another host or job."""
         here = _host_name(), os.environ.get("SLURM_JOB_ID", "")
         return self.parent if self.parent and (self.parent.host, self.parent.slurm_job) == here else None
 
     def _process_group(self, variables: Placement) -> StatedRank | None:
-        """A destroyed group is remembered until the launcher's variables change."""
+        """The rank in torch's default group. A destroyed group still counts until the launcher's variables
+        change."""
         if stated := torch_state.process_group():
             self._group = (stated, variables)
         elif self._group and variables.launcher and variables != self._group[1]:
@@ -168,6 +171,6 @@ tracker = Tracker()
 
 
 def pin(rank: int | None = None, world_size: int | None = None) -> Callable[[object], bool]:
-    """A dictConfig filter that passes everything. Building it tells the process its rank."""
+    """Returns a filter that passes everything. A dictConfig builds it only to tell the process its rank."""
     tracker.set_explicit(StatedRank(rank, world_size))
     return lambda record: True

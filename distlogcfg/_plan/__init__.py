@@ -1,1 +1,2 @@
-"""From a profile and an identity to what one process should do. Pure."""
+"""Turns a profile and an identity into a `Plan`: what one process should do. Nothing here changes the
+process."""

@@ -20,7 +20,7 @@ class Variable(NamedTuple):
 
 
 class JobLevels(NamedTuple):
-    """What one kind of process in the job shows or writes."""
+    """The levels of one kind of process in the job. `isEnabledFor` gives the program the lowest of all kinds."""
 
     lowest: dict[str, int]
     """The lowest level that any output takes, for each logger and all below it."""
@@ -29,6 +29,8 @@ class JobLevels(NamedTuple):
 
 
 class Live(NamedTuple):
+    """The settings of the monitor thread, in seconds."""
+
     interval: float
     stall: float
     heartbeat: float = 0
@@ -36,7 +38,7 @@ class Live(NamedTuple):
 
 
 class SinkComponents(NamedTuple):
-    """The entries of `dictconfig` that our console or our file uses."""
+    """The names of the filters and the formatter under `dictconfig` that our console or our file uses."""
 
     filters: tuple[str, ...] = ()
     formatter: str | None = None
@@ -81,22 +83,23 @@ class Plan(NamedTuple):
     shows_progress: bool
     live: Live | None
     redact: tuple[str, ...] | None
-    """The patterns beside the built-in ones. None for no masks."""
+    """The patterns to mask on top of the built-in ones. None turns masking off."""
     fields: dict[str, Any]
     env: dict[str, Variable]
     """As written, with `{rank}` and its like still to fill."""
 
     dictconfig: dict[str, Any]
     feeds: dict[str, dict[str, bool]]
-    """For a handler that gets the console's levels and not the file's: which loggers reach it."""
+    """Under a plain dictConfig: for each of its handlers, whether each logger's records reach it. Such a
+    handler gets the console's levels, and not the file's."""
     logger_filters: dict[str, list[str]]
     folders: tuple[str, ...]
-    """Where its classes may lie, beside `sys.path`."""
+    """The folders, besides `sys.path`, from which the profile's classes may be imported."""
 
     job_has_files: bool
     only_some_have_files: bool
     job_levels: tuple[JobLevels, ...]
-    """The same in every process of the job."""
+    """One for each kind of process. Every process of the job has the same."""
     job_torch_logs: tuple[str, ...]
     """Each value that the profile gives TORCH_LOGS anywhere in the job."""
 

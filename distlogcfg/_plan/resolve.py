@@ -30,11 +30,16 @@ from .plan import JobLevels, Live, Plan, SinkComponents, Table, Variable
 WARNING = 30
 _TABLES = ("console", "console_off_lead", "console_in_worker", "file")
 _FIXED = ("env", "log_dir", "job_has_files", "only_some_have_files", "job_levels", "job_torch_logs")
-"""What a reload leaves alone. Ranks reload at different moments, and must agree on `isEnabledFor`."""
+"""The fields that a reload does not change. Ranks reload at different moments, and must agree on
+`isEnabledFor`."""
 
 
 def resolve(profile: Profile, identity: Identity, run: str | None, is_program: bool = False) -> Plan:
-    """Works out what a profile means for one process. A child that `is_program` says what its rank would."""
+    """Works out what a profile means for one process.
+
+    `is_program` is true for a subprocess that runs its own script. That logs as its rank does, and not as a
+    worker.
+    """
     if is_program:
         own = resolve(profile, identity._replace(role="main"), run)
         return own._replace(identity=identity, console_in_worker=own.console)
@@ -49,16 +54,19 @@ def resolve(profile: Profile, identity: Identity, run: str | None, is_program: b
 
 
 def for_follower(profile: Profile, identity: Identity, run: str | None) -> Plan:
-    """The plan of the process that makes records of a rank's native output. It files every line, and imports
-    none of the user's code."""
+    """The plan of the process that makes records of a rank's native output.
+
+    It writes every line to the file, and has none of the profile's own handlers, which are the user's code.
+    """
     plan = resolve(without_components(profile), identity, run)
     return plan._replace(file={"": Setting(1, "native")}, live=None, last_lines=0, settings={}, env={})
 
 
 def _changed(table: Table, change: LevelChange, settings: Settings) -> Table:
-    """Returns a table of levels with one change from `set`.
+    """Applies one change from `set` to a table of levels.
 
-    The new level replaces all at and below its logger. A noisy logger below it stays held back.
+    The new level holds for its logger and all below it. A noisy logger below it still shows nothing under
+    WARNING.
     """
     new = Setting(change.level, "distlogcfg set")
     below = (name for name in table if not change.logger or name.startswith(f"{change.logger}."))
@@ -158,9 +166,11 @@ def _settings_for(profile: Profile, identity: Identity, lead: Selector) -> tuple
 
 
 def _for_launcher(settings: Settings) -> Settings:
-    """Cuts the settings down to those that a launcher follows. A launcher changes no variable, and has our
-    console. Of the profile's own handlers it keeps those that forward records, as to syslog, so that the end
-    of a rank that was killed reaches them."""
+    """Cuts the settings down to those that a launcher follows.
+
+    A launcher changes no variable, and always has our console. Of the profile's own handlers it keeps those
+    that send records away, as to syslog, so that they hear of a rank that was killed.
+    """
     handlers = tree(settings, "dictconfig").get("handlers", {})
     forwarding = {
         name
@@ -182,7 +192,7 @@ def _for_launcher(settings: Settings) -> Settings:
 
 
 def _turns_files(rule: Layer) -> bool:
-    """Whether it turns files on or off, or moves them, for some ranks."""
+    """Whether a rule turns files on or off, or moves them, for only some ranks."""
     switch = rule.settings.get(("file",))
     by_rank = bool(rule.match.keys() - {"role"})
     return by_rank and (
@@ -212,9 +222,9 @@ def _bears_on_levels(path: tuple[str, ...]) -> bool:
 
 
 def _levels_of_lead(settings: Settings) -> JobLevels:
-    """Returns the levels that the lead shows.
+    """The levels that a lead would have under these settings.
 
-    It asks nothing about this process, not even the world size, so no two ranks can disagree.
+    Nothing about this process goes in, not even the world size, so every rank gets the same answer.
     """
     console = _console_levels(settings, "main", is_lead=True)
     tables = [console] if _uses_console_levels(settings) else []
@@ -247,7 +257,8 @@ def fill(template: str, plan: Plan, escape_percent: bool = False) -> str | None:
 
 
 def environment(plan: Plan, user_env: Mapping[str, str]) -> dict[str, Variable]:
-    """What each variable that the profile names should be. `user_env` is the user's."""
+    """The value that each of the profile's variables should have. `user_env` is the environment without a
+    profile."""
     wanted = {}
     for written, variable in {**_for_recorder(plan), **plan.env}.items():
         action, (name, value) = variable.action, for_installed(written, variable.value)
@@ -266,10 +277,8 @@ def _is_users_choice(name: str, user_env: Mapping[str, str]) -> bool:
 
 
 def _for_recorder(plan: Plan) -> dict[str, Variable]:
-    """Returns the variables that turn the flight recorder on.
-
-    `live` needs torch's flight recorder, which is off by default up to torch 2.10.
-    """
+    """The variable that turns on torch's flight recorder, which `live` needs. Up to torch 2.10 it is off by
+    default."""
     name = "TORCH_FR_BUFFER_SIZE"
     if plan.live and plan.env.keys().isdisjoint(all_names(name)) and (torch_version() or (2, 11)) < (2, 11):
         return {name: Variable("2000", "default", plan.settings[("live",)].origin)}
@@ -277,6 +286,7 @@ def _for_recorder(plan: Plan) -> dict[str, Variable]:
 
 
 def _lead(profile: Profile, world_size: int | None) -> tuple[Selector, tuple[Problem, ...]]:
+    """The ranks that lead, and a warning for each selector that names a rank beyond the world size."""
     setting = [layer.settings[("lead",)] for layer in profile.layers if ("lead",) in layer.settings][-1]
     lead: Selector = setting.value
     if world_size is None:
@@ -325,6 +335,7 @@ def _with_noisy(table: Table, settings: Settings) -> Table:
 
 
 def _console_levels(settings: Settings, role: str, is_lead: bool) -> Table:
+    """The console's level for each logger, after `other_ranks`, `workers` and `noisy` have raised it."""
     asked = {"": settings[("level",)]}
     for path, setting in settings.items():
         if path == ("level",) or (path[0] == "loggers" and setting.value is not None):
@@ -351,13 +362,14 @@ def _console_levels(settings: Settings, role: str, is_lead: bool) -> Table:
 
 
 def _for_all(settings: Settings, key: str) -> Table:
-    """The level under this key, for every logger but the noisy ones."""
+    """A table in which every logger has the `level` under this key. Noisy loggers have at least WARNING."""
     return _with_noisy(
         dict.fromkeys(["", *dict(section(settings, "loggers"))], settings[key, "level"]), settings
     )
 
 
 def _file_levels(settings: Settings, console: Table) -> Table:
+    """The file's level for each logger. The file also gets all that the console shows."""
     everyone = _for_all(settings, "file")
     shown = console if _uses_console_levels(settings) else {"": Setting(OFF, "")}
     return {

@@ -22,10 +22,10 @@ _OWN_FORMATTERS = ("distlogcfg.JsonFormatter", "distlogcfg.TextFormatter")
 
 
 def render(plan: Plan, screen: str, reopened: Collection[str] = ()) -> Config:
-    """Turns a plan into a dictConfig. `screen` says who reads the console: a `machine`, or a person, in
-    `plain` text or in `colour`.
+    """Turns a plan into a dictConfig.
 
-    The files in `reopened` are in use already, and must not be truncated.
+    `screen` says who reads the console: a `machine`, or a person, in `plain` text or in `colour`. The files
+    in `reopened` are in use already, and must not be truncated.
     """
     extra = deepcopy(plan.dictconfig)
     config: Config = {
@@ -79,7 +79,7 @@ def render(plan: Plan, screen: str, reopened: Collection[str] = ()) -> Config:
 
 
 def with_rank(config: Config, rank: int | None, world_size: int | None) -> Config:
-    """Makes the dict state the rank that it was rendered for, so that its lines carry it."""
+    """Adds the rank that the dictConfig was rendered for, so that a process which loads it logs as that rank."""
     if "filters" in config and (rank, world_size) != (None, None):
         pin = {"()": "distlogcfg.pin", "rank": rank, "world_size": world_size}
         config["filters"]["distlog_identity"] = pin
@@ -161,10 +161,8 @@ def _numbers(table: Table) -> dict[str, int]:
 
 
 def _named(table: dict[str, int]) -> dict[str, str | int]:
-    """Returns a table of levels as it is written in a dictConfig.
-
-    Without the entries that only repeat what their logger would inherit.
-    """
+    """A table of levels as a dictConfig has it: by name, and without entries that a logger would inherit
+    anyway."""
     return {
         logger: level_name(level)
         for logger, level in table.items()
@@ -173,8 +171,11 @@ def _named(table: dict[str, int]) -> dict[str, str | int]:
 
 
 def _process_filters(plan: Plan) -> Config:
-    """Returns the entries of the rank filter and the worker filter. The level filter is exact for this
-    process. These two keep the dict right in a forked worker, and if the rank turns out to be another."""
+    """The entries of the rank filter and the worker filter.
+
+    For this process the level filter is enough. These two keep the dictConfig right in a forked worker, and
+    if the process turns out to have another rank.
+    """
     return {
         "distlog_rank": {
             "()": "distlogcfg.RankFilter",
@@ -224,9 +225,9 @@ def _add_extra(
 
 
 def _for_process(handler: Config, plan: Plan, reopened: Collection[str]) -> Config | None:
-    """Adapts a handler's entry to this process.
+    """Adapts a handler's entry to this process, so that only a rank truncates or rotates a file.
 
-    Only a rank truncates or rotates a file. None if its name needs a run folder and there is none.
+    Returns None if the file's name needs a run folder and there is none.
     """
     if "filename" not in handler:
         return handler
@@ -248,6 +249,8 @@ def _for_process(handler: Config, plan: Plan, reopened: Collection[str]) -> Conf
 
 
 def _fed_levels(handler: str, plan: Plan, least: int = 0) -> dict[str, int]:
+    """The levels of a plain dictConfig's handler: the console's for the loggers that reach it, and off for
+    the rest."""
     feeds = plan.feeds[handler]
     return {
         name: max(least, lookup(plan.console, name).value) if lookup(feeds, name) else OFF

@@ -20,10 +20,8 @@ EXPRESSION = "python://"
 
 
 def evaluate(source: str) -> Any:
-    """Evaluates a handler's arguments, which are Python code.
-
-    As fileConfig does. A profile is as trusted as code.
-    """
+    """Runs Python source from a fileConfig file, as `fileConfig` itself does. A profile is as trusted as
+    code."""
     return eval(source, dict(vars(logging)))
 
 
@@ -33,6 +31,7 @@ def listed(handler: dict[str, Any], key: str) -> list[Any]:
 
 
 def references(handler: dict[str, Any], key: str) -> list[str]:
+    """The names of the components that a handler refers to under this key, also through `cfg://`."""
     names = (name for name in listed(handler, key) if isinstance(name, str))
     plain = (
         re.sub(rf"^cfg://{REFERENCES[key]}(?:\.|\[)([\w-]+)\]?$", r"\1", name) if "://" in name else name
@@ -42,17 +41,18 @@ def references(handler: dict[str, Any], key: str) -> list[str]:
 
 
 def inner_handlers(handler: dict[str, Any]) -> list[str]:
-    """Returns the handlers that this one passes records to. Those behind a buffer or a queue."""
+    """The names of the handlers to which this one, a buffer or a queue, passes its records."""
     return [*references(handler, "target"), *references(handler, "handlers")]
 
 
 def kind_of(component: dict[str, Any]) -> str:
+    """The dotted name of a component's class or factory."""
     factory = str(dict.get(component, "()", EXPRESSION))  # as written, also while it is being configured
     return str(component.get("class")) if factory.startswith(EXPRESSION) else factory
 
 
 def is_on_console(handler: dict[str, Any]) -> bool:
-    """Whether a handler writes to stdout or stderr. As far as its entry tells."""
+    """Whether a handler's entry says that it writes to stdout or stderr."""
     stream = handler.get("stream", "ext://sys.stderr" if kind_of(handler) == "logging.StreamHandler" else "")
     is_call = "()" in handler and "class" in handler
     return not is_call and (

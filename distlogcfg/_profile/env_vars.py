@@ -1,4 +1,4 @@
-"""What other programs' logging variables accept, and when they read them."""
+"""What the logging variables of torch, NCCL and other libraries accept, and when they are read."""
 
 import re
 from collections.abc import Callable
@@ -14,6 +14,8 @@ _NCCL_SUBSYSTEMS = (
 
 
 class Known(NamedTuple):
+    """What we know about one variable."""
+
     harm: str = ""
     """What a bad value does."""
     levels: tuple[str, ...] = ()
@@ -36,7 +38,8 @@ def _nccl_subsystems(value: str) -> str:
 
 
 def _torch_logs(value: str) -> str:
-    """Names differ by version, so they are checked only where torch is installed."""
+    """Checks a value of TORCH_LOGS. Its names differ by version, so they are checked only if torch is
+    installed."""
     items, names = [item.strip() for item in value.split(",") if item.strip()], installed.torch_log_names()
     for item in items or [value]:
         name = item[1:] if item[0] in "+-" else item
@@ -90,9 +93,9 @@ _CPP_NUMBERS = {"0": "INFO", "1": "WARNING", "2": "ERROR", "3": "FATAL"}
 
 
 def normalise(name: str, value: str) -> str | None:
-    """The value as its reader wants it spelt, or None to remove it. Raises `ValueError`.
+    """Returns the value as its library wants it spelt, or None to remove the variable. Raises `ValueError`.
 
-    A known variable is removed rather than blanked: several of them do harm when empty.
+    A known variable is removed and never left empty, since several of them do harm when empty.
     """
     known = KNOWN.get(name)
     if known is None:
@@ -116,7 +119,7 @@ def normalise(name: str, value: str) -> str | None:
 
 
 def fault(name: str, value: str) -> str | None:
-    """What is wrong with a value that the user exported, which its reader will get as it is."""
+    """Says what is wrong with a value that the user exported, if anything. Its library will get it unchanged."""
     known = KNOWN.get(name)
     if known is None or not known.harm:
         return None
@@ -138,7 +141,7 @@ def fault(name: str, value: str) -> str | None:
 
 
 def nccl_level_limit(level: str) -> str | None:
-    """A sentence on a level that not every NCCL has."""
+    """A warning if not every NCCL knows this level, and otherwise None."""
     limit = _NCCL_LEVEL_LIMITS.get(level)
     return limit and f"{limit}, and with NCCL_DEBUG={level} NCCL would print nothing, not even warnings"
 
@@ -151,6 +154,7 @@ def nccl_knows(level: str) -> bool:
 
 
 def all_names(name: str) -> tuple[str, ...]:
+    """The variable's name, and its earlier one if torch has renamed it."""
     return (name, _BEFORE_TORCH_2_8[name]) if name in _BEFORE_TORCH_2_8 else (name,)
 
 

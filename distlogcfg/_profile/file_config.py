@@ -24,8 +24,11 @@ _STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
 
 
 def parse(text: str, path: str, folders: Sequence[str] | None) -> Node:
-    """Reads a file in the format of `fileConfig`. `args` and `kwargs` are Python code. They run only if there
-    are `folders` to import classes from; otherwise their literals are read, and the rest stays text."""
+    """Reads a file in the format of `fileConfig`.
+
+    A handler's `args` and `kwargs` are Python code. With `folders`, from which its classes may be imported,
+    that code runs. With None, only its literals are read, and the rest stays text.
+    """
     place = {"here": os.path.dirname(path), "__file__": path}  # as Alembic and Pyramid define them
     parser = configparser.ConfigParser({name: value.replace("%", "%%") for name, value in place.items()})
     try:
@@ -64,7 +67,7 @@ def parse(text: str, path: str, folders: Sequence[str] | None) -> Node:
 def _node(value: Any, origin: str, is_literal: bool = False) -> Node:
     """Wraps a value as a node of a profile.
 
-    Nothing in this format is a `${VAR}`. The schema knows that of a format in the `$` style.
+    This format has no `${VAR}`, so `${` is escaped. In a `$`-style formatter `keys.py` does that.
     """
     if isinstance(value, dict):
         is_literal |= value.get("style") == "$"
@@ -124,7 +127,10 @@ def _handler(section: configparser.SectionProxy, folders: Sequence[str] | None) 
 
 
 def _fits(kind: type, arguments: _Section) -> bool:
-    """Whether a dictConfig can pass these. It passes names and data, has no tuples, and keeps some names."""
+    """Whether a dictConfig can pass these arguments to the class.
+
+    It passes only plain data, by name. It has no tuples, and uses names such as `level` itself.
+    """
     try:
         inspect.signature(kind).bind(**arguments)
     except TypeError:
@@ -136,7 +142,7 @@ def _fits(kind: type, arguments: _Section) -> bool:
 
 
 def _positional(kind: type) -> list[str]:
-    """The names of its positional arguments. `*args` stands for those of its base class."""
+    """The names of a class's positional arguments. `*args` stands for those of its base class."""
     names: list[str] = []
     for base in (base for base in kind.__mro__ if "__init__" in vars(base)):
         found = inspect.getfullargspec(vars(base)["__init__"])

@@ -1,4 +1,4 @@
-"""Imports a profile's classes from beside the script or the profile.
+"""Lets a profile name classes that lie in the script's folder or in the profile's own.
 
 While Python starts, the script's folder is not yet on `sys.path`.
 """
@@ -38,10 +38,10 @@ def home_of(name: str, folders: Iterable[str]) -> str | None:
 
 @contextmanager
 def importable(name: str, folders: Sequence[str]) -> Iterator[None]:
-    """Makes a module beside the script or the profile importable, for the length of the block. The first
-    folder is the script's, and only that one comes before what is installed.
+    """Puts the folder that holds a dotted name's module on `sys.path`, for the length of the block.
 
-    Raises `ValueError` if importing the name would run the script.
+    `folders[0]` is the script's, and goes first as it would in Python. Any other goes after what is
+    installed. Raises `ValueError` if the name is in the script itself, which an import would run.
     """
     folder, top = home_of(name, folders), name.partition(".")[0]
     if folder is None or folder in sys.path:

@@ -53,7 +53,7 @@ def is_rocm() -> bool:
 
 
 def nccl_version() -> Version | None:
-    """That of NVIDIA's wheel. None for a library that came another way."""
+    """The version of NVIDIA's NCCL wheel. None if the library was installed another way."""
     folder = locate("nvidia.nccl")
     try:
         names = os.listdir(os.path.dirname(os.path.dirname(folder))) if folder else []
@@ -78,10 +78,7 @@ class NcclSetting(NamedTuple):
 
 
 def nccl_setting(name: str, environ: Mapping[str, str]) -> NcclSetting | None:
-    """Finds a variable in NCCL's own config files.
-
-    NCCL takes the first value that it finds: in the user's file, and then in the system's.
-    """
+    """Finds a variable in NCCL's own config files. As in NCCL, the user's file wins over the system's."""
     if not name.startswith("NCCL_"):
         return None
     paths = environ.get("NCCL_CONF_FILE") or os.path.expanduser("~/.nccl.conf"), "/etc/nccl.conf"

@@ -106,7 +106,7 @@ def _hosts(node: Node, context: Context) -> tuple[str, ...]:
 
 
 class _Variable(ValueType):
-    """Becomes `(action, value)`: set (None removes), default or keep."""
+    """An entry under `env`. It becomes `(action, value)`, where the action is set, default or keep."""
 
     def __init__(self) -> None:
         forms = {"default": SCALAR, "keep": {"const": True}}
@@ -168,10 +168,7 @@ class _Component(PlainData):
 
 
 def _literal(node: Node) -> Node:
-    """Keeps `${VAR}` from being expanded in a format.
-
-    In a `$`-style format, `${message}` is a record's attribute and not a variable.
-    """
+    """Escapes `${`. In a `$`-style format, `${message}` is a record's attribute and not a variable."""
     return node._replace(value=node.value.replace("${", "$${")) if isinstance(node.value, str) else node
 
 
@@ -198,10 +195,7 @@ class _Rules(ValueType):
 
 
 def logger_key(name: str) -> str:
-    """Returns a logger's key in a table of levels.
-
-    The root logger's key in a table of levels is ''. A name stands for all below it, as `name.*` would.
-    """
+    """A logger's key in a table of levels. Root's is '', and `name.*` means the same as `name`."""
     return "" if name in ("root", "*") else name.removesuffix(".*")
 
 

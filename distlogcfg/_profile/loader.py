@@ -1,4 +1,4 @@
-"""The one loader: follows `extends`, layers the files and then the variables."""
+"""Loads a profile: follows `extends`, and stacks the files and then the `DISTLOG_` variables as layers."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def load(
     start: str | None = None,
     runs_code: bool = False,
 ) -> Profile:
-    """Raises `ProfileError` with every mistake found."""
+    """Loads a profile. Raises `ProfileError` with every mistake found. The arguments are those of `inspect`."""
     profile, problems = inspect(source, environ, cwd, origin, start, runs_code)
     if any(problem.fatal for problem in problems):
         raise ProfileError._of(problems)
@@ -50,10 +50,11 @@ def inspect(
     start: str | None = None,
     runs_code: bool = False,
 ) -> tuple[Profile, list[Problem]]:
-    """What could be loaded, and every mistake and warning. `origin` says who named the source.
+    """Loads as much of a profile as it can, and returns that with every mistake and warning.
 
-    Relative paths start at `cwd`, but for the source's own, which starts at `start` if that is given.
-    Only with `runs_code` are the `args` of a fileConfig file evaluated, as a job needs them.
+    `origin` says, for error messages, who named the source. Relative paths in the profile start at `cwd`. The
+    source's own path starts at `start`, if that is given. The `args` of a fileConfig file are evaluated only
+    with `runs_code`.
     """
     loader = _Loader(environ, cwd, start or cwd, runs_code)
     name = loader.add_source(source, origin)
@@ -125,7 +126,7 @@ class _Loader:
         if referrer and os.path.dirname(referrer) == search.BUILT_IN:
             entries = [entry for entry in entries if os.path.dirname(entry[1]) == search.BUILT_IN]
         files = [path for found, path in entries if found == name]
-        # A file on the way here is passed over, so one that extends its own name gets the next.
+        # A file that extends its own name means the next file of that name on the search path.
         waiting = [path for path in files if os.path.realpath(path) in self.chain]
         if waiting:
             files = files[files.index(waiting[-1]) + 1 :] or waiting

@@ -1,8 +1,8 @@
 """Reads a plain dictConfig file as a profile.
 
-Its levels become `level` and `loggers`, and its components go under `dictconfig`. Two settings have no key of
-their own in a profile: `feeds` says for a handler which loggers reach it, and `logger_filters` names a
-logger's filters.
+Its levels become `level` and `loggers`, and its components go under `dictconfig`. Two more settings exist
+only here, and have no key in a profile file. `feeds` says for each handler which loggers' records reach it,
+and `logger_filters` names each logger's filters.
 """
 
 from contextlib import suppress
@@ -24,7 +24,7 @@ def _flag(node: Node, context: Context) -> bool:
 
 
 def _propagates(node: Node, context: Context) -> bool:
-    """Reads a logger's `propagate`. To stock logging, any text is true, also JSON's `"no"`."""
+    """Reads a logger's `propagate`. As in stock logging, any quoted text is true, even `"no"`."""
     return bool(node.value) if node.quoted and "${" not in node.value else _flag(node, context)
 
 
@@ -47,10 +47,7 @@ _LOGGER_KEYS: dict[str, ValueType] = {
 
 
 class _Lenient(Keys):
-    """A mapping that may hold unknown keys.
-
-    Stock logging ignores a key that it does not know, so that is no more than a warning.
-    """
+    """A mapping in which an unknown key is at most a warning, since stock logging ignores such keys."""
 
     def __init__(self, keys: dict[str, ValueType]) -> None:
         super().__init__({name: (kind, "") for name, kind in keys.items()})
@@ -107,8 +104,11 @@ def parse_plain(node: Node, context: Context, out: Settings, routes: HandlersByL
 
 
 def on_top_of(layers: list[Layer], own: Settings, routes: HandlersByLogger, origin: str) -> Settings:
-    """Lays a plain dictConfig over the layers of a profile. Its own levels stand, also for noisy loggers.
-    Handlers come in the order in which a record meets them."""
+    """Returns the settings of a plain dictConfig that lies over these layers.
+
+    Its levels replace the layers' list of noisy loggers. `feeds` lists its handlers in the order in which a
+    record meets them.
+    """
     noisy = {path: Setting(None, origin) for layer in layers for path in layer.settings if path[0] == "noisy"}
     defined = [path[2] for path in own if path[:2] == ("dictconfig", "handlers")]
     defined += [path[1] for layer in layers for path in layer.settings if path[0] == "feeds"]
@@ -120,6 +120,7 @@ def on_top_of(layers: list[Layer], own: Settings, routes: HandlersByLogger, orig
 
 
 def _reached(logger: str, routes: HandlersByLogger) -> list[str]:
+    """The handlers that a logger's records reach, its ancestors' included."""
     route = routes.get(logger, {})
     above = _reached(logger.rpartition(".")[0], routes) if logger and route.get("propagate", True) else []
     return [*route.get("handlers", []), *above]

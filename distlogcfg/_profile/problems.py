@@ -10,7 +10,7 @@ class Problem(NamedTuple):
     text: str
     fatal: bool = True
     is_advice: bool = False
-    """`check` gives it, and a job of several ranks. A lone program is not told."""
+    """True for a warning that a lone program does not show. `check` and a job of several ranks do."""
 
     def __str__(self) -> str:
         return f"{self.origin}: {self.text}"
@@ -25,7 +25,7 @@ class ProfileError(ValueError):
 
 
 class Invalid(Exception):
-    """One mistake, on its way to the list of problems."""
+    """Raised for one mistake. The loader catches it, notes it, and goes on to find the next."""
 
     def __init__(self, origin: str, text: str) -> None:
         super().__init__(origin, text)

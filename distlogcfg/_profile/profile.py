@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .problems import Problem
 
 ProfileSource = str | os.PathLike[str] | Mapping[str, object]
-"""How a profile is named: names or paths joined by commas, a path, or its content."""
+"""How a profile is given: as names or paths joined by commas, as a path, or as its content."""
 
 Path = tuple[str, ...]
 """Where a setting lives: `("level",)`, `("loggers", "myapp")`, `("env", "NCCL_DEBUG")`."""
@@ -15,10 +15,12 @@ Path = tuple[str, ...]
 
 OWN_SINKS = ("console", "file")
 FALLBACK = "distlog_last_resort"
-"""The handler that takes the place of `logging.lastResort` where a profile feeds it."""
+"""Under a plain dictConfig, the name of our handler that takes the place of `logging.lastResort`."""
 
 
 class Setting(NamedTuple):
+    """A value, with the file and line that set it."""
+
     value: Any
     origin: str
     in_rule: bool = False
@@ -28,7 +30,7 @@ Settings = dict[Path, Setting]
 
 
 class Layer(NamedTuple):
-    """A file's own keys, one of its rules, or the variables."""
+    """The settings of one file, of one of its rules, or of the variables. `match` holds a rule's conditions."""
 
     settings: Settings
     match: dict[str, Setting]
@@ -80,6 +82,7 @@ def version_of(path: str) -> object:
 
 
 def names_component(path: Path) -> bool:
+    """Whether a setting is about dictConfig handlers, formatters or filters."""
     return path[0] in ("dictconfig", "feeds", "logger_filters") or (
         path[0] in OWN_SINKS and path[1:] in (("filters",), ("formatter",))
     )
@@ -97,7 +100,7 @@ def without_components(profile: Profile) -> Profile:
 
 
 def section(settings: Mapping[Path, Setting], *prefix: str) -> Iterator[tuple[str, Setting]]:
-    """The settings directly below a path, but for those that a null took back."""
+    """The settings directly below a path, without those that a later null has removed."""
     for path, setting in settings.items():
         if path[:-1] == prefix and setting.value is not None:
             yield path[-1], setting
@@ -113,7 +116,10 @@ def merged(layers: Iterable[Layer]) -> Settings:
 
 
 def variants(layers: Sequence[Layer], matters: Callable[[Path], bool] = names_component) -> list[Settings]:
-    """The settings of a process that no rule matches, and those under each rule that `matters`, alone."""
+    """The settings that different processes can get: first with no rule, and then with each rule alone.
+
+    Only the rules that set a path which `matters` are tried.
+    """
     rules = [layer for layer in layers if layer.match and any(map(matters, layer.settings))]
     return [merged(layer for layer in layers if not layer.match or layer is rule) for rule in [None, *rules]]
 

@@ -23,7 +23,7 @@ def is_path(reference: str) -> bool:
 
 
 def is_file_config(text: str, path: str) -> bool:
-    """Whether it is in the format of `logging.config.fileConfig`. A `.conf` file may be YAML too."""
+    """Whether the text is in the format of `logging.config.fileConfig`. A `.conf` file may be YAML too."""
     section = r"[\w:. -]+" if path.lower().endswith(_INI) else "loggers"
     return "[" in text and bool(re.search(rf"(?:^|[\r\n])\[{section}\]", text))
 
@@ -52,7 +52,7 @@ def folders(environ: Mapping[str, str], problems: list[Problem]) -> list[str]:
 
 
 def catalogue(search_path: list[str]) -> Iterator[tuple[str, str]]:
-    """Each profile's name and file. The first of a name shadows the rest."""
+    """Yields the name and the path of each profile on the search path. The first of a name hides the rest."""
     for folder in search_path:
         try:
             entries = sorted(os.listdir(folder), key=_precedence)

@@ -21,7 +21,7 @@ WITH_VARIABLE: Schema = {"type": "string", "pattern": r"\$\{"}
 
 
 class Context:
-    """What parsing reads (variables, the working folder) and where it reports."""
+    """What parsing needs beside the text: the variables, the working folder, and the list of problems."""
 
     def __init__(self, environ: Mapping[str, str], cwd: str) -> None:
         self.environ, self.cwd = environ, cwd
@@ -55,7 +55,11 @@ class Context:
         return os.path.normpath(os.path.join(self.cwd, os.path.expanduser(path)))
 
     def data(self, node: Node, yes_no: bool = False) -> Any:
-        """Plain data. An unquoted scalar is a number only where that loses nothing: `1.10` stays text."""
+        """Turns a node into plain data. An unquoted scalar becomes a number only if that loses nothing:
+        `1.10` stays text.
+
+        With `yes_no`, YAML 1.1's `yes`, `no`, `on` and `off` are booleans too.
+        """
         if isinstance(node.value, dict):
             return {key: self.data(item, yes_no) for key, item in node.value.items()}
         if isinstance(node.value, list):
@@ -88,12 +92,12 @@ def is_false(node: Node) -> bool:
 
 
 def items_of(node: Node) -> list[Node]:
-    """Returns the items of a list. One value stands for a list of one."""
+    """The items of a list. A single value counts as a list of one."""
     return node.value if isinstance(node.value, list) else [node]
 
 
 class ValueType:
-    """Turns a node into settings below a path."""
+    """The type of a key's value. It turns a node into the settings below a path."""
 
     schema: Schema
 

@@ -33,10 +33,7 @@ def parse(text: str, path: str, problems: list[Problem]) -> Node:
 
 
 def _json_as_yaml(text: str) -> str:
-    """Rewrites JSON so that the YAML parser reads it.
-
-    JSON is YAML but for tabs between tokens and escaped surrogate pairs.
-    """
+    """Rewrites the two things in JSON that a YAML parser refuses: tabs between tokens, and surrogate pairs."""
     pair = r"(?i)(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
     return re.sub(
         pair,
@@ -80,6 +77,7 @@ class _Builder:
         return filled[0] if filled else Node(None, f"{self.path}:1")
 
     def spend(self, origin: str, values: int, characters: int, depth: int) -> None:
+        """Counts a node against the limits on size and depth. Raises `Invalid` past one."""
         self.values += values
         self.characters += characters
         self.deepest = max(self.deepest, depth)

@@ -1,4 +1,4 @@
-"""Hands the profile and an identity to forked children, and to those of every start method."""
+"""Hands the profile and an identity to each child process, whether it is forked or spawned."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ except Exception as error:
 
 
 class _Handover:
+    """Unpickling this runs `_RECEIVE`."""
+
     def __init__(self, payload: bytes) -> None:
         self._names = {"payload": payload, "path": list(sys.path)}
 
@@ -40,8 +42,9 @@ class _Handover:
 
 class _Starting(threading.local):
     child_info: ChildInfo | None = None
-    """Of the child that this thread is starting through multiprocessing."""
+    """For the child that this thread is starting through multiprocessing."""
     forking: ChildInfo | None = None
+    """For the child that this thread is forking."""
 
 
 _starting = _Starting()
@@ -61,6 +64,7 @@ def _child_info_of(session: Session, process: object) -> ChildInfo:
 
 
 def start(session: Session, original: Function, process: object) -> None:
+    """The patch for `Process.start`. It works out what the child will be."""
     _starting.child_info = _child_info_of(session, process)
     if _starting.child_info.role == "main":
         session.spawns_rank(_starting.child_info.place)
@@ -71,6 +75,7 @@ def start(session: Session, original: Function, process: object) -> None:
 
 
 def preparation_data(session: Session, original: Function, *arguments: Any) -> Any:
+    """The patch that adds the profile to the data with which a spawned child starts."""
     data = original(*arguments)
     if _starting.child_info:
         handed = session.profile, _starting.child_info, session.state, clean_fields(context.current())
@@ -79,10 +84,8 @@ def preparation_data(session: Session, original: Function, *arguments: Any) -> A
 
 
 def bootstrap(session: Session, original: Function, process: object, *arguments: Any, **keywords: Any) -> Any:
-    """Runs a child of multiprocessing, and records how it ends.
-
-    The one place that sees a child's whole life: a forked child runs no atexit hook.
-    """
+    """The patch that runs a child of multiprocessing. It records how the child ends, since a forked one runs
+    no atexit hook."""
     if tracker.child_info is None:
         session.refresh()  # applied while the script was re-imported, before its target was known
     session.crashes.guard_child(process)
@@ -103,6 +106,8 @@ def _before_fork() -> None:
 
 
 def _in_forked_child(registration: int = 1) -> None:
+    """Applies the profile in a forked child. If the hook was registered several times, only the last one
+    acts."""
     if registration != len(_registered):
         return
     child_info, _starting.child_info = _starting.forking, None

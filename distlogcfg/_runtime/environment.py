@@ -24,13 +24,15 @@ class Environment:
         self.left_to_program: set[str] = set()
 
     def leave_to_program(self, name: str) -> None:
-        """Takes back a default, now and in later plans."""
+        """Removes a variable that the profile set as a default, and keeps later plans from setting it again."""
         self.left_to_program.add(name)
         self.put(name, None)
 
     def export(self, plan: Plan, earlier: Changed) -> tuple[Changed, list[str]]:
-        """Sets what the plan wants, and gives back what it does not. Returns all that profiles have now
-        changed, and what the user should know."""
+        """Sets the variables that the plan wants, and restores those that only an `earlier` plan wanted.
+
+        Returns every variable that now differs from the user's, and the notices for the user.
+        """
         user_env, changed, notices = process_state.users_environment(os.environ, earlier), {}, []
         wanted = {name: variable.value for name, variable in environment(plan, user_env).items()}
         for name in {**earlier, **wanted}:
@@ -55,6 +57,7 @@ class Environment:
         return changed, notices
 
     def put(self, name: str, value: str | None) -> None:
+        """Sets a variable, or with None removes it, in a way that `restore` can undo."""
         current = os.environ.get(name)
         before, ours = self._before.get(name, (current, current))
         self._before[name] = [before if current == ours else current, value]
@@ -62,19 +65,19 @@ class Environment:
             _write(name, value)
 
     def restore(self) -> None:
-        """Undoes our changes to the environment.
-
-        Back to how this process found it. What the program has changed since then stands.
-        """
+        """Undoes our changes to the environment. A variable that the program has changed since stays as it
+        is."""
         for name, (before, ours) in self._before.items():
             if os.environ.get(name) == ours and ours != before:
                 _write(name, before)
                 _reread(name)
 
     def _prepare(self, path: str) -> None:
-        """Gets the path of NCCL's debug file ready. NCCL falls back to stdout if the folder is missing, and
-        truncates a file that exists. In a restarted container even the pid recurs, so an earlier file of the
-        same name is set aside."""
+        """Makes the folder for NCCL's debug file, and renames an earlier file of the same name.
+
+        NCCL falls back to stdout if the folder is missing, and truncates a file that exists. A pid in the
+        name is no protection, since a restarted container repeats it.
+        """
         path = "%".join(part.replace("%p", str(os.getpid())) for part in path.split("%%"))
         with quietly(OSError):
             paths.make_folders(os.path.dirname(path))

@@ -1,4 +1,4 @@
-"""What distlogcfg itself says: the start and exit records, and notices."""
+"""The lifecycle events, which are distlogcfg's own records: a process's start, its exit, and notices."""
 
 from __future__ import annotations
 
@@ -32,11 +32,12 @@ from .outages import Outages
 LOGGER = "distlogcfg"
 _SHARED_FOLDER = "{} holds another job too, as these nodes have no id in common. Set DISTLOG_RUN_ID"
 _LIGHTNING = frozenset(("lightning.fabric", "lightning_fabric"))
-"""It logs before it starts the other ranks, so a process that has imported it is not announced as alone."""
+"""Lightning logs before it starts the other ranks. So the console does not call a process that has imported
+it a lone one."""
 
 
 def describe(identity: Identity, gpus: int) -> str:
-    """Puts the job into words, such as `8 processes under torchrun`"""
+    """Puts the job into words, such as `8 processes under torchrun`."""
     size = "an unknown number of" if identity.world_size is None else identity.world_size
     count = "1 process" if size == 1 else f"{size} processes"
     visible = f"{gpus or 'no'} GPU{'' if gpus == 1 else 's'} visible"
@@ -66,7 +67,11 @@ def _what_is_shown(plan: Plan, cwd: str) -> str | None:
 
 
 class LifecycleEvents:
-    """Holds what there is to say until the process's first record, which it then precedes."""
+    """Writes the start record, the notices and the exit record.
+
+    A process under a launcher writes its start at once. Any other holds it back until its first record, so
+    that a program which never logs leaves nothing behind.
+    """
 
     def __init__(self, emitter: Emitter, begin: Callable[[float], None]) -> None:
         self._emitter, self._begin_again = emitter, begin
@@ -77,9 +82,11 @@ class LifecycleEvents:
         self._started_in: int | None = None
         """The pid whose start record is in the files."""
         self._notices: dict[str, bool] = {}
-        """Each with whether it has been given."""
+        """Each notice, and whether it has been shown."""
 
     def reconfigure(self, plan: Plan, state: ProcessState, notices: list[str]) -> None:
+        """Takes over a new plan. If the rank or the run folder has changed, it ends the old file and starts
+        the new."""
         identity, previous, outputs = plan.identity, self._plan, self._emitter.outputs
         has_started, is_speaker = self._started_in == identity.pid, plan.is_lead and identity.role == "main"
         if previous and (previous.run_dir, previous.identity.rank) != (plan.run_dir, identity.rank):
@@ -106,46 +113,45 @@ class LifecycleEvents:
             self._show_notices()
 
     def leave_start_to_ranks(self) -> None:
-        """Call when this process starts ranks. Their lead announces the job, which is no lone process."""
+        """Call when a script starts ranks. Their lead describes the job, so the script does not call itself a
+        lone process."""
         self._console_needs_start &= self._emitter.plan.identity.launcher is not None
 
     def _queue_notices(self, new: list[str] | None, outdated: set[str]) -> None:
-        """Queues the warnings about the profile and the environment.
+        """Queues the warnings about the profile and the environment. None is shown twice.
 
-        `new` is None in a process that does not speak for the job. No notice is given twice.
+        `new` is None except in the lead, which shows them for the job. `outdated` are those of the plan
+        before.
         """
         waiting = [notice for notice in self._notices if notice not in outdated]
         shown = {notice: True for notice, was_shown in self._notices.items() if was_shown}
         self._notices = dict.fromkeys([] if new is None else [*new, *waiting], False) | shown
 
     def _is_read_as_text(self) -> bool:
-        """Whether a person reads the console.
-
-        Then the start line must not wait for the lead's first record, which another rank's may precede.
-        """
+        """Whether a person reads this job's console. The start line then comes at once, before any other
+        rank's record."""
         console, identity = self._emitter.outputs.console, self._emitter.plan.identity
         is_job = (identity.world_size or 1) > 1 and argv.program(self._state.command)[0] != "-c"
         return is_job and console is not None and console.is_text
 
     def begin(self, created: float, on_console: bool) -> None:
+        """Writes what must come before the first record, which was made at `created`."""
         self._start(min(self._started_at, created), on_console and self._console_needs_start)
         if on_console:
             self._show_notices()
 
     def at_exit(self, facts: dict[str, Any], place: tuple[str, int] | None) -> None:
-        """Writes the record that says how the process exits.
-
-        `place` is where the program called `sys.exit`.
-        """
+        """Writes the exit record. `place` is where the program called `sys.exit`."""
         self._show_notices()
         if "reason" in facts:
-            self._start(self._started_at, on_console=False)  # it may be a lone script's only word
+            self._start(self._started_at, on_console=False)  # the reason may be a lone script's only record
         self.end("exit", place, **facts)
 
     def end(self, event: str, place: tuple[str, int] | None = None, **facts: Any) -> None:
-        """Writes this process's last record.
+        """Writes this process's last record in its file.
 
-        `exit`: the interpreter shuts down. `detach`: the process goes on, but not in this file.
+        The event is `exit` if the interpreter shuts down, and `detach` if the process goes on but logs
+        elsewhere.
         """
         if self._outages:
             self._outages.report_losses()
@@ -169,7 +175,8 @@ class LifecycleEvents:
             self._emitter.notify(f"{path} was deleted or rotated away; writing to a new file")
 
     def _start(self, created: float, on_console: bool) -> None:
-        """Readers tell processes that ran side by side from a restart by the start record's time."""
+        """Writes the start record, if it is still due. A reader uses its time to tell a restart from
+        processes that ran together."""
         identity, in_files, self._files_need_start = (
             self._emitter.plan.identity,
             self._files_need_start,
@@ -196,7 +203,7 @@ class LifecycleEvents:
                 self._notices.setdefault(notice, False)
 
     def _for_console(self, start: logging.LogRecord, console: Sink) -> logging.LogRecord:
-        """A person is told what is hidden, where JSON has the start record as it is."""
+        """The start record for a console. On a text console it says what is hidden, and where to find that."""
         if not (isinstance(console, ConsoleHandler) and console.is_text):
             return start
         plan, folder = self._emitter.plan, self._emitter.plan.run_dir
@@ -220,7 +227,8 @@ class LifecycleEvents:
         return own_record(LOGGER, logging.INFO, describe(plan.identity, gpus), **{"event": "start", **facts})
 
     def _origin(self) -> dict[str, Any]:
-        """What only the files' start record has. The command line is masked even under `redact: false`."""
+        """The facts that the start record has only in the files. The command line is masked even under
+        `redact: false`."""
         command = Redactor(self._emitter.plan.redact or ()).command(self._state.command)
         facts: dict[str, Any] = {"command": command, "cwd": working_folder(), "user": host.user(os.environ)}
         more: dict[str, Any] = {

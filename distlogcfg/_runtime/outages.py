@@ -1,4 +1,4 @@
-"""Says that an output cannot be written, or can be again. Trouble with the run folder is said once."""
+"""Tells the user when an output cannot be written, and when it works again."""
 
 from __future__ import annotations
 
@@ -20,27 +20,29 @@ _ONE_WRITER = (
     "and `stacks`, `set` and `native: log` do not work. Set DISTLOG_DIR to a disk or a file server"
 )
 _ONE_TROUBLE = 86_400.0
-"""Seconds for which one notice about the run folder serves the job, unless the trouble ends."""
+"""Seconds for which only one process reports an error of the run folder, unless the folder works again."""
 
 
 class Outages:
-    """Reports for the outputs of one plan."""
+    """Reports the outages of one plan's outputs."""
 
     def __init__(self, emitter: Emitter) -> None:
         self._emitter, self._outputs = emitter, emitter.outputs
         self._trouble, self._has_reported = "", False
-        """What last went wrong with the rank's file, and whether this process has said so for the job."""
+        """The dedup key of the last error of the rank's file, and whether this process reported it for the
+        job."""
         for output in self._outputs.all:
             output.sink.outage.report = partial(self._report, output)
 
     def report_losses(self) -> None:
-        """Counts what the outputs that never came back have dropped."""
+        """Says how many records were dropped by each output that never worked again."""
         for output in self._outputs.all:
             if output.sink.outage.dropped:
                 self._report(output, "lost", None, output.sink.outage.dropped)
 
     def check_folder(self) -> str | None:
-        """Returns a notice if the rank's children cannot add to its file. They will then give none."""
+        """Returns a notice if the rank's workers cannot write to its file. The workers then say nothing
+        themselves."""
         try:
             if self._outputs.file:
                 self._outputs.file.check_shared()
@@ -50,7 +52,7 @@ class Outages:
         return None
 
     def _report(self, failing: Output, state: str, error: Exception | None, dropped: int) -> None:
-        """Tells every output that works, whatever its level: a loss of records is never hidden."""
+        """Writes a notice to every output that works, whatever its level. A loss of records is never hidden."""
         sink, outputs = failing.sink.description, self._outputs
         message = {
             "failed": f"cannot write to {sink} ({error}); records are dropped until it works again",
@@ -75,10 +77,10 @@ class Outages:
                 os.write(2, f"distlogcfg: {message}\n".encode("utf-8", "backslashreplace"))
 
     def _speaks_for_folder(self, state: str, error: Exception | None) -> bool:
-        """Whether the console hears of an outage of this process's file.
+        """Whether this process should tell the console about an outage of its file.
 
-        All ranks and workers have the same folder, so the first to meet a trouble there reports it for all.
-        A launcher leaves that to its ranks.
+        All ranks and workers use the same folder, so the first to meet an error reports it for all. A
+        launcher leaves that to its ranks.
         """
         if self._emitter.plan.identity.role == "launcher":
             return False

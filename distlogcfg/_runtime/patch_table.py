@@ -1,7 +1,7 @@
-"""Every function of other people's that a profile replaces. docs/patches.md says why, and a test holds both
-equal.
+"""Every function of other people's that a profile patches. A test holds this equal to docs/patches.md, which
+says why.
 
-Each is replaced as soon as its module is imported. A target that is missing is skipped, and `doctor` says so.
+Each is patched as soon as its module is imported. A target that is missing is skipped, and `doctor` says so.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _WORKERS = "torch.utils.data._utils.signal_handling"
 
 
 def replacements(session: Session) -> dict[str, Replacement]:
-    """Returns every replacement that a session installs. By target, as `module:attribute`."""
+    """The session's patches, by their target, which is written `module:attribute`."""
     emitter, levels, crashes = session.emitter, session.levels, session.crashes
     around, routes = session.patches.around, session.routes
     return {
@@ -82,16 +82,21 @@ def install(session: Session) -> None:
 
 
 def keep_compiler_away(session: Session) -> None:
-    """Tells torch.compile to skip this package. After a logging call breaks the graph, torch.compile would go
-    on to compile our functions. These modules are private, and the second is the name in older versions.
-    Without them, it warns about our code."""
+    """Tells torch.compile to skip this package, which it would compile after a logging call has broken the
+    graph.
+
+    Both modules are private, and the second is the name in older versions. Without them torch warns about our
+    code.
+    """
     for name in ("torch._dynamo.trace_rules", "torch._dynamo.skipfiles"):
         session.patches.imports.when_imported(name, lambda skipped: getattr(skipped, "add", id)("distlogcfg"))
 
 
 def set_logs(session: Session, original: Function, *arguments: Any, **keywords: Any) -> None:
-    """Lets the program's call of `set_logs` beat a profile's default. torch ignores the call while TORCH_LOGS
-    is set."""
+    """The patch for `torch._logging.set_logs`, which lets the program's call win over a profile's default.
+
+    torch ignores the call while TORCH_LOGS is set, so this removes the profile's value first.
+    """
     users_value, ours = session.state.changed.get("TORCH_LOGS", ["", ""])
     wanted = session.plan.env.get("TORCH_LOGS")
     if wanted and wanted.action == "default" and not users_value and ours == os.environ.get("TORCH_LOGS"):

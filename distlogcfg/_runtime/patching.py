@@ -1,4 +1,4 @@
-"""Replaces other people's functions, in a way that can always be undone."""
+"""Patches other people's functions, in a way that can always be undone."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ Action = Callable[[ModuleType], object]
 
 
 class _Builtin(functools.partial[Any]):
-    """A replacement for a function that is written in C. Like the builtin whose place it takes, it does not
-    bind to an instance, and is pickled by its name."""
+    """Wraps the patch for a C function. Like a builtin, it does not bind to an instance, and is pickled by
+    its name."""
 
     def __get__(self, *_: object) -> _Builtin:
         return self
@@ -37,13 +37,14 @@ class _Builtin(functools.partial[Any]):
 class Patches:
     def __init__(self) -> None:
         self.is_undone = False
-        """Someone may have wrapped a replacement in turn, so each must then act as the original does."""
+        """After `undo`, each patch only calls its original. One that somebody else has wrapped cannot be
+        removed."""
         self.missing: list[str] = []
         self.imports = ImportHook()
         self._installed: list[tuple[object, str, object, Function]] = []
 
     def around(self, method: Function, *context: object) -> Replacement:
-        """The usual replacement: calls go to `method(*context, original, ...)`."""
+        """Makes the usual kind of patch, whose calls go to `method(*context, original, ...)`."""
 
         def replacement(original: Function) -> Function:
             def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -56,6 +57,7 @@ class Patches:
         return replacement
 
     def install(self, target: str, replacement: Replacement) -> None:
+        """Patches `module:attribute`, now or as soon as the program imports that module."""
         module, _, path = target.partition(":")
         self.imports.when_imported(module, functools.partial(self._replace, target, path, replacement))
 

@@ -1,4 +1,4 @@
-"""Notices the events that can change who a process is, so that no record has to check for them."""
+"""Patches that notice what can change a process's identity, so that no logging call has to check."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from .session import Session
 
 
 def write_variable(session: Session, original: Function, environ: object, name: Any, *value: Any) -> None:
-    """Sets or removes a variable, and marks the identity as stale if a launcher's was changed.
+    """The patch for writes to `os.environ`. A change to a launcher's variable marks the identity as stale.
 
-    Other variables may be about to follow, so the new plan waits for the next record.
+    More variables may be about to change, so the new plan waits for the next record.
     """
     original(environ, name, *value)
     if (os.fsdecode(name) if isinstance(name, bytes) else name) in launchers.WATCHED:
@@ -25,23 +25,25 @@ def write_variable(session: Session, original: Function, environ: object, name: 
 
 
 def before_group(session: Session, original: Function, *arguments: Any, **keywords: Any) -> Any:
-    """Exports this rank's variables before a process group is made. torch looks this function and the next up
-    at each call, so they also catch an `init_process_group` that was imported by name."""
+    """Exports this rank's variables before torch makes a process group.
+
+    The patches are on two helpers that torch looks up at each call. So they also work for an
+    `init_process_group` that the program imported by name.
+    """
     session.refresh()
     return original(*arguments, **keywords)
 
 
 def after_group(session: Session, original: Function, *arguments: Any, **keywords: Any) -> Any:
+    """Takes the rank from a new process group."""
     result = original(*arguments, **keywords)
     session.refresh()
     return result
 
 
 def start_program(session: Session, original: Function, *arguments: Any, **keywords: Any) -> None:
-    """Starts a subprocess, and notices if that is a rank.
-
-    A launcher learns its ranks' run from the environment that it gives them.
-    """
+    """The patch for `Popen`. If the subprocess is a rank, this process is a launcher, and joins that rank's
+    run."""
     environ = keywords.get("env") or os.environ
     try:
         place = launchers.detect(environ)

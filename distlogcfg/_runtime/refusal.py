@@ -6,7 +6,7 @@ _REFUSED = "_DISTLOG_REFUSED"
 
 
 def refuse(reason: str) -> None:
-    """Says why, once for a process and all that it starts."""
+    """Writes the reason to stderr. A process that this one starts does not write the same reason again."""
     import zlib
 
     ignored = "DISTLOG_PROFILE" if os.environ.get("DISTLOG_PROFILE") else "the profile"

@@ -1,4 +1,7 @@
-"""A profile in force in this process. It owns the state, and tells its parts what happens."""
+"""The `Session`: a profile in force in this process.
+
+It owns the state and all the parts, and passes each event on to them: a new plan, a fork, a crash, the exit.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +82,11 @@ class Session:
         return self.emitter.plan
 
     def apply(self, profile: Profile, state: ProcessState, closes_previous: bool = True) -> None:
-        """Raises `ProfileError`, with nothing changed, if the profile's handlers cannot be built."""
+        """Makes a plan from the profile and the present identity, and puts it in force in place of any
+        earlier one.
+
+        Raises `ProfileError`, with nothing changed, if the profile's handlers cannot be built.
+        """
         with logging_lock:
             emitter, plan, state = self.emitter, self._plan_of(profile, state), with_console(state, tracker)
             _import_all(plan)
@@ -116,6 +123,7 @@ class Session:
         return plan._replace(run=run_id.choose_run(tracker, state, plan.log_dir))
 
     def _reconfigure(self, plan: Plan, notices: list[str]) -> None:
+        """Passes a new plan on to each part."""
         identity, state, levels = plan.identity, self.state, self.levels
         users_logs = process_state.users_environment(os.environ, state.changed).get("TORCH_LOGS", "")
         levels.has_torch_logs = (
@@ -142,7 +150,8 @@ class Session:
         self._connect_to_parent(plan)
 
     def _connect_to_parent(self, plan: Plan) -> None:
-        """Tells `distlogcfg run` of the profile and the run, and gives torchrun's agent the last words."""
+        """Tells `distlogcfg run` that the profile is applied and to which run. Shares the last words with
+        torchrun's agent."""
         if plan.identity.role in ("main", "launcher"):
             run_notes.note_run(plan)
         applied, words = self.state.applied, os.environ.get(VARIABLE)
@@ -158,7 +167,8 @@ class Session:
                 self.emitter.last_words.shared = SharedLastWords(words)
 
     def _reconfigure_native(self, plan: Plan) -> list[str]:
-        """Returns what the user should be told. A rank's children keep the descriptors that they inherit."""
+        """Starts or stops the capture of native output, and returns any notices. Children just inherit the
+        descriptors."""
         console, notices = self.state.console or Console(), list[str]()
         wanted = plan.logs_native and (plan.identity, plan.run_dir, self.profile.layers)
         if plan.identity.role in ("main", "launcher") and wanted != self._native_for:
@@ -183,7 +193,7 @@ class Session:
             self.emitter.notify(notice)
 
     def _start_live(self, plan: Plan) -> list[str]:
-        """Returns what the user should be told."""
+        """Starts, wakes or stops the monitor thread, and returns any notices."""
         if not plan.live or plan.identity.role not in ("main", "worker"):
             self._stop_live()
         elif self._monitor:
@@ -209,16 +219,14 @@ class Session:
         )
 
     def _receive(self, hook: StreamHook, text: str) -> bool:
+        """Offers a write on stdout or stderr to each part in turn. Returns whether one has taken it."""
         self.emitter.note_output_since_crash(text)
         if type(text) is not str and self._loguru.receive(hook, text):
             return True
         return self.prints[hook.number].receive(hook, text) or self._print_masks.receive(hook, text)
 
     def _begin(self, created: float, on_console: bool = True) -> None:
-        """Writes what must precede the first record.
-
-        The plan's first record, made at this time, is about to be written.
-        """
+        """Opens the files and writes the start record. It is called just before the plan's first record."""
         with logging_lock:
             self.crashes.note_main_frame()
             self.emitter.has_begun |= on_console
@@ -234,10 +242,8 @@ class Session:
             self.remember(open_files=opened)
 
     def change_levels(self, changes: tuple[LevelChange, ...]) -> None:
-        """Applies the levels that `set` asked for.
-
-        It touches no file, so it is safe in a thread while the program logs.
-        """
+        """Applies the levels that `set` asked for. It touches no file, so the monitor may call it while the
+        program logs."""
         with logging_lock:
             self.profile = self.profile._replace(changes=changes)
             plan = resolve(self.profile, self.plan.identity, self.plan.run)
@@ -246,9 +252,9 @@ class Session:
             self.levels.forget()
 
     def apply_or_degrade(self, profile: Profile, state: ProcessState) -> None:
-        """Follows a profile, without the parts that fail.
+        """Like `apply`, but goes on without the profile's own handlers if one cannot be built.
 
-        Past start-up nobody can catch an error, so a handler that cannot be built is left out.
+        It is for the time after start-up, when no caller could catch the error.
         """
         try:
             self.apply(profile, state)
@@ -257,7 +263,7 @@ class Session:
             self.emitter.notify(f"going on without the profile's own handlers: {error}")
 
     def refresh(self) -> None:
-        """Looks at the identity again, and follows it if it has changed."""
+        """Works out the identity again, and makes a new plan if it has changed."""
         with logging_lock:
             self.emitter.is_stale = False
             tracker.forget()
@@ -277,17 +283,15 @@ class Session:
             )
 
     def launches(self, run: str) -> None:
-        """Makes this process a launcher.
-
-        This process is starting a rank of that run. A launcher's own records go to its folder.
-        """
+        """Call when this process starts a rank of that run. A launcher's own records then go to the run's
+        folder."""
         if run != self.state.launched_run:
             self.remember(launched_run=run)
             if self.plan.identity.role == "launcher":
                 self.apply_or_degrade(self.profile, self.state)
 
     def spawns_rank(self, place: Placement) -> None:
-        """This process is about to start a rank through multiprocessing, as `mp.spawn` does."""
+        """Call when this process is about to start a rank through multiprocessing, as `mp.spawn` does."""
         self.launching_script.has_ranks = True
         self._lifecycle.leave_start_to_ranks()
         if place.local_rank == 0:
@@ -295,6 +299,7 @@ class Session:
             self.dedup.give_to_console(self.state.console_group, self.state.spawns)
 
     def _before_failure(self, failure: str) -> None:
+        """Shows the last words, before a crash's record or an exit with an error."""
         self.flush()
         state, emitter = self.state, self.emitter
         if state.role == "launcher" and not (state.launched_run or self.crashes.exit):  # it started no rank
@@ -306,10 +311,8 @@ class Session:
         emitter.last_words.show(failure, [output.sink for output in emitter.outputs.consoles], store)
 
     def after_fork(self) -> None:
-        """Drops the state that belongs to the parent.
-
-        In the child, before it follows its own plan. No thread has come along.
-        """
+        """Call in a forked child, before it makes its own plan. It drops the parent's state, whose threads
+        are gone."""
         self._monitor = None
         for prints in self.prints.values():
             prints.forget()
@@ -329,10 +332,8 @@ class Session:
             output.sink.flush()
 
     def finish(self) -> None:
-        """Writes what is still held back, and the last record.
-
-        The process ends, which for a child of multiprocessing is not through `atexit`.
-        """
+        """Call when the process ends. It writes what is held back and the exit record, and in a launcher the
+        verdict."""
         if self.emitter.is_open:
             self.emitter.current()
             self.flush()
@@ -355,12 +356,15 @@ class Session:
             release_loggers_last()
 
     def kill_all(self, original: Function, observer: object) -> None:
+        """The patch for the method with which Lightning kills the job."""
         self.launching_script.kill_all(self.profile, self.crashes.is_interrupted, original, observer)
 
     def raise_signal(self, original: Function, number: int) -> None:
-        """Stands in for `signal.raise_signal`, with which a server such as uvicorn ends after its shutdown.
+        """The patch for `signal.raise_signal`. It writes the exit record before a SIGTERM that the program
+        sends itself.
 
-        The program's handler has taken faulthandler's place, so the process would leave no trace.
+        A server such as uvicorn ends that way after its shutdown. Its own handler has replaced
+        faulthandler's, so the process would leave no trace.
         """
         if number == signal.SIGTERM and self.dumps.was_sigterm_reset():
             self.flush()
@@ -368,6 +372,7 @@ class Session:
         original(number)
 
     def close(self) -> None:
+        """Undoes all that the session did to the process."""
         with logging_lock:
             self.flush()
             self._stop_live()
@@ -391,15 +396,14 @@ class Session:
 
 
 def _open_in_parent(plan: Plan, state: ProcessState) -> Sequence[str]:
-    """The files that the script which started this rank has open.
-
-    They hold its lines, and are not emptied.
-    """
+    """The files that the script which started this rank has open. They hold its lines, so they are not
+    truncated."""
     return state.open_files if plan.identity.launcher else ()
 
 
 def _opens_files(plan: Plan, state: ProcessState) -> bool:
-    """Whether the profile's file handlers open at once. The variable reaches programs that never log too."""
+    """Whether the profile's file handlers open at once. If not they wait for a record, since many programs
+    never log."""
     return plan.identity.role != "launcher" and bool(plan.identity.launcher or state.is_asked_for)
 
 
@@ -407,9 +411,11 @@ _LIVE, _NATIVE = "distlogcfg._live.monitor", "distlogcfg._native.redirect"
 
 
 def _import_all(plan: Plan) -> None:
-    """Imports, now, every module that this plan may need. Nothing may be imported later, in a logging call, a
-    crash or a fork: another thread may hold that module's lock, for good in a forked child. A job without
-    files never needs ctypes."""
+    """Imports every module that this plan may need.
+
+    An import in a logging call, a crash or a fork could deadlock: another thread may hold that module's lock,
+    and in a forked child holds it for good.
+    """
     wanted = list(crashes.NEEDED)
     if plan.job_has_files:
         wanted.append("distlogcfg._system.sigaction")

@@ -29,6 +29,8 @@ class StackDumps:
         """For each signal that we took, faulthandler's handler."""
 
     def reconfigure(self, path: str | None, is_owner: bool) -> None:
+        """Sends the dumps to this file, or with None stops them. `is_owner` is true in the rank, and false in
+        its workers."""
         self._native = sys.modules.get("distlogcfg._system.sigaction")
         if path is None or self._native is None:
             self._close()
@@ -59,8 +61,11 @@ class StackDumps:
         self._on_fatal = {number: self._native.handler_of(number) for number in _FATAL}
 
     def before_handlers(self, install: Callable[[], None]) -> None:
-        """Lets a worker that crashes leave its stack. A DataLoader worker installs torch's handlers.
-        faulthandler goes before them, and passes the signal on."""
+        """The patch for the function with which a DataLoader worker installs torch's signal handlers.
+
+        It puts faulthandler on top of them again, so that a worker that crashes leaves its stack and torch
+        still gets the signal.
+        """
         was_ours = bool(self._on_fatal)
         self._leave_fatal()
         install()

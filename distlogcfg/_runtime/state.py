@@ -1,4 +1,4 @@
-"""Works out a process's next `ProcessState`, and with it the run that the process belongs to."""
+"""Works out a process's `ProcessState`, from its parent's and from its own identity."""
 
 from __future__ import annotations
 
@@ -13,10 +13,7 @@ from .._identity.tracker import Tracker, tracker
 
 
 def starting_state(own: ProcessState | None) -> ProcessState:
-    """Returns the state that this process starts from.
-
-    For a call of `apply()`. `own` is from the call before, if there was one.
-    """
+    """The state with which a call of `apply()` starts. `own` is that of the call before, if there was one."""
     settings = path_settings(os.environ)
     state = own or _inherited(settings)._replace(command=sys.orig_argv)
     # Relative paths keep their first meaning, here and in children, while the variables stay the same.
@@ -24,6 +21,7 @@ def starting_state(own: ProcessState | None) -> ProcessState:
 
 
 def _inherited(settings: str) -> ProcessState:
+    """The part of the parent's state that holds for this process too."""
     identity, parent = tracker.current(), tracker.local_parent()
     if parent is None:
         return ProcessState(working_folder(), settings, tracker.parent.changed if tracker.parent else {})
@@ -40,10 +38,8 @@ def _inherited(settings: str) -> ProcessState:
 
 
 def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:
-    """Returns the state with the job's console filled in.
-
-    A rank and a launcher have a console of their own, and any other process has its parent's.
-    """
+    """Fills in the job's console. A rank and a launcher work out their own, and any other process keeps its
+    parent's."""
     role, parent = tracker.current().role, tracker.local_parent()
     if role not in ("main", "launcher") or (state.console and state.console.stdout):
         return state
@@ -59,6 +55,7 @@ def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:
 
 
 def with_identity(state: ProcessState, identity: Identity, run: str | None) -> ProcessState:
+    """Fills in this process's identity and run, for its children to read."""
     if identity.role == "main" and identity.pid != state.main:
         state = state._replace(parent=state.main, main=identity.pid)
     is_lone = identity.role == "main" and identity.world_size == 1 and not tracker.place.final

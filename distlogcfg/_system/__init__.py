@@ -1,1 +1,1 @@
-"""Calls to the operating system, written so that they are safe inside the program's logging call."""
+"""Calls to the operating system. Most of them run inside the program's own logging calls."""

@@ -1,4 +1,4 @@
-"""Descriptors of ours, which the program may close without knowing, as `os.closerange` does."""
+"""Opens files for our own use, and notices when the program has closed one, as `os.closerange` does."""
 
 import fcntl
 import os
@@ -8,7 +8,8 @@ from . import paths
 from .signals import unless_from_signal
 
 _HIGH = 600
-"""A new file gets the lowest free number, so one this high is not soon given to the program."""
+"""Our descriptors start here. A new file gets the lowest free number, so the program will not soon get one of
+them."""
 _APPENDING = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK
 OVERWRITING = os.O_WRONLY | os.O_NONBLOCK
 _COMPARED = _APPENDING | os.O_RDWR
@@ -28,13 +29,13 @@ def copy_high(number: int) -> int:
 
 
 def open_for_append(path: str) -> int:
-    """Makes the folder too. Non-blocking, in case the path is a named pipe that nobody reads."""
+    """Opens a file to append to, and makes its folder. It does not block, in case the path is a named pipe."""
     paths.make_folders(os.path.dirname(path) or ".")
     return open_high(path, _APPENDING | os.O_CREAT, 0o666)
 
 
 def is_ours(descriptor: int, flags: int = _APPENDING) -> bool:
-    """Whether it still has the unusual flags that we opened it with. `fstat` would ask a file server."""
+    """Whether a descriptor is still our file, judged by its unusual flags. `fstat` would ask a file server."""
     try:
         return fcntl.fcntl(descriptor, fcntl.F_GETFL) & _COMPARED == flags
     except unless_from_signal(OSError):

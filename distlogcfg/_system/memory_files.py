@@ -4,7 +4,8 @@ import os
 
 
 def create(name: str) -> int:
-    """Returns the descriptor of a new, empty one. It is gone when its last descriptor is closed."""
+    """Makes an empty file in memory, and returns its descriptor. The file goes when its last descriptor is
+    closed."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create(name)
     # conda builds Python for a C library that lacks the call.

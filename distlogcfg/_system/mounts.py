@@ -27,10 +27,10 @@ def mount_of(folder: str) -> Mount:
 
 
 def is_object_store(folder: str) -> bool:
-    """Whether a folder that exists is on an object store's mount.
+    """Whether an existing folder is on the mount of an object store, such as S3.
 
-    The usual ones give their names. Any other FUSE mount is tried with a file: an object has one writer at a
-    time, or no mode of its own.
+    The usual ones are known by name. On any other FUSE mount a test file decides: an object takes one writer
+    at a time, or does not keep its permissions.
     """
     mount = mount_of(folder)
     if mount.kind.partition(".")[0] != "fuse":

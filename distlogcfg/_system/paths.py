@@ -1,7 +1,7 @@
-"""Asks about paths and makes folders, for code that can run inside a logging call.
+"""Versions of `os.path.exists` and `os.makedirs` that are safe inside a logging call.
 
-`os.path.exists` and `os.makedirs` catch every `OSError`, and so would swallow the TimeoutError that a
-program's SIGALRM handler raises while they run. These let it through.
+The standard ones catch every `OSError`, and so would swallow the TimeoutError that a program's SIGALRM
+handler raises while they run. These let it through.
 """
 
 import errno
@@ -11,7 +11,7 @@ import stat
 from .signals import unless_from_signal
 
 _NO_REFUSAL = errno.ENOENT, errno.ESTALE, errno.EMFILE, errno.ENFILE
-"""The file has gone, or the process has no descriptor left."""
+"""Errors that say nothing about the file system: the file has gone, or no descriptor is left."""
 
 
 def exists(path: str) -> bool:

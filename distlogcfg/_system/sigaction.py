@@ -1,4 +1,4 @@
-"""The signal handlers that native code has installed, which Python's `signal` module cannot see.
+"""Reads and restores the signal handlers of native code, which Python's `signal` module cannot see.
 
 A JVM handles SIGSEGV as part of its normal work, and dies if faulthandler takes the signal or gives it back.
 """
@@ -12,10 +12,8 @@ _sigaction = ctypes.CDLL(None).sigaction
 
 
 def _read(number: int) -> ctypes.Array[ctypes.c_void_p]:
-    """Reads a signal's present action.
-
-    A `struct sigaction`. Its first member is the handler, and it is no larger than this anywhere.
-    """
+    """Returns the signal's `struct sigaction`. The handler is its first member, and 64 pointers hold it on
+    any system."""
     action = (ctypes.c_void_p * 64)()
     _sigaction(number, None, action)
     return action
@@ -27,12 +25,15 @@ def handler_of(number: int) -> int:
 
 
 def replaced(ours: Mapping[int, int]) -> list[int]:
+    """The signals whose handler is no longer the one in `ours`, which has an address for each signal."""
     return [number for number, handler in ours.items() if handler_of(number) != handler]
 
 
 def remove(ours: Mapping[int, int], removal: Callable[[], object]) -> None:
-    """Removes faulthandler's handlers, and leaves everybody else's. faulthandler restores what it found,
-    whatever came since. So what came since is put back."""
+    """Calls `removal` to uninstall faulthandler, and keeps the handlers that others have installed since.
+
+    faulthandler would overwrite those with the handlers that it found at its start.
+    """
     later_actions = {number: _read(number) for number in replaced(ours)}
     removal()
     for number, action in later_actions.items():

@@ -17,7 +17,8 @@ _Error = TypeVar("_Error", bound=Exception)
 def unless_from_signal(*kinds: type[_Error]) -> tuple[type[_Error], ...]:
     """For `except unless_from_signal(OSError):`. It matches nothing if a signal handler raised the error.
 
-    A handler is known by being installed, or else by holding the frame that it interrupted.
+    A frame of the traceback counts as a signal handler's if its function is installed as one, or if it was
+    given the frame above it as an argument, as every handler is.
     """
     entry = sys.exc_info()[2]
     while entry and entry.tb_next:
@@ -33,7 +34,7 @@ def unless_from_signal(*kinds: type[_Error]) -> tuple[type[_Error], ...]:
 
 
 class quietly(suppress):
-    """`suppress`, but not for what a signal handler raised."""
+    """Like `contextlib.suppress`, but lets through what a signal handler raised."""
 
     def __exit__(self, kind: Any, *rest: Any) -> bool:
         return bool(kind and unless_from_signal(kind) and super().__exit__(kind, *rest))
@@ -50,11 +51,12 @@ def is_in_handler(frame: FrameType | None, up_to: str) -> bool:
 
 
 def is_sigterm_handler_among(frames: Iterable[tuple[FrameType, int]]) -> bool:
-    """For the frames of a traceback or a stack, as the module `traceback` walks them."""
+    """Whether one of these frames, from `traceback.walk_tb` or `walk_stack`, is the SIGTERM handler's."""
     return any(_runs(_signal.SIGTERM, frame.f_code) for frame, _ in frames)
 
 
 def _runs(number: int, code: object) -> bool:
+    """Whether this code is that of the signal's Python handler."""
     handler = _signal.getsignal(number)
     handler = getattr(handler, "func", handler)  # a partial
     return callable(handler) and code in (
