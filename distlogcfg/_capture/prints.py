@@ -37,7 +37,7 @@ _REDRAW_INTERVAL = 30.0
 Caller = tuple[str, int]
 
 
-_CONTEXT = 200
+_MASK_CONTEXT = 200
 
 
 class _Pending:
@@ -59,21 +59,25 @@ class _Pending:
 class Prints:
     def __init__(self, emitter: Emitter, number: int) -> None:
         self._emitter, self._number, self._logger = emitter, number, ("stdout", "stderr")[number - 1]
-        self._takes = self._takes_tracebacks = self._copies = self._may_debug = self._is_spooled = False
+        self._replaces_lines = self._replaces_tracebacks = self._copies_to_file = self._may_debug = (
+            self._is_spooled
+        ) = False
         self.forget()
 
     def reconfigure(self, plan: Plan) -> None:
         self._is_spooled = plan.logs_native and is_spool(self._number)
         # What the workers of a lone program print to a file may be its result, whatever else goes there.
         may_be_result = plan.identity.launcher is None and plan.identity.role != "main" and not os.isatty(1)
-        self._takes = self._is_spooled or (plan.logs_prints and self._number == 1 and not may_be_result)
+        self._replaces_lines = self._is_spooled or (
+            plan.logs_prints and self._number == 1 and not may_be_result
+        )
         console = self._emitter.outputs.console
         says_once = bool(console and console.is_text and plan.collapse and plan.identity.world_size != 1)
         shows_errors = lookup(plan.console, self._logger).value <= logging.ERROR
-        self._takes_tracebacks = (
+        self._replaces_tracebacks = (
             self._number == 2 and plan.identity.role != "launcher" and says_once and shows_errors
         )
-        self._copies = bool(plan.run_dir) and plan.identity.role != "launcher"
+        self._copies_to_file = bool(plan.run_dir) and plan.identity.role != "launcher"
         self._levels = PrintLevels(plan.trouble)
         self._redactor = None if plan.redact is None else Redactor(plan.redact)
 
@@ -91,11 +95,16 @@ class Prints:
 
     def receive(self, hook: StreamHook, text: str) -> bool:
         """The program is behind the hook and the console's receiver, unless Python itself is writing."""
-        if not (self._takes or self._takes_tracebacks or self._copies or self._emitter.is_stale):
+        if not (
+            self._replaces_lines
+            or self._replaces_tracebacks
+            or self._copies_to_file
+            or self._emitter.is_stale
+        ):
             return False
         thread = threading.get_ident()
         if thread in self._passing:
-            return self._passing[thread] and self._talk(text)
+            return self._passing[thread] and self._show_at_once(text)
         frame, pending = _caller(sys._getframe(2)), self._pending.get(thread)
         call = id(frame), frame.f_lasti
         try:
@@ -106,8 +115,8 @@ class Prints:
                 self._end_line(pending, pending.line)
                 pending.line, takes = "", not pending.is_shown
             elif self._is_in_debugger(frame):
-                return self._talk(text)
-            elif (decided := self._takes_now(text, pending)) is None:
+                return self._show_at_once(text)
+            elif (decided := self._replaces_now(text, pending)) is None:
                 return False
             else:
                 takes = decided
@@ -129,7 +138,7 @@ class Prints:
         finally:
             self._passing.pop(thread, None)
 
-    def _talk(self, text: str) -> bool:
+    def _show_at_once(self, text: str) -> bool:
         """A person who types at a question or a debugger needs its text at once, and as it is."""
         _, console = original_consoles.get(self._number, (0, None))
         if not (console and os.isatty(0) and job_console.is_console_fd(self._number)):
@@ -137,12 +146,14 @@ class Prints:
         descriptor(self._number).write(text.encode(errors="backslashreplace"))
         return True
 
-    def _takes_now(self, text: str, pending: _Pending | None) -> bool | None:
+    def _replaces_now(self, text: str, pending: _Pending | None) -> bool | None:
         """Whether a record takes the text's place, or None if there is no record."""
         self._emitter.current()
-        if (self._takes or self._is_traceback(text, pending)) and job_console.may_take_prints(self._number):
+        if (self._replaces_lines or self._is_traceback(text, pending)) and job_console.may_take_prints(
+            self._number
+        ):
             return True
-        if not (self._copies and observer.get() is None and job_console.is_console_fd(self._number)):
+        if not (self._copies_to_file and observer.get() is None and job_console.is_console_fd(self._number)):
             return None
         if self._number == 1:
             self._emitter.begin(time())  # now, so that the start record does not land inside this line
@@ -153,7 +164,7 @@ class Prints:
         if pending:
             return bool(pending.traceback) and not pending.is_shown
         is_start = text.startswith(f"{HEADER}:\n") and text.endswith("\n")
-        return self._takes_tracebacks and is_start and observer.get() is None
+        return self._replaces_tracebacks and is_start and observer.get() is None
 
     def _is_in_debugger(self, frame: Any) -> bool:
         """The whole stack is searched only once there has been a sign of one: it prints or asks first."""
@@ -208,7 +219,7 @@ class Prints:
     def flush_stream(self, original: Function) -> None:
         """Files the part of a line that the program flushes, in case the rest never comes."""
         original()
-        pending = self._pending.get(threading.get_ident()) if self._copies else None
+        pending = self._pending.get(threading.get_ident()) if self._copies_to_file else None
         # A tee flushes from its `write`, after each piece of each print.
         if pending and sys._getframe(2).f_code.co_name != "write":
             self._log_part(pending)
@@ -265,7 +276,7 @@ class PrintMasks:
     def receive(self, hook: StreamHook, text: str) -> bool:
         """Returns whether it wrote a masked text in this one's place."""
         redactor, before = self._redactor, self._begun[hook.number]
-        self._begun[hook.number] = (whole := before + text)[-_CONTEXT:].rpartition("\n")[2]
+        self._begun[hook.number] = (whole := before + text)[-_MASK_CONTEXT:].rpartition("\n")[2]
         if not (redactor and redactor.finds(whole)):
             return False
         masked = redactor.continued(before, text)

@@ -16,7 +16,7 @@ from .._profile.profile import Profile
 from .._records.text import describe_exit
 from .._sinks import last_words
 from .._sinks.emitter import Emitter
-from .._sinks.last_words import VARIABLE, create, read
+from .._sinks.last_words import LAST_WORDS_VARIABLE, create_shared, read_shared
 from .._system.signals import quietly
 from . import verdict
 from .ended_record import ChildExit, record_exits
@@ -46,8 +46,8 @@ class TorchrunAgent:
         words = None
         with quietly(OSError, AttributeError):  # only Linux has such memory
             if lines := self._emitter.plan.last_lines:
-                words, path = create(lines)
-                environ = {**environ, VARIABLE: path}
+                words, path = create_shared(lines)
+                environ = {**environ, LAST_WORDS_VARIABLE: path}
         start(environ)
         self._ranks.append(_Rank(place, process, words))
         self._has_started_any = True
@@ -80,7 +80,7 @@ class TorchrunAgent:
         )._replace(attempt=place.attempt)
         consoles = [output.sink for output in emitter.outputs.consoles]
         store = emitter.console_dedup_store if emitter.plan.collapse else None
-        last_words.show(read(words), describe_exit(code), consoles, store, speaker)
+        last_words.show(read_shared(words), describe_exit(code), consoles, store, speaker)
 
     def finish(self, profile: Profile, has_failed: bool) -> None:
         """Call when the agent is about to exit. Shows what its ranks have left, and then the verdict."""

@@ -29,7 +29,7 @@ _to_json = json.JSONEncoder(
 ).encode
 
 
-_SHORTEST = 80
+_SHORTEST_CUT = 80
 """No text is cut to fewer characters. If that is not enough, the longest fields are left out."""
 
 
@@ -167,8 +167,8 @@ def fitted(data: dict[str, Any], encode: Callable[[dict[str, Any]], str], max_by
         return len(line.encode()) <= max_bytes
 
     line, longest = encode(data), max_bytes
-    while not fits(line) and longest > _SHORTEST:
-        longest = max(longest * 3 // 4, _SHORTEST)
+    while not fits(line) and longest > _SHORTEST_CUT:
+        longest = max(longest * 3 // 4, _SHORTEST_CUT)
         line = encode(_with_texts_cut(data, longest))
     if not fits(line):
         data = _with_texts_cut(data, longest)

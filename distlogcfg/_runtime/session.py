@@ -41,7 +41,7 @@ from .._records.redaction.redactor import Redactor
 from .._sinks.dedup.sharing import DedupSharing
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import StreamHook, job_console
-from .._sinks.last_words import VARIABLE, SharedLastWords
+from .._sinks.last_words import LAST_WORDS_VARIABLE, SharedLastWords
 from .._sinks.outputs import Outputs
 from .._system import memory_files
 from .._system.signals import quietly
@@ -154,7 +154,7 @@ class Session:
         torchrun's agent."""
         if plan.identity.role in ("main", "launcher"):
             run_notes.note_run(plan)
-        applied, words = self.state.applied, os.environ.get(VARIABLE)
+        applied, words = self.state.applied, os.environ.get(LAST_WORDS_VARIABLE)
         with quietly(OSError, ValueError):
             if applied and memory_files.is_named(applied, "distlogcfg-applied"):
                 os.truncate(applied, 1)

@@ -30,14 +30,14 @@ Line = tuple[Any, ...]
 """A hidden record's time, logger, level, message and place, and perhaps its fields."""
 
 
-VARIABLE = "_DISTLOG_LAST_WORDS"
+LAST_WORDS_VARIABLE = "_DISTLOG_LAST_WORDS"
 """Gives the rank the path of that memory."""
 _SLOT = 16_384
 """Bytes for one line. Only the pages that are written take memory."""
 _HEAD = struct.Struct("QII")  # the line's number, from 1; its length; its checksum
 
 
-def create(lines: int) -> tuple[int, str]:
+def create_shared(lines: int) -> tuple[int, str]:
     """Makes the shared memory for one rank's last words.
 
     In the launcher. Returns a descriptor of the memory, and the path by which a rank opens it.
@@ -47,7 +47,7 @@ def create(lines: int) -> tuple[int, str]:
     return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
-def read(descriptor: int) -> list[Any]:
+def read_shared(descriptor: int) -> list[Any]:
     """In the launcher: the lines that the rank has not shown, oldest first, but none that a kill tore."""
     found = {}
     for offset in range(0, os.fstat(descriptor).st_size, _SLOT):
