@@ -1,4 +1,5 @@
-"""Compares a record with the text that the program made of it, so that we say no more than it did."""
+"""Compares a record with the text that the program's handlers made of it, so that what they mask stays
+masked."""
 
 from __future__ import annotations
 
@@ -15,8 +16,8 @@ from .._system.signals import unless_from_signal
 def as_shown(record: LogRecord, console_text: str, formats: str = "") -> LogRecord:
     """Returns as much of the record as the console's text shows.
 
-    If the text holds the message and the exception, the record stands, but for the fields that the text
-    masks. Any other text becomes the message. `formats` are the formatters' format strings, which can put a
+    If the text has the message and the exception, the record is kept, without the fields that the text masks.
+    Any other text becomes the record's message. `formats` are the formatters' format strings, which can put a
     field into the text without its name.
     """
     if _is_shown_as_it_is(record, console_text, formats):
@@ -34,7 +35,7 @@ def as_shown(record: LogRecord, console_text: str, formats: str = "") -> LogReco
 
 
 def _is_shown_as_it_is(record: LogRecord, text: str, formats: str) -> bool:
-    """A quick yes for the usual record: the text has its message, and no place for any of its fields."""
+    """A quick check for the usual record: the text has its message, and does not mention any of its fields."""
     if (extra := extra_of(record)) is None or type(record.msg) is not str or "{" in text:
         return False
     for name in extra:
@@ -44,7 +45,7 @@ def _is_shown_as_it_is(record: LogRecord, text: str, formats: str) -> bool:
 
 
 def shows_record(text: str, record: LogRecord) -> bool:
-    """Whether a text, which is `readable`, has the record's message and its exception."""
+    """Whether a text has the record's message and its exception. The text must have been through `readable`."""
     message = _message(record)
     # rich wraps a long message round the column that has the place.
     if not (
@@ -63,7 +64,7 @@ def shows_record(text: str, record: LogRecord) -> bool:
 
 
 def _is_masked(record: LogRecord, name: str, text: str, formats: str, is_json: bool) -> bool:
-    """Whether the text has a place for a field, and lacks its value. JSON has a place for every field."""
+    """Whether the text should show a field, and lacks its value. JSON should show every field."""
     rest = text.replace(_message(record), "", 1)
     has_place = is_json or name in formats or any(name + mark in rest for mark in "=:'\"")
     return has_place and not _shows_value(rest, vars(record)[name])
@@ -80,9 +81,10 @@ def _message(record: LogRecord) -> str:
 
 
 def _shows_value(text: str, value: Any) -> bool:
-    """Whether the text shows a value, if that could be a secret.
+    """Whether the text shows a value. A value that cannot be a secret always counts as shown.
 
-    A float may be rounded, and is none. Nor is a tensor, whose text would have to be read from its device.
+    That holds for a float, which the text may round, and for a tensor, which would have to be read from its
+    GPU.
     """
     if value is None or isinstance(value, (bool, float)) or hasattr(type(value), "dtype"):
         return True
@@ -100,7 +102,8 @@ def with_message(record: LogRecord, text: str) -> LogRecord:
 
 
 def without_text_fields(record: LogRecord) -> LogRecord:
-    """For a record whose message may have been masked before we saw it. A field could repeat the secret."""
+    """Keeps only a record's numeric fields. Its message may have been masked already, and a field could
+    repeat the secret."""
     fields = vars(record)
     return without(
         record, [name for name in field_names(record) if not isinstance(fields[name], (int, float))]

@@ -1,5 +1,4 @@
-"""Makes one record of each exception that nobody catches, and learns the code with which the process
-exits."""
+"""Makes one record of each uncaught exception, and finds out with which code the process exits."""
 
 from __future__ import annotations
 
@@ -32,6 +31,8 @@ _TOP_LEVELS = ("__main__", "<module>"), ("runpy", "_run_module_as_main")
 
 
 class Crashes:
+    """The patches for Python's exception hooks and for `sys.exit`."""
+
     def __init__(
         self, emitter: Emitter, before_failure: Callable[[str], None], has_ranks: Callable[[], bool]
     ) -> None:
@@ -43,9 +44,10 @@ class Crashes:
         self.forget()
 
     def forget(self) -> None:
-        """Drops all that is known. That frees the program's globals, which Python must close at exit."""
+        """Drops all that is known. The kept frame would otherwise stop Python from closing the program's
+        files at exit."""
         self.exit: dict[str, Any] | None = None
-        """The exit code, once it is known."""
+        """The facts for the exit record, such as the code. None until they are known."""
         self.exit_place: tuple[str, int] | None = None
         """Where the program called `sys.exit`, if that has ended it."""
         self._asked: tuple[object, tuple[str, int]] | None = None
@@ -61,6 +63,7 @@ class Crashes:
         return "interrupted" in self._circumstances
 
     def in_main(self, original: Function, kind: Any, error: Any, frames: Any) -> None:
+        """The patch for `sys.excepthook`."""
         if hasattr(sys, "ps1") or isinstance(error, KeyboardInterrupt):
             _drop_our_last_frames(frames)
         if hasattr(sys, "ps1") or self._is_left_to_python(error):
@@ -74,24 +77,29 @@ class Crashes:
             self.exit = {"code": 130 if isinstance(error, KeyboardInterrupt) else 1}
 
     def _is_left_to_python(self, error: BaseException) -> bool:
-        """Ctrl-C in a lone program is. In a job it reaches every process, and a record can be said once."""
+        """Whether Python should print this itself, as it does for Ctrl-C in a lone program.
+
+        In a job Ctrl-C reaches every process, and a record lets the console show it once.
+        """
         is_lone = self._emitter.current().identity.world_size == 1 and not self._has_ranks()
         return isinstance(error, KeyboardInterrupt) and is_lone
 
     def in_thread(self, original: Function, crash: Any) -> None:
+        """The patch for `threading.excepthook`."""
         if isinstance(crash.exc_value, SystemExit):
             return original(crash)  # type: ignore[no-any-return]
         record = self._record(crash.exc_value, crash.exc_traceback, getattr(crash.thread, "name", "?"))
         self._pass_on(record, original, threading.__excepthook__, crash)
 
     def in_finalizer(self, original: Function, ignored: Any) -> None:
+        """The patch for `sys.unraisablehook`."""
         place = safe_text(ignored.object, repr) if ignored.object is not None else ignored.err_msg
         words = f"ignored {{}} in {place}"
         record = _record("py.unraisable", logging.WARNING, words, ignored.exc_value, ignored.exc_traceback)
         self._pass_on(record, original, sys.__unraisablehook__, ignored)
 
     def sys_exit(self, original: Function, *arguments: Any, **keywords: Any) -> None:
-        """`atexit` is not told the code."""
+        """The patch for `sys.exit`. It notes the code, which Python does not tell an `atexit` hook."""
         try:
             original(*arguments, **keywords)
         except SystemExit as leaving:
@@ -109,7 +117,11 @@ class Crashes:
                 self._main_frame = outermost
 
     def guard_child(self, process: Any) -> None:
-        """multiprocessing prints a child's exception itself, and `mp.spawn` hides it behind `sys.exit(1)`."""
+        """Wraps a child's `run`, to see its exception and its exit code.
+
+        No hook would: multiprocessing prints the exception itself, and `mp.spawn` turns it into
+        `sys.exit(1)`.
+        """
         run, is_rank = process.run, torch_state.is_spawned_rank(process)
 
         def guarded() -> None:
@@ -146,6 +158,7 @@ class Crashes:
         self._exits_with(leaving.code)
 
     def at_exit(self) -> None:
+        """Works out the exit code, if no patch has seen it."""
         error, frames = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
         top = frames and (frames.tb_frame.f_globals.get("__name__"), frames.tb_frame.f_code.co_name)
         is_uncaught = top in _TOP_LEVELS
@@ -172,7 +185,7 @@ class Crashes:
         return frame is not None and opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_")
 
     def _exits_with(self, code: object) -> None:
-        """As Python takes the argument of `sys.exit`."""
+        """Notes the exit code that Python makes of this argument of `sys.exit`."""
         if code is None or isinstance(code, int):
             self.exit = {"code": (code or 0) & 0xFF}
         elif _is_stderr_wrapped():  # Python prints the reason through the wrapper, which may mask it
@@ -195,7 +208,8 @@ class Crashes:
     def _pass_on(self, record: logging.LogRecord, hook: Function, stock: Function, *arguments: Any) -> None:
         """Reports a crash, and runs the hook that was there before ours.
 
-        Python's own hook need not run where nothing could mask its text, and our record takes its place.
+        If that is Python's own hook, and nothing could mask its text, our record takes the place of that
+        text.
         """
         if without_undone(hook) is not stock or _is_stderr_wrapped():
             self._observe(record, hook, *arguments)
@@ -210,9 +224,9 @@ class Crashes:
             self._emitter.is_in_exception_hook = False
 
     def _await_later_hook(self, record: logging.LogRecord) -> None:
-        """Reports a crash when the hook that called ours prints it.
+        """Puts off reporting a crash until the hook that called ours prints it.
 
-        That hook has put a buffer in the place of stderr, as torch's does to prefix the lines.
+        That hook has replaced stderr with a buffer, as torch's does in order to prefix the lines.
         """
         self._later_hook = ObservedCrash(record, self._emitter, self._report)
         observer.set(self._later_hook)
@@ -247,7 +261,8 @@ class Crashes:
 
 
 def _circumstances_of(leaving: SystemExit) -> dict[str, Any]:
-    """Whether a handler for SIGTERM is calling `sys.exit`, or the code that handles an exception."""
+    """Facts for the exit record: whether `sys.exit` was called in a SIGTERM handler, after Ctrl-C, or in an
+    `except`."""
     if is_sigterm_handler_among(traceback.walk_stack(sys._getframe())):
         return {"on_sigterm": True}
     if isinstance(leaving.__context__, KeyboardInterrupt):

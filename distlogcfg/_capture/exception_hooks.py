@@ -1,4 +1,4 @@
-"""Observes an exception hook that is not ours, such as torch's or Sentry's, as a handler is observed."""
+"""Takes what another exception hook prints, such as torch's or Sentry's, so that what it masks stays masked."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ _BANNER = re.compile(r"Exception in thread .*:\n|Exception ignored ")
 class ObservedCrash(Observation):
     """Takes the traceback that a hook prints on stderr, and reports the crash in its place.
 
-    What the hook prints before and after it stays as it is, since it may ask a question or end the process.
-    The crash is compared with all that the hook has said, which is the taken text and `Emitter.output_since_crash`.
+    What the hook prints before and after the traceback is left alone, since it may ask a question or end the
+    process. The record is compared with all of that, which the emitter keeps in `output_since_crash`.
     """
 
     def __init__(self, crash: LogRecord, emitter: Emitter, report: Callable[[LogRecord], bool]) -> None:
@@ -47,7 +47,8 @@ class ObservedCrash(Observation):
         return True
 
     def _has_begun(self) -> bool:
-        """A traceback whose first exception was never raised has no header, and begins with that one."""
+        """Whether the text has reached the traceback. That has no header if its first exception was never
+        raised."""
         first_line = self._traceback.partition("\n")[0]
         return f"{HEADER}:" in self.text or first_line in self.text or bool(_BANNER.match(self.text))
 
@@ -67,7 +68,8 @@ class ObservedCrash(Observation):
 
 
 def crash_as_shown(crash: LogRecord, text: str) -> LogRecord:
-    """The record of a crash, saying no more than a hook did. If the hook said nothing, the record stands."""
+    """Returns as much of a crash's record as the hook's text shows. If the hook printed nothing, that is all
+    of it."""
     exception, text = exception_of(crash), without_rank_prefix(strip_escapes(text)).strip()
     if not (exception and text) or shows_record(text, _traceback_of(crash)):
         return crash

@@ -1,4 +1,4 @@
-"""Spares the usual call of a plain logger its `LogRecord`.
+"""The fast path: writes the usual call of a plain logger without making a `LogRecord`.
 
 It changes nothing but the time that a call takes. Each public function may answer False, and the call then
 takes the plain route. A property test holds both ways equal.
@@ -30,10 +30,11 @@ _known_as_stock: object = None
 
 
 def has_no_effect(logger: Any) -> bool:
-    """Whether a call would reach only a plain console handler, which the plain route skips.
+    """Whether a call that the profile hides can be dropped, because only a plain console handler would get
+    it.
 
-    Every hidden call asks, so this knows only `lastResort` and the handler that `basicConfig` makes.
-    A mask in a replaced method escapes it, which is harmless where nothing is written.
+    Every hidden call asks, so this checks only for `lastResort` and the handler that `basicConfig` makes. It
+    would miss a mask in a replaced method, which is harmless since nothing is written.
     """
     if (
         logger.filters
@@ -63,14 +64,15 @@ def has_no_effect(logger: Any) -> bool:
 def write(routes: Routes, logger: Logger, level: int, message: Any, arguments: Any, extra: Any) -> bool:
     """Gives a call's arguments straight to the profile's outputs. Returns whether it has dealt with the call.
 
-    Only `Logger._log` may ask. The program's file handlers still get a record.
+    Only the patch for `Logger._log` may call it, since it counts frames. The program's file handlers still
+    get a record.
     """
     files: tuple[Handler, ...] | None = ()
     handlers = root.handlers
     if len(handlers) > 1 or not has_no_effect(logger):
         files = _files_of(logger)
     elif handlers and len(handlers[0].__dict__) + len(handlers[0].formatter.__dict__) != _STOCK_ATTRIBUTES:
-        files = _files_of(logger)  # the attribute that they were not born with may be a method
+        files = _files_of(logger)  # an added attribute may be a replaced method
     levels, name = routes.levels, logger.name
     if files is None or logger.disabled or levels.has_torch_logs:
         return False
@@ -105,7 +107,8 @@ def write(routes: Routes, logger: Logger, level: int, message: Any, arguments: A
 
 
 def _files_of(logger: Any) -> tuple[Handler, ...] | None:
-    """The file handlers on a logger's way, if its records are the profile's and take the plain route."""
+    """The file handlers that a logger's records reach. None unless those records take the plain route to the
+    profile."""
     if logger.filters or type(logger) not in _STOCK_LOGGERS:
         return None
     files: tuple[Handler, ...] = ()
@@ -129,7 +132,7 @@ def _files_of(logger: Any) -> tuple[Handler, ...] | None:
 
 
 def _is_logging_stock(logger: Logger) -> bool:
-    """Like `has_stock_methods`, and also for the steps before it that the fast path skips."""
+    """Whether every method that the fast path would skip is still logging's own."""
     global _known_as_stock
     methods = (
         Logger.handle,

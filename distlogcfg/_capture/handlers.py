@@ -1,4 +1,5 @@
-"""What we can know about the program's handlers without running them. Above all, which of them are plain."""
+"""Inspects the program's handlers without running them. Above all it says which are plain: those whose every
+step we know."""
 
 from __future__ import annotations
 
@@ -27,7 +28,8 @@ _ONLY_WRITE = frozenset(
 """The modules whose stream handlers do nothing with a record but write it."""
 
 printed_to: WeakKeyDictionary[Handler, Any] = WeakKeyDictionary()
-"""The stream that a handler was seen to print to. One that calls `print` has no attribute that says so."""
+"""For a handler that calls `print`: the stream that it was seen to write to. It has no attribute that says
+so."""
 _stock_methods: tuple[object, ...] = ()
 """The functions that `has_stock_methods` last found to be logging's own."""
 
@@ -67,7 +69,7 @@ def is_plain(handler: Any) -> bool:
 
 
 def has_stock_methods(logger: Logger) -> bool:
-    """Whether the methods that a record passes after the filters are logging's own. Sentry wraps one."""
+    """Whether the methods that a record passes after the filters are still logging's own. Sentry wraps one."""
     global _stock_methods
     methods = (
         type(logger).callHandlers,
@@ -87,7 +89,7 @@ def has_stock_methods(logger: Logger) -> bool:
 
 
 def give(handler: Handler, record: LogRecord) -> None:
-    """Does all that a plain handler's `handle` would."""
+    """Has a plain handler write a record, as its `handle` would."""
     with handler.lock or nullcontext():
         handler.emit(record)
 
@@ -122,7 +124,8 @@ def is_queue_or_buffer(handler: Handler) -> bool:
 
 
 def _only_writes(handler: Handler) -> bool:
-    """Whether one more record would only make it write a line. An own `emit` may page someone, or exit."""
+    """Whether an extra record would only make this handler write a line. A custom `emit` may page someone, or
+    exit."""
     return module_of(getattr(handler, "emit", None)) in _ONLY_WRITE
 
 
@@ -143,7 +146,7 @@ def has_own_formatter_or_filter(handler: Handler) -> bool:
 def may_mask(handler: Handler) -> bool:
     """Whether the program's code could hide a part of a record on its way through this handler.
 
-    An own `emit` counts where it writes to a file. Elsewhere it is more likely an alert or a tracker, and
+    A custom `emit` counts only if it writes to a file. Any other is more likely an alert or a tracker, and
     those must not keep errors off the console.
     """
     stream = known_stream(handler)
@@ -154,10 +157,11 @@ def may_mask(handler: Handler) -> bool:
 
 
 def console_for_one_more(handlers: Sequence[Handler]) -> Handler | None:
-    """The console handler that can take a record which the program would not have given it.
+    """Chooses the console handler that gets a record which only the profile enabled, to see how it would be
+    masked.
 
-    Its text is taken, so the program's output stays the same. Of several, it is the first with the lowest
-    level, since that one is meant for the least urgent records.
+    Its text is taken, so the program's output does not change. Of several, the one with the lowest level is
+    chosen, since it is meant for the least urgent records.
     """
     candidates = [handler for handler in handlers if is_console(handler) and _only_writes(handler)]
     if any(map(may_mask, handlers)):  # one without masks would show what another hides

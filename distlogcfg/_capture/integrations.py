@@ -28,7 +28,7 @@ def unpack(record: logging.LogRecord) -> None:
 
 
 def _unpack_event(record: logging.LogRecord, event: dict[str, Any]) -> None:
-    """structlog leaves its event dict in `msg`, for its `ProcessorFormatter`."""
+    """Unpacks the event dict that structlog leaves in `msg` for its `ProcessorFormatter`."""
     del record.__dict__["_logger"]
     # structlog's level and logger repeat the record's own.
     fields = {key: value for key, value in event.items() if key not in ("level", "logger")}
@@ -49,7 +49,8 @@ def _unpack_event(record: logging.LogRecord, event: dict[str, Any]) -> None:
 
 
 def loguru_entry(text: str) -> dict[str, Any] | None:
-    """loguru gives `write` a subclass of `str` whose `record` has all that it knows."""
+    """The data of loguru's record, if loguru wrote this text. It passes a subclass of `str` that carries
+    them."""
     entry = None if type(text) is str else getattr(text, "record", None)
     return entry if isinstance(entry, dict) and "level" in entry and "extra" in entry else None
 
@@ -67,10 +68,12 @@ def from_loguru(entry: dict[str, Any]) -> logging.LogRecord:
 
 
 class Loguru:
+    """Turns the lines that loguru writes to the console into records."""
+
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self._latest: object = None
-        """The latest entry's own `time` object. The entry itself may hold a traceback."""
+        """Stands for the latest entry, which is not kept itself because it may hold a traceback."""
 
     def receive(self, hook: StreamHook, text: str) -> bool:
         if (entry := loguru_entry(text)) is None or not job_console.is_console_fd(hook.number):
@@ -82,9 +85,11 @@ class Loguru:
 
 
 def emit_at_once(original: Callable[..., None], handler: Any, *arguments: Any) -> None:
-    """A console sink with `enqueue=True` writes from another thread, where a record that a bridge gave to
-    loguru could not be known again. `_enqueue`, `_sink` and `_stream` are private; without them it shows
-    twice."""
+    """The patch that makes a console sink of loguru's write in the caller's thread, even with `enqueue=True`.
+
+    From another thread, a record that a bridge gave to loguru could not be recognised, and would show twice.
+    That is also what happens if the private `_enqueue`, `_sink` or `_stream` is missing.
+    """
     stream = getattr(getattr(handler, "_sink", None), "_stream", None)
     if getattr(handler, "_enqueue", False) and job_console.is_console_stream(stream):
         direct = object.__new__(type(handler))

@@ -1,8 +1,8 @@
 """Decides which logging calls make a record, and what `isEnabledFor` tells the program.
 
-They are two questions. A call makes a record if the profile wants it in this process, or if the program has
-enabled it. The program gets one answer for the whole job, because it may guard a collective with it. No
-logger's level is changed.
+These are two questions. A call makes a record if the profile wants it in this process, or if the program has
+enabled it. But `isEnabledFor` must give the same answer on every rank, because the program may guard a
+collective with it. No logger's level is changed.
 """
 
 from __future__ import annotations
@@ -41,9 +41,9 @@ class LevelGate:
         self.has_torch_logs = False
         """Whether TORCH_LOGS is in force here. All that it asks for is shown."""
         self.jobs_torch_logs = ""
-        """All that it asks for anywhere in the job."""
+        """All that TORCH_LOGS asks for, on any rank of the job."""
         self.own_packages: frozenset[str] = frozenset()
-        """The installed packages that are the program, and no library."""
+        """The installed packages that count as the program, and not as libraries."""
         self._disabled_by_config: WeakSet[Logger] = WeakSet()
         self._cached: WeakSet[Logger] = WeakSet()
 
@@ -73,7 +73,7 @@ class LevelGate:
         return level
 
     def is_left_off_in_library(self, logger: Logger, level: int, path: str) -> bool:
-        """Whether `libraries` keeps off a call from this file, whatever its logger is called."""
+        """Whether the key `libraries` drops this call, because its source file is in an installed package."""
         plan = self._emitter.plan
         return (
             level < plan.libraries
@@ -89,7 +89,8 @@ class LevelGate:
         return torch_logs.asked_level(logger) if self.has_torch_logs else OFF
 
     def effective_level(self, original: Callable[[Logger], int], logger: Logger) -> int:
-        """The lowest level that the program or any process of the job has on. Every rank gets the same."""
+        """The patch for `getEffectiveLevel`: the lowest level that the program or any process of the job has
+        enabled."""
         name = str(logger.name or "")
         levels = [
             self._as_the_program_allows(logger, lookup(kind.lowest, name), kind.named, kind.libraries)
@@ -143,14 +144,15 @@ class LevelGate:
             return answers
 
     def forget(self) -> None:
-        """Drops the cached answers. logging's own way would visit every logger, and miss mmengine's."""
+        """Drops the cached answers. logging's own way to do so would visit every logger, and miss mmengine's."""
         with logging_lock:
             cached, self._cached = self._cached, WeakSet()
             for logger in cached:
                 vars(logger)["_cache"].clear()
 
     def disable_existing(self, original: Callable[..., None], existing: list[str], *arguments: Any) -> None:
-        """Notes which loggers a dictConfig disables. The profile still gets their records."""
+        """The patch for `disable_existing_loggers`. It notes which loggers a dictConfig disables, since the
+        profile still wants them."""
         named = (Logger.manager.loggerDict.get(name) for name in existing)
         loggers = [logger for logger in named if isinstance(logger, Logger)]
         by_program = {

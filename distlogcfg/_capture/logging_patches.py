@@ -36,7 +36,8 @@ _STOCK_FIND_CALLER = Logger.findCaller if is_stock(Logger.findCaller) else None
 
 
 def logger_log(routes: Routes, original: Function) -> Function:
-    """Makes the record. Only one that the program has enabled goes on to `Logger.handle`."""
+    """Makes the patch for `Logger._log`, which makes the record. Only a record that the program enabled goes
+    on to `handle`."""
     emitter, is_wrapped = routes.emitter, not is_stock(original)
 
     def _log(
@@ -100,9 +101,10 @@ def _exception_info(exc_info: Any) -> Any:
 def _record_for_profile(
     logger: Logger, call: tuple[Any, ...], extra: Any, unknown: dict[str, Any], stack: str | None
 ) -> LogRecord:
-    """Makes a record that only the profile enabled. Such a call has never run, and so may be wrong.
+    """Makes a record that only the profile enabled.
 
-    A name that records have already gets a prefix, and an unknown argument such as `end=""` is a field.
+    Without a profile such a call never runs, so it may have mistakes that must not raise. A field with a
+    reserved name gets a prefix, and an unknown argument such as `end=""` becomes a field.
     """
     if not isinstance(extra, Mapping):
         extra = {} if extra is None else {"extra": extra}
@@ -119,7 +121,7 @@ def _record_for_profile(
 
 
 def logger_handle(routes: Routes, original: Function) -> Function:
-    """Runs the logger's filters, and chooses the route."""
+    """Makes the patch for `Logger.handle`, which runs the logger's filters and chooses the route."""
     emitter, is_wrapped = routes.emitter, not is_stock(original)
 
     def handle(logger: Logger, record: LogRecord) -> Any:
@@ -145,7 +147,10 @@ def logger_handle(routes: Routes, original: Function) -> Function:
 
 
 def _handle_for_profile(routes: Routes, logger: Logger, record: LogRecord) -> None:
-    """Does the same for a record that only the profile enabled. No handler of the program's is due."""
+    """Runs the logger's filters and chooses the route, for a record that only the profile enabled.
+
+    The program's handlers do not get such a record.
+    """
     handlers = routes.handlers_for(logger)
     if module_of(logger.handle) not in ("logging", "absl.logging"):
         return  # its own `handle` might have masked the record
@@ -163,7 +168,10 @@ def _handle_for_profile(routes: Routes, logger: Logger, record: LogRecord) -> No
 
 
 def handler_handle(routes: Routes, original: Function) -> Function:
-    """Runs one handler, in its record's observation. A record that comes with none gets one here."""
+    """Makes the patch for `Handler.handle`, which runs one handler while its output is observed.
+
+    A record that did not come through a logger, as from a queue, gets an observation of its own here.
+    """
     emitter, is_wrapped = routes.emitter, not is_stock(original)
 
     def handle(handler: Handler, record: LogRecord) -> Any:
@@ -216,12 +224,14 @@ def handler_handle(routes: Routes, original: Function) -> Function:
 
 
 def _is_usable(record: Any) -> bool:
-    """A handler takes any object, and `makeLogRecord` leaves the level out."""
+    """Whether it is a real record with a level. A handler takes any object, and `makeLogRecord` leaves the
+    level out."""
     return isinstance(record, LogRecord) and isinstance(record.levelno, int)
 
 
 def listener_handle(routes: Routes, original: Function, listener: Any, record: LogRecord) -> None:
-    """Observes all the handlers of a `QueueListener` together, as those of a logger are."""
+    """The patch for `QueueListener.handle`. It observes all the listener's handlers together, like a
+    logger's."""
     if _is_usable(record):
         ObservedRecord(routes, None, record, listener.handlers).run(original, listener, record)
     else:
@@ -229,7 +239,8 @@ def listener_handle(routes: Routes, original: Function, listener: Any, record: L
 
 
 def handle_error(routes: Routes, original: Function, handler: Handler, record: LogRecord) -> None:
-    """Makes a record of what logging prints about a handler that failed. It is not that handler's text."""
+    """The patch for `Handler.handleError`. It makes a separate record of what logging prints about a failed
+    handler."""
     outer = observer.get()
     if isinstance(outer, ObservedRecord) and outer.is_offering:
         return  # the program did not ask for this call
@@ -241,9 +252,9 @@ def handle_error(routes: Routes, original: Function, handler: Handler, record: L
 
 
 def loguru_frame(original: Function, depth: int = 0) -> Any:
-    """Takes the place of loguru's private `get_frame`, so that its files name the same caller as ever.
+    """The patch for loguru's private `get_frame`, which keeps the caller in loguru's files right.
 
-    The usual bridge from logging skips the frames of logging's file, and so stops at one of this file.
+    The usual bridge from logging skips the frames of logging's file, and would stop at a frame of this one.
     """
     frame = original(depth + 2)  # for this function, and the wrapper that calls it
     if frame.f_code.co_filename == __file__:

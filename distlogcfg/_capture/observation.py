@@ -18,10 +18,10 @@ _LOGGING = vars(logging)
 
 
 class Observation:
-    """Collects the text, and then calls `emit` once.
+    """Collects what this thread writes to the console, and then calls `emit` once.
 
-    It receives this thread's writes while it is the console's `observer`. Handlers and exception hooks each
-    have a subclass, which says what becomes of the text.
+    It gets the writes while it is set as the console's `observer`. Handlers and exception hooks each have a
+    subclass, which says what becomes of the text.
     """
 
     def __init__(self, record: LogRecord) -> None:
@@ -52,7 +52,8 @@ class Observation:
         return True
 
     def is_complete(self, is_from_logging: bool) -> bool:
-        """Whether no more text is to be expected. The latest write has ended a line."""
+        """Whether the text is whole, so that the record can be emitted now. It is asked after a write that
+        ends a line."""
         return shows_record(readable(self.text), self.record)
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> str:

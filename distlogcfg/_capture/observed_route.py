@@ -2,8 +2,8 @@
 
 | They wrote                                   | Our record                                          |
 |----------------------------------------------|-----------------------------------------------------|
-| Text                                         | Says no more than that text. See `comparison`       |
-| Nothing, and none of them could mask         | Stands                                              |
+| Text                                         | Has only what that text shows. See `comparison`     |
+| Nothing, and none of them could mask         | Is written as it is                                 |
 | Nothing, and one could                       | Is withheld. An error leaves its place in the file  |
 | Nothing, as it went into a queue or a buffer | Is observed anew if it comes out                    |
 
@@ -43,7 +43,7 @@ WITHHELD = "[not shown: the program's own code may mask this error]"
 
 
 class ObservedRecord(Observation):
-    """One record on the observed route. The patches run its handlers, and tell it which."""
+    """One record on the observed route. The patch for `Handler.handle` tells it which handler is running."""
 
     def __init__(
         self, routes: Routes, logger: Logger | None, record: LogRecord, handlers: Sequence[Handler]
@@ -55,13 +55,14 @@ class ObservedRecord(Observation):
         self.called: list[Handler] = []
         self.running: Handler | None = None
         self.is_offering = False
-        """Whether the handler at work has the record only because the profile wants it."""
+        """Whether the running handler has the record only because the profile wants it."""
 
     def is_governed(self) -> bool:
         return self._logger is not None and self._routes.is_governed(self._logger, self.record.levelno)
 
     def is_bystander(self, handler: Handler) -> bool:
-        """Whether the handler is off the record's way, as one that Sentry's wrapper round logging calls."""
+        """Whether this handler is not one of the logger's, but was called by a wrapper round logging, as
+        Sentry's is."""
         return self.running is None and handler not in self._handlers and known_stream(handler) is None
 
     def take(self, hook: StreamHook, text: str) -> bool:
@@ -72,16 +73,18 @@ class ObservedRecord(Observation):
         return super().take(hook, text)
 
     def is_complete(self, is_from_logging: bool) -> bool:
-        """A stock `emit` writes its text in one piece. After the last console handler's, none will follow."""
+        """Also true once the last console handler has written, since a stock `emit` writes its text in one
+        piece."""
         if is_from_logging and all(handler in self.called for handler in filter(is_console, self._handlers)):
             return True
         return super().is_complete(is_from_logging)
 
     def take_echo(self, logger: Logger, echo: LogRecord) -> bool:
-        """Takes a logging call that only repeats what `lastResort` is writing. False for any other call.
+        """Takes a logging call that only repeats what `lastResort` is writing. Returns False for any other
+        call.
 
         Some programs replace `sys.stderr` with an object whose `write` calls `log.error(text)`. That call
-        would loop if its logger has no handler either. After an offer, it would be one record too many in
+        would loop if its logger has no handler either. If we offered the record, it would put an extra one in
         the program's files. So its message counts as the console's text.
         """
         is_echo = self.running is not None and self.running is logging.lastResort
@@ -150,7 +153,7 @@ def _logger_of(record: LogRecord) -> Logger:
 
 
 def _may_mask_before_queue(logger: Logger) -> bool:
-    """Whether this logger has a queue, and other code of the program's could change a record before it."""
+    """Whether this logger has a queue, and the program's code could have masked a record before it went in."""
     observed = [handler for handler in handlers_of(logger) if not is_plain(handler)]
     if not any(map(is_queue_or_buffer, observed)):
         return False

@@ -1,9 +1,9 @@
-"""Makes a record of each line that Python code writes to the job's console, with the stream's name as its
-logger.
+"""Makes a record of each line that Python code writes to the job's console. Its logger is `stdout` or
+`stderr`.
 
-Under `prints: log` the record takes the place of a line on stdout, and under `native: log` of any line.
-So does a rank's traceback on a text console, which says a failure once. Otherwise the line stays, and with
-files on the record goes to the file alone.
+The record replaces the line in three cases: on stdout under `prints: log`, on both streams under `native:
+log`, and for a rank's traceback on a text console. Otherwise the line stays as it is, and the record goes
+only to the rank's file.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class _Pending:
     def __init__(self, caller: Caller, is_shown: bool) -> None:
         self.caller, self.is_shown = caller, is_shown
         self.call = 0, 0
-        """The frame and the instruction that wrote last."""
+        """The frame and the instruction that wrote last. They show that two writes belong to one `print`."""
         self.line = ""
         self.traceback: list[str] = []
         self.filed = 0
@@ -57,6 +57,8 @@ class _Pending:
 
 
 class Prints:
+    """Makes the records of one stream, stdout or stderr."""
+
     def __init__(self, emitter: Emitter, number: int) -> None:
         self._emitter, self._number, self._logger = emitter, number, ("stdout", "stderr")[number - 1]
         self._replaces_lines = self._replaces_tracebacks = self._copies_to_file = self._may_debug = (
@@ -82,10 +84,10 @@ class Prints:
         self._redactor = None if plan.redact is None else Redactor(plan.redact)
 
     def forget(self) -> None:
-        """After a fork, the unfinished lines are the parent's."""
+        """Drops the unfinished lines. After a fork they are the parent's."""
         self._pending: dict[int, _Pending] = {}
         self._passing: dict[int, bool] = {}
-        """The threads whose text is left alone, each with whether it is asking a question."""
+        """The threads whose writes are left alone for now, each with whether it is inside `input()`."""
 
     def flush(self) -> None:
         while self._pending:
@@ -94,7 +96,7 @@ class Prints:
             self._log_traceback(pending)
 
     def receive(self, hook: StreamHook, text: str) -> bool:
-        """The program is behind the hook and the console's receiver, unless Python itself is writing."""
+        """Takes one write. Returns whether a record replaces it, so that the text must not be written."""
         if not (
             self._replaces_lines
             or self._replaces_tracebacks
@@ -139,7 +141,8 @@ class Prints:
             self._passing.pop(thread, None)
 
     def _show_at_once(self, text: str) -> bool:
-        """A person who types at a question or a debugger needs its text at once, and as it is."""
+        """Writes a prompt or a debugger's text straight to the console, past the spool, for a person who is
+        typing."""
         _, console = original_consoles.get(self._number, (0, None))
         if not (console and os.isatty(0) and job_console.is_console_fd(self._number)):
             return False
@@ -147,7 +150,7 @@ class Prints:
         return True
 
     def _replaces_now(self, text: str, pending: _Pending | None) -> bool | None:
-        """Whether a record takes the text's place, or None if there is no record."""
+        """True if a record replaces this text, False if it only copies it, and None if no record is made."""
         self._emitter.current()
         if (self._replaces_lines or self._is_traceback(text, pending)) and job_console.may_take_prints(
             self._number
@@ -160,14 +163,15 @@ class Prints:
         return False
 
     def _is_traceback(self, text: str, pending: _Pending | None) -> bool:
-        """Whether the text begins a traceback to take, as Hydra prints one, or goes on with one."""
+        """Whether the text begins or continues a printed traceback, such as Hydra's, that a record should
+        replace."""
         if pending:
             return bool(pending.traceback) and not pending.is_shown
         is_start = text.startswith(f"{HEADER}:\n") and text.endswith("\n")
         return self._replaces_tracebacks and is_start and observer.get() is None
 
     def _is_in_debugger(self, frame: Any) -> bool:
-        """The whole stack is searched only once there has been a sign of one: it prints or asks first."""
+        """Whether a debugger is on the stack. That search is slow, so it is made only after some sign of one."""
         self._may_debug = self._may_debug or frame.f_globals.get("__name__") in _DEBUGGERS
         if self._may_debug or sys.gettrace() or "pudb" in sys.modules:
             while frame is not None:
@@ -198,7 +202,8 @@ class Prints:
                 self._log(pending, level, line.rstrip("\r"))
 
     def _end_traceback(self, pending: _Pending) -> None:
-        """Only after a whole write: all that came with a traceback belongs to it."""
+        """Logs a printed traceback if it is complete. It is called after a whole write, so that the rest of
+        that write joins it."""
         has_exception = any(is_last_line(line) for line in pending.traceback[1:] if line)
         if has_exception or len(pending.traceback) > 2000:
             self._log_traceback(pending)
@@ -217,7 +222,7 @@ class Prints:
             self._emitter.emit(own_record(self._logger, level, message, pending.caller))
 
     def flush_stream(self, original: Function) -> None:
-        """Files the part of a line that the program flushes, in case the rest never comes."""
+        """The patch for the stream's `flush`. It records an unfinished line, in case the rest never comes."""
         original()
         pending = self._pending.get(threading.get_ident()) if self._copies_to_file else None
         # A tee flushes from its `write`, after each piece of each print.
@@ -236,7 +241,8 @@ class Prints:
         (self._emitter.emit if self._is_spooled else self._emitter.write_to_file)(record)
 
     def prompt(self, original: Function, *prompt: object) -> Any:
-        """A question must be seen, on any rank, with whatever was printed to begin its line."""
+        """The patch for `input()`. The question shows on any rank, with whatever was printed to begin its
+        line."""
         thread, self._may_debug = threading.get_ident(), True
         try:
             self._passing[thread] = True
@@ -249,8 +255,11 @@ class Prints:
 
 
 def _would_be_out(hook: StreamHook, text: str, frame: Any, writer: Any) -> bool:
-    """Whether an unfinished line would have reached the console without us, with no end about to follow.
-    `print(..., end="")` ends with an empty write, and `tqdm.write` always writes an end."""
+    """Whether an unfinished line would be on the console now without a profile, and no newline is about to
+    follow.
+
+    `print(..., end="")` ends with an empty write, and `tqdm.write` always goes on to write a newline.
+    """
     if text and writer and writer.f_globals.get("__name__") == "tqdm.std":
         return False
     names = frame.f_code.co_names
@@ -274,7 +283,7 @@ class PrintMasks:
         """The end of each stream's unfinished line. `print("api_key:", key)` writes the name apart."""
 
     def receive(self, hook: StreamHook, text: str) -> bool:
-        """Returns whether it wrote a masked text in this one's place."""
+        """If the text holds a secret, writes it masked and returns True."""
         redactor, before = self._redactor, self._begun[hook.number]
         self._begun[hook.number] = (whole := before + text)[-_MASK_CONTEXT:].rpartition("\n")[2]
         if not (redactor and redactor.finds(whole)):

@@ -1,4 +1,4 @@
-"""rich's bars, with which Lightning draws: hidden, left to rich on a terminal, or turned into records."""
+"""Hides rich's bars, which Lightning uses, leaves them to rich on a terminal, or turns them into records."""
 
 from __future__ import annotations
 
@@ -18,13 +18,18 @@ _NOTE_INTERVAL = 0.02
 
 
 class _Logged:
+    """Makes the records of a bar that nobody watches."""
+
     def __init__(self, emitter: Emitter) -> None:
         self._reporter = Reporter(emitter)
         self._reported: dict[int, float] = {}
-        """Each task's count, while it is the one that was reported."""
+        """For each task that has not moved since its last record: its count."""
 
     def update(self, bar: Any, changed: int | None) -> None:
-        """A task is reported when it is complete, now and then before that, and when the bar ends."""
+        """Writes a task's record when it is complete, now and then before that, and when the bar ends.
+
+        `changed` is the task that has moved, or None when the bar ends.
+        """
         is_due = changed is None or self._reporter.is_due()
         with quietly(Exception):  # a subclass that keeps other state
             for task in bar.tasks if is_due else [bar._tasks[changed]]:

@@ -1,4 +1,5 @@
-"""The plain route from one of the program's loggers to the profile, and what the observed route shares.
+"""The plain route from one of the program's loggers to the profile, and what the observed route shares with
+it.
 
 A route is plain if we know all that the handlers would do. So the console handlers are skipped, the others
 get what they always got, and the profile writes the record. Every other record takes `observed_route`.
@@ -30,10 +31,10 @@ class Routes:
         self.emitter, self.levels = emitter, levels
 
     def handlers_for(self, logger: Logger) -> list[Handler]:
-        """The handlers on a record's way. Those that repeat the profile's own stay idle, and are left out.
+        """The handlers that a logger's records reach, without those that duplicate one of the profile's own.
 
-        With none at all, the console handler is `lastResort`. It also speaks for a logger that has only a
-        `NullHandler`, if a wrapper round stderr might mask the record.
+        If there are none, it is `lastResort`. That also goes for a logger with only a `NullHandler`, if a
+        wrapper round stderr might mask the record.
         """
         handlers = handlers_of(logger)
         if not handlers or (
@@ -43,7 +44,7 @@ class Routes:
         return self.emitter.outputs.without_duplicates(handlers)
 
     def take_plain(self, logger: Logger, record: LogRecord, handlers: Sequence[Handler]) -> None:
-        """The plain route. `handlers` are those that the record's logger lets it reach."""
+        """Sends a record by the plain route. `handlers` are the program's that should get it."""
         due = [handler for handler in handlers if record.levelno >= handler.level and not is_console(handler)]
         if self.is_governed(logger, record.levelno):
             self.emit(logger, our_copy(record), due)
@@ -51,9 +52,10 @@ class Routes:
             give(handler, record)
 
     def is_governed(self, logger: Logger, level: int) -> bool:
-        """Whether a record is the profile's: it reaches root or a console, or the profile names its logger.
+        """Whether the profile gets this logger's records: they reach root or a console, or the profile names
+        the logger.
 
-        What is left is a logger that keeps its records to handlers of its own, as wandb's does.
+        It does not get those of a logger that keeps them to handlers of its own, as wandb's does.
         """
         last = last_logger(logger)
         if last is logging.root:

@@ -1,4 +1,4 @@
-"""Tells logging's own code from the program's."""
+"""Tells stock code, which is logging's own, from the program's."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _REAL_CLOCKS = time.time, time.time_ns
 
 
 def is_clock_replaced() -> bool:
-    """Whether a test has mocked the clock. Its mock may hold a list of values, of which we must take none."""
+    """Whether a test has mocked the clock. The mock may hold a list of values, and we must not use one up."""
     return (time.time, time.time_ns) != _REAL_CLOCKS
 
 
@@ -34,14 +34,14 @@ def is_ours(path: str) -> bool:
 
 
 def without_undone(function: Any) -> Any:
-    """Looks through wrappers of ours that do nothing any more."""
+    """Unwraps the patches of ours that `reset()` has turned off and could not remove."""
     while function is not None and getattr(function, "_distlog_undone", None) is function:
         function = vars(function)["__wrapped__"]
     return function
 
 
 def module_of(method: object) -> str:
-    """The module whose code a method runs, looking through what we have put in its place."""
+    """The name of the module whose code a method runs. Our own patches are looked through."""
     function = getattr(method, "__func__", method)
     while isinstance(function, FunctionType) and is_ours(function.__code__.co_filename):
         if "__wrapped__" not in vars(function):
@@ -51,7 +51,7 @@ def module_of(method: object) -> str:
 
 
 def is_stock(method: object) -> bool:
-    """Whether it is one of the logging module's own functions, or ours in the place of one."""
+    """Whether it is one of the logging module's own functions, or our patch for one."""
     return module_of(method) == "logging"
 
 

@@ -1,4 +1,4 @@
-"""tqdm's bars: hidden, kept clear of records on a terminal, or turned into records elsewhere.
+"""Hides tqdm's bars, draws them clear of records on a terminal, or turns them into records.
 
 A bar gets a stream of ours and otherwise runs as ever, so code that reads `bar.n` keeps working.
 """
@@ -95,6 +95,8 @@ class Reporter:
 
 
 class Logged(Hidden):
+    """The stream of a bar that nobody watches. It writes a record now and then, and one at the end."""
+
     def __init__(self, stream: Any, emitter: Emitter) -> None:
         super().__init__(stream)
         self._reporter = Reporter(emitter)
@@ -114,7 +116,8 @@ class Logged(Hidden):
 
 
 class Drawn(Hidden):
-    """Draws on a terminal in turn with the job's records, which erase the bar before they write."""
+    """The stream of a bar on a terminal. It shares the console's lock with the job's records, which erase the
+    bar first."""
 
     def __init__(self, stream: Any, number: int) -> None:
         super().__init__(stream)
@@ -132,7 +135,8 @@ class Drawn(Hidden):
             descriptor(self._number).write(text.encode(self._stream.encoding, "replace"), is_bar=True)
 
     def display(self, bar: Any, draw: Callable[[], Any]) -> Any:
-        """A nested bar moves the cursor, draws and moves back. No record may come in between."""
+        """Draws the bar in one write. A nested bar moves the cursor away and back, and no record may come in
+        between."""
         descriptor(self._number).announce_bars(0 if self._is_up else 1)
         self._is_up, outer = True, self._frame
         frame = self._frame = []
@@ -150,7 +154,7 @@ class Drawn(Hidden):
 
 
 def is_governed(stream: Any, plan: Plan) -> bool:
-    """Whether a bar on this stream is the profile's business."""
+    """Whether the profile decides what becomes of a bar on this stream."""
     return plan.identity.role != "launcher" and job_console.is_console_stream(stream, True)
 
 
@@ -207,8 +211,8 @@ def _note(emitter: Emitter, bar: Any, stream: Hidden) -> None:
 
 
 def _stream_of(bar: Any) -> Hidden | None:
-    """tqdm keeps the stream inside a wrapper, as the private `_wrapped`. Without it a bar is still
-    hidden or drawn, but leaves no records."""
+    """Our stream of a bar, which tqdm keeps in the private `_wrapped`. Without that name a bar leaves no
+    records."""
     stream = getattr(bar, "fp", None)
     stream = stream if isinstance(stream, Hidden) else getattr(stream, "_wrapped", None)
     return stream if isinstance(stream, Hidden) else None

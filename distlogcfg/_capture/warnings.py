@@ -34,7 +34,7 @@ def show(
     file: Any = None,
     line: str | None = None,
 ) -> None:
-    """Takes the place of `warnings.showwarning`."""
+    """The patch for `warnings.showwarning`."""
     arguments = message, category, filename, lineno, file, line
     if file is not None or module_of(original) not in _STOCK:
         original(*arguments)

@@ -25,6 +25,8 @@ _SPREAD = 0.05
 
 
 class CommandExit(NamedTuple):
+    """How the command ended. The field names are keys of the `ended` record."""
+
     pid: int
     code: int
     """Negative for a signal."""
@@ -34,7 +36,8 @@ class CommandExit(NamedTuple):
 
 
 class Command:
-    """Raises `OSError` if the command cannot be started. From here on, signals wait for `wait`."""
+    """Starts a command. Raises `OSError` if it cannot. From then on, our signals are blocked until `wait`
+    takes them."""
 
     def __init__(self, arguments: Sequence[str], environ: Mapping[str, str]) -> None:
         self._signals = {number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN}
@@ -70,7 +73,7 @@ class Command:
     def _command_has_received(self, number: int) -> bool:
         """Whether the signal went to the command too, as Ctrl-C and Slurm's signals do.
 
-        A second copy would interrupt the shutdown that the first has begun.
+        Passing on a second copy would interrupt the shutdown that the first has begun.
         """
         sleep(_SPREAD)
         if pending := self._probe.pending():
@@ -79,14 +82,15 @@ class Command:
             self._probe = _SignalProbe()
         if number not in self._sent_to_group:
             return False
-        self._sent_to_group &= signal.sigpending()  # those that came with it, and have yet to be looked at
+        self._sent_to_group &= signal.sigpending()  # those that came with it, and are still to be handled
         with suppress(OSError):
             return os.getpgid(self.pid) == os.getpgrp()
         return False
 
 
 def _before_exec(parent: int, mask: Iterable[int]) -> None:
-    """Runs in the command's process. SIGKILL cannot be passed on, so the kernel sends it when we die."""
+    """Runs in the command's process. It has the kernel kill the command when we die, since SIGKILL cannot be
+    passed on."""
     with suppress(AttributeError):  # only Linux can
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent:  # we died before that call
@@ -97,7 +101,10 @@ def _before_exec(parent: int, mask: Iterable[int]) -> None:
 
 
 class _SignalProbe:
-    """An idle process beside the command. All its signals are blocked, so one that it gets stays pending."""
+    """An idle process in our process group, which shows whether a signal was sent to the whole group.
+
+    All its signals are blocked, so one that it gets stays pending.
+    """
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None

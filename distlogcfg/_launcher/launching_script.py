@@ -1,4 +1,5 @@
-"""In a script that starts its ranks itself, by `mp.spawn` or Lightning's launcher: ends with the verdict."""
+"""In a script that starts its ranks itself, by `mp.spawn` or Lightning: records their endings, and gives the
+verdict."""
 
 from __future__ import annotations
 
@@ -27,10 +28,11 @@ class LaunchingScript:
         self.forget()
 
     def forget(self) -> None:
-        """After a fork, the ranks are the parent's."""
+        """Forgets the ranks. After a fork they are the parent's."""
         self.has_ranks = False
         self._programs: dict[Popen[Any], int | None] = {}
-        """Lightning's, each with its rank. `mp.spawn` says itself how its ranks ended."""
+        """The subprocesses that Lightning has started, each with its rank. `mp.spawn` reports its ranks'
+        endings itself."""
         self._ending, self._is_exiting = threading.Lock(), False
 
     def add_program(self, rank: int | None, program: Popen[Any]) -> None:
@@ -58,9 +60,9 @@ class LaunchingScript:
             verdict.give(self._emitter, profile)
 
     def kill_all(self, profile: Profile, is_interrupted: bool, original: Function, observer: object) -> None:
-        """Stands in for the method with which a thread of Lightning's kills the job when a rank has failed.
+        """The patch for the method with which a thread of Lightning's kills the job when a rank has failed.
 
-        It kills this process too, so the verdict must come first.
+        That kills this process too, so the verdict must come first.
         """
         with self._ending:
             if self._is_exiting:
@@ -77,7 +79,8 @@ class LaunchingScript:
                 original(observer)
 
     def _record_kills(self, is_interrupted: bool) -> None:
-        """After Ctrl-C this process has killed the other ranks itself."""
+        """Records the ranks' endings. After Ctrl-C this process has killed them itself, so they count as
+        asked to end."""
         exits = [
             ChildExit(rank, program.pid, code := program.poll(), asked=is_interrupted or code is None)
             for program, rank in self._programs.items()

@@ -1,8 +1,8 @@
 """What `distlogcfg run` and the processes under it tell each other.
 
-`run` cannot know from its command's words what that will start: one job, several, or a node's part of one.
-So the ranks choose their run folder as they would without it. Each then leaves a note, an empty file named
-`RUN HOST`, in a hidden folder beside the runs. On another host that works only if the log folder is shared.
+`run` cannot know from its command's words what that will start: one job, several, or a node's part of one. So
+the ranks choose their run folder as they would without it. Each then leaves a note, an empty file named `RUN
+HOST`, in a hidden folder next to the runs. On another host that works only if the log folder is shared.
 """
 
 from __future__ import annotations
@@ -32,13 +32,14 @@ class Launch:
                 paths.make_folders(_folder_of_notes(log_dir, self.id))
 
     def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
-        """What the command must know. If `run` wraps one rank of several, the others have other ids."""
+        """The variables for the command. If `run` wraps only one of several ranks, its id cannot serve as the
+        run's."""
         place = launchers.detect(environ)
         is_one_of_several = place.launcher is not None and place.world_size != 1
         return {VARIABLE: self.id, SPARE_RUN: "" if is_one_of_several else self.id}
 
     def take_runs(self) -> dict[str, set[str]]:
-        """The runs that its command began, in that order, each with its hosts. This removes the notes."""
+        """The runs that the command began, oldest first, each with its hosts. This removes the notes."""
         runs: dict[str, set[str]] = {}
         if self._log_dir:
             folder = _folder_of_notes(self._log_dir, self.id)

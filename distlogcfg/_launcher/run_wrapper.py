@@ -36,7 +36,7 @@ from .command import CommandExit
 from .run_notes import Launch, is_watched_from_above, note_run
 
 _RECOVERY_TIMEOUT = 30.0
-"""Seconds for which helpers that are still filing a flood are waited for."""
+"""Seconds to wait for followers that are still making records of a flood of output."""
 _REMOTE_LAUNCHERS = ("srun", "mpirun", "mpiexec", "deepspeed", "jsrun", "flux", "ssh", "pdsh", "ray")
 _NOT_APPLIED = (
     "no process applied the profile. The command may run no Python, or one in which distlogcfg is not "
@@ -97,12 +97,14 @@ class WrappedJob:
         return self._give_verdicts(plans, ending.code)
 
     def _may_be_applied(self) -> bool:
-        """Without files, only the processes on this host can say that they have applied the profile."""
+        """Whether some process may have applied the profile. Without files, only those on this host can say
+        so."""
         is_remote = os.path.basename(self._command[0]).startswith(_REMOTE_LAUNCHERS)
         return bool(os.fstat(self._applied).st_size) or (is_remote and not self.log_dir)
 
     def _give_verdicts(self, plans: dict[str, Plan], code: int) -> logging.LogRecord | None:
-        """Even a command that exits with 0 may have gone on after a run that failed."""
+        """Shows the verdict on each run that failed, and returns the last. A command may go on after one, and
+        exit with 0."""
         folders = list(plans)
         records = verdict.ask(folders, code != 0, plans[folders[-1]].redact)
         if code and not records and len(folders) > 1:
@@ -118,7 +120,10 @@ class WrappedJob:
         return next(reversed(records.values()), None)
 
     def _agree_with_other_tasks(self, emitter: Emitter, folder: str) -> None:
-        """srun may start one `run` for each node or rank. Their one console needs the verdict once."""
+        """Shares a dedup store with the other tasks of an srun that starts one `run` for each node or rank.
+
+        They have one console, which needs the verdict once.
+        """
         console, reader = emitter.outputs.console, console_group()
         if (
             console

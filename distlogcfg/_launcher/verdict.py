@@ -31,13 +31,14 @@ _READ = (  # Python's own modules come first, since a script's folder may have f
 )
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _READ_TIMEOUT, _SEND_TIMEOUT = 15.0, 2.0
-"""The seconds that the reader may take, on a node that is busy too, and that a handler's server may."""
+"""Seconds that the reader may take, even on a busy node, and that a handler's server may take."""
 _LAST_PRINTS = "_distlog_last_prints"
 """The attribute in which a verdict's record brings the last prints of a rank that could not show them."""
 
 
 def give(emitter: Emitter, profile: Profile) -> None:
-    """For the parent of ranks, when it has seen the job fail. It leaves that to a `run` above it."""
+    """Works out the verdict and shows it, unless a `run` above this process will. Call when the job has
+    failed."""
     plan = emitter.plan
     if plan.run_dir and not run_notes.is_watched_from_above(plan):
         for record in ask([plan.run_dir], True, plan.redact).values():
@@ -47,10 +48,10 @@ def give(emitter: Emitter, profile: Profile) -> None:
 def ask(
     folders: Sequence[str], has_failed: bool, redact: Iterable[str] | None
 ) -> dict[str, logging.LogRecord]:
-    """The verdict on each of these runs that failed, as a record.
+    """Has the reader work out the verdicts, and returns a record for each of these runs that failed.
 
-    `has_failed` says that this process saw a failure. Then it says so even if the reader gives no answer.
-    `redact` is the plan's. A verdict may quote native lines from the console, which are not masked.
+    With `has_failed`, this process saw a failure, so there is a record even if the reader gives no answer.
+    `redact` has the plan's patterns, since a verdict may quote native lines that nothing has masked.
     """
     trouble = ""
     try:
@@ -87,7 +88,7 @@ def record_of(
 
 
 def announce(emitter: Emitter, profile: Profile, record: logging.LogRecord) -> None:
-    """Gives the verdict to every output. The console gets it first, as another handler may be slow.
+    """Gives the verdict to every output, the console first since another handler may be slow.
 
     Meanwhile new sockets time out, since a stock `HTTPHandler` would wait for its server for ever.
     """
@@ -104,7 +105,7 @@ def announce(emitter: Emitter, profile: Profile, record: logging.LogRecord) -> N
 
 
 def _show_last_prints(emitter: Emitter, profile: Profile, prints: list[dict[str, Any]]) -> None:
-    """They are records of one rank's file, and are shown if its profile hid them."""
+    """Shows the last prints from a dead rank's file, if its profile had hidden them."""
     speaker = Identity(*(prints[0][name] for name in ("rank", "local_rank", "world_size", "host", "pid")))
     plan = resolve(profile, speaker, None)
     if plan.logs_prints and plan.last_lines and lookup(plan.console, "stdout").value > logging.INFO:

@@ -1,1 +1,2 @@
-"""Lets a running rank say where it stands, and take changes, through the run folder."""
+"""Under `live`, a monitor thread in each rank: it reports stalls, writes heartbeats, and answers `stacks` and
+`set`."""

@@ -1,4 +1,4 @@
-"""Sums up, in one beat, where a rank's host was seen to spend its time."""
+"""Builds a heartbeat: a summary of where stack samples found the rank since the last one, and of its memory."""
 
 from __future__ import annotations
 
@@ -26,18 +26,18 @@ from .stack_sample import StackSample
 from .torch_recorder import Recorder
 
 _SAMPLES = 240
-"""How many looks a beat should have."""
+"""How many samples a heartbeat should have."""
 _BUDGET = 0.0036
-"""The share of a core that the thread may take. It looks less often where a look costs more."""
+"""The share of a core that the monitor may take. It samples less often where a sample costs more."""
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 _ASKS_TORCH_EVERY = 4
-"""One look in so many also asks torch, which costs more."""
+"""One sample in so many also reads torch's counters, which costs more."""
 _PLACES, _LONGEST_PLACE = 5, 48
-"""These keep a beat under 1 KB."""
+"""These keep a heartbeat under 1 KB."""
 _MESSAGES = re.compile(r"i?send|i?recv|(?:send|recv)_object_list|batch_isend_irecv|_wait_batch_p2p")
 
 _Place = tuple[Frame | None, PlaceKind]
-"""The innermost line of the program's own, and what kind of stay it was there."""
+"""The innermost line of the program's own code, and what the rank was doing there."""
 
 
 class HeartbeatBuilder:
@@ -56,19 +56,19 @@ class HeartbeatBuilder:
     def _begin(self) -> None:
         self._samples = 0
         self._messages = 0
-        """The looks in which it was sending or receiving."""
+        """The samples in which it was sending or receiving."""
         self._places: Counter[_Place] = Counter()
         self._loading_at: Counter[str] = Counter()
 
     def pause(self, period: float, spent: float) -> float:
-        """Seconds until the next look, after one that cost `spent`. They vary, so as not to fall in step with
-        the training loop."""
+        """Seconds until the next sample, after one that cost `spent`. They vary, so as not to fall in step
+        with the training loop."""
         self._cost += (min(spent, 0.002) - self._cost) / 8
         mean = min(max(period / _SAMPLES, self._cost / _BUDGET, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         return mean * self._random.uniform(0.5, 1.5)
 
     def add(self, sample: StackSample) -> None:
-        """Takes in one look."""
+        """Counts one sample."""
         if self._samples % _ASKS_TORCH_EVERY == 0:
             self._ask_torch()
         stack, kind = sample.stack, sample.kind
@@ -86,7 +86,7 @@ class HeartbeatBuilder:
         if not any(count for _, count in issued):
             return
         if not self._backends:
-            self._begin()  # the imports and the rendezvous say nothing about the job's pace
+            self._begin()  # the imports and the rendezvous say nothing about which rank is slow
         self._backends = {name for name, _ in issued}
         if not self._counts_messages:
             # A group whose last operation is not in its counters has passed a message.
@@ -103,8 +103,11 @@ class HeartbeatBuilder:
             self._loading_at.update(worker.place for worker in workers.of_rank() if worker.place)
 
     def _check_for_messages(self) -> None:
-        """Where the counters do not tell messages from collectives, only the entries do. Reading those holds
-        the GIL for long, so it happens at beats 1, 2, 4, 8 and so on."""
+        """Finds out from the recorder's entries whether the rank sends and receives, where the counters do
+        not tell.
+
+        Reading the entries holds the GIL for long, so it happens only at heartbeats 1, 2, 4, 8 and so on.
+        """
         self._heartbeats += 1
         if not self._has_messages and self._heartbeats.bit_count() == 1:
             self._has_messages = self._recorder.has_recorded_messages()
@@ -112,7 +115,7 @@ class HeartbeatBuilder:
             self._messages = self._samples
 
     def build(self) -> dict[str, Any]:
-        """Sums up one heartbeat. The facts of its event, for the looks since the last."""
+        """Returns the facts of a heartbeat's event, and starts counting for the next."""
         facts: dict[str, Any] = {"looks": self._samples, "waiting": None}
         if self._backends:
             facts.update(self._waiting_facts())

@@ -13,13 +13,13 @@ from . import workers
 
 _MB = 1_000_000
 _BUDGET, _NEGLIGIBLE = 0.001, 0.05
-"""To divide each shared page among those that share it, the kernel walks all of a process's pages. That may
-take this part of a core, beyond so many seconds a beat."""
+"""Measuring shared pages makes the kernel walk all of a process's pages. Beyond `_NEGLIGIBLE` seconds at a
+time, it gets this share of a core."""
 _CGROUPS = {
     "": ("", "memory.max", ("anon", "shmem")),
     "memory": ("memory", "memory.limit_in_bytes", ("total_rss", "total_shmem")),
 }
-"""By the controller's name in version 2 and in version 1: its folder, its limit, and what cannot be
+"""For cgroups of version 2 and 1: the folder, the file of the limit, and the kinds of memory that cannot be
 reclaimed."""
 
 
@@ -62,9 +62,10 @@ def _kilobytes(pid: int, file: str, key: str) -> int:
 
 
 def _cgroups(root: Path) -> Iterator[tuple[int, int, str]]:
-    """Finds the cgroups that hold this process.
+    """Yields the use and the limit of each cgroup that holds this process.
 
-    Slurm sets the limit some levels above the task. A container sees only the end of its path.
+    Slurm sets the limit some levels above the task, and a container sees only the end of its path, so every
+    level is tried.
     """
     for controllers, path in re.findall(r"(?m)^\d+:(.*?):/(.*)$", (root / "proc/self/cgroup").read_text()):
         for name in _CGROUPS.keys() & controllers.split(","):

@@ -1,4 +1,4 @@
-"""The thread of a live rank. It holds no lock of logging's while it waits for the run folder."""
+"""The monitor thread of a live rank. It holds no lock of logging's while it waits for the run folder."""
 
 from __future__ import annotations
 
@@ -32,11 +32,11 @@ from .sampler import Sampler
 _LOGGER = "distlogcfg"
 _STALL = "stall"
 _ONE_STALL = 86_400.0
-"""Seconds for which other ranks leave the warning to the one that gave it, unless it has moved since."""
+"""Seconds for which only one rank warns of a stall on the console, unless that rank moves again."""
 _PAUSE = 0.2
-"""Seconds between two looks that tell whether a stack or a file is still changing."""
+"""Seconds between two checks that tell whether a stack or a file is still changing."""
 _LONGEST_OUTDATED = 30.0
-"""Seconds for which a rank that others wait for may leave its last word outdated."""
+"""Seconds for which the last answer of a rank that others wait for may be out of date."""
 _JITTER = 0.75, 1.25
 """Rounds vary in length, so as not to fall in step with a loop of the program's."""
 _STOP_TIMEOUT = 1.0
@@ -46,7 +46,7 @@ _OWN_LOGGERS = ("", _LOGGER, "stdout", "stderr", "progress", "py", "py.warnings"
 
 
 class Owner(Protocol):
-    """What the thread needs of the profile in force."""
+    """What the monitor needs of the `Session`."""
 
     profile: Profile
     state: ProcessState
@@ -58,18 +58,18 @@ class Owner(Protocol):
 
 class Monitor:
     def __init__(self, owner: Owner) -> None:
-        """Starts a thread that `threading` does not know, so that a program's joins and counts leave it
-        out."""
+        """Starts the thread. `threading` does not know it, so a program's joins and counts leave it out."""
         self._owner, self._emitter = owner, owner.emitter
         self._wake_up, self._is_over = threading.Event(), False
         self._sampler = Sampler()
         self._heartbeat = HeartbeatBuilder(self._sampler.recorder)
         self._stalled_for, self._warned_for_job = 0.0, False
         self._has_said_still = False
-        """Whether its last answer says that it stands still, which readers believe until it says
-        otherwise."""
+        """Whether its last answer said that it is not moving. Readers believe that until it says otherwise.
+        """
         self._has_said_working: bool | None = None
-        """What it last answered while other ranks were stalled. None once it has made a call again."""
+        """Whether it last said that it is working, while other ranks were stalled. None once it has made a
+        collective call again."""
         self._has_moved_since, self._was_right_at = False, 0.0
         self._random = Random()  # the module's own would disturb the program's seed
         self._heard_of_stall = -math.inf
@@ -81,7 +81,7 @@ class Monitor:
         self._ident = _thread.start_new_thread(self._run, ())
 
     def wake(self) -> None:
-        """Has the thread look again at once. The plan has changed."""
+        """Makes the thread start its next round at once. Call when the plan has changed."""
         self._wake_up.set()
 
     def stop(self) -> None:
@@ -174,9 +174,9 @@ class Monitor:
         return self._sampler.is_idle_by_design(is_alone) or self._sampler.works_unhindered(self._live)
 
     def _watch_work(self) -> None:
-        """While others wait for this rank, it says where it stands again whenever its last word is outdated.
+        """While other ranks wait for this one, writes a new answer whenever the last is out of date.
 
-        It is quick to say that it has ceased to work, and slow to say the opposite.
+        It says at once that it has stopped working, and waits a while before it says the opposite.
         """
         if not self._sampler.progress.without_calls:
             self._has_said_working = None
@@ -224,7 +224,8 @@ class Monitor:
                 requests.post(plan.run_dir, Request(requests.new_id(requests.STALL), "stacks"), os.geteuid())
 
     def _has_just_heard_of_stall(self) -> bool:
-        """Where locks do not reach across hosts, each host may ask. One answer serves them all."""
+        """Whether a stalled rank has just asked for the stacks. Each host may ask, and one answer serves them
+        all."""
         return monotonic() - self._heard_of_stall < self._live.stall / 2
 
     def _snapshot(self, level: int, message: str, **facts: Any) -> logging.LogRecord:
@@ -242,7 +243,7 @@ class Monitor:
         if version == self._version and not is_new_folder:
             return
         found = requests.read(plan.run_dir, (0, os.geteuid())) if version else []
-        # What lies there at the first look was left by an earlier run.
+        # What lies there at the first check was left by an earlier run.
         new = [] if is_new_folder else [request for request in found if request.id not in self._seen]
         self._version, self._seen = version, {request.id for request in found} or self._seen
         identity = plan.identity
@@ -354,10 +355,7 @@ class Monitor:
 
 
 def _if_unknown(logger: str) -> dict[str, Any]:
-    """Returns the facts that flag an unknown logger.
-
-    For the answer to `set`, if this process has no such logger.
-    """
+    """Extra facts for the answer to `set` if this process has no such logger, with the nearest name."""
     names = [*_OWN_LOGGERS, *map(str, list(logging.root.manager.loggerDict))]
     if logger in names:
         return {}

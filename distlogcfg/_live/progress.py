@@ -1,4 +1,5 @@
-"""Decides for how long a rank has made no progress. The clocks are passed in."""
+"""Decides from samples how long a rank has made no progress, and whether it is visibly working. The clocks
+are passed in."""
 
 from __future__ import annotations
 
@@ -16,27 +17,24 @@ _BUSY = 0.05
 
 _MAX_SAMPLES = 500
 _ONE_PLACE = 0.8
-"""The share of looks in one place from which the rest are strays, as in a loop that polls."""
+"""If this share of the samples is in one place, the rest count as strays, as in a loop that polls."""
 _FEWEST_ELSEWHERE = 2
 
 
 class Sample(NamedTuple):
     counters: object
-    """Of the collectives and messages."""
+    """torch's counts of collectives and messages."""
     position: object
     """The program's stack, and those of the workers that it waits for."""
     has_logged: bool
     is_in_collective: bool
     now: float
     cpu: float
-    """Without that of our own thread, and with that of the workers that it waits for."""
+    """CPU seconds, without the monitor's own, and with those of the workers that the rank waits for."""
 
 
 class Progress:
-    """Measures for how long a rank has made no progress.
-
-    Three clocks, of which each runs only while the one before does.
-    """
+    """Measures how long the rank has gone without a collective, without moving, and without using its core."""
 
     def __init__(self) -> None:
         self.without_calls = 0.0
@@ -50,7 +48,7 @@ class Progress:
         passed = min(sample.now - last.now, 2 * interval + 1)  # it may have been suspended
         has_called = sample.counters != last.counters
         has_moved = has_called or sample.has_logged or sample.position != last.position
-        # A loop may stand on the same line at every look.
+        # A loop may stand on the same line in every sample.
         self.is_busy = (
             sample.cpu - last.cpu > _BUSY * max(sample.now - last.now, 0.2) and not sample.is_in_collective
         )
@@ -59,9 +57,13 @@ class Progress:
         self._idle = 0 if has_moved or self.is_busy else self._idle + passed
 
     def still(self, calls: Iterable[Call], may_spin_unseen: bool = False) -> float:
-        """Returns for how long the rank has stood still. A rank that waits for a GPU spins, so there the use
-        of a core shows nothing. A collective must end whatever the rank does meanwhile, while a receive may
-        be posted long before it is needed."""
+        """Seconds for which the rank counts as stalled. Which of the three times applies depends on what it
+        waits for.
+
+        An open collective must end whatever the rank does meanwhile, so only a new collective is progress. A
+        receive may be posted long before it is needed, so there moving is progress too. Using a core counts
+        only if the rank cannot be waiting for a GPU, since that wait spins.
+        """
         waits = [call for call in calls if call.state == "open"]
         if any(call.number and not call.group.is_pair for call in waits):
             return self.without_calls
@@ -69,9 +71,11 @@ class Progress:
 
 
 class WorkDetector:
+    """Tells a rank that is working from one that sleeps or spins in one place."""
+
     def __init__(self) -> None:
         self._samples: deque[tuple[float, int, int]] = deque(maxlen=_MAX_SAMPLES)
-        """The time of each, and its stack with and without the innermost line's number."""
+        """For each: its time, and hashes of its stack with and without the innermost line's number."""
         self._output_at = -math.inf
 
     def add_stack(self, stack: Sequence[Frame], now: float) -> None:
@@ -81,13 +85,14 @@ class WorkDetector:
             self._samples.append((now, hash((in_function, line)), in_function))
 
     def note_output(self, now: float) -> None:
-        """Notes a sign of work. It has logged, or has read or written a good deal."""
+        """Call when the rank has logged, or has read or written a good deal."""
         self._output_at = now
 
     def has_worked(self, since: float, is_busy: bool) -> bool:
-        """Whether the rank has visibly advanced since then.
+        """Whether the rank has visibly advanced since that time.
 
-        A thread that `is_busy` may be going round a loop, so the lines of one function are one place.
+        A thread that `is_busy` may be going round a loop, so then all the lines of one function count as one
+        place.
         """
         if self._output_at >= since:
             return True

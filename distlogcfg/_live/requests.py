@@ -40,9 +40,9 @@ def new_id(prefix: str = "") -> str:
 
 
 def read(run_dir: str, owners: Container[int]) -> list[Request]:
-    """Reads the requests in a run folder.
+    """The requests in a run folder, oldest first.
 
-    Oldest first. Nothing from a file that is too large, or that anyone but `owners` could have written.
+    The file is ignored if it is too large, or if anyone but `owners` could have written it.
     """
     try:
         with open(os.open(f"{run_dir}/{NAME}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
@@ -74,7 +74,7 @@ def _checked(entry: object) -> Request | None:
 
 
 def post(run_dir: str, request: Request, owner: int) -> None:
-    """Adds a request to those of the job's user, `owner`. The file is replaced in one step."""
+    """Adds a request to the file, which is replaced in one step. `owner` is the job's user."""
     if len(json.dumps(request)) > _MAX_REQUEST or not _checked(request._asdict()):
         raise ValueError("the request passes a limit; name fewer ranks, a shorter logger or a lower level")
     folder, draft = os.open(run_dir, os.O_RDONLY), f"{run_dir}/.{NAME}.{request.id}"

@@ -1,4 +1,5 @@
-"""Watches a rank's progress, and describes where it stands."""
+"""Samples a rank's stack and its collectives, and says from those whether it makes progress and what it is
+doing."""
 
 from __future__ import annotations
 
@@ -28,17 +29,19 @@ class Sampler:
         self.thread, self.latest = stack_sample.main_thread(), StackSample()
         self._counters: Counters = {}
         self._exception = "", 0
-        """The one that the program is handling, and in how many looks it has made calls since."""
+        """The exception that the program is handling, and in how many samples it has made collective calls
+        since."""
         self._workers: list[workers.Worker] = []
         self._moved_bytes: tuple[stack_sample.ThreadInfo, int] | None = None
 
     def sample_stack_only(self) -> StackSample:
-        """Looks at the stack alone, which is cheap."""
+        """Samples the stack alone, which is cheap."""
         self.thread, self.latest = stack_sample.program()
         self._work.add_stack(self.latest.stack, monotonic())
         return self.latest
 
     def sample_all(self, has_logged: bool, interval: float) -> None:
+        """Samples the stack, torch's counters, the workers and the use of the CPU."""
         stack, self._counters = self.sample_stack_only().stack, self.recorder.counters()
         self._workers = workers.of_rank() if waits_for_worker(stack) else []
         has_output = (bool(self._counters) and self._has_moved_bytes(_BULK * interval)) or has_logged
@@ -60,7 +63,8 @@ class Sampler:
             self._exception = exception, samples + 1
 
     def _has_moved_bytes(self, least: float) -> bool:
-        """Whether the thread has read or written so much since the last look, as it does in a checkpoint."""
+        """Whether the thread has read or written so many bytes since the last sample, as it does in a
+        checkpoint."""
         try:
             counts = Path(f"/proc/self/task/{self.thread.native_id}/io").read_text()
         except OSError:
@@ -73,21 +77,21 @@ class Sampler:
         return self.recorder.read(self._counters, self.thread.ident)
 
     def still(self) -> float:
-        """Seconds without progress. It reads the recorder's entries, unless the counters just changed."""
+        """Seconds without progress. It reads the recorder's entries, unless the counters have just changed."""
         if not self.progress.without_calls:
             return 0
         return self.progress.still(self._reading().calls, self._may_spin_unseen())
 
     def _may_spin_unseen(self) -> bool:
-        """Whether it could be waiting for a GPU with no call to show for it, as inside a CUDA graph."""
+        """Whether it could be waiting for a GPU although no collective is open, as inside a CUDA graph."""
         backends = [name for name, _ in self.recorder.issued()]
         has_gpu = any(name.startswith("nccl") for name in backends)
         return has_gpu or (bool(backends) and self.latest.kind in ("device", "collective"))
 
     def is_working(self, live: Live) -> bool:
-        """Whether it has shown work in the later half of the time since its last call.
+        """Whether it has visibly worked in the second half of the time since its last collective.
 
-        A rank that logged a line and then hung has not.
+        So a rank that logged a line and then hung does not count as working.
         """
         if self.latest.outside_wait:
             return False  # that may poll, and log that it does
@@ -95,14 +99,12 @@ class Sampler:
         return self._work.has_worked(monotonic() - window, self.progress.is_busy)
 
     def works_unhindered(self, live: Live) -> bool:
-        """Whether it is at work with no call open. Then it is not still, though it may pause."""
+        """Whether it is working with no collective open. That is no stall, even if it pauses."""
         return self.is_working(live) and not any(call.state == "open" for call in self._reading().calls)
 
     def is_idle_by_design(self, is_alone: bool) -> bool:
-        """Whether standing still is normal for this process.
-
-        A prompt, or a script that waits for the job that it started.
-        """
+        """Whether standing still is normal here: at a prompt, or in a script that waits for the job that it
+        started."""
         waits = ("/subprocess.py", "/multiprocessing/popen_fork.py") if is_alone else ()
         return hasattr(sys, "ps1") or any(
             file.endswith(waits) or (file.endswith("/torch/multiprocessing/spawn.py") and function == "join")
@@ -110,7 +112,7 @@ class Sampler:
         )
 
     def facts(self, live: Live) -> dict[str, Any]:
-        """Returns where this rank stands. For the event of a stall or of an answer."""
+        """The facts about this rank for the event of a stall, or of an answer to `stacks`."""
         reading, (exception, samples_with_calls) = self._reading(), self._exception
         optional = {
             "calling": bool(reading.calls) and not self.progress.without_calls,
@@ -130,7 +132,7 @@ class Sampler:
         return {**facts, **{key: value for key, value in optional.items() if value}}
 
     def doing(self) -> str:
-        """What one rank can know by itself, which is never who is to blame."""
+        """Says in words what the rank is doing. One rank alone cannot know who is to blame."""
         stack = self.latest.stack
         if call := next((call for call in self._reading().calls if call.state == "open"), None):
             own = own_frame(stack)

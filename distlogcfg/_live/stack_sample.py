@@ -1,4 +1,5 @@
-"""This process's stacks, and the exception on its way out, as plain data. It reads no local variable.
+"""Samples this process's stacks, and the exception that it is handling, as plain data. It reads no local
+variable.
 
 A frame holds the program's local variables, and an exception holds frames. While we refer to one, a tensor
 stays allocated and a file stays open after its function has returned. So neither is ever put in a variable
@@ -46,11 +47,12 @@ _FILE_LOCKS = frozenset({"flock", "lockf"})
 
 
 class StackSample(NamedTuple):
-    """Where a thread was seen."""
+    """Where a thread was at one moment."""
 
     stack: tuple[Frame, ...] = ()
     names: frozenset[str] = frozenset()
-    """The variables and attributes that its innermost line names."""
+    """The variables and attributes that its innermost line uses. A call into C, such as `loss.item()`, has no
+    frame of its own, and shows only here."""
 
     @property
     def kind(self) -> PlaceKind:
@@ -64,7 +66,7 @@ class StackSample(NamedTuple):
 
     @property
     def outside_wait(self) -> str:
-        """What it waits for outside the process groups, where another rank may be the one to end the wait."""
+        """Names what it waits for outside the process groups, such as a file lock that another rank may hold."""
         if self.names & _FILE_LOCKS:
             return "a file lock"
         if self.names & {"wait", "get"} and any("store" in name.lower() for name in self.names):
@@ -74,6 +76,7 @@ class StackSample(NamedTuple):
 
 @lru_cache(1024)
 def names_by_line(code: CodeType) -> dict[int, frozenset[str]]:
+    """The variables and attributes that each line of a function uses, from its bytecode."""
     names: dict[int, set[str]] = defaultdict(set)
     starts, line = dict(dis.findlinestarts(code)), 0
     for instruction in dis.get_instructions(code):
@@ -133,9 +136,10 @@ def sample_stack(thread: ThreadInfo) -> StackSample:
 
 
 def program() -> tuple[ThreadInfo, StackSample]:
-    """The thread that runs the program's code, and where it stands.
+    """Finds the thread that runs the program's code, and samples its stack.
 
-    That is the main thread, unless it only waits for another, or runs a framework's code alone as under Ray.
+    That is the main thread, unless it only waits for another, or runs nothing but a framework's code as under
+    Ray.
     """
     main = main_thread()
     sample = sample_stack(main)

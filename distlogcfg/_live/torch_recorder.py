@@ -1,4 +1,4 @@
-"""Asks torch's flight recorders, without importing torch.
+"""Reads torch's flight recorders, without importing torch.
 
 All names here are private: the two dump functions, `_world`, and a group's `_device_types`, `_get_backend`,
 `_get_sequence_number_for_group` and `uid`. Without them a snapshot has no calls.
@@ -19,7 +19,7 @@ from .._common.collectives import Call, Group, Recorded, encode_members
 from .._common.flight_recorder import calls_counted, calls_in, counted, described
 
 _OLD_NCCL = "nccl"
-"""How torch reads a variable."""
+"""The name of torch's first NCCL backend."""
 _BY_NAME = ("nccl2", "nccl-lazy")
 """From torch 2.15 each backend has a recorder of its own."""
 
@@ -35,8 +35,8 @@ class Reading(NamedTuple):
 class _Backend(NamedTuple):
     group: Group
     key: int | None
-    """Its key in the old NCCL backend's counters. They are given out in the order in which groups are
-    made."""
+    """Its key in the old NCCL backend's counters. torch numbers groups in the order in which they are made.
+    """
     issued: int
 
 
@@ -50,7 +50,7 @@ class Recorder:
         self._is_closed = True
 
     def counters(self, backends: Collection[str] = ("gloo", _OLD_NCCL)) -> Counters:
-        """Reads each recorder's counters. Cheap enough for every look."""
+        """Reads each recorder's counters, which is cheap enough for every sample."""
         if not self._process_groups():
             return {}
         names = (*backends, *_BY_NAME) if _OLD_NCCL in backends else backends
@@ -66,7 +66,7 @@ class Recorder:
         return any(call.group.is_pair for call in calls)
 
     def read(self, counters: Counters, thread: int) -> Reading:
-        """Reads the entries, and again only after the counters have changed.
+        """Returns the rank's calls. The entries are read again only if the counters have changed.
 
         `thread` is the ident of the program's thread.
         """
@@ -80,10 +80,8 @@ class Recorder:
             return Reading((), "none")
 
     def _process_groups(self) -> dict[Any, str]:
-        """Returns torch's process groups.
-
-        Nothing is asked before there is one: the first question fixes a recorder's size.
-        """
+        """torch's process groups. No recorder is read before there is one, since the first read fixes a
+        recorder's size."""
         return {} if self._is_closed else dict(getattr(_world(), "pg_names", {}))
 
     def _backends(self) -> Iterator[_Backend]:
@@ -151,7 +149,8 @@ def _reading(backends: list[_Backend], counters: Counters, thread: int) -> Readi
 
 
 def _counted_by_old_nccl(backends: list[_Backend], counters: Counters) -> dict[_Backend, Any]:
-    """Each backend's counters. Those of an aborted group stay for good, and belong to none of these."""
+    """Matches the old NCCL backend's counters to the backends. Those of an aborted group remain, and match
+    none."""
     status = {
         int(key): group_counters
         for key, group_counters in counters.get(_OLD_NCCL, {}).items()
@@ -171,7 +170,8 @@ def _counted_by_old_nccl(backends: list[_Backend], counters: Counters) -> dict[_
 
 
 def _background_threads(entries: list[Any], program: int) -> set[str]:
-    """Python's other threads, where the program's makes calls too. Autograd's threads work for that one."""
+    """The ids of Python's other threads, if the program's thread makes calls too. Autograd's threads count as
+    the program's."""
     own = str(program)
     if not any(entry.get("thread_id") == own for entry in entries):
         return set()
@@ -180,10 +180,8 @@ def _background_threads(entries: list[Any], program: int) -> set[str]:
 
 
 def _not_recorded(backends: list[_Backend], dumps: list[Any], entries: list[Any]) -> list[_Backend]:
-    """Finds the backends whose calls a recorder misses.
-
-    Those that were given more than a recorder shows, such as gloo's messages before torch 2.15.
-    """
+    """The backends that have made more calls than their recorder shows, as gloo's messages do before torch
+    2.15."""
     counts: dict[str, int] = {}
     for entry in entries:
         name = entry["process_group"][0]

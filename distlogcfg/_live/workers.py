@@ -31,7 +31,7 @@ _SIZE = 32_768
 class Worker(NamedTuple):
     pid: int
     stack: str
-    """Empty while it waits for the rank to ask for a batch."""
+    """Empty while the worker waits for the rank to ask for a batch."""
     cpu: float
 
     @property
@@ -40,7 +40,7 @@ class Worker(NamedTuple):
 
 
 class Publisher:
-    """Makes a worker's stack readable for its rank. In a worker."""
+    """In a worker: keeps its stack where its rank can read it."""
 
     _descriptor, _written = 0, b""
     _file: object = None

@@ -1,4 +1,4 @@
-"""A program of its own: copies a rank's pipes into its spools, until their last writers have gone.
+"""The drain: a program that copies a rank's pipes into its spools, until their last writers have gone.
 
 It does nothing else and imports nothing of ours, so that the job never waits for a parser or for a console.
 Each argument is `PIPE,SPOOL,CONSOLE,PATH`: three descriptors, and the file that says how far the follower has
@@ -13,10 +13,8 @@ import time
 
 _PIECE = 1 << 16
 _MAX_AHEAD = 1 << 20
-"""Bytes by which a flood may lead a follower that is at work.
-
-So the last line of a job is never far behind.
-"""
+"""The drain pauses when it is so many bytes ahead of a working follower, so that a job's last line is never
+far behind."""
 _STUCK = 0.5
 """Seconds without progress after which the follower is not waited for."""
 _IGNORED_SIGNALS = (
@@ -49,7 +47,8 @@ class _Stream:
         return self._size - parsed > _MAX_AHEAD and time.monotonic() - self._parsed_at < _STUCK
 
     def copy(self) -> bool:
-        """Returns whether more may come. What a full disk refuses goes to the console as it is."""
+        """Copies what the pipe holds, and returns whether more may come. What a full disk refuses goes to the
+        console as it is."""
         data = rest = os.read(self.pipe, _PIECE)
         for target in (self._spool, self._console):
             try:

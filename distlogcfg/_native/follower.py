@@ -1,4 +1,4 @@
-"""The follower's life: it starts with the rank, and ends when the last writer of the spools has gone."""
+"""The follower: a program that makes records of a rank's spools, until their last writer has gone."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .._sinks.outputs import Outputs
 from .spool_parser import SpoolParser
 
 _PAUSES = 0.002, 0.5
-"""The shortest and the longest time between two looks, in seconds."""
+"""The shortest and the longest time between two reads, in seconds."""
 _QUIET = 0.5
 """Seconds of silence after which a line, or a record of several, counts as whole."""
 _IGNORED_SIGNALS = (
@@ -34,7 +34,7 @@ _IGNORED_SIGNALS = (
     signal.SIGUSR1,
     signal.SIGUSR2,
 )
-"""A scheduler may send these to every process. The job's last lines come after them."""
+"""A scheduler may send these to every process, and the job's last lines come after them."""
 
 
 ROOM = 4 << 20
@@ -46,7 +46,7 @@ _fallocate.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64
 
 
 def main() -> None:
-    """Reads its orders from stdin, and answers with the follower's pid."""
+    """Reads its plan and its spools from stdin, prints its pid, and follows the spools."""
     plan, paths, consoles, job = pickle.load(sys.stdin.buffer)
     readers = {number: SpoolReader(path) for number, path in paths.items()}
     for number in _IGNORED_SIGNALS:
@@ -112,6 +112,8 @@ def _follow(spools: list[tuple[SpoolReader, SpoolParser]]) -> None:
 
 
 class SpoolReader:
+    """Reads a spool as it grows, and keeps disk space reserved for its writers."""
+
     def __init__(self, path: str) -> None:
         self._path, self._spool = path, os.open(path, os.O_RDWR)
         self._offset = parsed_bytes(path)  # not 0 if it takes over from a follower that died
@@ -121,14 +123,14 @@ class SpoolReader:
         self.note_parsed(0)
 
     def read(self) -> bytes:
-        """What is new."""
+        """Returns the next bytes, or nothing if there are none yet."""
         data = os.pread(self._spool, _READ_SIZE, self._offset)
         self._offset += len(data)
         return data
 
     def note_parsed(self, held: int) -> None:
-        """All but the last `held` bytes are records. Their space goes back to the writers, where the file
-        system can do that."""
+        """Records that all but the last `held` bytes have become records, and frees their disk space where
+        that is possible."""
         parsed = max(0, self._offset - held)
         with suppress(OSError):
             os.pwrite(self._progress, b"%20d" % parsed, 0)

@@ -1,5 +1,7 @@
-"""Starts the two helper processes of `native: log`. Each forks and lets its first process exit, so that the
-job gets no child."""
+"""Starts the drain and the follower.
+
+Each forks and lets its first process exit, so that the program does not get an extra child.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +20,14 @@ from .._system.signals import unless_from_signal
 _FOLLOW = "import sys; sys.path[:] = sys.argv[1:]; from distlogcfg._native.follower import main; main()"
 _DRAIN = os.path.join(os.path.dirname(__file__), "drain.py")
 _LEAN = "-S", "-B", "-X", "no_debug_ranges"
-"""No start-up hooks, and as little memory as may be."""
+"""Python's options for a helper: no start-up hooks, and as little memory as possible."""
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _TIMEOUT = 60.0
 """Seconds that a helper gets to start."""
 
 
 class DedupSettings(NamedTuple):
-    """What the follower needs to take part in the job's claims."""
+    """What the follower needs to share the job's dedup store."""
 
     place: Placement
     token: str
@@ -47,7 +49,8 @@ class CannotStart(Exception):
 
 
 def start_follower(plan: Plan, paths: Mapping[int, str], job: DedupSettings) -> int:
-    """Returns its pid. `paths` are the spools of descriptors 1 and 2, which must still be the console."""
+    """Starts the follower, and returns its pid. Descriptors 1 and 2 must still be the console; `paths` are
+    their spools."""
     consoles = {
         number: os.dup(number)
         for number in (1, 2)
@@ -62,7 +65,7 @@ def start_follower(plan: Plan, paths: Mapping[int, str], job: DedupSettings) -> 
 
 
 def start_drain(spools: Iterable[Spool]) -> int:
-    """Returns its pid."""
+    """Starts the drain, and returns its pid."""
     arguments, descriptors = [], list[int]()
     for spool in spools:
         arguments.append(f"{spool.pipe},{spool.descriptor},{spool.console},{spool.path}{PROGRESS}")
@@ -90,5 +93,5 @@ def _start(arguments: list[str], descriptors: Iterable[int], orders: bytes) -> i
 
 
 def is_alive(pid: int) -> bool:
-    """A zombie has no descriptors."""
+    """Whether the process runs. A zombie does not count, and shows by having no descriptors."""
     return os.path.lexists(f"/proc/{pid}/fd/0")

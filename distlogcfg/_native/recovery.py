@@ -1,5 +1,4 @@
-"""Sees to the last lines of ranks under `native: log`: waits for their followers, and replaces those that
-died."""
+"""After ranks under `native: log` have ended: waits for their followers, and replaces those that died."""
 
 from __future__ import annotations
 
@@ -25,7 +24,8 @@ _NAME = re.compile(r"(.*)\.(\d+)\.(stdout|stderr)-\w+\.spool")
 
 
 def recover_output(profile: Profile, folder: str, hosts: Collection[str], deadline: float) -> None:
-    """For the ranks of these hosts, once they have ended. The names are as files have them."""
+    """Makes records of what is left in the spools of these hosts. The host names are as the file names have
+    them."""
     found = glob.glob(f"{glob.escape(folder)}/rank*{SPOOL}")
     spools = [path for path in found if (name := _NAME.fullmatch(path)) and _host_of(name[1]) in hosts]
     if not spools:
@@ -67,7 +67,8 @@ def _wait(spools: Iterable[str], deadline: float) -> None:
 
 
 def _is_held(spool: str) -> bool:
-    """A follower locks the file of its progress, and the rank and its drain lock the spool."""
+    """Whether a process still uses the spool. A follower locks its progress file, and a rank and its drain
+    lock the spool."""
     return _is_locked(spool + PROGRESS) or _is_locked(spool)
 
 
@@ -81,7 +82,7 @@ def _is_locked(path: str) -> bool:
 
 
 def _writer_of(rank_file: str, pid: int) -> Identity:
-    """From the first record of the rank's file."""
+    """The identity of the rank, from the first record of its file."""
     with open(rank_file, "rb") as file:
         first = json.loads(file.readline())
     return Identity(first["rank"], first["local_rank"], first["world_size"], first["host"], pid)

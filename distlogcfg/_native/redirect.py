@@ -1,10 +1,4 @@
-"""Under `native: log`, points descriptors 1 and 2 at pipes, whose text becomes records.
-
-    descriptor -> pipe -> the drain -> spool (in the run folder) -> the follower -> console and file
-
-The pipe cannot be truncated by `> /dev/stderr`, and no full disk fails a write to it. The spool holds every
-line if the follower is slow or dead.
-"""
+"""Points descriptors 1 and 2 at the pipes that lead to their spools, and restores them."""
 
 from __future__ import annotations
 
@@ -40,9 +34,10 @@ class _Redirected(NamedTuple):
 
     spool: Spool
     files: tuple[FileId | None, ...]
-    """What the spool's three descriptors were open on. The program may close them, and reuse the numbers."""
+    """The files that the spool's three descriptors were open on. The program may close them, and reuse the
+    numbers."""
     target: FileId | None
-    """The pipe, or the spool itself if there is no drain."""
+    """What the descriptor now points at: the pipe, or the spool itself if there is no drain."""
 
     @property
     def own_descriptors(self) -> list[int]:
@@ -58,9 +53,9 @@ class Redirection:
         """The helpers' pids, until they have been found dead."""
 
     def start(self, plan: Plan, console: Console, job: DedupSettings) -> tuple[Console, list[str]]:
-        """Returns the job's console from now on, and what the user should be told.
+        """Redirects the descriptors, and starts the helpers. `plan` is the follower's.
 
-        `plan` is the follower's.
+        Returns the job's console from now on, and any notices for the user.
         """
         console = self.restore(console)
         job_console.install(console, False, job_console.receiver)
@@ -97,7 +92,7 @@ class Redirection:
         return redirected, notices
 
     def check(self) -> str | None:
-        """Replaces a drain that has died. Returns what the user should be told, once, if the follower has."""
+        """Restarts the drain if it has died. If the follower has died, it returns a notice, once."""
         if self._drain and not helpers.is_alive(self._drain):
             self._drain = None
             with quietly(CannotStart):
@@ -113,17 +108,16 @@ class Redirection:
         return self._without_follower("has died")
 
     def after_fork(self) -> None:
-        """Lets go of the parent's helpers, in a forked child.
-
-        A child that outlives the rank keeps the helpers only for as long as it holds the pipes.
-        """
+        """Call in a forked child. If it outlives the rank, the helpers then stay only while it holds the
+        pipes."""
         self._follower = self._drain = None
         for redirected in self._redirected.values():
             if redirected.spool.descriptor in redirected.own_descriptors:
                 os.close(redirected.spool.descriptor)
 
     def restore(self, console: Console) -> Console:
-        """Returns the job's console from now on. The helpers end when the pipes' last writer has gone."""
+        """Points the descriptors back, and returns the job's console. The helpers end when the pipes' last
+        writer has gone."""
         all_redirected, self._redirected, self._follower, self._drain = self._redirected, {}, None, None
         for number, redirected in all_redirected.items():
             del console_fd.original_consoles[number]
@@ -143,10 +137,8 @@ class Redirection:
 
 
 def _numbers_to_redirect() -> list[int]:
-    """Returns the descriptors whose output is to become records.
-
-    A terminal is left out. A person at a terminal needs it as it is.
-    """
+    """The descriptors whose output is to become records. A terminal is left alone, since a person needs it as
+    it is."""
     if not job_console.is_console_fd(2) or os.isatty(2):
         return []
     has_stdout = job_console.is_console_fd(1)
@@ -154,6 +146,7 @@ def _numbers_to_redirect() -> list[int]:
 
 
 def _obstacle(plan: Plan) -> str | None:
+    """Why `native: log` cannot work in this process, if it cannot."""
     if not plan.run_dir:
         return "it needs `file.dir`"
     if not paths.is_folder("/proc/self/fd"):
@@ -166,10 +159,8 @@ def _obstacle(plan: Plan) -> str | None:
 
 
 def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict[int, int]]:
-    """The spool for each descriptor, and the writing end of its pipe.
-
-    If it raises, it leaves nothing behind.
-    """
+    """Opens a spool for each descriptor, and the writing end of its pipe. If it raises, it leaves nothing
+    behind."""
     stem = f"{plan.run_dir}/{file_stem(plan.identity)}.{plan.identity.pid}"
     paths.make_folders(os.path.dirname(stem))
     spools, writers = {}, {}
@@ -198,9 +189,10 @@ def _remove(path: str) -> None:
 
 
 def _named_pipe() -> tuple[int, int]:
-    """Makes a pipe that has a name.
+    """Makes a pipe, and returns its two ends.
 
-    The two ends. Its name is gone at once, but tells any Python that inherits it what it leads to.
+    Its name is removed at once. But it still shows under /proc, and tells a child that this pipe leads to a
+    spool.
     """
     with tempfile.TemporaryDirectory(
         dir=SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else None
@@ -222,10 +214,7 @@ def _point(number: int, at: int) -> None:
 
 
 def _flush_c_by_lines() -> None:
-    """Has C's stdout flushed after each line.
-
-    NCCL writes through C's stdout, whose buffer an abort would lose. `python -u` has turned that off.
-    """
+    """Makes C's stdout flush after each line. NCCL writes through it, and an abort would lose its buffer."""
     if not getattr(sys.__stdout__, "write_through", False):
         with quietly(AttributeError, ValueError):
             libc = ctypes.CDLL(None)

@@ -1,4 +1,4 @@
-"""Makes records of the bytes in one spool, with the parsers that the reader has."""
+"""Makes records of the bytes in one spool, by the same line formats as the reader uses."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ class SpoolParser:
         self._block: Traceback | Abort | StackDump | Continued | None = None
         self._block_size = 0
         self._levels: dict[object, int] = {}
-        """For lines of no known form, whatever their numbers. Only a zero can change a level."""
+        """A cache of the levels of lines of no known form. Its key ignores their numbers, except for whether
+        each is 0."""
 
     @property
     def held(self) -> int:
@@ -105,8 +106,8 @@ class SpoolParser:
             self._emit(block.record())
 
     def _emit(self, parsed: Record) -> None:
-        """What ended a subprocess is an error, and did not end the rank. So a traceback keeps no mark of its
-        form."""
+        """Writes a parsed record. A traceback becomes a plain error, since it may be a subprocess's and need
+        not have ended the rank."""
         kind, (file, _, line) = kind_of(parsed), str(parsed["caller"]).rpartition(":")
         fields = {"device": parsed["device"]} if "device" in parsed else None
         place = (file, int(line)) if file else _PLACE

@@ -1,1 +1,1 @@
-"""What a record says and who gets to see it: values, formatters and filters."""
+"""What a record says, and how it is written: its content, the formatters, the filters and redaction."""

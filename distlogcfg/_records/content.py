@@ -33,10 +33,12 @@ REPEATED = "_distlog_repeated"
 SENDER = "_distlog_sender"
 """The identity of the process that made a record, if that is another one."""
 SHARED_COPY = "_distlog_copy"
+"""The copy that all of a profile's own handlers get, so that each sees what an earlier one's filter has
+masked."""
 
 _BLANK = vars(logging.LogRecord("", 0, "", 0, "", (), None))
 ATTRIBUTES = tuple(_BLANK)
-"""What every record is born with, in order."""
+"""The attributes that every new `LogRecord` has, in order."""
 STANDARD = frozenset({*ATTRIBUTES, "message", "asctime", "taskName"})
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -91,7 +93,7 @@ def clean_fields(fields: dict[Any, Any], default: Callable[[Any], Any] | None = 
 
 
 def message_of(record: logging.LogRecord) -> str:
-    """Like `getMessage`, but bounded, and arguments that do not fit are kept beside the text."""
+    """Like `getMessage`, but bounded in size. Arguments that do not fit the format are added to the text."""
     template, arguments = record.msg, record.args
     try:
         if type(record).getMessage is not logging.LogRecord.getMessage:
@@ -144,7 +146,7 @@ def site_of(record: logging.LogRecord) -> Site:
 
 
 def source_of(site: Site, identity: Identity) -> dict[str, Any]:
-    """Who wrote a record, and where."""
+    """The fields that say which process wrote a record, and from which line."""
     level, logger, file, line = site
     return {
         "level": safe_text(level),
@@ -185,7 +187,7 @@ def event_name(record: logging.LogRecord) -> str | None:
 
 
 def is_vital(record: logging.LogRecord) -> bool:
-    """An error, or an event of ours. No filter of a profile holds it back, nor is it a repeat."""
+    """Whether it is an error or an event of ours. Neither a profile's filter nor dedup holds those back."""
     return record.levelno >= logging.ERROR or "event" in record.__dict__.get(EVENT, ())
 
 
@@ -196,7 +198,7 @@ def copy_of(record: logging.LogRecord, **changes: Any) -> logging.LogRecord:
 
 
 def public_copy(record: logging.LogRecord, keeps_event: bool = False) -> logging.LogRecord:
-    """For other people's code. Many formatters write out every attribute that they do not know."""
+    """A copy without our private attributes, for other people's formatters. Many write out every attribute."""
     copy = copy_of(record)
     for name in (REPEATED, SHARED_COPY):
         copy.__dict__.pop(name, None)
@@ -216,9 +218,10 @@ def own_record(
     exc_info: Any = None,
     **event: Any,
 ) -> logging.LogRecord:
-    """A record that we make. `event` goes under the key `distlog`.
+    """Makes a record of our own. `event` goes under the key `distlog`.
 
-    The constructor would ask a clock that may be a test's mock, and register the thread with `threading`.
+    It avoids `LogRecord.__init__`, which would ask a clock that may be a test's mock, and register the thread
+    with `threading`.
     """
     record, thread = object.__new__(logging.LogRecord), threading.get_ident()
     own, file = record.__dict__, os.path.basename(caller[0])
@@ -232,6 +235,7 @@ def own_record(
 
 
 def stamped(record: logging.LogRecord, created: float) -> logging.LogRecord:
+    """Sets a record's time, and returns the record."""
     record.created, record.msecs = created, created % 1 * 1000
     record.relativeCreated = (created - _BLANK["created"]) * 1000 + _BLANK["relativeCreated"]
     return record

@@ -1,7 +1,7 @@
-"""Formats the content of the usual record quickly: short ASCII text, and numbers or text as fields.
+"""The fast path's formatting of a record's content: short ASCII text, and numbers or text as fields.
 
-It declines anything else, and all that holds a secret. A property test holds what it accepts equal to the
-full formatting.
+Its functions return None for anything else, and for all that holds a secret. A property test holds what they
+accept equal to the full formatting.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def extra_of(record: LogRecord) -> dict[str, Any] | None:
         return None
     attributes, extra = record.__dict__, {}
     names = islice(attributes, _LAST_STOCK, None)
-    if next(names, None) != ATTRIBUTES[-1]:  # the fields follow the attributes that every record is born with
+    if next(names, None) != ATTRIBUTES[-1]:  # the fields follow a record's standard attributes
         return None
     for name in names:
         if name not in STANDARD:
@@ -53,7 +53,7 @@ def extra_of(record: LogRecord) -> dict[str, Any] | None:
 def content_of_call(
     message: Any, arguments: Any, extra: Any, taken: Container[str], redactor: Redactor | None
 ) -> Text | None:
-    """From the arguments of a logging call. `taken` are the bound and the static fields."""
+    """Formats the arguments of a logging call. `taken` are the names of the bound and the static fields."""
     if type(message) is not str:
         return None
     if arguments:

@@ -62,7 +62,8 @@ class LevelFilter(logging.Filter):
         return any(pattern.search(text) for pattern in self._mute for text in texts)
 
     def _threshold(self, logger: str, identity: Identity) -> int:
-        """The same decision as a level, which can be cached while the identity stands."""
+        """The lowest level that passes for this logger. The emitter caches it while the identity stays the
+        same."""
         return 0 if self._admits(identity) else lookup(self._levels, logger)
 
     def _admits(self, identity: Identity) -> bool:
@@ -118,7 +119,8 @@ class WorkerFilter(LevelFilter):
 
 
 class LabelFilter(logging.Filter):
-    """Gives records the attributes that a format such as `%(rank)s` needs. Rendered files name it."""
+    """Gives records the attributes that a format such as `%(rank)s` needs. Stored dictConfigs name this
+    class."""
 
     def filter(self, record: logging.LogRecord) -> bool:
         for name, value in writer_of(record)._asdict().items():

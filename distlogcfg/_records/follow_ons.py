@@ -30,16 +30,16 @@ class FollowOn(Enum):
     EXIT = auto()
     """torchrun says that a rank has exited with an error."""
     REPORT = auto()
-    """A launcher raises an exception because a rank has raised one."""
+    """A launcher raises an exception, because a rank has raised one."""
     DEATH = auto()
-    """The same for a rank that has ended in another way, and so may have said nothing itself."""
+    """A launcher raises an exception, because a rank has ended in another way. That rank may have said
+    nothing."""
 
 
 def read_error(record: logging.LogRecord) -> tuple[str, FollowOn | None]:
-    """An error's traceback, and which follow-on it is.
+    """Returns an error's traceback, and which kind of follow-on error it is.
 
-    The traceback is in its message if the program printed it, and empty if it has none. An error of the
-    process's own is no follow-on, and nor is one in doubt.
+    The traceback is empty if there is none. The kind is None for an error of the process's own, and in doubt.
     """
     is_error = record.levelno >= logging.ERROR
     if is_error and (exception := exception_of(record)):
@@ -52,7 +52,7 @@ def read_error(record: logging.LogRecord) -> tuple[str, FollowOn | None]:
 
 
 def _of_traceback(traceback: str, name: str) -> FollowOn | None:
-    """`name` is the type of the record's exception, if it has one."""
+    """Classifies a traceback. `name` is the type of the record's exception, if it has one."""
     if name.endswith(".errors.ChildFailedError"):
         first = first_in_table(traceback)
         return FollowOn.DEATH if first and first[1] != 1 else FollowOn.REPORT

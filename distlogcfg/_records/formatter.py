@@ -1,4 +1,4 @@
-"""One record, one line of strict JSON."""
+"""Formats a record as one line of strict JSON."""
 
 from __future__ import annotations
 
@@ -40,7 +40,8 @@ def _encode(data: dict[str, Any]) -> str:
 
 
 class _Attributes:
-    """Stands for a record. The library takes all that is in its `__dict__` for fields."""
+    """What python-json-logger gets in place of a record, since it takes all in a record's `__dict__` for
+    fields."""
 
     __slots__ = ("__dict__", "created")
 
@@ -54,7 +55,7 @@ class JsonFormatter(_Base):
 
     This class makes a record's values safe and strict: no value makes it raise. The library then does the
     rest: `fmt`, `rename_fields`, `timestamp`, `prefix`, and the hooks `add_fields` and `process_log_record`.
-    Where none of those is in use, a short cut joins the same line from cached pieces.
+    Where none of those is in use, the fast path joins the same line from cached pieces.
 
     `redact` masks secrets. `layout` is `json`, or `gcp` or `ecs` for those collectors' field names. With
     `max_bytes`, a longer line loses the middle of its longest texts, and stays JSON.
@@ -88,7 +89,8 @@ class JsonFormatter(_Base):
         return self._join(record.created, site_of(record), content, common_text)
 
     def _common_fields(self) -> tuple[dict[str, Any], str | None]:
-        """The bound fields over the static ones, and those as text if the short cut can use them."""
+        """The fields that every record gets, bound and static. Also their JSON text, or None if the fast path
+        is off."""
         known, common = self._common_cache
         if known is not (bound := context.current()):
             merged = {**self._static, **clean_fields(bound)} if is_plain(bound) else None
@@ -98,7 +100,8 @@ class JsonFormatter(_Base):
         return common
 
     def _join(self, created: float, site: Site, content: Text, common_text: str) -> str:
-        """The same line, from pieces: all but the time and the content is constant for a call site."""
+        """The fast path: joins a line from cached pieces. Only the time and the content change at a call
+        site."""
         identity = tracker.known or tracker.current()
         known, sites = self._sites
         source = sites.get(site) if known is identity else None
@@ -109,10 +112,8 @@ class JsonFormatter(_Base):
         return f'{{"time":"{self._time(created)}",{source},"message":{quote(content[0])}{common_text}{content[1]}}}'
 
     def _format_in_full(self, record: logging.LogRecord) -> str:
-        """The library's three steps.
-
-        Its own `format` would raise for a bad message, and change the record.
-        """
+        """Formats a record through the library's hooks. Its own `format` would raise for a bad message, and
+        change the record."""
         data: dict[str, Any] = {}
         body = body_of(record, self._static, self.json_default)
         self.add_fields(data, record, self._redactor.body(body) if self._redactor else body)
@@ -158,11 +159,14 @@ class JsonFormatter(_Base):
 
 
 def fields_text(fields: dict[str, Any]) -> str:
-    """Clean fields as they stand in a line, and as the short cut writes them: `,"a":1,"b":2`."""
+    """Clean fields as a piece of a JSON line: `,"a":1,"b":2`."""
     return f",{_encode(fields)[1:-1]}" if fields else ""
 
 
 def fitted(data: dict[str, Any], encode: Callable[[dict[str, Any]], str], max_bytes: int) -> str:
+    """Encodes a record in at most `max_bytes`, for a collector that would cut a longer line and so break the
+    JSON."""
+
     def fits(line: str) -> bool:
         return len(line.encode()) <= max_bytes
 

@@ -1,4 +1,5 @@
-"""Our record under the field names that Google Cloud Logging and Elastic read."""
+"""Converts our records to the field names that Google Cloud Logging and Elastic read, and back for the
+reader."""
 
 from __future__ import annotations
 
@@ -28,6 +29,7 @@ ECS_OBJECTS = frozenset(
 
 
 def _set_aside(data: Data, is_taken: Callable[[str, Any], bool]) -> Data:
+    """Prefixes `extra_` to each of the program's fields whose name the layout needs."""
     renamed = {}
     for key, value in data.items():
         name = key
@@ -105,6 +107,8 @@ def _from_ecs(data: Data) -> Data:
 
 
 def _taken_back(data: Data, taken: Container[str]) -> Data:
+    """Undoes `_set_aside`."""
+
     def name_of(key: str) -> str:
         name = key.removeprefix("extra_")
         return name if name in taken and name not in data else key

@@ -1,4 +1,5 @@
-"""Records as text for people. Whatever a record holds stays text on a terminal."""
+"""Writes records as text for people. Control characters are escaped, so that no record can control the
+terminal."""
 
 from __future__ import annotations
 
@@ -13,7 +14,7 @@ from .content import RESERVED, without_colours
 UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-"""Control characters but for tab and newline, those that break or reorder a line, and lone surrogates."""
+"""Control characters other than tab and newline, those that break or reorder a line, and lone surrogates."""
 _ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\]8;[^\x1b\x07]*(?:\x1b\\|\x07))")
 _COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
 LOGS = "Logs: "
@@ -39,7 +40,7 @@ def strip_escapes(text: str) -> str:
 
 
 def contains_lines(text: str, part: str) -> bool:
-    """Whether the text has every line of `part`. It may have prefixed, indented or wrapped them."""
+    """Whether the text has every line of `part`, in order. They may be prefixed, indented or wrapped there."""
     if part in text:
         return True
     squeezed = "".join(text.split())
@@ -62,6 +63,7 @@ def readable(line: str) -> str:
 
 
 def speaker(record: Mapping[str, Any]) -> str:
+    """Names the process that wrote a record, such as `rank 3 worker 1`."""
     if record.get("role") == "launcher":
         return "launcher"
     rank = record.get("rank")
@@ -102,7 +104,7 @@ def render_text(record: Mapping[str, Any], clock: str, colour: bool, who: str | 
 
 
 def verdict_text(headline: str, event: Mapping[str, Any], max_bytes: int | None = None) -> str:
-    """A verdict as a short block. To fit a size it loses evidence, from the end."""
+    """A verdict as a short block of lines. To fit in `max_bytes` it loses its last lines of evidence."""
     evidence = event.get("evidence")
     quoted = [f"  {line}" for line in evidence] if isinstance(evidence, list) else []
     ending = [f"Next: {event['advice']}"] if event.get("advice") else []
@@ -125,7 +127,7 @@ def _value(value: Any) -> str:
 
 
 def describe_exit(code: int) -> str:
-    """`code` is as `subprocess` gives it: negative for a signal."""
+    """Puts an exit code into words. As in `subprocess`, a negative code is a signal."""
     if code >= 0:
         return f"exit code {code}"
     try:

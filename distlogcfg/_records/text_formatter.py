@@ -58,13 +58,15 @@ class TextFormatter(logging.Formatter):
         return render_text(data, clock, self._colour)
 
     def _dict_as_logged(self, logged: dict[Any, Any]) -> str:
-        """As Python prints it, so that patterns which scrape metrics match. It is masked as fields are."""
+        """A logged dict as Python prints it, so that patterns which scrape metrics still match. Secrets are
+        masked."""
         safe = Cleaner().fields(logged)
         return repr(_with_logged_types(self._redactor.data(safe) if self._redactor else safe, logged))
 
 
 def _with_logged_types(safe: Any, logged: Any) -> Any:
-    """Gives clean data back what JSON lacks: NaN, tuples, and keys that are numbers."""
+    """Restores what cleaning took from the logged value because JSON lacks it: NaN, tuples, and numbers as
+    keys."""
     if type(logged) is float and safe != MASK:
         return logged
     if type(safe) is list and type(logged) in (list, tuple) and len(safe) == len(logged):

@@ -30,7 +30,7 @@ def cut_mark(count: int, unit: str) -> str:
 
 
 def clean_text(text: str, limit: int = MAX_TEXT) -> str:
-    """Both ends of a long text are kept, since a traceback ends with its point."""
+    """Makes a text valid UTF-8, and cuts the middle of a long one. A traceback needs its end."""
     if len(text) > limit:
         half = limit // 2
         text = f"{text[:half]}{cut_mark(len(text) - 2 * half, 'characters')}{text[len(text) - half :]}"
@@ -46,7 +46,7 @@ def safe_text(value: object, convert: Callable[[object], str] = str) -> str:
 
 
 def is_plain(fields: Mapping[Any, Any]) -> bool:
-    """Whether cleaning would change nothing. Most records' fields are like this."""
+    """Whether cleaning would leave these fields as they are, which holds for most records."""
     if len(fields) > 100:
         return False
     for key, value in fields.items():
@@ -65,7 +65,7 @@ def is_plain(fields: Mapping[Any, Any]) -> bool:
 
 
 class Cleaner:
-    """Cleans values within one budget. `default` is asked about types that JSON lacks."""
+    """Turns values into JSON data, within one budget of size. `default` converts the types that JSON lacks."""
 
     def __init__(self, default: Callable[[Any], Any] | None = None) -> None:
         self._default = default
@@ -73,7 +73,8 @@ class Cleaner:
         self._parents: list[int] = []
 
     def fields(self, fields: Mapping[Any, Any]) -> dict[str, Any]:
-        """Unlike in a nested mapping, a small field survives a huge one before it."""
+        """Cleans a record's own fields. Each gets a little budget, so that a small field survives a huge one
+        before it."""
         cleaned: dict[str, Any] = {}
         for key, value in list(islice(fields.items(), 1000)):
             self._left = max(self._left, 10 * _ITEM_COST)
@@ -149,7 +150,8 @@ class Cleaner:
         return self._text(safe_text(value))
 
     def _tensor(self, tensor: Any) -> Any:
-        """Reading a value from any other device would wait for that device."""
+        """The value of a scalar on the CPU, or else a summary. Reading a value from a GPU would wait for that
+        GPU."""
         if (
             tensor.device.type == "cpu"
             and tensor.numel() == 1
@@ -187,7 +189,7 @@ class Cleaner:
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
-    """Without importing the module: if nobody has, there are no instances."""
+    """Like `isinstance`, without importing the module. If nobody has imported it, there are no instances."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
@@ -211,7 +213,7 @@ class _Abridged(str):
 
 
 def abridge(value: Any) -> Any:
-    """The value, or a short stand-in where formatting it would take unbounded time and memory."""
+    """The value, or a short text in its place if formatting it would take unbounded time and memory."""
     kind = type(value)
     if kind is str and len(value) > MAX_TEXT:
         return clean_text(value, MAX_TEXT // 2)

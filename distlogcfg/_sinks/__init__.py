@@ -1,1 +1,1 @@
-"""Where records go: the console and the per-rank file."""
+"""Where records go: through the `Emitter` to the console, the rank's file and the profile's own handlers."""

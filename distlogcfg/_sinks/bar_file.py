@@ -24,7 +24,8 @@ class BarFile:
         self._path, self._descriptor, self._is_over = "", 0, False
 
     def note(self, plan: Plan, bar: object, position: str | None, is_open: bool = True) -> None:
-        """`position` is None for a bar that is complete. One closed early stays until another moves."""
+        """Writes a bar's position. That is None for a complete bar. A bar that is closed early stays until
+        another moves."""
         if self._is_over or not plan.run_dir or plan.identity.role != "main":
             return
         bars = {key: text for key, text in {**self._bars, bar: position}.items() if text}
@@ -48,7 +49,7 @@ class BarFile:
             os.close(descriptor)
 
     def finish(self, has_failed: bool) -> None:
-        """A process that ends well removes its file."""
+        """Closes the file, and removes it unless the process has failed."""
         path, self._is_over = self._path, True
         with quietly(OSError):
             self._close()

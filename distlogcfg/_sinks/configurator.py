@@ -30,8 +30,11 @@ class Configurator(logging.config.DictConfigurator):
         """The handlers that are not ours."""
 
     def build_all(self, folders: tuple[str, ...], opens_files: bool) -> None:
-        """Raises `ProfileError`, with all that it opened closed again. Without `opens_files`, the files wait
-        for `open_files`: the variable also reaches programs that never log."""
+        """Builds every component. Raises `ProfileError`, after closing all that it has opened.
+
+        Without `opens_files`, file handlers wait for `open_files`, since `DISTLOG_PROFILE` also reaches
+        programs that never log.
+        """
         self._folders, self._opens_files = folders, opens_files
         try:
             for part in ("formatters", "filters", "handlers"):
@@ -101,18 +104,18 @@ class Configurator(logging.config.DictConfigurator):
 
 
 def _append_from_now_on(handler: logging.Handler) -> None:
-    """Makes a file handler append.
-
-    A file opened with mode `w` is written at its own offset, over what workers have appended.
-    """
+    """Switches a file of mode `w` to appending. Otherwise the rank would write over what its workers have
+    appended."""
     if isinstance(handler, logging.FileHandler) and handler.stream and handler.mode.startswith("w"):
         fcntl.fcntl(handler.stream, fcntl.F_SETFL, fcntl.fcntl(handler.stream, fcntl.F_GETFL) | os.O_APPEND)
 
 
 def _without_queue(handler: Any) -> None:
-    """Has a QueueHandler pass its records on at once. dictConfig gives a QueueHandler a
-    listener, and leaves it to the program to start its thread. That would lose records at a fork or a kill,
-    so the listener gets each at once."""
+    """Makes a `QueueHandler` give each record straight to its listener.
+
+    dictConfig leaves it to the program to start the listener's thread, and a queue would lose records at a
+    fork or a kill.
+    """
     listener = getattr(handler, "listener", None)
     if isinstance(listener, logging.handlers.QueueListener) and listener.handlers and not listener._thread:
         handler.enqueue = listener.handle

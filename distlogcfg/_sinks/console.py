@@ -1,4 +1,4 @@
-"""The console."""
+"""The handler that writes records to the job's console."""
 
 import logging
 import sys
@@ -22,9 +22,9 @@ class Dedup(NamedTuple):
 
 
 class ConsoleHandler(Sink):
-    """Writes each record to the descriptor in one piece.
+    """Writes each record to stderr or stdout, in one piece.
 
-    Under a profile it goes round any tee that the program has put in the stream's place. A tee sees what the
+    Under a profile it bypasses any tee that the program has put in the stream's place. The tee sees what the
     program's own handlers write.
     """
 
@@ -46,8 +46,8 @@ class ConsoleHandler(Sink):
         return isinstance(self.formatter, TextFormatter)
 
     def number(self) -> int | None:
-        """Its descriptor. Where stdout is somebody's data it is stderr, and where that is too there is
-        none."""
+        """The descriptor to write to. If stdout is somebody's data it is stderr, and if that is data too it
+        is None."""
         if job_console.is_console_fd(self._number, True):
             return self._number
         return 2 if self._number == 1 and job_console.is_console_fd(2) else None
@@ -78,7 +78,7 @@ class ConsoleHandler(Sink):
         return self._number == 2 and job_console.is_unwrapped(sys.stderr)
 
     def append(self, line: bytes) -> None:
-        """Writes a finished line, with no record. While it `is_unwrapped`."""
+        """Writes a finished line, for the fast path. Call it only while `is_unwrapped` holds."""
         try:
             descriptor(2).write(line)
         except unless_from_signal(Exception) as error:

@@ -1,7 +1,7 @@
-"""Standard output or error, shared with the job's other processes without torn lines.
+"""Writes to stdout or stderr, which the job's other processes share, without torn lines.
 
-A pipe tears writes above 4 KB, so writers take turns through a POSIX lock on the descriptor
-itself. The kernel releases it when its holder dies, and no file is left to clean up.
+A pipe tears writes above 4 KB, so each writer takes a POSIX lock on the descriptor itself. The kernel
+releases it when its holder dies, and no file is left to clean up.
 """
 
 from __future__ import annotations
@@ -74,9 +74,9 @@ class Descriptor:
                         fcntl.lockf(self.number, fcntl.LOCK_UN, len(_WRITE_LOCKS), _FIRST_WRITE_LOCK)
 
     def _interrupt(self, data: bytes) -> None:
-        """Handles a write that begins inside another.
+        """Takes a write that begins inside another, as when a signal handler or `__del__` logs.
 
-        A signal handler or `__del__` logs while this thread writes. A long line may be half out.
+        A long line may be half written, so if either is long the new one waits.
         """
         if len(self._writing or b"") > select.PIPE_BUF or len(data) > select.PIPE_BUF:
             self._deferred.append(data)
@@ -110,9 +110,9 @@ class Descriptor:
         return True
 
     def _wait(self, byte: int) -> bool:
-        """Waits for this process's turn to write.
+        """Waits for the lock. Returns False if its holder seems to be stopped.
 
-        A full pipe excuses the holder: we would block on it too, unless it is non-blocking.
+        Time in which the pipe is full does not count, since the holder is then only blocked, as we would be.
         """
         deadline, pause = monotonic() + _LOCK_TIMEOUT, 0.00005
         while monotonic() < deadline:
@@ -141,7 +141,8 @@ class Descriptor:
 
 
 class _Spool(Descriptor):
-    """Records go round a spool if this process knows the console behind it, and otherwise through it."""
+    """A descriptor that leads to a spool. Records bypass the spool if this process knows the console behind
+    it."""
 
     def write(self, data: bytes, is_bar: bool = False) -> None:
         original, console = original_consoles.get(self.number, (0, None))
@@ -153,19 +154,17 @@ class _Spool(Descriptor):
 
 _descriptors: dict[int, Descriptor] = {}
 original_consoles: dict[int, tuple[int, FileId | None]] = {}
-"""For a descriptor that points at a spool: a copy of what it was, and which file that is."""
+"""For each descriptor that now leads to a spool: a copy of the original descriptor, and its file."""
 
 
 def forget_descriptor(number: int) -> None:
-    """Drops what is known about a descriptor. It points at another file now."""
+    """Drops what is known about a descriptor. Call when it has been pointed at another file."""
     _descriptors.pop(number, None)
 
 
 def _forget() -> None:
-    """Drops what is known about all descriptors.
-
-    A forked child has none of its parent's bars, and must not inherit a lock that a thread held.
-    """
+    """Runs in a forked child, which has none of its parent's bars, and must not inherit a lock that a thread
+    held."""
     _descriptors.clear()
     Descriptor.bars = 0
 

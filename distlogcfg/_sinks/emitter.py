@@ -1,4 +1,4 @@
-"""The one way to the profile's outputs, by the levels of the plan in force."""
+"""The `Emitter`, through which every record reaches the profile's outputs."""
 
 from __future__ import annotations
 
@@ -35,19 +35,19 @@ class Emitter:
     outputs: Outputs
 
     def __init__(self, refresh: Callable[[], None], begin: Callable[[float, bool], None]) -> None:
-        """`refresh` looks at the identity again, and `begin` writes what must precede the first record, in
-        the files and perhaps on the console."""
+        """`refresh` makes a new plan when the identity is stale. `begin` writes the start record before the
+        first record."""
         self._refresh, self._begin = refresh, begin
         self.is_open = self.is_stale = self.has_begun = self.has_begun_files = False
         self.is_active = False
-        """Set by each record, and cleared by whoever watches for progress."""
+        """Set by each record. The monitor clears it, and so sees whether the rank logs."""
         self.dedup_store = DedupStore()
-        """Says which of the job's processes shows a line that many have."""
+        """Decides which of the job's processes shows a line that many have."""
         self.console_dedup_store = DedupStore()
-        """The same among the processes that surely write to this one's console."""
+        """The same, among the processes that surely write to this one's console."""
         self.last_words, self.bars = LastWords(), BarFile()
         self.output_since_crash: deque[str] = deque(maxlen=500)
-        """What the program has said since it crashed, which shows how its own exception hook masks."""
+        """What the program has written since it crashed. It shows what its own exception hook masks."""
         self.is_in_exception_hook = False
         self._held: deque[LogRecord] = deque(maxlen=100)
         """A launcher's records from before it knew its run."""
@@ -61,6 +61,7 @@ class Emitter:
             outputs.file.take(self._held.popleft())
 
     def current(self) -> Plan:
+        """The plan, which is made anew first if the identity is stale."""
         if self.is_stale:
             self._refresh()
         return self.plan
@@ -79,7 +80,8 @@ class Emitter:
         return routes[name]
 
     def fallback_level(self, name: str) -> int:
-        """Root's level does not hold for a library that has a handler of its own, nor for a warning."""
+        """The level from which a record that no handler of a plain dictConfig has shown still goes to the
+        console."""
         if not self.outputs.fallback:
             return OFF
         return max(
@@ -87,10 +89,10 @@ class Emitter:
         )
 
     def emit(self, record: LogRecord, asked: int = OFF, must_show: bool = True) -> bool:
-        """Gives a record to the outputs whose level it meets. Returns whether a console was one.
+        """Gives a record to the outputs whose level it meets. Returns whether a console showed it.
 
-        From the level `asked`, it passes the profile's levels. `must_show` says that the console would show it
-        without us, so that it must not be lost where no output of the profile does.
+        From the level `asked`, which TORCH_LOGS sets, the profile's levels do not apply. `must_show` says
+        that the console would show the record without a profile, so that a plain dictConfig must not lose it.
         """
         if not self.is_open:
             return False
@@ -144,10 +146,10 @@ class Emitter:
         place: tuple[str, int],
         record: LogRecord | None = None,
     ) -> bool:
-        """Writes the usual call to our JSON console and file, from its arguments alone.
+        """The fast path: writes the usual call to our JSON console and file, from its arguments alone.
 
-        It is a faster way to what `emit` writes, and a property test holds both equal. It returns False, with
-        nothing changed, where more is needed. If the call has a `record`, that gives the time and the site.
+        It writes what `emit` would, and a property test holds both equal. Where more is needed it returns
+        False, with nothing changed. If the call has a `record`, that gives the time and the place.
         """
         route, now = self._direct_route(name, level), record.created if record else time()
         if route is None or self.is_stale or not self.is_open:
@@ -202,10 +204,7 @@ class Emitter:
         return None if is_kept or has_other_sinks else (console, file)  # type: ignore[return-value]
 
     def write_to_file(self, record: LogRecord, is_progress: bool = True) -> None:
-        """Writes a record to the file.
-
-        For a record that the console has shown in its own way, or is not meant for.
-        """
+        """Writes a record to the rank's file and the outputs like it, but not to the console."""
         self.is_active |= is_progress
         self.current()
         for output in self.outputs.all:

@@ -13,7 +13,7 @@ _NOTICE_INTERVAL = 60.0
 
 
 class Outage:
-    """A sink's failures, and what has been said about them."""
+    """Counts the records that a sink has dropped, and reports when it fails and when it works again."""
 
     def __init__(self) -> None:
         self.dropped = 0
@@ -31,7 +31,7 @@ class Outage:
             self.report("failed", error, 1)
 
     def ended(self) -> None:
-        """Closes an outage. Call after a write that worked, while `dropped` is not 0."""
+        """Call after a write that worked, if `dropped` is not 0."""
         if self._is_ending:
             return
         self._is_ending = True

@@ -1,4 +1,4 @@
-"""The file of one rank and its workers."""
+"""The handler that writes the file of one rank and its workers."""
 
 import json
 import logging
@@ -26,7 +26,7 @@ from .fd_writer import Writer
 from .sink import Sink
 
 _CHECK_INTERVAL = 1.0
-"""Seconds between looks at whether the file is still there."""
+"""Seconds between checks that the file is still there."""
 
 
 class RankFileHandler(Sink):
@@ -46,7 +46,8 @@ class RankFileHandler(Sink):
         """Called about once a second while records come."""
         self._path, self._max_size = filename, max_size
         self._open: dict[str, int] = {}
-        """The descriptor, in a dict so that of two threads that open it at once, one wins."""
+        """Holds the descriptor. It is a dict so that, if two threads open the file at once, `setdefault`
+        picks one."""
         self._writer = Writer()
         self._rotating = threading.RLock()
         """Keeps a thread from closing a full file under another's write."""
@@ -54,8 +55,8 @@ class RankFileHandler(Sink):
         self._is_released = False
 
     def _at_fork_reinit(self) -> None:
-        """Makes new locks. logging calls this in a forked child, in which another thread's locks would stay
-        taken."""
+        """Makes new locks in a forked child, where those that another thread held would stay taken. logging
+        calls this."""
         super()._at_fork_reinit()  # type: ignore[misc]
         self._rotating = threading.RLock()
 
@@ -106,9 +107,9 @@ class RankFileHandler(Sink):
         return bool(self._max_size) and os.lseek(descriptor, 0, os.SEEK_END) >= self._max_size
 
     def _format_their_way(self, record: logging.LogRecord, base: logging.Formatter) -> str:
-        """Formats a record with the profile's own formatter.
+        """Formats a record with the profile's own formatter, and keeps the line JSON.
 
-        The file stays JSON: their text is the message, or the keys of their JSON are the fields.
+        That formatter's text becomes the message. If its text is JSON, the keys become the fields.
         """
         without_traceback = copy_of(record, exc_info=None, exc_text=None, stack_info=None)
         line, copy = self._format_with_their_formatter(without_traceback), copy_of(record)
@@ -131,7 +132,7 @@ class RankFileHandler(Sink):
             paths.check_shared(self._path)
 
     def release_file(self) -> None:
-        """Closes the file. Not `close`, which anyone's dictConfig calls."""
+        """Closes the file. `close` does not, because anyone's dictConfig calls that."""
         self._is_released = True
         self._close()
 

@@ -1,4 +1,4 @@
-"""A profile's own handler, such as syslog, kept from hurting the job."""
+"""Keeps a profile's own handler, such as syslog, from hurting the job."""
 
 import logging
 import sys
@@ -13,13 +13,14 @@ _FROM_STDERR = frozenset({"py.warnings", "py.unraisable", "stderr", "progress", 
 
 
 class ConsoleGuard:
-    """Sends what a profile's own handler writes to stdout or stderr there, unless that is somebody's data.
+    """Keeps what a profile's own handler writes out of a stdout that is somebody's data.
 
-    Then it goes to the console's stderr, or nowhere.
+    The text then goes to the console's stderr, or nowhere.
     """
 
     def __init__(self, is_silenced: bool, is_logged: bool = True) -> None:
-        """A record that `is_logged` may go to a stdout that is also the program's result."""
+        """`is_logged` is false for what Python would write to stderr. That never goes to a stdout which may
+        be a result."""
         self._is_silenced, self._is_logged, self.has_written = is_silenced, is_logged, False
 
     def __call__(self, hook: StreamHook, text: str) -> bool:
@@ -37,7 +38,7 @@ class ConsoleGuard:
 
 
 class GuardedHandler(Sink):
-    """Turns the handler's failures into one notice, where logging would print a traceback for each."""
+    """Runs the handler, and turns its failures into one notice. logging would print a traceback for each."""
 
     def __init__(self, name: str, handler: logging.Handler, is_console: bool, keeps_events: bool) -> None:
         super().__init__(f"handler {name!r}")

@@ -21,10 +21,11 @@ Receiver = Callable[["StreamHook", str], bool]
 """Returns whether it took the text. Text that nobody takes is written."""
 
 observer: ContextVar[Receiver | None] = ContextVar("distlogcfg_observer", default=None)
-"""Gets this thread's writes before the console's receiver does."""
+"""While it is set, it gets this thread's writes before the console's receiver does."""
 
 
 def observed_by(receiver: Receiver | None, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function with `receiver` as this thread's observer."""
     outer = observer.get()
     try:
         observer.set(receiver)
@@ -34,14 +35,17 @@ def observed_by(receiver: Receiver | None, function: Callable[..., Any], *argume
 
 
 class StreamHook:
+    """Our `write` on one stream. It offers each text to the observer and then to the receiver."""
+
     def __init__(self, stream: Any, number: int) -> None:
         self.stream, self.number, self.write_past_hook = stream, number, stream.write
         self.is_direct = "write" not in vars(stream) and not is_notebook(stream)
-        """Whether `write_past_hook` only writes to the descriptor."""
+        """Whether `write_past_hook` goes straight to the descriptor."""
         self.is_unwrapped = self.is_direct and job_console.is_console_fd(number)
         self.own_write = stream.write = self.write
         self.is_replaced = False
-        """Whether the stream has a newer hook. Text that still comes by has passed that one."""
+        """Whether the stream has a newer hook. Any text that still arrives here has passed that one already.
+        """
         self._lines: LineBuffering | None = None
 
     def buffer_by_lines(self) -> None:
@@ -58,17 +62,12 @@ class StreamHook:
 
     @property
     def is_on_top(self) -> bool:
-        """Whether our `write` is still the stream's.
-
-        False if someone replaced `write` after us, as wandb and vLLM do.
-        """
+        """Whether our `write` is still the stream's. wandb and vLLM, for example, put their own on top of it."""
         return self.stream.__dict__.get("write") is self.own_write
 
     def remove(self) -> None:
-        """Takes our `write` off the stream.
-
-        Under someone else's wrapper it must stay, and passes all text on.
-        """
+        """Takes our `write` off the stream. Under someone else's wrapper it has to stay, and passes all text
+        on."""
         if self._lines:
             self._lines.turn_off()
             self.write_past_hook = self._lines.stream_write
@@ -90,8 +89,11 @@ class JobConsole:
         self.release()
 
     def install(self, files: Console | None, is_asked_for: bool, receiver: Receiver) -> None:
-        """Declares these files to be the job's console. If the program `is_asked_for` it, records go wherever
-        it points stderr, also to a notebook's cell."""
+        """Declares these files to be the job's console, and hooks the standard streams.
+
+        `is_asked_for` says that the program itself called `apply()`. Records then go wherever it points
+        stderr, also to a notebook's cell.
+        """
         self._files, self._is_asked_for, self.receiver = files or Console(), is_asked_for, receiver
         for number, *streams in (1, sys.__stdout__, sys.stdout), (2, sys.__stderr__, sys.stderr):
             for stream in streams:
@@ -102,10 +104,11 @@ class JobConsole:
             stdout.buffer_by_lines()
 
     def is_console_fd(self, number: int, for_records: bool = False) -> bool:
-        """Whether descriptor 1 or 2 is the job's console. Anything else is somebody's data, and stays as it
-        would be without us. A program or a test may move it at any time.
+        """Whether descriptor 1 or 2 is the job's console at this moment. A program or a test may move it at
+        any time.
 
-        `for_records` asks on behalf of an output that the profile has put there.
+        Anything else is somebody's data, and stays as it would be without a profile. `for_records` asks
+        whether the profile's records may go there, which holds in a few more cases.
         """
         files = self._files
         if self._is_asked_for and (for_records or number == 2):
@@ -118,10 +121,10 @@ class JobConsole:
         return current == file_id(2) and self.is_console_fd(2)
 
     def may_take_prints(self, number: int) -> bool:
-        """Whether prints to this descriptor may be hidden, or become records.
+        """Whether prints to this descriptor may be hidden, or replaced by records.
 
-        Stdout can be the console only because it shares stderr's file, as in `N=$(python count.py 2>&1)`.
-        Its prints may then still be somebody's data.
+        This is stricter than `is_console_fd`. In `N=$(python count.py 2>&1)` stdout is the same file as
+        stderr, and its prints are still somebody's data.
         """
         return file_id(1) == self._files.stdout if number == 1 else self.is_console_fd(2)
 
@@ -130,7 +133,8 @@ class JobConsole:
         return file_id(1) == self._files.stdout_for_handlers
 
     def is_console_stream(self, stream: Any, for_records: bool = False) -> bool:
-        """The same for a stream. A tee in the place of stdout or stderr counts, and a capture does not."""
+        """Like `is_console_fd`, for a stream. A tee in the place of stdout or stderr counts, and a test's
+        capture does not."""
         if stream is None or is_capture(stream):
             return False
         if hook := self.hooks.get(id(stream)):
@@ -155,7 +159,7 @@ class JobConsole:
         return id(stream) in self.hooks and stream.write in self.unwrapped_writes
 
     def recheck_descriptors(self) -> None:
-        """Checks anew which descriptors lead to the job's console. A descriptor may have moved."""
+        """Checks again which descriptors lead to the job's console, after one may have moved."""
         for hook in list(self.hooks.values()):
             hook.is_unwrapped = hook.is_direct and self.is_console_fd(hook.number)
         self.unwrapped_writes = tuple(
@@ -176,15 +180,13 @@ class JobConsole:
                 self.recheck_descriptors()
 
     def hook_standard_streams(self) -> None:
-        """Some scripts put new stream objects in their place."""
+        """Hooks the present `sys.stdout` and `sys.stderr`. Some scripts put new stream objects there."""
         self.install_hook(sys.stdout)
         self.install_hook(sys.stderr)
 
     def release(self) -> None:
-        """Gives the console up.
-
-        With no profile applied, our handlers are in a dictConfig of the program's own.
-        """
+        """Removes the hooks. Without a profile our handlers are in the program's own dictConfig, and may
+        write anywhere."""
         self._files, self._is_asked_for, self.receiver = Console(), True, _nobody
         while self.hooks:
             self.hooks.popitem()[1].remove()
@@ -195,7 +197,7 @@ job_console = JobConsole()
 
 
 def move_descriptor(original: Callable[..., int], *arguments: Any, **keywords: Any) -> int:
-    """Stands in for `os.dup2`, after which stdout or stderr may no longer be the job's console."""
+    """The patch for `os.dup2`, after which stdout or stderr may no longer be the job's console."""
     number = original(*arguments, **keywords)
     if number in (1, 2):
         forget_descriptor(number)

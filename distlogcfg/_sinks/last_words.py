@@ -1,4 +1,7 @@
-"""Keeps the last lines that the console hid, and shows them if the process fails."""
+"""Keeps a process's last words, the last lines that the console hid, and shows them if it fails.
+
+Under torchrun a copy is kept in memory that the agent owns, so that the agent can show them after a kill.
+"""
 
 from __future__ import annotations
 
@@ -25,30 +28,29 @@ from .sink import Sink
 
 _LONGEST = 2000
 _DEDUP_WINDOW = 600.0
-"""Seconds for which one process speaks for those that fail as it does."""
+"""Seconds for which only one of the processes that fail in the same way shows its last words."""
 Line = tuple[Any, ...]
 """A hidden record's time, logger, level, message and place, and perhaps its fields."""
 
 
 LAST_WORDS_VARIABLE = "_DISTLOG_LAST_WORDS"
-"""Gives the rank the path of that memory."""
+"""Gives the rank the path of the shared memory."""
 _SLOT = 16_384
 """Bytes for one line. Only the pages that are written take memory."""
 _HEAD = struct.Struct("QII")  # the line's number, from 1; its length; its checksum
 
 
 def create_shared(lines: int) -> tuple[int, str]:
-    """Makes the shared memory for one rank's last words.
-
-    In the launcher. Returns a descriptor of the memory, and the path by which a rank opens it.
-    """
+    """In the agent: makes the shared memory for one rank. Returns its descriptor, and the path by which the
+    rank opens it."""
     descriptor = memory_files.create("distlog-last-words")
     os.posix_fallocate(descriptor, 0, lines * _SLOT)  # or a full /dev/shm would end the rank with SIGBUS
     return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
 def read_shared(descriptor: int) -> list[Any]:
-    """In the launcher: the lines that the rank has not shown, oldest first, but none that a kill tore."""
+    """In the agent: the lines that the rank has not shown, oldest first. One that a kill has torn is left
+    out."""
     found = {}
     for offset in range(0, os.fstat(descriptor).st_size, _SLOT):
         number, length, checksum = _HEAD.unpack(os.pread(descriptor, _HEAD.size, offset))
@@ -59,7 +61,8 @@ def read_shared(descriptor: int) -> list[Any]:
 
 
 class SharedLastWords:
-    """The rank's side. Raises `OSError` or `ValueError` if the path does not lead to such memory."""
+    """The rank's end of the shared memory. Raises `OSError` or `ValueError` if the path leads to anything
+    else."""
 
     def __init__(self, path: str) -> None:
         if not memory_files.is_named(path, "distlog-last-words"):
@@ -69,10 +72,7 @@ class SharedLastWords:
         self.clear()
 
     def add(self, line: tuple[Any, ...]) -> None:
-        """Keeps one line for the launcher.
-
-        `line` is plain data. Its last item is left out if it does not fit.
-        """
+        """Keeps one line, which must be plain data. Its last item is left out if the whole does not fit."""
         data = marshal.dumps(line, 4)
         if len(data) > _SLOT - _HEAD.size:
             data = marshal.dumps(line[:-1], 4)[: _SLOT - _HEAD.size]
@@ -91,13 +91,13 @@ class LastWords:
     def __init__(self) -> None:
         self._lines: deque[Line] = deque(maxlen=0)
         self.shared: SharedLastWords | None = None
-        """Where torchrun's agent finds them if this process ends without showing them."""
+        """The copy from which torchrun's agent shows them if this process cannot."""
 
     def resize(self, size: int) -> None:
         self._lines = deque(self._lines.copy(), maxlen=size)
 
     def forget(self) -> None:
-        """Drops what is kept. After a fork, the lines and the ring are the parent's."""
+        """Drops what is kept. After a fork, the lines and the shared memory are the parent's."""
         self._lines.clear()
         self.shared = None
 
@@ -134,9 +134,10 @@ def show(
     store: DedupStore | None,
     speaker: Identity | None = None,
 ) -> None:
-    """Writes the lines, which are another process's if there is a `speaker`.
+    """Writes last words to the consoles. `speaker` is the process that they came from, if that is not this
+    one.
 
-    With `store`, our own console shows them for only one of the processes that fail alike.
+    With a `store`, our own console shows them for only one of the processes that fail in the same way.
     """
     if not lines:
         return

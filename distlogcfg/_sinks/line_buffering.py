@@ -1,6 +1,6 @@
-"""Gets each print out when its line ends. In Python's buffer it is late in a batch log, and lost in a kill.
+"""Flushes stdout after each line. In Python's buffer a print is late in a batch log, and lost in a kill.
 
-Python's own line buffering would harm the program in two ways, so this flushes for itself:
+Python's own line buffering would harm the program in two ways, so this does the flushing itself:
 
 - A signal handler can run while the binary buffer is being flushed. If it prints too, the program gets
   "RuntimeError: reentrant call". So that buffer is bypassed, as under `python -u`.
@@ -54,7 +54,7 @@ class LineBuffering:
         return count
 
     def _write_unbuffered(self, data: Any, /) -> int:
-        """Stands in for the `write` of the stream's binary buffer."""
+        """The patch for the `write` of the stream's binary buffer."""
         view = memoryview(data)
         whole = view.cast("B") if view.nbytes else b""
         number, done = self._buffer.fileno(), 0

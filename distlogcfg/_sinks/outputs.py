@@ -39,14 +39,17 @@ _handler_named = getattr(logging, "getHandlerByName", None)  # from Python 3.12
 
 
 class Output(NamedTuple):
+    """One of the plan's handlers, with what the emitter needs to know about it."""
+
     name: str
     sink: Sink
     level: int
     filters: list[LevelFilter]
-    """Taken off the handler: dispatch asks them once for each logger, and not for each record."""
+    """Its level filters, taken off the handler. The emitter asks them once for each logger, and not for each
+    record."""
     is_console: bool
     is_like_file: bool
-    """It gets what the rank's file does, the start and exit records included."""
+    """Whether it gets all that the rank's file gets, the start and exit records included."""
 
     def threshold(self, logger: str, identity: Identity) -> int:
         return max([self.level, *(log_filter._threshold(logger, identity) for log_filter in self.filters)])
@@ -56,9 +59,9 @@ class Outputs:
     def __init__(
         self, plan: Plan, previous: Outputs | None, opens_files: bool, in_use: Iterable[str] = ()
     ) -> None:
-        """Raises `ProfileError`, with nothing changed, if a handler cannot be built.
+        """Builds the handlers. Raises `ProfileError`, with nothing changed, if one cannot be built.
 
-        The files that are `in_use` are not emptied.
+        The files that are `in_use` are not truncated.
         """
         self.opened: set[str] = {*in_use, *(previous.opened if previous else ())}
         config = render(plan, screen_of(getattr(sys, plan.stream)), self.opened)
@@ -78,7 +81,8 @@ class Outputs:
         self.json_formatter: JsonFormatter = built["formatters"]["distlog_json"]
         self.console: ConsoleHandler | None = self._handlers.get(CONSOLE)
         self.fallback: ConsoleHandler | None = self._handlers.get(FALLBACK)
-        """Without a console of ours, for what the console must not lose."""
+        """Under a plain dictConfig, the handler for warnings and errors that none of its handlers would show.
+        """
         self.file: RankFileHandler | None = self._handlers.get(FILE)
         if self.console and self.console.dedup:
             self.console.dedup.lines.is_lead = plan.is_lead and plan.identity.role != "worker"
@@ -103,7 +107,8 @@ class Outputs:
         self.from_profile = {
             handler: plan.has_console and name in plan.feeds for name, handler in named.items()
         }
-        """The handlers that the profile brings, and whether our console has taken their place there."""
+        """The profile's own handlers. Each has whether its console output is silenced, because our console
+        replaces it."""
         self._fingerprints = {_fingerprint(name, handler) for name, handler in named.items()}
         for handler in self.from_profile:
             if _is_on_console(handler) and plan.mute and filters[MUTE] not in handler.filters:
@@ -135,7 +140,8 @@ class Outputs:
             yield from self._chain(inner, depth - 1)
 
     def is_duplicate(self, handler: Any) -> bool:
-        """Whether the program made this handler from the same file as the profile."""
+        """Whether this handler of the program's is a duplicate of one of the profile's, since both loaded the
+        same file."""
         return (
             bool(self._fingerprints)
             and _fingerprint(getattr(handler, "name", None), handler) in self._fingerprints
@@ -149,10 +155,7 @@ class Outputs:
         )
 
     def reconfigure_levels(self, plan: Plan) -> None:
-        """Takes over a new plan's levels.
-
-        For a plan that differs only in its levels. No handler is touched.
-        """
+        """Takes over a plan that differs only in its levels. No handler is touched."""
         config = render(plan, "machine")
         configurator = Configurator(config)
         for output in self.all:
@@ -165,10 +168,8 @@ class Outputs:
         self.name_handlers()
 
     def name_handlers(self) -> None:
-        """Registers our handlers under their names.
-
-        For `getHandlerByName`. A name that the program uses stays the program's.
-        """
+        """Registers our handlers for `logging.getHandlerByName`. A name that the program uses stays the
+        program's."""
         for name, handler in self._handlers.items():
             if _handler_named and not _handler_named(name):
                 handler.name = name
@@ -189,7 +190,7 @@ class Outputs:
 
 
 def _truncate_shared_files(config: Config, plan: Plan) -> None:
-    """Turns mode `w` into `a` where all ranks have the same file, which is then emptied once."""
+    """Turns mode `w` into `a` where all ranks have the same file, and truncates that file once for the job."""
     for name, handler in config["handlers"].items():
         written = plan.dictconfig.get("handlers", {}).get(name, {}).get("filename", "")
         if "filename" in handler and truncates(handler) and not ("{rank}" in written or "{pid}" in written):
@@ -212,7 +213,7 @@ def stream_of(handler: logging.Handler | None) -> Any:
 
 
 def hook_streams_of(handler: Any) -> None:
-    """Hooks each stream by which the handler could reach the console. A file on /dev/stdout is one."""
+    """Hooks each stream by which the handler could reach the console, such as a file opened on /dev/stdout."""
     if number := DEVICES.get(getattr(handler, "baseFilename", "")):
         handler.stream = handler.stream or handler._open()
     job_console.install_hook(getattr(handler, "stream", None), number)
@@ -228,9 +229,10 @@ def _is_on_console(handler: logging.Handler) -> bool:
 
 
 def _fingerprint(name: str | None, handler: Any) -> tuple[object, ...]:
-    """Returns what tells a handler from the others across plans.
+    """What two handlers have in common if they were made from the same dictConfig entry.
 
-    A file is known by its path, since a worker does not rotate it and so has another class.
+    A file handler is known by its path alone. In a worker it has another class, since a worker does not
+    rotate.
     """
     if path := getattr(handler, "baseFilename", None):
         return name, str(path)

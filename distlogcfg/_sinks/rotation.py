@@ -1,6 +1,6 @@
-"""Bounds a rank's file: when it is full it becomes the older part, and a new file takes its name.
+"""Rotates a rank's file when it has reached `file.max_size`. One older part is kept.
 
-The rank, its workers and its helper each hold the file open. Each looks at its size before a write, so none
+The rank, its workers and its follower each hold the file open. Each checks its size before a write, so none
 writes to a part that has been dropped.
 """
 
@@ -25,10 +25,9 @@ def keep_start(path: str, line: bytes) -> None:
 
 
 def rotate(path: str, descriptor: int) -> None:
-    """Makes the full file the older part. Call when the file behind the descriptor is full, and then close
-    that.
+    """Renames the full file to the older part, unless another process has done so, and starts a new one.
 
-    Another process may have been first.
+    The caller must then close `descriptor`.
     """
     # Where there are no locks, processes that come at the same moment are not told apart.
     with quietly(OSError):

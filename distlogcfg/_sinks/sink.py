@@ -1,4 +1,4 @@
-"""What our two handlers share."""
+"""The base class of the handlers that a profile writes to."""
 
 import logging
 
@@ -18,7 +18,7 @@ class Sink(logging.Handler):
     is_console = False
 
     def __init__(self, description: str, base_formatter: logging.Formatter | None = None) -> None:
-        """`base_formatter` is ours, where the handler's formatter is someone else's."""
+        """`base_formatter` is our formatter. It is given if the handler's own formatter is someone else's."""
         super().__init__()
         self.description, self._base_formatter = description, base_formatter
         self.outage = Outage()
@@ -30,9 +30,9 @@ class Sink(logging.Handler):
         return passed
 
     def take(self, record: logging.LogRecord) -> bool:
-        """How a profile gives it a record. Returns whether the console showed it.
+        """Writes a record for a profile, in place of `handle`. Returns whether the console showed it.
 
-        The filters work on a copy, and one that fails lets the record pass.
+        The filters work on a copy. One that raises lets the record pass, and none can drop an error.
         """
         if self.filters:
             is_kept, record = is_vital(record), copy_of(record)

@@ -1,4 +1,4 @@
-"""Empties a file of mode `w` once for the job, though each of its ranks opens it."""
+"""Truncates a log file of mode `w` once for the whole job, though each rank opens it."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ _SLOT = 8
 
 
 def truncate_once(path: str, run: str, rank: int, launch: str) -> None:
-    """Empties a file once for the whole job. Whichever rank comes first empties it. In doubt nobody does,
-    which loses nothing.
+    """Truncates the file if this is the job's first rank to get here. In doubt it does not, which loses
+    nothing.
 
-    A hidden file beside it has the run that emptied it last, and then the launch of each rank that has come
-    since. A rank that finds another launch in its own place belongs to a later job with the same run id.
+    A hidden file next to it holds the run that truncated it last, and a slot for each rank with that rank's
+    launch. A rank that finds another launch in its slot belongs to a later job with the same run id.
     """
     folder, name = os.path.split(path)
     own_run, own_launch = (digest_of(text.encode()).to_bytes(_SLOT, "big") for text in (run, launch))

@@ -1,4 +1,4 @@
-"""Finds and masks the built-in kinds of secret, which `secret_kinds` lists."""
+"""Finds and masks the built-in kinds of secret, which `kinds.py` lists."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """The kinds of secret that every profile masks: tokens by their prefix, and the rest by their context.
 
-After a name, `secret_values` judges the value. To add a kind, add a row to `PREFIXED_TOKENS` or to
+After a name, `value_tests.py` judges the value. To add a kind, add a row to `PREFIXED_TOKENS` or to
 `BY_CONTEXT`. The tests try each row's example.
 """
 

@@ -1,4 +1,4 @@
-"""The pieces of regular expression from which `secret_kinds` builds its patterns.
+"""The pieces of regular expression from which `kinds.py` builds its patterns.
 
 To keep a search linear in time, a repeat either has an upper bound, or ends in a match that uses up what it
 has read, or stops before the next place where the pattern could start.

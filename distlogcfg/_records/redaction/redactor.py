@@ -52,7 +52,7 @@ class Redactor:
         return False
 
     def data(self, value: Any, name: str = "") -> Any:
-        """`value` is clean JSON data, and `name` its key."""
+        """Masks the secrets in clean JSON data. `name` is the key under which the value stands."""
         if value is None or value == "" or type(value) in (bool, float):
             return value
         if name and is_secret_field(name, value):
@@ -66,7 +66,8 @@ class Redactor:
         return [self.data(item) for item in value] if type(value) is list else value
 
     def body(self, body: dict[str, Any]) -> dict[str, Any]:
-        """Of an event, only what comes from the program is masked: readers depend on the rest."""
+        """Masks a record's fields. In an event of ours it masks only what comes from the program, since
+        readers need the rest."""
         found = {key: dict(item) if key == "distlog" else self.data(item, key) for key, item in body.items()}
         event = found.get("distlog", {})
         event.update({key: self.data(event[key]) for key in ("reason", "exception") if key in event})
@@ -75,7 +76,8 @@ class Redactor:
         return found
 
     def change(self, record: logging.LogRecord) -> None:
-        """For other people's formatters and handlers. What holds no secret stays the object that it was."""
+        """Masks a record in place, for other people's formatters and handlers. A value with no secret is not
+        replaced."""
         attributes = record.__dict__
         for key, value in list(attributes.items()):
             is_field = key not in STANDARD and not str(key).startswith("_")

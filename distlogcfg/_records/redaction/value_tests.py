@@ -1,6 +1,6 @@
 """Tells a secret from ordinary output by what the value looks like.
 
-The less a name says, the more its value must:
+The weaker the name's hint, the more the value must look like a secret:
 
 | After                                              | The value is a secret                                |
 |----------------------------------------------------|------------------------------------------------------|

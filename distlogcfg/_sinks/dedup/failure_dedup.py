@@ -1,8 +1,9 @@
-"""Says a failure once on a text console, however many ranks meet it.
+"""Shows a failure once on a text console, however many ranks meet it.
 
-An error is shown whole if it is news to the job. Otherwise it takes one line, and the same line from further
-processes on that console is held back. Two kinds are no news: a traceback that has been shown, and a
-follow-on error after a failure has been. A process whose records are not filed cuts only a true repeat.
+An error is shown in full if it is new to the job. A traceback that has been shown is not new, and nor is a
+follow-on error, such as a lost peer, after a failure has been shown. Those are cut to one line, and further
+copies of that line are held back. A process without a file cuts only exact repeats, since the rest would be
+lost.
 """
 
 from __future__ import annotations
@@ -34,16 +35,18 @@ class FailureDedup:
         self.share(DedupStore(), DedupStore(), lambda: None)
 
     def share(self, in_job: DedupStore, on_console: DedupStore, count_crash: Callable[[], None]) -> None:
-        """`on_console` is shared with the processes that surely write to this same console.
+        """Sets the stores: that of the whole job, and that of the processes which surely write to this
+        console.
 
-        So a host whose console is read by itself is never left with no word of its failure. `count_crash` is
-        called for a crash that is held back.
+        With the second, a host whose console is read by itself still shows one line about its failure.
+        `count_crash` is called for each crash that is held back.
         """
         self._in_job, self._on_console, self._count_crash = in_job, on_console, count_crash
         self._lines.store = on_console
 
     def take(self, record: LogRecord) -> bool:
-        """Shortens the record or holds it back, and returns True; or leaves it to be shown as it is."""
+        """Returns True if it has shortened the record or held it back, and False if the record is to be shown
+        as it is."""
         name, event = event_name(record), record.__dict__.get(EVENT, {})
         if name == "verdict":
             return not self._is_new_verdict(event, record.created)
@@ -61,7 +64,8 @@ class FailureDedup:
         return self._take_traceback(record, traceback, is_filed)
 
     def rank_fails(self, now: float) -> None:
-        """Call when this rank crashes or exits with an error. A traceback just before has then said why."""
+        """Call when this rank crashes or exits with an error. If it has just shown a traceback, that counts
+        as the job's failure."""
         if now - self._traceback_at < _JUST_BEFORE:
             self._in_job.is_first(_FAILURE, self._window, now)
             self._leave_no_line_for([FollowOn.STOP, FollowOn.REPORT], now)
@@ -103,13 +107,14 @@ class FailureDedup:
         return True
 
     def _is_new_verdict(self, verdict: dict[str, object], now: float) -> bool:
-        """Each node's launcher comes to a verdict. After the first, no follow-on error takes a line."""
+        """Whether no other node's launcher has shown the same verdict here. No follow-on error is shown after
+        a verdict."""
         self._leave_no_line_for(FollowOn, now)
         key = [verdict.get(name) for name in ("folder", "cause", "suspect_ranks")]
         return self._on_console.is_first(key, self._window, now)
 
     def _leave_no_line_for(self, follow_ons: Iterable[FollowOn], now: float) -> None:
-        """For those that could add nothing to what is about to be shown."""
+        """Marks these follow-on errors as shown, since they could add nothing to what is about to be."""
         for follow_on in follow_ons:
             self._on_console.is_first(follow_on, self._window, now)
 
@@ -118,12 +123,13 @@ class FailureDedup:
 
 
 def _without_numbers(traceback: str) -> list[str]:
-    """Sizes and addresses in a message differ from rank to rank. The frames' lines stay as they are."""
+    """A traceback's lines, with the numbers masked in its messages. Sizes and addresses differ from rank to
+    rank."""
     return [line if line.startswith("  ") else mask_numbers(line) for line in traceback.splitlines()]
 
 
 def _own_words(record: LogRecord) -> str:
-    """What the program logged beside the traceback."""
+    """What the program logged together with the traceback."""
     message = "" if event_name(record) == "crash" else content_of(record)[0]
     return without_rank_prefix(message.partition(HEADER)[0]).strip().rstrip(":")
 

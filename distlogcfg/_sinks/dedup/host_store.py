@@ -1,4 +1,4 @@
-"""The folder of a job's claims on this host, and its life cycle.
+"""The folder in which a job's processes on this host keep their dedup store.
 
 Each process that uses it holds a shared lock on it, and whoever finds a folder that nobody holds removes it.
 """
@@ -23,7 +23,8 @@ _ABANDONED_AFTER = 600.0
 
 class HostStoreFolder(StoreFolder):
     def __init__(self, token: str, expected: int, is_rank: bool) -> None:
-        """`expected` ranks will join. The folder waits for them even if the first has exited by then."""
+        """`expected` is how many ranks will join. The folder is kept for them even if the first has exited by
+        then."""
         self.token, self._expected, self._is_rank = token, expected, is_rank
         is_shared = os.access(SHARED_MEMORY, os.W_OK)
         self._parent = SHARED_MEMORY if is_shared else os.environ.get("TMPDIR") or "/tmp"
@@ -54,7 +55,7 @@ class HostStoreFolder(StoreFolder):
                 self.count(f"{_RANKS}-of-{self._expected}")
 
     def _lock(self) -> bool:
-        """False if a sweep is removing the folder just now."""
+        """Takes the shared lock. Returns False if another process is removing the folder just now."""
         with quietly(FileNotFoundError):
             super().open()
             descriptor = _open_folder(self.path)
@@ -72,7 +73,11 @@ class HostStoreFolder(StoreFolder):
                 file.write(b".")
 
     def take_count(self, name: str, only_if_last: bool) -> int:
-        """Returns a count, and resets it. Asking whether this process is the last gives up its lock."""
+        """Returns a counter's value, and resets it. With `only_if_last` it returns 0 while other processes
+        use the folder.
+
+        That check gives up this process's shared lock.
+        """
         descriptor, counter = self._descriptor(), f"{self.path}/{name}"
         with quietly(OSError):
             if descriptor is not None and (not only_if_last or _try_lock(descriptor, fcntl.LOCK_EX)):
@@ -92,7 +97,8 @@ class HostStoreFolder(StoreFolder):
                 self._sweep()
 
     def _descriptor(self) -> int | None:
-        """None if the program has closed it. It may then have given the number to a file of its own."""
+        """The descriptor that holds the lock. None if the program has closed it, and perhaps reused its
+        number."""
         return self._held[0] if self._held and file_id(self._held[0]) == self._held[1] else None
 
     def _sweep(self) -> None:

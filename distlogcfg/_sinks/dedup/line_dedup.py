@@ -1,4 +1,4 @@
-"""Holds back the console's repeats: a warning that this process or another has shown a moment ago."""
+"""Holds back a warning that this process or another has shown a moment ago, and counts it."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ class _Line:
         self.until = 0.0
         """When its window ends."""
         self.copies_left = 0
-        """How many copies this process may still try to claim in that window."""
+        """How many more copies this process may try to show in that window."""
         self.last: LogRecord | None = None
         """A copy that was held back, on which the count will be written."""
 
 
 class LineDedup:
-    """A process asks `store` about each line once in a window, and counts its own further copies."""
+    """Asks the store about each line once in a window. Further copies in that window are only counted."""
 
     def __init__(self, window: float, show: Callable[[LogRecord, int], None]) -> None:
         self.store = DedupStore()
@@ -47,7 +47,8 @@ class LineDedup:
         self._lines: dict[int, _Line] = {}
 
     def admit(self, record: LogRecord, ignores_numbers: bool = True) -> int | None:
-        """None to hold the record back; otherwise how many copies this process held back before it."""
+        """Returns None to hold the record back. Otherwise it returns how many copies were held back before
+        this one."""
         if not _may_be_repeat(record.name, record.levelno):
             return 0
         same, similar = _keys_of(record)
@@ -63,7 +64,8 @@ class LineDedup:
     def admit_call(
         self, name: str, level: int, text: Text, place: tuple[str, int], now: float
     ) -> bool | None:
-        """Whether a call that has no record is shown. None, with nothing changed, if `admit` must decide."""
+        """The fast path's `admit`: whether a call is shown. It returns None, with nothing changed, if `admit`
+        must decide."""
         if not _may_be_repeat(name, level):
             return True
         line = self._closed((name, level, *text), now) or self._closed(
@@ -77,11 +79,12 @@ class LineDedup:
         return None
 
     def _always_shows(self, level: int) -> bool:
-        """The lead's routine lines all show. It claims them only to hold back the others' copies."""
+        """Whether it is a routine line of the lead. Those all show, and go into the store only to hold back
+        other ranks' copies."""
         return self.is_lead and level < logging.WARNING
 
     def _decide(self, same: Key, similar: Key | None, now: float) -> tuple[_Line, bool]:
-        """The line that a copy counts under, and whether this process has won the right to show it."""
+        """Returns the line under which a copy is counted, and whether this process may show the copy."""
         if line := self._closed(same, now) or self._closed(similar, now):
             return line, False
         line = self._line(same, now, copies=1, least=SHOWN_COPIES)
@@ -120,9 +123,10 @@ class LineDedup:
         return False
 
     def _hold(self, line: _Line, record: LogRecord) -> None:
-        """Counts a copy. The first is kept, without the arguments, which might keep a tensor alive.
+        """Counts a copy, and keeps the first one to write the count on.
 
-        A crash is not, since it comes once in a process, and its count is the host's.
+        Its arguments are dropped, since they might keep a tensor alive. A crash is not kept: the host's store
+        counts those.
         """
         line.held += 1
         if line.last is None and event_name(record) != "crash":
@@ -131,7 +135,8 @@ class LineDedup:
             line.last = own_record(record.name, record.levelno, message, place, fields)
 
     def _make_room(self, now: float) -> None:
-        """Lines that repeat stay, unless they alone would fill half of the room."""
+        """Forgets lines when there are too many. Those that repeat are kept, unless they alone would fill
+        half of the room."""
         if len(self._lines) >= _REMEMBERED:
             lines = self._lines.copy()
             kept = {key: line for key, line in lines.items() if line.last and now < line.until}
@@ -144,7 +149,7 @@ class LineDedup:
             self._show_counts(list(self._lines.values()))
 
     def _show_counts(self, lines: list[_Line]) -> None:
-        """Each process has a count of its own, and the first to come here shows its count for all."""
+        """Shows how many copies were held back. Only the first process to get here shows its count."""
         for line in lines:
             last, held, line.last, line.held = line.last, line.held, None, 0
             if (
@@ -156,12 +161,16 @@ class LineDedup:
 
 
 def _may_be_repeat(logger: str, level: int) -> bool:
-    """Whether every process may show such a line, so that the job must agree on who does."""
+    """Whether any rank may show such a line, so that the ranks must agree on which does."""
     return level >= logging.WARNING or logger == "stderr"
 
 
 def _keys(name: str, level: int, text: Text, place: tuple[str, int]) -> tuple[Key, Key | None]:
-    """The key of this very line, and that of all from its place with other numbers, if it has numbers."""
+    """Two keys for a line: one for exact copies, and one for all from its place that differ only in their
+    numbers.
+
+    The second is None if the line has no numbers.
+    """
     message, fields = text
     if "\n" in message:  # a table that was made from a set has another order on each rank
         message = "\n".join(sorted(message.split("\n")))

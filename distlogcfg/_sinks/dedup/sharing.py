@@ -1,4 +1,4 @@
-"""Chooses the folders in which this process makes its claims, and gives them to the console."""
+"""Chooses the folders of this process's dedup store, and gives that store to the console."""
 
 from __future__ import annotations
 
@@ -27,12 +27,13 @@ class DedupSharing:
         self._emitter = emitter
         self._host: HostStoreFolder | None = None
         self._job: StoreFolder | None = None
-        """In the run folder, if the job has other hosts."""
+        """The store's folder in the run folder. It is used only if the job has other hosts."""
         self.since = 0.0
-        """What was claimed in the run folder before this time is from an earlier run."""
+        """Entries in the run folder from before this time belong to an earlier run."""
 
     def reconfigure(self, token: str, identity: Identity) -> None:
-        """Chooses the folders for a new plan. A launcher has its ranks', once it has started them."""
+        """Chooses the folders for a new plan. A launcher waits until it starts its ranks, and then takes
+        theirs."""
         if identity.role != "launcher":
             self._choose(token, identity, tracker.place, os.environ)
             if identity.launcher and identity.role == "main":
@@ -69,7 +70,11 @@ class DedupSharing:
             self._job = StoreFolder(f"{plan.run_dir}/{STORE_FOLDER}", self.since)
 
     def give_to_console(self, console_group: str, spawns: int = 0) -> None:
-        """A script may spawn one set of ranks after another. Each of its `spawns` has failures of its own."""
+        """Builds the stores and hands them out.
+
+        `spawns` counts the sets of ranks that a script has spawned one after another. Each set shows its own
+        failure.
+        """
         on_host = [self._host] if self._host else []
         in_job = [*on_host, self._job] if self._job else on_host
         on_console = in_job if reaches_other_hosts(console_group) else on_host
@@ -85,7 +90,8 @@ class DedupSharing:
             )
 
     def _count_crash(self) -> None:
-        """One host's count would mislead where the job has others. The verdict counts for all."""
+        """Counts a crash that was held back, unless the job has other hosts. One host's count would mislead
+        there."""
         if self._host and not self._job:
             self._host.count(_CRASHES)
 
@@ -97,7 +103,8 @@ class DedupSharing:
             console.take(own_record("distlogcfg", logging.WARNING, words, event="notice"))
 
     def hold(self) -> None:
-        """Keeps the host's folder while this process lives, and so from one epoch's workers to the next."""
+        """Keeps the host's folder for as long as this process lives, so that it lasts from one epoch's
+        workers to the next."""
         if self._host:
             self._host.join()
 

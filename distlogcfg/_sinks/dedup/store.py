@@ -1,9 +1,9 @@
-"""Decides which of the processes that have the same thing to say gets to say it: the first to claim it.
+"""The dedup store, through which processes agree on which of them shows a line: the first to add its key.
 
-A claim is a symbolic link in a folder that those processes share. Making a link either works or fails at
-once, on NFS and Lustre too, so nobody waits for anybody. A folder holds a fixed number of claims, and a new
-one takes the place of one that expires first. Whatever goes wrong, the claim is granted: a line too many
-beats a line lost.
+An entry is a symbolic link in a folder that those processes share. Making a link either works or fails at
+once, on NFS and Lustre too, so nobody waits for anybody. A folder holds a fixed number of entries, and a new
+one replaces the one that expires first. Whatever goes wrong, the line is shown: a line too many beats a line
+lost.
 """
 
 from __future__ import annotations
@@ -18,13 +18,13 @@ from ..._system import paths
 from ..._system.signals import quietly, unless_from_signal
 
 STORE_FOLDER = ".repeats"
-"""The name of the claims' folder in a run folder."""
+"""The name of the store's folder in a run folder."""
 _GROUPS, _SLOTS = 128, 4
-"""A key belongs to one group, and its claim may stand in any of that group's slots."""
+"""A key belongs to one group, and its entry may be in any of that group's slots."""
 
 
 class _Entry(NamedTuple):
-    """A link's target."""
+    """What a link's target says."""
 
     digest: int
     made: float
@@ -33,11 +33,12 @@ class _Entry(NamedTuple):
 
 class StoreFolder:
     def __init__(self, path: str, since: float = 0) -> None:
-        """What was claimed before `since` belongs to an earlier run."""
+        """Entries from before `since` belong to an earlier run, and do not count."""
         self.path, self._since = path, since
 
     def open(self) -> None:
-        """Raises `OSError` unless the folder is this user's alone: another could hide errors through it."""
+        """Makes the folder. Raises `OSError` unless it is this user's alone, since another could hide errors
+        through it."""
         if not paths.exists(self.path):
             paths.make_folders(self.path, 0o700)
         status = os.lstat(self.path)
@@ -45,9 +46,10 @@ class StoreFolder:
             raise PermissionError(f"{self.path} is not this user's alone")
 
     def add(self, digest: int, seconds: float, now: float) -> bool:
-        """A new claim is first made under a name that its group has only once, and then moved to its slot.
+        """Adds an entry unless there is one, and returns whether it did.
 
-        So of all who try at the same moment, one succeeds.
+        The link is first made under a name that its group has only once, and then moved to its slot. So of
+        all processes that try at the same moment, one succeeds.
         """
         if self.has(digest, now):
             return False
@@ -75,7 +77,8 @@ class StoreFolder:
                 os.unlink(slot)
 
     def _is_valid(self, entry: _Entry | None, digest: int, now: float) -> bool:
-        """A claim from the future holds for no longer than one from the past, since clocks can be wrong."""
+        """Whether this is an entry for the key that has not expired. One from the future expires too, since
+        clocks can be wrong."""
         if entry is None or entry.digest != digest or entry.made < self._since:
             return False
         return abs(now - entry.made) < entry.expires - entry.made
@@ -101,14 +104,16 @@ def _read(link: str) -> _Entry | None:
 
 
 class DedupStore:
-    """Asks each folder in turn. With the host's first, only one of a host's ranks asks the file server."""
+    """A store made of several folders. With the host's first, only one of a host's ranks asks the file
+    server."""
 
     def __init__(self, folders: Sequence[StoreFolder] = (), scope: str = "") -> None:
         """Only processes with the same `scope` hold each other's lines back."""
         self._folders, self._scope = folders, scope
 
     def is_first(self, key: object, seconds: float, now: float) -> bool:
-        """Claims the key for so many seconds, unless a process has done so already. It is plain data."""
+        """Whether no process has had this key in the last so many seconds. If so, it is added. The key is
+        plain data."""
         digest = self._digest(key)
         for folder in self._folders:
             try:
