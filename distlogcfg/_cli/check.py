@@ -1,4 +1,4 @@
-"""`distlogcfg check`"""
+"""`distlogcfg check`: reports every mistake in some profiles."""
 
 import argparse
 import sys
@@ -58,7 +58,8 @@ def check(arguments: argparse.Namespace) -> int:
 
 
 def _nccl_limits(profile: Profile) -> Iterator[Problem]:
-    """Whatever is installed here, since a profile is often checked away from the cluster."""
+    """Warns of NCCL levels that not every version has, whatever is installed here. A profile is often checked
+    away from the cluster."""
     for layer in profile.layers:
         setting = layer.settings.get(("env", "NCCL_DEBUG"))
         if setting and (limit := nccl_level_limit(setting.value[1])):
@@ -90,7 +91,7 @@ def in_the_script(profile: Profile) -> Iterator[Problem]:
 
 
 def not_installed(profile: Profile) -> Iterator[Problem]:
-    """It imports nothing."""
+    """Finds the classes whose modules are missing, without importing anything."""
     for target, origin, *_ in _imports(profile):
         top = target.partition(".")[0]
         if top not in sys.modules and not (home_of(top, _folders(profile)) or (top and find_spec(top))):
@@ -102,7 +103,7 @@ def _folders(profile: Profile) -> list[str]:
 
 
 def _unresolved(profile: Profile) -> Iterator[Problem]:
-    """Nothing is constructed, so no file or socket is opened."""
+    """Imports each class, and checks its arguments. Nothing is constructed, so no file or socket is opened."""
     for target, origin, handler, settings, name in _imports(profile):
         try:
             with importable(target, _folders(profile)):

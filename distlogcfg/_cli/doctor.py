@@ -1,4 +1,4 @@
-"""`distlogcfg doctor`"""
+"""`distlogcfg doctor`: finds what would make a job noisy, or break it."""
 
 import argparse
 import logging
@@ -96,7 +96,8 @@ def _place(identity: Identity, user_env: Mapping[str, str]) -> str:
 
 
 def _in_profile(profile: Profile, problems: list[Problem], launched: Plan | None) -> Iterator[Finding]:
-    """Only under a launcher is the world size the job's, so only there can a rank be said not to exist."""
+    """The profile's problems. `launched` is the plan under a launcher, since only there is the world size
+    known."""
     for problem in problems:
         yield str(problem), "correct it, then run `distlogcfg check`"
     for problem in launched.warnings if launched else ():
@@ -115,7 +116,7 @@ def _in_set_up(is_installed: bool, gpus: int, identity: Identity) -> Iterator[Fi
 
 
 def _other_python() -> Iterator[Finding]:
-    """After `uv tool install` or pipx, this command has a Python of its own, which no job uses."""
+    """Finds out whether jobs use another Python than this command does, as after `uv tool install` or pipx."""
     if not (usual := shutil.which("python") or shutil.which("python3")):
         return
     probe = [usual, "-c", "import sys; print(sys.prefix)"]
@@ -129,7 +130,8 @@ def _other_python() -> Iterator[Finding]:
 
 
 def _is_safe_to_try(plan: Plan | None) -> bool:
-    """A profile's own handlers might truncate a file or call a server, and the trial reads the console."""
+    """Whether the trial job may use this profile. Its own handlers might truncate a file or call a server,
+    and the trial needs the console."""
     if plan is None or not plan.has_console or plan.dictconfig or plan.mute:
         return False
     return all(
@@ -161,7 +163,7 @@ def _misspelt(environ: Mapping[str, str]) -> Iterator[Finding]:
 
 
 def _harmful(environ: Mapping[str, str], decided: Mapping[str, Variable]) -> Iterator[Finding]:
-    """In what the user exported, less what the profile will overrule."""
+    """Finds the exported variables that do harm, unless the profile will overrule them."""
     for name, value in environ.items():
         if name in decided and decided[name].value != value:
             continue

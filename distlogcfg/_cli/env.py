@@ -1,4 +1,4 @@
-"""`distlogcfg env`"""
+"""`distlogcfg env`: prints a process's variables as shell commands."""
 
 import argparse
 import os

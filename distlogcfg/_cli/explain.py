@@ -1,4 +1,4 @@
-"""`distlogcfg explain`"""
+"""`distlogcfg explain`: says what a process would show, hide, write and export, and which line decided that."""
 
 import argparse
 import os
@@ -54,7 +54,7 @@ def explain(arguments: argparse.Namespace) -> int:
 
 
 def _treatments(profile: Profile, arguments: argparse.Namespace) -> dict[str, Plan]:
-    """Ranks between two ends of the profile's ranges are treated alike, so one stands for them all."""
+    """One plan for each set of ranks that the profile treats the same, by the text of that set."""
     size, per_node = arguments.world_size, arguments.ranks_per_node
     ends = {end for selector in selectors(profile) for low, high in selector.spans for end in (low, high + 1)}
     ends = {0, 1, size - 1, size, *(end for end in ends if end < size)}
@@ -148,7 +148,7 @@ def _facts(plan: Plan, logger: str | None) -> Explanation:
 
 
 def _variable(name: str, variable: Variable, users_value: str | None) -> Explanation:
-    """`winner` and `users_value` are there if the user has set it too."""
+    """The facts about a variable. They have `winner` and `users_value` if the user has set it too."""
 
     def masked(value: str | None) -> str | None:
         return value and ("***" if is_secret(name) else value)
@@ -162,7 +162,7 @@ def _variable(name: str, variable: Variable, users_value: str | None) -> Explana
 
 
 def _handlers(plan: Plan, logger: str) -> Explanation:
-    """The profile's own, each with the lowest level that it takes from the logger."""
+    """The profile's own handlers, each with the lowest level that it takes from the logger."""
     config, found = render(plan, "machine"), {}
     for name in plan.dictconfig.get("handlers", ()):
         if handler := config["handlers"].get(name):

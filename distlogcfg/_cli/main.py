@@ -27,7 +27,7 @@ class _Version(argparse.Action):
 
 
 def _checked(convert: Callable[[str], Any]) -> Callable[[str], Any]:
-    """argparse would replace the reason with its own."""
+    """Wraps a converter so that argparse shows its reason, and not a general one."""
 
     def checked(text: str) -> Any:
         try:
@@ -191,7 +191,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """0 for success, 1 where a finding is the answer, 2 for bad input."""
+    """Runs a command. Returns 0 for success, 1 where a finding is the answer, and 2 for bad input."""
     arguments = build_parser().parse_args(argv)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

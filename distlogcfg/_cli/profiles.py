@@ -1,4 +1,4 @@
-"""`distlogcfg profiles`"""
+"""`distlogcfg profiles`: lists the profiles on the search path."""
 
 import argparse
 import os

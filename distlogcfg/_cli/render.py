@@ -1,4 +1,4 @@
-"""`distlogcfg render`"""
+"""`distlogcfg render`: prints a profile's dictConfig."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""`distlogcfg report`"""
+"""`distlogcfg report`: says why a job failed."""
 
 import argparse
 import os

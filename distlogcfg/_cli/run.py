@@ -1,4 +1,4 @@
-"""`distlogcfg run`"""
+"""`distlogcfg run`: runs a job under a profile. `_launcher/run_wrapper.py` does the recording."""
 
 import argparse
 import logging
@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _profile(name: str, is_named_here: bool) -> Profile | None:
-    """A mistake on the command line stops the launch. One in a site's variable must not."""
+    """Loads the profile. A mistake in one named on the command line stops the launch, but one in a site's
+    variable must not."""
     try:
         profile = load(name, users_environment(), process_state.working_folder(), runs_code=True)
     except ProfileError as error:
@@ -58,7 +59,7 @@ def _profile(name: str, is_named_here: bool) -> Profile | None:
 
 @contextmanager
 def _without_harm() -> Iterator[None]:
-    """No fault in our own reporting may change how the job runs or ends."""
+    """Turns any error into a warning. No fault in our own reporting may change how the job runs or ends."""
     try:
         yield
     except Exception as error:

@@ -36,7 +36,7 @@ def located(names: list[str]) -> list[str]:
 
 
 def _of_run_id(name: str) -> str | None:
-    """A scheduler's job id also stands for the latest of its launches, whatever their ranks called them."""
+    """The folder of the run with this id. A scheduler's job id stands for the latest of its launches."""
     if name == "-" or os.path.exists(name):
         return None
     parent = default_folder()
@@ -51,7 +51,7 @@ def _of_run_id(name: str) -> str | None:
 
 
 def _of_start_of_id(parent: str, start: str) -> str | None:
-    """Raises `ValueError` if several runs' ids start so. A job id is never cut: job 418 is not job 4182."""
+    """The run whose id starts so. Raises `ValueError` if there are several. Job 418 does not match job 4182."""
     ids = []
     with suppress(OSError):
         ids = sorted(name for name in map(os.path.basename, subfolders(parent)) if name.startswith(start))
@@ -64,7 +64,7 @@ def _of_start_of_id(parent: str, start: str) -> str | None:
 
 
 def _job_of(run: str) -> object:
-    """From the start record with which each rank's file begins."""
+    """A run's job id, from the start record with which each rank's file begins."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         for path in glob.iglob(f"{glob.escape(run)}/rank*.jsonl"):
             with open(path, "rb") as file:

@@ -41,7 +41,8 @@ class _Rank:
 
     @property
     def shows_life(self) -> bool:
-        """A rank that was killed on another host has no record of its end."""
+        """Whether the rank seems to be running. On another host only its file's time can tell, since a kill
+        leaves no record."""
         timeout = longest_silence(event_of(self.latest).get("live")) + cache_delay(os.path.dirname(self.path))
         is_here = self.latest["host"] == socket.gethostname()
         return not self.has_ended and (is_here or time.time() - os.path.getmtime(self.path) < timeout)
@@ -51,12 +52,12 @@ class _Rank:
 class Answers:
     records: dict[int, Record] = field(default_factory=dict)
     silent: list[int] = field(default_factory=list)
-    """With those that have no file here."""
+    """The ranks that did not answer, also those that have no file here."""
     exited: list[int] = field(default_factory=list)
 
 
 class RunningJob:
-    """Raises `ValueError`, with the remedy, if the run cannot be asked."""
+    """A job that takes requests. Raises `ValueError`, with the remedy, if the run cannot be asked."""
 
     def __init__(self, name: str | None, may_guess: bool = True) -> None:
         if name and os.path.isfile(name):

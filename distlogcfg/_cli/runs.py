@@ -1,4 +1,4 @@
-"""`distlogcfg runs`"""
+"""`distlogcfg runs`: lists the runs in a folder."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ from .run_lookup import located
 _Row = dict[str, Any]
 _KEYS = "run", "status", "world_size", "started", "duration", "summary", "cause", "suspect_host", "user"
 _RUNS_AT_ONCE = 8
-"""A process takes so many at a time. Fewer runs than that are read without one."""
+"""A worker process takes so many runs at a time. Fewer runs are read without workers."""
 _MAX_PROCESSES = 8
-"""A login node is shared."""
+"""No more are started, since a login node is shared."""
 
 
 class _Run(NamedTuple):
@@ -92,7 +92,7 @@ def _read_in(processes: int, folders: list[str]) -> Iterator[_Run | None]:
 
 
 def _read(folder: str) -> _Run | None:
-    """None if it is no run folder."""
+    """Reads one run's row. None if the folder is no run folder."""
     row: _Row = {**dict.fromkeys(_KEYS), "run": os.path.basename(os.path.abspath(folder))}
     try:
         if not (sources := run_sources(folder)):

@@ -1,4 +1,4 @@
-"""`distlogcfg schema`"""
+"""`distlogcfg schema`: prints the JSON Schema of a profile."""
 
 import argparse
 import json

@@ -14,7 +14,8 @@ from .._records.text import escape_controls
 
 
 def write(text: str) -> None:
-    """Once the reader has closed the pipe, as `head` does, it writes nowhere. The exit code still tells."""
+    """Writes to stdout, or nowhere once the reader has closed the pipe, as `head` does. The exit code is
+    kept."""
     try:
         print(text, end="", flush=True)
     except BrokenPipeError:
@@ -34,7 +35,7 @@ def say(text: str = "", style: str = "") -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], is_folded: bool = True) -> None:
-    """Unless it `is_folded`, a row that is wider than the terminal is cut at its end."""
+    """Prints a table. Unless it `is_folded`, a row that is wider than the terminal is cut at its end."""
     grid = Table(box=None, header_style="dim", padding=(0, 0, 0, 2), show_header=any(headings))
     for heading in headings:
         grid.add_column(heading, overflow="fold")

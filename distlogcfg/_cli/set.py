@@ -1,4 +1,4 @@
-"""`distlogcfg set`"""
+"""`distlogcfg set`: changes the levels of a running job."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""`distlogcfg stacks`"""
+"""`distlogcfg stacks`: asks a running job where its ranks are, and says who waits for whom."""
 
 import argparse
 from typing import Any

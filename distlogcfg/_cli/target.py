@@ -19,7 +19,7 @@ from .._records.text import escape_controls
 
 
 def users_environment() -> dict[str, str]:
-    """Inside a job, without what its profile exported."""
+    """The environment without what a profile exported, in case the command runs inside a job."""
     return process_state.users_environment(os.environ, tracker.parent.changed if tracker.parent else {})
 
 
@@ -29,7 +29,8 @@ def chosen_profile(name: str | None, runs_code: bool = False) -> Profile:
 
 
 def chosen_process(arguments: argparse.Namespace, rank: int | None = None) -> Identity:
-    """Without --rank, the one that the launcher's variables name. The pid is the calling shell's."""
+    """The identity that the options describe. Without --rank it is this process's own, with the calling
+    shell's pid."""
     identity = tracker.current()
     rank = arguments.rank if rank is None else rank
     if rank is not None and (rank != identity.rank or not identity.launcher or arguments.ranks_per_node):
@@ -55,7 +56,7 @@ def chosen_process(arguments: argparse.Namespace, rank: int | None = None) -> Id
 
 
 def unknowns(profile: Profile, identity: Identity, arguments: argparse.Namespace) -> Iterator[str]:
-    """What the profile selects by, and the command was not told."""
+    """Warnings for each thing that the profile selects by and that the options did not give."""
     matches = [layer.match for layer in profile.layers]
     if identity.world_size is None and any("last" in selector.words for selector in selectors(profile)):
         yield "the profile selects the last rank; give --world-size to see its effect"

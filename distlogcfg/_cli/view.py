@@ -1,4 +1,4 @@
-"""`distlogcfg view`"""
+"""`distlogcfg view`: shows a run's records, merged by time."""
 
 import argparse
 import gc

@@ -11,17 +11,22 @@ MAX_WORLD = 1_048_576
 """The most ranks that a reader takes."""
 
 State = Literal["done", "open", "queued", "aside"]
-"""A queued call was issued behind an open one, and on a GPU it has not really begun. One that is aside is
-open in a background thread, such as that of an asynchronous checkpoint."""
+"""The state of a call.
+
+A `queued` call was issued behind an open one, and on a GPU it has not really begun. A call that is `aside` is
+open in a background thread, such as that of an asynchronous checkpoint.
+"""
 Recorded = Literal["all", "some", "none"]
-"""Which of a rank's waits would show. With `none`, as for a mere stack on a GPU, it may be waiting in any
-line."""
+"""How many of a rank's waits its facts would show. With `none`, as for a plain stack on a GPU, it may be
+waiting in any line."""
 
 
 class Group(NamedTuple):
-    """Calls are numbered within one of these, and numbers of two are never compared.
+    """A process group on one backend. Calls are numbered within a group, and numbers from two groups are
+    never compared.
 
-    The messages from one rank to another are a group of their own, whose members are those two in that order.
+    The messages from one rank to another count as a group of their own, a pair, whose members are the sender
+    and the receiver.
     """
 
     name: str
@@ -44,11 +49,11 @@ class Group(NamedTuple):
 class Call(NamedTuple):
     group: Group
     number: int | None
-    """From 1. None where the source does not count them."""
+    """Counted from 1. None where the source does not count calls."""
     operation: str = ""
     state: State = "open"
     size: str = ""
-    """Only for an operation in which all members must pass the same."""
+    """The size of its input. It is kept only where all members must pass the same size."""
 
     def __str__(self) -> str:
         group = self.group
@@ -63,7 +68,8 @@ class Call(NamedTuple):
 
     @property
     def lingers(self) -> bool:
-        """gloo shows a message as open until the program waits for it, however long ago it arrived."""
+        """Whether it may look open after it has arrived. gloo shows a message as open until the program waits
+        for it."""
         return self.group.is_pair and self.group.backend == "gloo"
 
 
@@ -72,7 +78,7 @@ START = Group("start", "store")
 
 
 def encode_members(ranks: Sequence[int]) -> str:
-    """`0-16376/8` where they are evenly spaced, as on any mesh, and otherwise `3,0,7`."""
+    """Writes ranks as `0-16376/8` if they are evenly spaced, as on any mesh, and otherwise as `3,0,7`."""
     step = ranks[1] - ranks[0] if len(ranks) > 2 else 0
     if step > 0 and list(ranks) == list(range(ranks[0], ranks[-1] + 1, step)):
         return f"{ranks[0]}-{ranks[-1]}/{step}"
@@ -89,7 +95,7 @@ def decode_members(text: str) -> Sequence[int]:
 
 
 def to_data(calls: Iterable[Call]) -> list[dict[str, Any]]:
-    """For the key `calls` of an event."""
+    """Calls as the key `calls` of an event holds them."""
     listed = []
     for call in calls:
         group = call.group
@@ -112,7 +118,10 @@ def last_collectives(calls: Iterable[Call]) -> dict[str, Any]:
 
 
 def from_data(event: dict[str, Any]) -> tuple[Call, ...]:
-    """Raises `ValueError`. An event that has only `collectives` does not say which of them came first."""
+    """The calls in an event. Raises `ValueError` if they are damaged.
+
+    The first releases stored only `collectives`, which does not say which call came first.
+    """
     try:
         if "calls" in event:
             return tuple(map(_call, event["calls"]))

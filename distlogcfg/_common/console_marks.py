@@ -18,7 +18,7 @@ _CHECKED = 1024
 
 
 def start_mark() -> dict[str, Any] | None:
-    """None unless stderr is a regular file."""
+    """The mark for the present end of stderr. None unless that is a regular file."""
     try:
         status = os.fstat(2)
         path = os.readlink("/proc/self/fd/2") if stat.S_ISREG(status.st_mode) else None

@@ -1,4 +1,4 @@
-"""What the writers and the readers of a run folder must agree on, beyond the records."""
+"""Names and marks that the writers and the readers of a run folder must agree on."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ _MAX_NAME = 100
 
 
 def safe_name(name: str) -> str:
-    """One path component. A name that had to change gains a checksum, so that it stays distinct."""
+    """Makes a name fit to be one part of a path. If it had to change, it gains a checksum so that it stays
+    distinct."""
     safe = "".join(c if c.isascii() and (c.isalnum() or c in "._-") else "_" for c in name[:_MAX_NAME])
     if safe == name and safe and not safe.startswith((".", "-")):
         return safe

@@ -20,11 +20,12 @@ _SAME_SIZE = re.compile(r"_?(?:all_?reduce|broadcast|reduce|all_?gather_base|red
 
 
 def described(description: str) -> str:
+    """A group's description, or '' if it is one of torch's defaults."""
     return "" if description in ("undefined", "default_pg") else description
 
 
 def groups_in(dump: Mapping[str, Any]) -> Groups:
-    """gloo's dumps have none before torch 2.15."""
+    """The groups that a dump lists. gloo's dumps list none before torch 2.15."""
     configs = dump.get("pg_config", {}).items()
     return {
         name: (described(config["desc"]), _members(str(config["ranks"]))) for name, config in configs if name
@@ -37,14 +38,18 @@ def _members(ranks: str) -> str:
 
 
 def leaves_out_messages(dump: Mapping[str, Any]) -> bool:
-    """Before torch 2.15 gloo numbers its sends and receives with its collectives, and does not record
+    """Whether the dump lacks sends and receives. Before torch 2.15 gloo numbers them, but does not record
     them."""
     entries = dump.get("entries", ())
     return not groups_in(dump) and any(entry.get("op_id", 0) > _number(entry) for entry in entries)
 
 
 def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str] = ()) -> list[Call]:
-    """The open ones come in the order in which they were issued. `background` are the ids of some threads."""
+    """Each group's oldest open call, or else its last. The open ones are in the order in which they were
+    issued.
+
+    `background` are the ids of the threads whose calls the rank does not wait for.
+    """
     entries: Sequence[RecorderEntry] = dump.get("entries", ())
     # Messages are numbered by counting them, which takes every entry since the first.
     has_all = bool(entries) and entries[-1].get("record_id") == len(entries) - 1
@@ -65,7 +70,8 @@ def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str]
 
 
 def _of_present_groups(entries: Sequence[RecorderEntry]) -> list[RecorderEntry]:
-    """Leaves out the entries of a group that was made again. An aborted group's last call stays open."""
+    """Leaves out the old entries of a group that was made again. An aborted group's last call would stay
+    open."""
     latest: dict[object, object] = {}
     begun_at: dict[object, int] = {}
     for at, entry in enumerate(entries):
@@ -88,9 +94,11 @@ def _group_key(entry: RecorderEntry) -> tuple[object, str]:
 def _with_states(
     entries: Sequence[RecorderEntry], status: Mapping[str, Any]
 ) -> Iterator[tuple[RecorderEntry, bool]]:
-    """The old NCCL backend never retires the operations inside a batch. They are done if the entry that
-    closes the batch is, or, in a dump of the open entries alone, if their group's counters have passed
-    them."""
+    """Yields each entry with whether it is done.
+
+    The old NCCL backend never retires the operations inside a batch. They are done if the entry that closes
+    the batch is, or, in a dump of the open entries alone, if their group's counters have passed them.
+    """
     closed = {_batch(entry): _is_done(entry) for entry in entries if _name(entry).endswith("coalesced")}
     inside = {_batch(entry) for entry in entries if _name(entry) != "coalesced"}
     for entry in entries:
@@ -141,7 +149,8 @@ def _call_of(entry: RecorderEntry, groups: Groups, is_done: bool) -> Call:
 
 
 def _messages_of(group: Group) -> Group:
-    """Those whose other end is not known. They are not counted with the group's collectives."""
+    """The group for messages whose other end is not known. They are not numbered with the group's
+    collectives."""
     return group._replace(backend=f"{group.backend} messages")
 
 
@@ -151,7 +160,8 @@ def _size(entry: RecorderEntry) -> str:
 
 
 def _with_queued_marked(calls: Iterable[Call]) -> Iterator[Call]:
-    """A rank waits in its oldest open call. Messages that follow each other go together."""
+    """Marks as `queued` each open call behind another open one. Messages that follow each other all stay
+    open."""
     begun: list[Call] = []
     for call in calls:
         if call.state == "open" and not call.lingers:
@@ -162,14 +172,15 @@ def _with_queued_marked(calls: Iterable[Call]) -> Iterator[Call]:
 
 
 def counted(counters: Mapping[str, Any]) -> tuple[int, int]:
+    """How many operations a group has enqueued, and how many it has completed."""
     return int(counters["last_enqueued_collective"]), int(counters["last_completed_collective"])
 
 
 def calls_counted(group: Group, counters: Mapping[str, Any], collectives: int) -> list[Call]:
-    """From the old NCCL backend's counters, which name no operation and do not say which group came first.
+    """Infers a group's calls from the old NCCL backend's counters, which name no operation.
 
-    They hold the number of a collective or of a message, whichever was last. `collectives` is how many of
-    those the group has been given.
+    A counter holds the number of a collective or of a message, whichever came last. `collectives` is how many
+    collectives the group has been given, which tells the two apart.
     """
     enqueued, completed = counted(counters)
     if enqueued == completed:

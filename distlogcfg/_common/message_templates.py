@@ -1,4 +1,5 @@
-"""Tells lines that differ only in their numbers."""
+"""Message templates: messages with their numbers masked, so that those which differ only in numbers compare
+equal."""
 
 import re
 
@@ -6,9 +7,10 @@ NUMBER = r"0x[0-9a-fA-F]+|(?<![A-Za-z])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|\d+"
 _NUMBER = re.compile(f"({NUMBER})")
 
 SAME_DIGITS = bytes.maketrans(b"123456789", b"000000000")
-"""For `bytes.translate`, which makes a key for a cache out of a whole piece of input in one call.
+"""A table for `bytes.translate` that turns every digit into 0, which makes cache keys of many lines in one
+call.
 
-Lines with the same key also `mask_numbers` alike, and have each of their parts in the same place.
+Lines with the same key have the same template, and have each of their parts in the same place.
 """
 
 

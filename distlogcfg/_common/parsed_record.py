@@ -44,7 +44,8 @@ _WHOLE = re.compile(r"([0-9]{1,18})(?:\.0)?")
 
 
 class Kind(str, Enum):
-    """Who or what wrote a record, as its form shows. A logger's name shows nothing: a program chooses it."""
+    """What wrote a record, as the form of its line shows. A logger's name proves nothing, since a program
+    chooses it."""
 
     LOG = "log"
     """A program's own record or print."""
@@ -108,7 +109,10 @@ def kind_of(record: Record) -> Kind:
 
 @lru_cache(4096)
 def _is_launcher_code(logger: str, caller: str | None, role: str | None) -> bool:
-    """A rank's own record is never a launcher's, but for Lightning's, whose rank 0 starts the others."""
+    """Whether a record comes from code that watches over processes.
+
+    In a rank that is only Lightning's, whose rank 0 starts the others.
+    """
     if role:
         return ".strategies.launchers." in logger
     return bool(_LAUNCHER_CODE.search(logger) or _LAUNCHER_CODE.search(caller or ""))
@@ -119,7 +123,7 @@ def has_message(data: Record) -> bool:
 
 
 def normalise(data: Record) -> Record:
-    """A record from any JSON object with a message. A value of the wrong type is kept as `extra_KEY`."""
+    """Makes a record of any JSON object with a message. A value of the wrong type is kept as `extra_KEY`."""
     record = make_record("unknown", None, "")
     if "role" not in data:
         names = {other: key for key, others in _OTHER_NAMES.items() for other in others if key not in data}
@@ -141,7 +145,7 @@ def normalise(data: Record) -> Record:
 
 @lru_cache(256)
 def level_number(level: str | None) -> int:
-    """A line without a level counts as INFO."""
+    """A level's number. A line without a known level counts as INFO."""
     try:
         return parse_level(str(level).removeprefix("Level "))
     except ValueError:
@@ -154,13 +158,14 @@ def event_of(record: Record) -> Record:
 
 
 def detail(record: Record) -> str:
-    """The traceback or the stack."""
+    """The record's traceback, or else its stack."""
     exception = record.get("exception")
     return str((exception.get("traceback") if isinstance(exception, dict) else record.get("stack")) or "")
 
 
 def frames(record: Record) -> list[Frame]:
-    """Innermost first. Of several threads, the current one or else the main."""
+    """The frames of a record's traceback or stack dump, innermost first. Of several threads, the current one
+    or else the main."""
     text = detail(record)
     if "(most recent call first):" not in text or HEADER in text:
         return FRAME.findall(text.rpartition(HEADER)[2])[::-1]

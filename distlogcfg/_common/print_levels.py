@@ -26,7 +26,8 @@ _STATED = (
 
 @functools.cache
 def _patterns(words: tuple[str, ...]) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """Compiled at the first print, since many processes never print."""
+    """The patterns for a stated level and for trouble. They are compiled at the first print, since many
+    processes never print."""
     any_word = "|".join(re.escape(word.lower()).replace(r"\ ", r"[ _-]") for word in words) or "(?!)"
     trouble = (
         r"(?<![\w/=-])(?<!\w\.)(?<!\bno )(?<!\b0 )(?<!\bzero )(?<!\bwithout )"
@@ -37,7 +38,7 @@ def _patterns(words: tuple[str, ...]) -> tuple[re.Pattern[str], re.Pattern[str]]
 
 
 def level_of(line: str, words: tuple[str, ...]) -> int:
-    """`words` are the profile's `trouble`. The line has no terminal escapes."""
+    """The level of a line that has no terminal escapes. `words` are the profile's `trouble`."""
     if HEADER in line:
         return logging.ERROR
     stated, trouble = _patterns(words)
@@ -47,7 +48,7 @@ def level_of(line: str, words: tuple[str, ...]) -> int:
 
 
 class PrintLevels:
-    """`level_of`, but fast for the usual line: it comes again with other numbers, and has no such word."""
+    """A faster `level_of`. It remembers the lines that have none of the words, whatever their numbers."""
 
     def __init__(self, words: tuple[str, ...]) -> None:
         self._words = words

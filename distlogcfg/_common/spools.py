@@ -9,10 +9,11 @@ SPOOL = ".spool"
 PROGRESS = ".filed"
 """Added to a spool's name, for the file that says how many of its bytes have become records."""
 PASS_ON = b"\x1e\x1fdistlog:"
-"""Stands before a line of a spool that is a record already. It goes to the console as it is."""
+"""Marks a line of a spool that is a record already. The follower passes it to the console as it is."""
 
 
 def parsed_bytes(spool: str) -> int:
+    """How many of a spool's bytes have become records."""
     try:
         with open(spool + PROGRESS, "rb") as file:
             return int(file.read())
@@ -29,6 +30,7 @@ def is_spool(number: int) -> bool:
 
 
 def to_pass_on(lines: bytes) -> bytes:
+    """Marks each line as one that the follower must not parse."""
     return (
         b"".join(PASS_ON + line + b"\n" for line in lines.removesuffix(b"\n").split(b"\n")) if lines else b""
     )

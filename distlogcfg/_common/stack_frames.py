@@ -1,4 +1,4 @@
-"""What a stack says about where a process stands."""
+"""What a stack says about what a process is doing."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from typing import Literal
 Frame = tuple[str, str, str]
 """File, line and function. A stack has the innermost first."""
 PlaceKind = Literal["own", "loader", "collective", "device"]
-"""Where a host's time goes: into its own code, its DataLoader, or a wait for other ranks or for its GPU."""
+"""Where a rank's CPU time goes: into its own code, its DataLoader, or a wait for other ranks or for its GPU.
+"""
 SYNCS = ("collective", "device")
 
 _is_library = lru_cache(4096)(re.compile(r"site-packages|dist-packages|/lib/python3|^<|/distlogcfg/_").search)
@@ -30,8 +31,8 @@ _FILE_LOCKS = re.compile(r"/(?:filelock|fasteners|portalocker)/|/torch/utils/fil
 
 
 def is_in_collective(stack: Sequence[Frame]) -> bool:
-    """Whether it stands in a call of torch's that needs another rank. A rank may wait in any other line
-    too."""
+    """Whether it is inside a call of torch's that needs another rank. A rank on a GPU may also wait in any
+    other line."""
     return any(_COMMUNICATION.search(file) or name == "_wait_batch_p2p" for file, _, name in stack[:1])
 
 
@@ -69,7 +70,7 @@ def waits_for_thread(stack: Sequence[Frame]) -> bool:
 
 
 def outside_wait(stack: Sequence[Frame]) -> str:
-    """What it waits for outside the process groups, as far as a stack alone shows it."""
+    """Names what it waits for outside the process groups, as far as a stack alone shows that."""
     for frame in stack:
         if _FILE_LOCKS.search(frame[0]):
             return "a file lock"
@@ -79,7 +80,7 @@ def outside_wait(stack: Sequence[Frame]) -> str:
 
 
 def is_logging(stack: Sequence[Frame]) -> bool:
-    """Then it was running when the dump came, and not stuck."""
+    """Whether it is inside a logging call. It was then running when the dump was made, and not stuck."""
     return any(_LOGGING.search(file) for file, _, _ in stack[:1])
 
 
@@ -97,7 +98,8 @@ def own_frame(stack: Sequence[Frame]) -> Frame | None:
 
 
 def _package_that_was_run(stack: Sequence[Frame]) -> str | None:
-    """The start of its files' paths. `python -m`, an installed command or `mp.spawn` has called into it."""
+    """The folder of the installed package that `python -m`, an installed command or `mp.spawn` has called
+    into."""
     for (file, _, _), (caller, _, function) in pairwise(stack):
         is_entry = (
             (function == "_run_code" and "runpy" in caller)
@@ -115,7 +117,8 @@ def innermost_and_own(stack: Sequence[Frame], count: int) -> list[Frame]:
 
 
 def place(stack: Sequence[Frame]) -> str:
-    """The innermost frame, and the innermost of the program's own if that is another."""
+    """Puts a stack into words: its innermost frame, and the innermost of the program's own if that is
+    another."""
     shown = dict.fromkeys(
         filter(
             None, [next((frame for frame in stack if not _LOGGING.search(frame[0])), None), own_frame(stack)]
@@ -125,6 +128,6 @@ def place(stack: Sequence[Frame]) -> str:
 
 
 def thread_text(name: str, stack: Sequence[Frame]) -> str:
-    """In faulthandler's form."""
+    """Writes a thread's stack as faulthandler does."""
     lines = (f'\n  File "{file}", line {line} in {function}' for file, line, function in stack)
     return f"Thread {name} (most recent call first):{''.join(lines)}"

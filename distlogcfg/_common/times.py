@@ -35,7 +35,8 @@ def _minute(date: str, clock: str, zone: str) -> str | None:
 
 
 def with_year(month: str, day: str, clock: str, near: str | None) -> str | None:
-    """A local time with no year gets the one that puts it closest to `near`, or else the latest."""
+    """Completes a local time that has no year: with the year that puts it closest to `near`, or else the
+    latest."""
     if near is None:
         now = time.localtime()
         year = now.tm_year - 1 if int(month) > now.tm_mon + 1 else now.tm_year

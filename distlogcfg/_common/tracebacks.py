@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 HEADER = "Traceback (most recent call last)"
-"""Python adds a colon, and rich draws a box round it."""
+"""The first line of a traceback. Python adds a colon, and rich draws a box round it."""
 CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 FRAME = re.compile(r'File "([^"]*)", line (\d+),? in (\S+)')
 EXCEPTION_LINE = re.compile(
@@ -24,7 +24,8 @@ def without_rank_prefix(text: str) -> str:
 
 
 def without_frames(text: str) -> str:
-    """A line of source, such as `raise TimeoutError`, is no statement about what happened."""
+    """A traceback without its frames. A line of source, such as `raise TimeoutError`, does not say what
+    happened."""
     lines = (
         line for line in text.splitlines() if not line.startswith((" ", "frame #", "│")) or "what():" in line
     )

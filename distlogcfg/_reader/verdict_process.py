@@ -20,7 +20,7 @@ from .report.sections import further_evidence, headline
 from .report.statistics import Statistics
 
 _READ_WHOLE = 50_000_000
-"""The bytes that the reader gets through in a few seconds. Of a larger run it reads the ends of the files."""
+"""So many bytes are read in a few seconds. Of a larger run, only the ends of the files are read."""
 _END_OF_FILE = 256_000
 """The bytes in which a rank's last prints are looked for."""
 
@@ -37,7 +37,7 @@ def main() -> None:
 
 
 def _seems_failed(folder: str, machine: Machine) -> bool:
-    """The quick look that `runs` takes, so that a healthy job does not wait for more."""
+    """A quick check of the files' ends, as `runs` makes, so that a healthy job does not wait for a full read."""
     return diagnose(scan_sources(run_sources(folder)), machine)[-1].status is Status.FAILED
 
 

@@ -29,10 +29,12 @@ _BOX = "│╭╰"
 
 
 class Traceback:
-    """It may lack its first lines, and several processes may write theirs into each other."""
+    """Collects a traceback. It may lack its first lines, and several processes may write theirs into each
+    other."""
 
     def __init__(self, line: str, is_torchs_hook: bool, before: str, is_mid_line: bool = False) -> None:
-        """`before` is what its writer said last. A traceback that `is_mid_line` continues that line."""
+        """`before` is the same writer's line before. `is_mid_line` says that the traceback began in the
+        middle of that line."""
         introduction = next(
             (name for name, pattern in _INTRODUCTIONS.items() if pattern.search(before)), None
         )
@@ -40,11 +42,13 @@ class Traceback:
         self._lines: list[str] = []
         self._is_marked = is_torchs_hook
         self._is_only_a_stack = f'{HEADER}:  File "' in line
-        """Python ends its header's line. A library that prints where it stands, as NumPy does, does not."""
+        """Whether a library, such as NumPy, only printed where it stands. Unlike Python, it does not end the
+        header's line."""
         self._fate = introduction or ("uncaught" if is_torchs_hook else None)
         self._rules_due = int(line.startswith(_TABLE))
         self._junk = self._others = 0
-        """The second counts the tracebacks that other processes began inside this one."""
+        """How many foreign lines it has taken in, and how many tracebacks other processes began inside this
+        one."""
         self.is_complete = False
         self.take(line)
 
@@ -106,7 +110,8 @@ class Traceback:
         return True
 
     def _is_odd_name(self, line: str) -> bool:
-        """An exception need not be named like one, so after a frame any dotted name in capitals will do."""
+        """Whether the line is an exception whose name does not end in `Error`. After a frame, any capitalised
+        name will do."""
         is_after_frame = bool(self._lines) and self._lines[-1].startswith(("  ", "╰"))
         return is_after_frame and not self._is_only_a_stack and bool(_ODD_NAME.match(line))
 
@@ -138,7 +143,8 @@ def _goes_on(lines: list[str], line: str) -> bool:
 
 
 def _fate_of(text: str) -> str:
-    """An exception that nobody caught has come up through the script's own top level."""
+    """What became of a traceback's exception. It was uncaught if the traceback starts at the script's top
+    level."""
     if HEADER not in text:
         return "unknown"
     tops = [next(iter(FRAME.findall(part)), None) for part in text.split(HEADER)[1:]]
@@ -155,7 +161,7 @@ def _fate_of(text: str) -> str:
 
 
 class Abort:
-    """An exception that nobody caught in C++."""
+    """Collects what C++ prints for an exception that nobody caught."""
 
     is_complete = False
 
@@ -165,7 +171,8 @@ class Abort:
         self.add(line)
 
     def take(self, line: str) -> bool:
-        """Processes that abort at once write their first lines into each other."""
+        """Adds the line if it belongs here. Processes that abort at once write their first lines into each
+        other."""
         awaits_what = not self._what and "without an active" not in self._lines[0]
         is_piece = "what():" in line or line.startswith(
             ("terminate called after", "terminate called rec", "'")
@@ -173,7 +180,7 @@ class Abort:
         return ((awaits_what and is_piece) or _goes_on(self._lines, line)) and self.add(line)
 
     def add(self, line: str) -> bool:
-        """For a line that is known to belong here."""
+        """Adds a line that is known to belong here."""
         if not self._what and ("what():" in line or (self._lines and "what():" in self._lines[-1])):
             self._what = line.rpartition("what():")[2].strip()
         return _append(self._lines, line)
@@ -185,7 +192,7 @@ class Abort:
 
 
 class Continued:
-    """A line of c10's, with the rest of its message and the frames that may follow it."""
+    """Collects a line of c10's, with the rest of its message and the frames that may follow it."""
 
     def __init__(self, record: Record) -> None:
         self._record = record
@@ -237,7 +244,8 @@ _OPENS = re.compile(
 
 
 def open_crash(line: str, is_torchs_hook: bool, before: str) -> Traceback | Abort | StackDump | None:
-    """`before` is the same process's line before."""
+    """Begins the traceback, abort or stack dump that this line opens, if any. `before` is the same writer's
+    line before."""
     match = _OPENS.match(line)
     what = match.lastgroup if match else "traceback" if HEADER in line and "\\n" not in line else None
     if what == "traceback":

@@ -23,7 +23,7 @@ def read_line(logger: str, match: re.Match[str], near: str | None) -> Record:
 
 
 class Notice:
-    """MPI's launchers wrap their last word over the lines of a box."""
+    """Collects the message that an MPI launcher wraps over the lines of a box."""
 
     is_complete = False
 

@@ -54,7 +54,7 @@ def read_bar(match: re.Match[str], near: str | None) -> Record:
 
 
 def read_logged(match: re.Match[str], near: str | None) -> Record | None:
-    """None unless the line's head has a level, a time or a rank."""
+    """Reads a logger's line. None unless its head has a level, a time or a rank."""
     line, head, position = match.string, _Head(near), 0
     while position < _LONGEST_HEAD and (piece := _PIECE.match(line, position)) and head.take(piece):
         position = piece.end()

@@ -31,7 +31,7 @@ FRAME = (
 
 
 def read_nccl(match: re.Match[str], near: str | None) -> Record:
-    """The number in brackets is a CUDA device, and says nothing of the rank."""
+    """Reads a line of NCCL's. Its number in brackets is a CUDA device, and not the rank."""
     record = make_record(
         "nccl", _NCCL_LEVELS[match["kind"]], match["text"], Kind.NCCL, caller=match["caller"]
     )

@@ -143,7 +143,7 @@ FORMATS = (
 
 
 def parse_line(line: str, near: str | None, formats: Sequence[LineFormat] = FORMATS) -> Record | None:
-    """None for a line of no known form."""
+    """The record of one line, or None if the line has no known form."""
     for _, pattern, read, _ in formats:
         if (match := pattern.match(line)) and (record := read(match, near)):
             return record

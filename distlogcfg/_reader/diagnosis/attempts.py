@@ -1,8 +1,8 @@
-"""Sorts processes into attempts. Agents can disagree on the attempt's number and a run id can recur, so
-the start records decide.
+"""Sorts processes into attempts, by their start records.
 
-The report covers the last attempt, so a restart that never happened would hide a failure. In doubt,
-processes belong to one attempt.
+An attempt's number is not enough: agents can disagree on it, and a run id can recur. The report covers the
+last attempt, so a restart that never happened would hide a failure. In doubt, processes belong to one
+attempt.
 """
 
 from __future__ import annotations
@@ -23,15 +23,17 @@ from .processes import Process
 from .scan import Scan
 
 _UNUSUAL_GAP, _SHORTEST_SILENCE = 20, 2.0
-"""A job has fallen silent after so many of its usual gaps between records, but at least so many seconds."""
+"""A job has fallen silent after so many of its usual gaps between records, but not before so many seconds."""
 _SILENCE_WITHOUT_GAPS = 300.0
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """One start of the job, with its processes and all that is known of their endings."""
+
     ranks: Mapping[int, Process]
     others: Sequence[Process] = ()
-    """Processes that are not ranks, and those that claimed a rank beside the one that stands for it."""
+    """The processes that are not ranks, and any that had the same rank as one in `ranks`."""
     evidence: Sequence[Evidence] = ()
     """In the order in which it was read."""
     world_size: int | None = None
@@ -48,7 +50,7 @@ class Attempt:
     is_filtered: bool = False
     has_torch_launcher: bool = False
     consoles: Sequence[str] = ()
-    """The files of the job's console that were read beside the inputs."""
+    """The files of the job's console that were read in addition to the inputs."""
 
     @property
     def processes(self) -> list[Process]:
@@ -85,7 +87,7 @@ class Attempt:
 
 
 def attempts_of(scan: Scan) -> list[Attempt]:
-    """In order. There is always at least one."""
+    """A scan's attempts, in order. There is always at least one."""
     others = non_ranks(scan.processes)
     candidates = [process for process in scan.processes if process not in others]
     candidates.sort(key=lambda process: (process.first, process.attempt))
@@ -139,7 +141,7 @@ def _attempt(scan: Scan, group: list[Process], others: list[Process], of_others:
 
 
 def _severity(process: Process) -> tuple[bool, bool, bool, str]:
-    """Of the processes that claim one rank, the one that ended worst stands for it."""
+    """Orders processes by how badly they ended. Of several with one rank, the worst counts as the rank."""
     has_crashed = any(evidence.kind is Kind.CRASH for evidence in process.evidence)
     end = event_of(process.end or {})
     return has_crashed, not end, bool(end.get("code") or end.get("code_unknown")), process.last
@@ -173,7 +175,7 @@ def _exits_by_process(records: Sequence[Record], processes: Sequence[Process]) -
 
 
 def _with_parents(attempt: Attempt, records: list[Record], exits: dict[Process, RecordedExit]) -> Attempt:
-    """`records` are the parents' records from the time of this attempt."""
+    """Adds what parents recorded. `records` are their records from the time of this attempt."""
     without_file = {
         exit.rank: exit
         for record in records
@@ -195,14 +197,18 @@ def _by_rank(processes: list[Process]) -> dict[int, list[Process]]:
 
 
 def _restarts(process: Process, earlier: Process) -> bool:
-    """For two processes of one rank."""
+    """Whether a process is a restart of an earlier one with the same rank."""
     return process.attempt != earlier.attempt or (
         process.start is not None and process.first > earlier.last_own
     )
 
 
 def _by_start_count(processes: list[Process]) -> list[list[Process]]:
-    """If every rank started equally often, no two ranks' clocks have to be compared."""
+    """Groups each rank's nth start into the nth attempt, if all ranks started equally often. Otherwise it
+    returns nothing.
+
+    That way no two hosts' clocks have to be compared.
+    """
     histories = _by_rank(processes).values()
     numbers = defaultdict(set)
     for history in histories:
@@ -214,7 +220,8 @@ def _by_start_count(processes: list[Process]) -> list[list[Process]]:
 
 
 def _is_restart(earlier: list[Process], later: list[Process]) -> bool:
-    """One rank that surely started again is enough, since a lost node's ranks may linger."""
+    """Whether the later processes are a new attempt. One sure restart is enough, since a lost node's ranks
+    may linger."""
     again = [(old, new) for old, new in zip(earlier, later, strict=True) if _restarts(new, old)]
     return len(again) == len(later) or any(
         old.attempt != new.attempt or old.host == new.host for old, new in again
@@ -222,9 +229,10 @@ def _is_restart(earlier: list[Process], later: list[Process]) -> bool:
 
 
 def _by_time(processes: list[Process]) -> list[list[Process]]:
-    """An attempt begins when a rank starts again, or one of a later number starts after all have ended."""
+    """Groups by time: an attempt begins when a rank starts again, or one with a higher attempt number starts
+    after all have ended."""
     groups: list[list[Process]] = [[]]
-    # For each rank of the latest group, its process that spoke last.
+    # For each rank of the latest group, its process that wrote last.
     holders: dict[int | None, Process] = {}
     number, last = 0, ""
     for process in processes:

@@ -31,7 +31,7 @@ class _Mark(NamedTuple):
 
 
 def consoles_of(attempt: Attempt) -> Iterator[Source]:
-    """Each holds the last of the attempt's lines in one file."""
+    """Yields a source for each file of the job's console, with the last of this attempt's lines in it."""
     records = [
         *(process.start for process in attempt.ranks.values() if process.start),
         *attempt.parents_records,
@@ -47,7 +47,7 @@ def consoles_of(attempt: Attempt) -> Iterator[Source]:
 
 
 def _marks(records: list[Record], key: str) -> dict[tuple[str, int], list[_Mark]]:
-    """By the path and the inode of their file."""
+    """The records' marks, by the path and the inode of their file."""
     found = defaultdict(list)
     for record in records:
         mark = event_of(record).get(key) or {}
@@ -58,7 +58,7 @@ def _marks(records: list[Record], key: str) -> dict[tuple[str, int], list[_Mark]
 
 
 def _end_of_lines(attempt: Attempt, path: str, inode: int, ends: list[_Mark]) -> int:
-    """0 unless the file still holds the attempt's lines."""
+    """The offset at which the attempt's lines end. 0 if the file no longer holds them."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode) or status.st_ino != inode:
         return 0

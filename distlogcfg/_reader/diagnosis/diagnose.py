@@ -19,12 +19,12 @@ from .scan import Scan
 from .stragglers import Stragglers, find_stragglers
 
 _FILED = (Kind.LOG, Kind.TRACEBACK)
-"""What Python says. The files have all of that, and know better what became of it."""
+"""What Python code writes. The rank files have all of that already, and know better what became of it."""
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Of one attempt."""
+    """How one attempt ended, and why."""
 
     attempt: Attempt
     endings: Endings
@@ -37,7 +37,7 @@ class Diagnosis:
 
 
 def diagnose(scan: Scan, machine: Machine) -> list[Diagnosis]:
-    """One for each attempt, in order."""
+    """Returns a diagnosis for each attempt, in order."""
     diagnoses = []
     for attempt in attempts_in(scan):
         diagnosis = _diagnosis(attempt, machine)
@@ -48,7 +48,7 @@ def diagnose(scan: Scan, machine: Machine) -> list[Diagnosis]:
 
 
 def attempts_in(scan: Scan) -> list[Attempt]:
-    """Start records divide a run into attempts. On a console that has none, restarts must be inferred."""
+    """Divides a run into attempts: by its start records, or on a console without any, by inferred restarts."""
     attempts = attempts_of(scan)
     if not any(process.start for process in scan.processes):
         attempts[-1:] = split_at_restarts(attempts[-1])

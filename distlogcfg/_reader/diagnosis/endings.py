@@ -16,7 +16,7 @@ SIGABRT, SIGKILL = -6, -9
 INTERRUPTED = frozenset({-2, 130})
 """The exit codes after SIGINT, as Python and as a shell give them."""
 ASKED_FOR = INTERRUPTED | {-1, 129, -15, 143}
-"""Those, and the codes after SIGHUP and SIGTERM."""
+"""The exit codes of a process that was asked to stop: by SIGINT, SIGHUP or SIGTERM."""
 NEVER = "~"
 """Sorts after every time."""
 
@@ -27,7 +27,7 @@ class How(Enum):
     KILLED = "by a signal that its parent did not send"
     EXITED = "by itself, with any code"
     LOST_PEER = "it timed out waiting for another rank, or lost its connection to one"
-    STOPPED = "it was told to stop"
+    STOPPED = "it was asked to stop"
     VANISHED = "its records just end"
     NEVER_STARTED = "it has no records"
     RUNNING = "it has not ended"
@@ -35,7 +35,7 @@ class How(Enum):
 
 
 class Witness(Enum):
-    """Who says so."""
+    """Where the knowledge of an ending comes from."""
 
     ITSELF = "its own records, or its process"
     PARENT = "the record of torchrun's agent or of `run`"
@@ -64,15 +64,15 @@ class RankEnding:
     subject: Subject = Subject.RANK
 
     record: Record | None = None
-    """The record that shows where it stood: its traceback, its stacks, its exit or its last words."""
+    """The record that shows where it was: its traceback, its stacks, its exit or its last record."""
     evidence: tuple[Evidence, ...] = ()
-    """What shows the ending. The first decided it."""
+    """The lines that show the ending. The first one decided it."""
     reason: Evidence | None = None
     """The line that gives the cause. It is the first of `evidence`, unless another close by says more."""
     last_error: Evidence | None = None
-    """An error shortly before its end that it caught. It may have given up over that, or gone on."""
+    """An error that it caught shortly before its end. It may have given up over that, or gone on."""
     helpers_crash: Evidence | None = None
-    """The crash of a thread or a child of its."""
+    """The crash of one of its threads or children."""
     late_by: float | None = None
     """The seconds of its silence, if it has missed three heartbeats."""
 
@@ -87,7 +87,7 @@ class RankEnding:
 
     @property
     def may_be_kill(self) -> bool:
-        """Whether it or a worker of its died as one does when the kernel runs out of memory."""
+        """Whether it or one of its workers died in a way that fits the kernel's out-of-memory killer."""
         has_lost_worker = self.reason is not None and self.reason.signature.reports_lost_worker
         is_killed = self.how is How.KILLED and self.code == SIGKILL
         return is_killed or has_lost_worker or self.how is How.VANISHED or self.cause is Cause.HOST_OOM
@@ -100,7 +100,7 @@ class RankEnding:
 
 
 def how_by_role(evidence: Evidence) -> How:
-    """How a process ended whose last word this was."""
+    """How a process ended, if this line was its last error."""
     by_role: dict[Role | None, How] = {
         Role.CAUSE: How.CRASHED,
         Role.SYMPTOM: How.LOST_PEER,
@@ -111,13 +111,13 @@ def how_by_role(evidence: Evidence) -> How:
 
 @dataclass(frozen=True)
 class Endings:
-    """All of one attempt's, the earliest first."""
+    """All the endings of one attempt, the earliest first."""
 
     all: Sequence[RankEnding]
     world_size: int | None = None
 
     def of_ranks(self, *hows: How) -> list[RankEnding]:
-        """Those of ranks that ended in one of these ways, whether their numbers are known or not."""
+        """The endings of the ranks that ended in one of these ways, whether their numbers are known or not."""
         return [ending for ending in self.all if ending.subject is Subject.RANK and ending.how in hows]
 
     @cached_property
@@ -127,12 +127,12 @@ class Endings:
 
     @cached_property
     def seen(self) -> list[RankEnding]:
-        """Those of the ranks of which the logs hold anything."""
+        """The endings of the ranks that the logs have anything from."""
         return [ending for ending in self.by_rank.values() if ending.how is not How.NEVER_STARTED]
 
     @cached_property
     def stops(self) -> list[RankEnding]:
-        """What says that a scheduler, a person or a signal told the job to stop."""
+        """The endings which say that a scheduler, a person or a signal told the job to stop."""
         return [ending for ending in self.all if ending.how is How.STOPPED and ending.cause]
 
     @cached_property

@@ -32,7 +32,7 @@ class LineGroup(NamedTuple):
 
 
 class Unusual(NamedTuple):
-    """A record that must be read by itself."""
+    """A record that must be read by itself, and not only as one of its group."""
 
     at: int
     group: LineGroup
@@ -65,7 +65,7 @@ class Grouper:
         self._classes: dict[object, LineClass] = {}
 
     def grouped(self, batch: Batch, position: int) -> GroupedBatch:
-        """Each step that touches every record is one call into C."""
+        """Groups a batch. Each step that touches every record is one call into C."""
         records, shapes = batch.records, batch.shapes
         texts, indices = _with_same_digits(records), range(len(records))
         # A group's number is the index of its first record, which is far cheaper to look up than its key.
@@ -94,7 +94,7 @@ class Grouper:
 
 
 def _unusual(numbers: list[int], groups: dict[int, LineGroup]) -> list[Unusual]:
-    """`numbers` has each record's group."""
+    """The records that must be read one by one. `numbers` has each record's group."""
     wanted = {number for number, group in groups.items() if group.line_class.is_unusual}
     if not wanted:
         return []

@@ -22,7 +22,7 @@ class PlaceShare(NamedTuple):
 
 
 class Heartbeat(NamedTuple):
-    """Shares are of its looks, and memory is in MB."""
+    """One heartbeat of a rank. Shares are of its samples, and memory is in MB."""
 
     time: float
     samples: float
@@ -43,7 +43,7 @@ class HeartbeatHistory:
     def __init__(self) -> None:
         self.recent: deque[Heartbeat] = deque(maxlen=RECENT)
         self._earlier: list[Heartbeat] = []
-        """Evenly thinned out as the run grows."""
+        """The heartbeats before the recent ones, thinned out evenly as the run grows."""
         self._passed, self._stride = 0, 1
 
     def add(self, record: Record) -> None:
@@ -61,7 +61,7 @@ class HeartbeatHistory:
 
     @property
     def had_run_out_of_memory(self) -> bool:
-        """Whether the host or the cgroup was nearly full, or would have been by the next beat."""
+        """Whether the host or the cgroup was nearly full, or would have been by the next heartbeat."""
         heartbeats = [heartbeat for heartbeat in self.recent if heartbeat.used]
         if not (heartbeats and (used := heartbeats[-1].used) and (limit := heartbeats[-1].limit)):
             return False

@@ -47,9 +47,10 @@ _BY_SCHEDULER = (*_LOST, Cause.TIME_LIMIT, Cause.PREEMPTED)
 
 
 def _fatal(evidence: Sequence[Evidence]) -> list[Evidence]:
-    """Those that show that a process or the job ended badly, in order.
+    """The lines that show that a process or the job ended badly, in order.
 
-    If a launcher's last word is that the job ended well, it has outlived all since the last bad ending.
+    If a launcher's last line says that the job ended well, the errors since the last bad ending were not
+    fatal.
     """
     last_verdict: dict[Input, Role] = {}
     fatal = []
@@ -82,7 +83,7 @@ def _is_fatal(evidence: Evidence) -> bool:
 
 
 def _may_have_ended_it(traceback: Evidence) -> bool:
-    """For a traceback that does not reach the script's top level."""
+    """Whether a traceback that does not reach the script's top level may still have ended its process."""
     if traceback.fate == "announced":  # as by a server, whose scheduler logs the exception that ends it
         return True
     if traceback.fate == "caught":
@@ -95,7 +96,8 @@ def _work_after(evidence: Evidence) -> float:
 
 
 def seconds_of_work_after(evidence: Evidence) -> float:
-    """From it to its input's last line of work. Negative if that came earlier, and 0 if nothing says."""
+    """Seconds from this line to its input's last line of work. Negative if that came earlier, and 0 if it is
+    not known."""
     worked_at, time = evidence.place.input.worked_at, evidence.place.time
     return seconds_of(worked_at) - seconds_of(time) if worked_at and time else 0
 
@@ -105,7 +107,7 @@ def seconds_of_work_after(evidence: Evidence) -> float:
 
 
 def split_at_restarts(attempt: Attempt) -> list[Attempt]:
-    """For a console that has no start records of ours."""
+    """Splits a console that has no start records of ours where the job seems to have begun again."""
     bounds = [-1, *_restart_positions(attempt.evidence), float("inf")]
     return [
         replace(attempt, evidence=[line for line in attempt.evidence if after < line.place.position <= until])
@@ -141,7 +143,7 @@ def _restart_positions(evidence: Sequence[Evidence]) -> Iterator[int]:
 
 
 def _ends_the_job(evidence: Evidence) -> bool:
-    """Whether no launcher would try again after it."""
+    """Whether no launcher would try again after this line."""
     if evidence.signature.ends_one_attempt:
         return False
     return evidence.role in (Role.EXIT, Role.OUTSIDE) or evidence.signature.precedes_all_work
@@ -174,7 +176,7 @@ def _ran_between(failure: Evidence, following: Evidence, has_job_ended: bool) ->
 
 
 def inferred_endings(attempt: Attempt) -> list[RankEnding]:
-    """The earliest first. A line of no known rank gives an ending of its own."""
+    """The attempt's inferred endings, the earliest first. A line of no known rank gives an ending of its own."""
     evidence = _without_local_ranks(attempt, _usable(attempt))
     fatal, reasons = _fatal(evidence), Reasons(evidence)
     tasks_are_ranks = _tasks_are_ranks(attempt, evidence)
@@ -189,7 +191,7 @@ def inferred_endings(attempt: Attempt) -> list[RankEnding]:
 
 
 def _usable(attempt: Attempt) -> list[Evidence]:
-    """All but the crashes and the stack dumps in the files. `recorded.py` reads those."""
+    """The evidence without the crashes and the stack dumps in the rank files, which `recorded.py` reads."""
     has_starts = any(process.start for process in attempt.processes)
     filed = [process for process in attempt.processes if process.start and attempt.has_files]
     crashes = (
@@ -205,7 +207,8 @@ def _usable(attempt: Attempt) -> list[Evidence]:
 
 
 def _without_local_ranks(attempt: Attempt, evidence: list[Evidence]) -> list[Evidence]:
-    """`mp.spawn` numbers the processes of its own node. Those are ranks only if the job has no other."""
+    """Removes `mp.spawn`'s process numbers if the job has several nodes. They count within a node, and so are
+    no ranks."""
     spawned = [line for line in evidence if line.signature is SPAWNED]
     hosts = {process.host for process in attempt.ranks.values()} - {None}
     has_second_task = any(int(line.found.get("task", 0)) for line in evidence)
@@ -224,7 +227,8 @@ def _ending(how: How, rank: int | None, cause: Cause | None, *evidence: Evidence
 
 
 def _of_errors(fatal: list[Evidence], exits: list[RankEnding], reasons: Reasons) -> list[RankEnding]:
-    """What processes said themselves. A rank's first fatal line decides: it may abort as it shuts down."""
+    """The endings that processes' own errors show. A rank's first fatal line decides, since it may also abort
+    as it shuts down."""
     by_rank: dict[object, list[Evidence]] = defaultdict(list)
     has_own_exits = any(exit.how is not How.STOPPED for exit in exits)
     for line in fatal:
@@ -291,7 +295,7 @@ def _rank_in(line: Evidence, tasks_are_ranks: bool) -> int | None:
 
 
 def _tasks_are_ranks(attempt: Attempt, evidence: Sequence[Evidence]) -> bool:
-    """srun's tasks are ranks, unless each of them is a launcher for its node."""
+    """Whether srun's task numbers are ranks. They are not if each task is a launcher for its node."""
     are_from_launcher = (line.role is Role.EXIT and not line.signature.is_outermost for line in evidence)
     if attempt.has_torch_launcher or any(are_from_launcher):
         return False
@@ -299,7 +303,8 @@ def _tasks_are_ranks(attempt: Attempt, evidence: Sequence[Evidence]) -> bool:
 
 
 def _one_for_each_rank(errors: list[RankEnding], exits: list[RankEnding]) -> list[RankEnding]:
-    """A rank's own error decides, and a launcher's line adds its exit code and its host."""
+    """Merges errors and reported exits by rank. The error decides, and the launcher's line adds the exit code
+    and the host."""
     ranks = {ending.rank: ending for ending in errors if ending.rank is not None}
     for exit in exits:
         if exit.rank is not None and (known := ranks.setdefault(exit.rank, exit)) is not exit:
@@ -315,7 +320,8 @@ def _one_for_each_rank(errors: list[RankEnding], exits: list[RankEnding]) -> lis
 def _from_outside(
     fatal: list[Evidence], exits: list[RankEnding], tasks_are_ranks: bool
 ) -> Iterator[RankEnding]:
-    """A signal after a failure is the launcher's doing: srun cancels the step once a task has failed."""
+    """The endings that came from outside the job. A signal after a failure does not count: srun then cancels
+    the step itself."""
     failures = [exit.evidence[0] for exit in exits if exit.how in (How.KILLED, How.EXITED)][:1]
     for line in fatal:
         follows_failure = any(failure.place.precedes(line.place) for failure in failures)
@@ -329,10 +335,11 @@ def _from_outside(
 def _without_results(
     errors: list[RankEnding], exits: list[RankEnding], evidence: list[Evidence], fatal: list[Evidence]
 ) -> list[RankEnding]:
-    """An error that comes after its process was told to stop is a result of that, and no cause.
+    """Marks as stopped each process whose error came after it was asked to stop. Such an error is a result,
+    and no cause.
 
-    A launcher's request counts if a rank died. That rank's error may reach the console later than the
-    request, and others may have met the same error, so what reads like it stands.
+    A launcher's request to stop counts only if a rank died. That rank's error may reach the console later
+    than the request, and others may have met the same error, so errors that read like it are kept.
     """
     requests = {line.place.input: line for line in reversed(fatal) if line.role is Role.OUTSIDE}
     died = [exit for exit in exits if exit.how in (How.KILLED, How.EXITED) and exit.rank is not None]
@@ -391,7 +398,10 @@ def _is_caught_shortly_before(line: Evidence, first_fatal: Evidence) -> bool:
 
 
 def _never_joined(fatal: list[Evidence], ended: list[RankEnding]) -> list[RankEnding]:
-    """On a console silence proves nothing, unless as many ranks say that they came as the store counted."""
+    """The ranks that never reached the rendezvous.
+
+    Silence on a console proves nothing, unless as many ranks say that they came as the store has counted.
+    """
     counts = {
         line: match for line in fatal if line.role is Role.SYMPTOM and (match := _JOINED.search(line.line))
     }

@@ -46,11 +46,13 @@ class Input:
             self._errors.append(_Error(record, work, self._first_work.get(template, work)))
 
     def unusual_errors(self, work: float) -> tuple[Record, ...]:
-        """Those close before this point that the job had not lived through before, the earliest first."""
+        """The errors close before this point that the job had not survived earlier, the earliest first."""
         return tuple(error.record for error in self._errors if work - error.first_work <= NEAR)
 
 
 class Place(NamedTuple):
+    """Where a record stands in its input."""
+
     input: Input
     position: int
     """Among all the records of the scan."""

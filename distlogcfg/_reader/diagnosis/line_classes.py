@@ -45,15 +45,15 @@ class LineClass(NamedTuple):
     """1 for a line about training, and a little for any other routine record."""
     has_step: bool
     states_fact: bool
-    """It gives the world size, or says that the console is filtered."""
+    """Whether it gives the world size, or says that the console is filtered."""
     is_error: bool
-    """The program itself says that something went wrong."""
+    """Whether the program itself says that something went wrong."""
     is_unusual: bool
-    """Each such line must be read, and not only the last."""
+    """Whether each such line must be read, and not only the last."""
 
 
 def template_of(message: str) -> str:
-    """The start of a message, without what differs between its copies."""
+    """The start of a message, with its numbers masked."""
     return mask_numbers(" ".join(message[:300].split()))
 
 
@@ -74,7 +74,8 @@ def classify(record: Record, kind: Kind, level: int) -> LineClass:
 
 
 def _is_error(record: Record, kind: Kind, level: int) -> bool:
-    """A line without a level is judged by its words, and a warning that quotes an error is none."""
+    """Whether the line reports an error. One without a level is judged by its words, and a warning that
+    quotes an error is none."""
     message = record["message"][:_LONGEST]
     if kind not in (Kind.LOG, Kind.TEXT, Kind.C10):
         return False
@@ -92,7 +93,10 @@ _text_levels = PrintLevels(_TROUBLE)
 
 @lru_cache(4096)
 def _read(message: str) -> tuple[str, bool, bool, bool]:
-    """A plain search for a word comes before each pattern, since it is far cheaper."""
+    """A message's template, and whether it speaks of work, has a step, and states a fact.
+
+    A plain search for a word comes before each pattern, since it is far cheaper.
+    """
     lower = message.lower()
     may_state_size = "world" in lower or "nranks" in lower or "processes" in lower
     states_fact = (may_state_size and _WORLD.search(message)) or _FILTER.search(message)

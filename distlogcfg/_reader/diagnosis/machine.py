@@ -36,7 +36,7 @@ class Presence(Enum):
 
 
 class Machine(NamedTuple):
-    """What the reader knows beside the logs."""
+    """What the reader knows apart from the logs."""
 
     now: float
     presence_of: Callable[[str | None, int | None, str], Presence]
@@ -44,7 +44,7 @@ class Machine(NamedTuple):
     unread: Container[int] = ()
     """The ranks whose files exist, or may exist, but were not given."""
     is_job_ending: bool = False
-    """The job is ending on this host at this moment, and has perhaps not yet ended on the others."""
+    """Whether the job is ending on this host at this moment. It may not yet have ended on the others."""
 
 
 def this_machine(unread: Container[int] = (), is_job_ending: bool = False) -> Machine:
@@ -58,16 +58,16 @@ def period_of(live: object) -> float:
 
 
 def longest_silence(live: object) -> float:
-    """Three beats may be missed. The last may be late by a little."""
+    """Seconds of silence after which a rank no longer counts as running: three heartbeats, and a little."""
     period = period_of(live)
     return 3 * period + max(period / 2, 1) if period else RECENT
 
 
 def silence_of(process: Process, now: float) -> float:
-    """For how many seconds it has surely written nothing.
+    """For how many seconds a process has surely written nothing.
 
-    Its host's clock may differ from ours, so the time of its file counts, which the file server gives. A copy
-    is written together with its folder, and its time says nothing.
+    Its host's clock may differ from ours, so this goes by its file's time, which the file server gives. That
+    time says nothing if the file is a copy, which shows by having the same time as its folder.
     """
     heard = seconds_of(process.last)
     with suppress(OSError):
@@ -84,7 +84,10 @@ def cache_delay(folder: str) -> float:
 
 
 def presence_of(host: str | None, pid: int | None, since: str) -> Presence:
-    """`since` is a time at which the process was running. One with its pid that started later is another."""
+    """Whether a process still runs on this host.
+
+    `since` is a time at which it was running. A process with its pid that started later is another one.
+    """
     if host != socket.gethostname():
         return Presence.ELSEWHERE
     if not (since and pid and 0 < pid < 2**31):

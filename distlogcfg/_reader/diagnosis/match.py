@@ -69,11 +69,11 @@ class Evidence:
     line: str
     """The line that fits the signature."""
     rank: int | None
-    """Whom it is about, which for a launcher's line is not who wrote it."""
+    """The rank that it is about. For a launcher's line that is not the writer."""
     found: Mapping[str, str] = field(default_factory=dict)
     """What the pattern's named groups matched."""
     ends: bool = False
-    """Its words show that the process is ending."""
+    """Whether its words show that the process is ending."""
     lines_before: tuple[Record, ...] = ()
     errors_before: tuple[Record, ...] = ()
     """For a launcher's line: what the program wrote just before, and the unusual errors close before."""
@@ -98,7 +98,7 @@ class Evidence:
 
     @property
     def time(self) -> str | None:
-        """None unless the record has one of its own."""
+        """The record's own time, if it has one."""
         time: str | None = self.record["time"]
         return time
 
@@ -116,7 +116,8 @@ class Evidence:
 
     @property
     def blame(self) -> Blame:
-        """An exception is the program's mistake only if all of its chain are."""
+        """What the error proves. An exception is the program's mistake only if every exception in its chain
+        is."""
         if self.cause is not Cause.EXCEPTION or self.kind not in RAISED:
             return self.signature.blame
         raised = [self.message.removeprefix("uncaught "), *exception_lines(self.record)]
@@ -137,7 +138,7 @@ class Evidence:
 
 
 def may_be_evidence(record: Record, kind: Kind) -> bool:
-    """A quick first test. Records that differ only in numbers get the same answer."""
+    """A quick first test of whether a record can match a signature. Its numbers make no difference."""
     level = level_number(record["level"])
     if level >= logging.ERROR or kind in (Kind.STACK, Kind.COLLECTIVES):
         return True
@@ -153,7 +154,7 @@ def _any_of(kind: Kind) -> re.Pattern[str]:
 
 
 def evidence_in(record: Record, place: Place) -> Iterator[Evidence]:
-    """Most records hold one piece of evidence or none. torchrun's table holds one for each rank."""
+    """Yields the evidence in a record: mostly one piece or none, but from torchrun's table one for each rank."""
     kind, rank = kind_of(record), record["rank"]
     if kind is Kind.STACK:
         # Python aborts after a fatal error that is no signal.
@@ -186,7 +187,7 @@ def _signature_of_stack(record: Record) -> Signature:
 
 
 def _in_row(table: Record, place: Place, signature: Signature, row: re.Match[str]) -> Iterator[Evidence]:
-    """A rank in torchrun's table. One that used `@record` has its traceback there."""
+    """The evidence in one rank's row of torchrun's table. A rank that used `@record` has its traceback there."""
     rank, rest = int(row["rank"]), row["rest"]
     said = re.search(r"Signal \d+ .*", rest)
     line = f"rank {rank}: exitcode {row['code']}" + (f": {said[0]}" if said else "")
@@ -206,11 +207,13 @@ class _Match(NamedTuple):
     line: str
     found: dict[str, str]
     ends: bool
-    """Any signature that fits may show this: the watchdog's last line also names the error that it met."""
+    """Whether any signature that fits shows that the process is ending. The watchdog's last line also fits
+    the error that it met."""
 
 
 def _match(record: Record, kind: Kind) -> _Match:
-    """The first exception of a chain decides whether it is a symptom, whatever the program wrapped it in."""
+    """Finds a record's signature. The first exception of a chain decides whether it is a symptom, whatever
+    the program wrapped it in."""
     first, *later = _CHAINED.split(detail(record))
     exception = record.get("exception")
     named = f"{exception.get('type')}: {exception.get('message')}" if isinstance(exception, dict) else ""
@@ -224,7 +227,8 @@ def _match(record: Record, kind: Kind) -> _Match:
 
 @lru_cache(256)
 def _best_fit(kind: Kind, origin: str, whole: str, is_distributed: bool) -> _Match | None:
-    """`origin` is the first exception of a chain. This is cached, since most ranks have the same text."""
+    """The signature that fits a text best. `origin` is the first exception of a chain. Most ranks have the
+    same text, so it is cached."""
     fits = {
         signature: match
         for signature in ALL_SIGNATURES

@@ -8,7 +8,10 @@ from .processes import Process
 
 
 def non_ranks(processes: list[Process]) -> dict[Process, str]:
-    """Each with the time at which it is last known to be alive. Lines of no known rank are among them."""
+    """The processes that are no ranks, each with the time at which it was last known to be alive.
+
+    The records of no known rank are among them.
+    """
     found = {process for process in processes if process.rank is None} | _renamed(processes)
     ranks = [process for process in processes if process not in found]
     found |= _lone_scripts(ranks)
@@ -33,8 +36,10 @@ def _by_process(processes: list[Process]) -> dict[tuple[str | None, int | None],
 
 
 def _renamed(processes: list[Process]) -> set[Process]:
-    """What a process was before it learnt its rank. Only its file has a record of the change, and
-    containers can share a host name and a pid."""
+    """The entries for what a process was before it learnt its rank.
+
+    Only its file has a record of that change, and containers can share a host name and a pid.
+    """
 
     found = set()
     for same_pid in _by_process(processes).values():
@@ -62,7 +67,7 @@ def _went_on(process: Process, later: Process) -> bool:
 
 
 def _parents(processes: list[Process]) -> dict[Process, Process]:
-    """For each process, the one that started it. A pid can recur."""
+    """For each process, the one that started it. A pid can recur, so the latest to start before it counts."""
     by_pid, found = _by_process(processes), {}
     for process in processes:
         pid = process.start_fact("parent")

@@ -19,7 +19,7 @@ class RecordedExit(NamedTuple):
     code: int | None
     """Negative for a signal. None if not even SIGKILL ended it."""
     asked_at: str
-    """When it was told to stop. Empty if it ended by itself."""
+    """When it was asked to stop. Empty if it ended by itself."""
 
 
 class CommandEnd(NamedTuple):
@@ -42,7 +42,7 @@ class CommandEnd(NamedTuple):
 
 
 def command_end(record: Record) -> CommandEnd | None:
-    """None if the `ended` record is an agent's."""
+    """Reads the `ended` record of a `run`. None if the record is an agent's."""
     event = event_of(record)
     if event.get("code") is None:
         return None
@@ -60,7 +60,7 @@ def command_end(record: Record) -> CommandEnd | None:
 
 
 def recorded_exits(record: Record) -> Iterator[RecordedExit]:
-    """One for each process that an `ended` record speaks of."""
+    """Yields an exit for each process that an `ended` record speaks of."""
     event = event_of(record)
     if end := command_end(record):
         yield RecordedExit(record, event.get("pid"), None, end.code, end.signalled_at)

@@ -11,7 +11,7 @@ from .heartbeats import HeartbeatHistory
 from .match import Evidence
 
 _Pid = tuple[str | None, int | None]
-"""With its host."""
+"""A host and a pid."""
 _KEPT = 10
 _MAX_RENAMINGS = 8
 
@@ -34,17 +34,17 @@ class Process:
     """The file that has its start record."""
     evidence: list[Evidence] = field(default_factory=list)
 
-    # When it was heard.
+    # When it wrote.
     first: str = ""
     last: str = ""
     last_own: str = ""
-    """When its main process was last heard. Workers can outlive it, or belong to its successor."""
+    """The time of its main process's last record. Workers can outlive it, or belong to its successor."""
     last_from_program: str = ""
-    """When the program last wrote a record. Our own do not count."""
+    """The time of the program's last record. Our own records do not count."""
     last_record: Record | None = None
     """The main process's last record that is not ours or a native library's."""
     usual_gap: tuple[str, str] | None = None
-    """The times of the last two records from one of its lines."""
+    """The times of the last two records from one line of the program, which show how often it logs."""
     step: Any = None
     is_step_bound: bool = False
 
@@ -68,7 +68,7 @@ class Process:
         return self.start["distlog"].get(key) if self.start else None
 
     def note_time(self, time: str, is_own: bool) -> None:
-        """`is_own` says that its main process spoke."""
+        """Notes the time of one of its records. `is_own` says that its main process wrote it."""
         if time and (not self.first or time < self.first):
             self.first = time
         if time > self.last:
@@ -77,7 +77,8 @@ class Process:
             self.last_own = time
 
     def add_evidence(self, evidence: Evidence) -> None:
-        """Of those with one signature about one rank, it keeps the first few and the latest."""
+        """Keeps a piece of evidence. Of many with one signature about one rank, only the first few and the
+        latest stay."""
         same = self._by_signature.setdefault((evidence.signature, evidence.kind, evidence.rank), [])
         same.append(evidence)
         self.evidence.append(evidence)
@@ -116,7 +117,7 @@ class ProcessTable:
         return process
 
     def _of_main(self, record: Record, attempt: int) -> Process:
-        """For a main process that is heard for the first time."""
+        """The process for the first record of a main process."""
         process = self._by_rank.get((record["rank"], attempt))
         if process is None or process.has_main or process.rank is None:
             process = self._new(record, attempt)
@@ -127,7 +128,8 @@ class ProcessTable:
         return process
 
     def forget(self, process: Process) -> None:
-        """The process went on under another rank, whose file we may have read already."""
+        """Call when a process detaches. Its pid then stands for what it became, whose file may have been read
+        already."""
         for other in reversed(self._all_with_pid.get((process.host, process.pid), [])[-_MAX_RENAMINGS:]):
             if other is not process and other.first >= process.first:
                 self._by_pid[process.host, process.pid] = other
@@ -178,8 +180,10 @@ def _attempt_of(record: Record) -> int:
 
 
 def _is_over(process: Process, start: Record) -> bool:
-    """Whether a start record with the process's pid is another process's, or another file's. A process
-    never writes the same start twice in a row."""
+    """Whether a start record with this process's pid begins another process, or another file.
+
+    A process never writes the same start twice in a row.
+    """
     if process.end is not None or process.rank != start["rank"]:
         return True
     keys = ("local_rank", "world_size", "distlog")

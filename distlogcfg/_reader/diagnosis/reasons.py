@@ -1,6 +1,6 @@
 """Finds the line that says best why a process failed.
 
-Its last word is often vague, such as NCCL's "unhandled system error", and the reason stands close by.
+Its last error is often vague, such as NCCL's "unhandled system error", and the reason stands close by.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ class Reasons:
         self._whole = list(whole.values())[-_MAX_COPIES:]
 
     def _about_same_rank(self, evidence: Evidence) -> Sequence[Evidence]:
-        """A line of no known rank may be any rank's."""
+        """The evidence that may be about the same rank. A line of no known rank may be any rank's."""
         return self._all if evidence.rank is None else [*self._by_rank[evidence.rank], *self._by_rank[None]]
 
     def reason_for(self, evidence: Evidence) -> Evidence:
@@ -50,7 +50,7 @@ class Reasons:
         return min([evidence, *explaining], key=lambda each: vagueness(each.signature))
 
     def whole_copy(self, evidence: Evidence) -> Evidence:
-        """Processes that fail at once tear each other's tracebacks. This finds a copy that stayed whole."""
+        """Finds an intact copy of a torn traceback. Processes that fail at once tear each other's."""
         if evidence.kind is not Kind.TRACEBACK or not _is_torn(evidence.message):
             return evidence
         copies = (other for other in self._whole if _is_whole_copy(other, evidence))

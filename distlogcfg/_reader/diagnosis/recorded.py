@@ -40,7 +40,7 @@ _START_DELAY = 60.0
 
 
 def recorded_endings(attempt: Attempt, machine: Machine) -> list[RankEnding]:
-    """The earliest first. A rank that only a console shows has none."""
+    """The attempt's recorded endings, the earliest first. A rank that only a console shows has none."""
     if not attempt.has_files:
         return []
     context = _Context(attempt, machine, Reasons(attempt.evidence), _signals_to_parents(attempt))
@@ -61,7 +61,8 @@ class _Context(NamedTuple):
 
 
 def _signals_to_parents(attempt: Attempt) -> dict[str | None, str]:
-    """The parent is torchrun's agent, or the script that called `mp.spawn`."""
+    """For each host, when a signal from outside reached the ranks' parent: torchrun's agent, or the script
+    that called `mp.spawn`."""
     scripts = _parents_of_ranks(attempt) - {(process.host, process.pid) for process in attempt.ranks.values()}
     return {
         evidence.record["host"]: evidence.time
@@ -81,7 +82,8 @@ def _parents_of_ranks(attempt: Attempt) -> set[tuple[str | None, int | None]]:
 
 
 def _ending_of(process: Process, context: _Context) -> RankEnding:
-    """Its own last word decides, if it had one before it was told to stop. Otherwise its exit does."""
+    """How one process ended: by its own fatal error, if that came before it was asked to stop, and otherwise
+    by its exit."""
     exit, asked_at = context.attempt.exits.get(process), _stop_requested_at(process, context)
     code, witness = _exit_code(process, exit)
     all_evidence = context.attempt.evidence_of(process)
@@ -136,7 +138,8 @@ def _stop_requested_at(process: Process, context: _Context) -> str:
 
 
 def _exit_code(process: Process, exit: RecordedExit | None) -> tuple[int | None, Witness]:
-    """None if nobody recorded it. The parent knows better, since a process can still die as it shuts down."""
+    """The exit code and who recorded it, or None. The parent's code wins, since a process can still die as it
+    shuts down."""
     end = event_of(process.end or {})
     if end.get("stopped"):  # it shut down well, and then raised SIGTERM again
         return 0, Witness.ITSELF
@@ -153,7 +156,7 @@ def _exit_code(process: Process, exit: RecordedExit | None) -> tuple[int | None,
 def _by_exit(
     process: Process, exit: RecordedExit | None, code: int | None, asked_at: str, has_stacks: bool
 ) -> tuple[How, Cause | None]:
-    """For a process that had no last word. Only SIGTERM then leaves stacks."""
+    """How a process ended that had no fatal error. If it left stacks all the same, SIGTERM made them."""
     is_left_alone_by_agent = exit is not None and exit.rank is not None and not exit.asked_at
     if event_of(process.end or {}).get("interrupted") or (code in INTERRUPTED and not is_left_alone_by_agent):
         return How.STOPPED, Cause.INTERRUPTED
@@ -173,7 +176,7 @@ def _by_exit(
 def _crashes(
     process: Process, evidence: list[Evidence], code: int | None, witness: Witness, machine: Machine
 ) -> tuple[list[Evidence], list[Evidence]]:
-    """Its own, and those of its threads and children."""
+    """The process's own crashes, and those of its threads and children."""
     dumps = [line for line in evidence if line.signature in (FATAL_SIGNAL, NATIVE_ABORT)]
     # A child that dies in native code leaves its stacks in its rank's file. At most the last are the rank's.
     own_dumps = [dump for dump in dumps[-1:] if _ended_it(dump, process, code, witness, machine)]
@@ -195,7 +198,7 @@ def _ended_it(dump: Evidence, process: Process, code: int | None, witness: Witne
 def _fatal_error(
     process: Process, own_crashes: list[Evidence], last_error: Evidence | None, code: int | None
 ) -> Evidence | None:
-    """Its crash, or an error that it caught and ended over."""
+    """The error that ended a process: its crash, or an error that it caught and then gave up over."""
     # A launcher's table and `mp.spawn`'s exception speak of other processes.
     if crash := next((error for error in own_crashes if error.role is not Role.EXIT), None):
         return crash
@@ -207,7 +210,7 @@ def _fatal_error(
 
 
 def _last_stack(evidence: list[Evidence]) -> Record | None:
-    """Where it stood when it was told to stop: what it then raised, or the stacks that SIGTERM left."""
+    """Where it was when it was asked to stop: what it then raised, or the stacks that SIGTERM left."""
     crashes = [line for line in evidence if line.kind is Kind.CRASH and not line.is_helpers_crash]
     dumps = [line for line in evidence if line.kind is Kind.STACK and line.signature is UNKNOWN]
     return next((line.record for line in [*crashes, *reversed(dumps)]), None)
@@ -233,7 +236,8 @@ def _last_error(process: Process, evidence: list[Evidence]) -> Evidence | None:
 def _of_silent_ranks(
     attempt: Attempt, machine: Machine, ranks: dict[int, RankEnding]
 ) -> dict[int, RankEnding]:
-    """Each of them has `VANISHED` so far. This returns those of which more is known."""
+    """Better endings for ranks that so far count as `VANISHED`: they may still run, or have been stopped with
+    the rest."""
     found: dict[int, RankEnding] = {}
     elsewhere: dict[int, RankEnding] = {}
     for rank, ending in ranks.items():
@@ -260,7 +264,8 @@ def _running(ending: RankEnding) -> RankEnding:
 def _on_other_hosts(
     attempt: Attempt, machine: Machine, silent: dict[int, RankEnding], rest: list[RankEnding]
 ) -> dict[int, RankEnding]:
-    """A process on another host has no end record while it runs, and none after it was killed."""
+    """The endings of silent ranks on other hosts, where a running process and a killed one both lack an exit
+    record."""
     processes = [attempt.ranks[rank] for rank in silent]
     has_stalled = any(process.stall and not process.resumed for process in attempt.ranks.values())
     if any(period_of(process.live) for process in processes):
@@ -284,7 +289,10 @@ def _on_other_hosts(
 
 
 def _stopped_with_the_rest(attempt: Attempt, ranks: dict[int, RankEnding]) -> dict[int, RankEnding]:
-    """A signal can end a rank before it has written its stacks. If nobody missed it, it is no suspect."""
+    """Counts vanished ranks as stopped if the others were stopped, and none had missed them.
+
+    A signal can end a rank before it has written its stacks.
+    """
     stopped = [ending for ending in ranks.values() if ending.how is How.STOPPED and ending.time]
     hows = {ending.how for ending in ranks.values()}
     if not stopped or How.VANISHED not in hows or How.LOST_PEER in hows:
@@ -312,7 +320,8 @@ def _stopped_with_the_rest(attempt: Attempt, ranks: dict[int, RankEnding]) -> di
 def _of_ranks_without_file(
     attempt: Attempt, machine: Machine, rest: list[RankEnding]
 ) -> dict[int, RankEnding]:
-    """A rank counts as never started only if the job lasted long enough for it to start."""
+    """The endings of ranks that have no file. One counts as never started only if the job lasted long enough
+    for it to start."""
     if any(process.start_fact("some_ranks") for process in attempt.ranks.values()):
         return {}
     hows, exits = {ending.how for ending in rest}, attempt.exits_without_file
@@ -372,7 +381,8 @@ def _may_be_running(script: Process, attempt: Attempt, machine: Machine) -> bool
 
 
 def _of_commands(attempt: Attempt) -> Iterator[RankEnding]:
-    """What `run` saw. If its command made several runs, its exit code is none of theirs."""
+    """The endings that `run` recorded. If its command made several runs, its exit code belongs to none of
+    them."""
     for end in attempt.commands:
         ending = RankEnding(None, How.EXITED, Witness.PARENT, time=end.record["time"], record=end.record)
         were_ranks_left = not all(
@@ -394,9 +404,9 @@ def _of_commands(attempt: Attempt) -> Iterator[RankEnding]:
 
 
 def _as_the_command_ended(attempt: Attempt, endings: list[RankEnding]) -> list[RankEnding]:
-    """If the command of `run` exited with 0, its runs are finished, whatever is unrecorded.
+    """Counts unrecorded endings as good if the command of `run` exited with 0.
 
-    A failure that a rank is known to have had stands, since a script may go on after it.
+    A failure that a rank is known to have had still counts, since a script may go on after it.
     """
     good = [end for end in attempt.commands if end.code == 0]
     ranks = [ending for ending in endings if ending.subject is Subject.RANK]

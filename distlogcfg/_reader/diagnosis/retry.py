@@ -44,7 +44,7 @@ _WHY = {
 
 
 def next_step(diagnoses: Sequence[Diagnosis]) -> NextStep:
-    """For the last of a run's attempts."""
+    """Whether to run the job again, after the last of these attempts."""
     *earlier, last = diagnoses
     failure = last.failure
     if failure is None:
@@ -80,7 +80,7 @@ def is_same_failure(one: Failure | None, other: Failure) -> bool:
 
 
 def _host_to_exclude(diagnosis: Diagnosis, failure: Failure) -> list[str]:
-    """A host that alone shows a fault of the hardware. Some errors are raised on every rank."""
+    """The host that alone shows a hardware fault, if there is one. Some such errors are raised on every rank."""
     if failure.blame is not Blame.HARDWARE:
         return []
     endings = diagnosis.endings.by_rank
@@ -104,7 +104,7 @@ def _name_for_scheduler(host: str, diagnosis: Diagnosis) -> str:
 
 
 def _has_unseen_ranks(diagnosis: Diagnosis) -> bool:
-    """Whether ranks whose files we lack, or that are still running, may have more to tell."""
+    """Whether some ranks' endings are not known, because their files are missing or they still run."""
     endings = diagnosis.endings
     ended = [ending for ending in endings.seen if ending.how not in (How.RUNNING, How.UNKNOWN)]
     return diagnosis.attempt.has_files and len(ended) < (endings.world_size or len(endings.seen))

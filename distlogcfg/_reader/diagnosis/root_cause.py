@@ -1,8 +1,8 @@
 """Decides why an attempt failed, from its endings alone.
 
-`merge` makes one ending for each rank of what is recorded and what is inferred. The rules that follow are
-those of `docs/reading.md`, in that order, and the first that fits wins. A rank that was told to stop, or that
-lost a peer, is the suspect of none but the hang's.
+`merge` makes one ending for each rank from what is recorded and what is inferred. The rules that follow are
+those of `docs/reading.md`, in that order, and the first that fits wins. A rank that was asked to stop, or
+that lost a peer, can be a suspect only in a hang.
 """
 
 from __future__ import annotations
@@ -41,22 +41,23 @@ class Failure:
     rule: Rule
     cause: Cause
     ending: RankEnding | None
-    """The one that shows it. A hang has none."""
+    """The ending that shows the failure. A hang has none."""
     suspects: Sequence[int] = ()
-    """The one that failed first comes first."""
+    """The ranks to blame, starting with the one that failed first."""
     is_widespread: bool = False
-    """Most of the job failed in this same way, so no suspect stands out."""
+    """Whether most of the job failed in this same way, so that no suspect stands out."""
     error: Evidence | None = None
     """An error that explains the ending, though it did not itself end the process."""
 
     @property
     def main_error(self) -> Evidence | None:
-        """The error that it comes down to, if a process gave one."""
+        """The error that the failure comes down to, if a process gave one."""
         return self.error or (self.ending.reason if self.ending else None)
 
     @property
     def blame(self) -> Blame:
-        """A bug in a thread or a child is not known to be what ended the job."""
+        """What the main error proves. A bug in a thread or a child proves nothing, since it may not have
+        ended the job."""
         if self.main_error is None or (
             self.main_error.is_helpers_crash and self.main_error.blame is Blame.PROGRAM
         ):
@@ -79,7 +80,8 @@ def merge(
     world_size: int | None,
     heard: Iterable[int] = (),
 ) -> Endings:
-    """`heard` are the ranks that wrote anything. If neither knows more of one, its ending is `UNKNOWN`."""
+    """Makes one ending for each rank. `heard` are the ranks that wrote anything, which get `UNKNOWN` if no
+    more is known."""
     ranks = [ending for ending in recorded if ending.subject is Subject.RANK]
     filed = set(ranks_of(ranks))
     missed = _only_one_missed(ranks)
@@ -109,16 +111,17 @@ def merge(
 
 
 def _only_one_missed(recorded: Sequence[RankEnding]) -> int | None:
-    """The rank that vanished, if all others lost a peer or were told to stop. A reported kill is its."""
+    """The rank that vanished, if all others lost a peer or were asked to stop. A kill of no known rank is
+    then that one's."""
     left = [ending for ending in recorded if ending.how not in (How.LOST_PEER, How.STOPPED)]
     return left[0].rank if len(left) == 1 and left[0].how is How.VANISHED else None
 
 
 def _is_overruled(inferred: RankEnding, recorded: Sequence[RankEnding]) -> bool:
-    """For an ending of no known rank: whether the ranks' records leave no room for it."""
+    """Whether the ranks' own records rule out an inferred ending of no known rank."""
     if inferred.subject is not Subject.RANK or not recorded:
         return False
-    if inferred.how in (How.EXITED, How.KILLED):  # a launcher's word on an exit that is recorded better
+    if inferred.how in (How.EXITED, How.KILLED):  # a launcher's line about an exit that is recorded better
         return inferred.rank is None and any(map(_failed_by_itself, recorded))
     is_traceback = inferred.how is How.CRASHED and inferred.evidence[0].kind is Kind.TRACEBACK
     return is_traceback and all(ending.how is How.EXITED and not ending.code for ending in recorded)
@@ -129,7 +132,8 @@ def _failed_by_itself(ending: RankEnding) -> bool:
 
 
 def _merged(recorded: RankEnding, inferred: RankEnding, has_own_failure: bool) -> RankEnding:
-    """What is recorded stands. Lines of text only fill in what it leaves open."""
+    """Merges one rank's two endings. What is recorded wins, and lines of text only fill in what it leaves
+    open."""
     both = replace(
         recorded,
         code=inferred.code if recorded.code is None else recorded.code,
@@ -152,7 +156,10 @@ def _merged(recorded: RankEnding, inferred: RankEnding, has_own_failure: bool) -
 
 
 def _says_more(inferred: RankEnding, recorded: RankEnding, has_own_failure: bool) -> bool:
-    """`has_own_failure` says that some rank is recorded to have failed by itself."""
+    """Whether the inferred ending says more than the recorded one.
+
+    `has_own_failure` says that some rank is recorded to have failed by itself.
+    """
     if inferred.how is How.UNKNOWN:
         return False
     if recorded.witness is Witness.SILENCE:
@@ -386,7 +393,7 @@ def _is_own_exit(exit: RankEnding, endings: Endings) -> bool:
 
 
 def _failure(rule: Rule, chosen: Sequence[RankEnding], endings: Endings) -> Failure:
-    """The first of `chosen` stands for them all, and their ranks are the suspects."""
+    """Makes a failure whose suspects are the ranks of `chosen`. The first of those stands for them all."""
     first, suspects = chosen[0], ranks_of(chosen)
     if not suspects and first.how in (How.CRASHED, How.UNKNOWN):
         suspects = _authors(endings)
@@ -398,7 +405,8 @@ def _failure(rule: Rule, chosen: Sequence[RankEnding], endings: Endings) -> Fail
 
 
 def _crashed(endings: Endings) -> list[RankEnding]:
-    """A plain exception with no rank on it gives way to the ranks' own, since it may be a helper's."""
+    """The ranks that crashed. If any has a number, a plain exception of no known rank is left out, since it
+    may be a helper's."""
     crashed = endings.of_ranks(How.CRASHED)
     if not ranks_of(crashed):
         return crashed
@@ -412,10 +420,10 @@ def _fingerprint(ending: RankEnding) -> object:
 
 
 def _authors(endings: Endings) -> list[int]:
-    """Who wrote an error that has no rank on it.
+    """Works out which ranks wrote an error that has no rank on it.
 
-    Those that died with no word of their own did. If one of several may only have lost a peer, nothing says
-    which. If none is known to have died, and all but one waited, it was that one.
+    It was those that died with no error of their own, unless one of several may only have lost a peer. If
+    none is known to have died, and all but one waited, it was that one.
     """
     died = endings.of_ranks(How.EXITED, How.KILLED, How.ABORTED)
     ranks = ranks_of(
@@ -430,7 +438,7 @@ def _authors(endings: Endings) -> list[int]:
 
 
 def _has_unknown_rank_waited(endings: Endings) -> bool:
-    """A complaint about a lost peer that has no rank on it may be that of any rank that died."""
+    """Whether a rank of unknown number lost a peer. That may then be any of the ranks that died."""
     return any(ending.rank is None for ending in endings.of_ranks(How.LOST_PEER))
 
 
@@ -441,7 +449,7 @@ def _error_of(ending: RankEnding) -> Evidence | None:
 
 
 def _with_error(failure: Failure, endings: Endings) -> Failure:
-    """A rank that exits after an error has given up over it. An error of no known rank may be its."""
+    """Adds the error over which a rank gave up and exited. An error of no known rank may be that one."""
     unranked = (ending for ending in endings.of_ranks(How.UNKNOWN) if ending.rank is None)
     errors = (_error_of(ending) for ending in [failure.ending, *unranked] if ending)
     error = next(filter(None, errors), None)
@@ -453,7 +461,7 @@ def _with_first_code(chosen: Sequence[RankEnding]) -> list[RankEnding]:
 
 
 def _losses(endings: Endings) -> list[RankEnding]:
-    """What says that a node failed, or that the kernel killed a process for its memory."""
+    """The endings which say that a node failed, or that the kernel killed a process for its memory."""
     return [ending for ending in endings.all if ending.subject is Subject.JOB and ending.how is How.KILLED]
 
 
@@ -465,9 +473,10 @@ def _out_of_memory(endings: Endings, killed: Sequence[RankEnding]) -> list[int]:
 
 
 def _may_only_miss_something(crash: RankEnding, endings: Endings) -> bool:
-    """Whether its error may only say that a worker, a link or a killed process is gone.
+    """Whether a crash may only mean that a worker, a link or a killed process is gone.
 
-    Libraries have words of their own for that. So after a kill, only a known error or a plain bug stands.
+    Libraries have words of their own for that. So after a kill, only a known error or a plain bug counts as a
+    cause.
     """
     reason = crash.reason
     if reason is None:

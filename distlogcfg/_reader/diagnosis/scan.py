@@ -42,7 +42,7 @@ def scan_sources(
     on_batch: Callable[[GroupedBatch], None] | None = None,
     on_progress: Callable[[], None] = lambda: None,
 ) -> Scan:
-    """Reads all the inputs. Raises `ValueError` if none of them is a log. It turns the collector off."""
+    """Reads all the inputs. Raises `ValueError` if none of them is a log."""
     scan, not_logs = Scan(on_batch), []
     gc.disable()  # records hold no cycles, and scanning them as they pass is wasted time
     for source in sorted(sources, key=lambda source: not source.is_rank_file):
@@ -57,7 +57,8 @@ def scan_sources(
 
 
 class Scan:
-    """Our own events are taken one by one. The program's records between them are taken in batches."""
+    """What is kept of a run while it is read. Our own events are taken one by one, and the program's records
+    in batches."""
 
     def __init__(self, on_batch: Callable[[GroupedBatch], None] | None = None) -> None:
         """`on_batch` also gets each batch, so that the report can count its lines in the same pass."""
@@ -98,7 +99,8 @@ class Scan:
             self._filed_until = {(process.rank, process.host): process.last for process in in_order}
 
     def _without_copies(self, batch: Batch) -> Batch:
-        """Drops a console's records that are in the files, which hold all that it showed until they end."""
+        """Drops a console's records that are also in the rank files. A file has all that the console showed
+        until the file ends."""
 
         def is_new(record: Record) -> bool:
             last = self._filed_until.get((record["rank"], record["host"])) if record["role"] else None
@@ -109,7 +111,7 @@ class Scan:
         return Batch(records, keys, list(compress(batch.shapes, kept)), None)
 
     def _add(self, batch: Batch) -> None:
-        """Cuts the batch at each event. So within a part, each pid stays one process."""
+        """Takes a batch. It is cut at each event, so that within a part each pid stays one process."""
         begin = 0
         for at in [at for at, record in enumerate(batch.records) if "distlog" in record]:
             record = batch.records[at]
@@ -169,7 +171,7 @@ class Scan:
         input.recent.extend(batch.records[-LINES_KEPT:])
 
     def _note_writers(self, batch: GroupedBatch) -> None:
-        """Notes when each process was heard, and its last words."""
+        """Notes when each process wrote, and its last record."""
         _note_time(batch.writer_of(0), batch.keys[0], batch.records[0], kind_of(batch.records[0]))
         for at in batch.last_of_shapes:
             record, process = batch.records[at], batch.writer_of(at)
@@ -202,7 +204,7 @@ class Scan:
 
 
 def _with_lines_around(evidence: Evidence, records: list[Record], at: int) -> Evidence:
-    """Adds the lines that may explain it, since the scan will not come back to them."""
+    """Adds the nearby lines that may explain the evidence, since the scan will not come back to them."""
     if evidence.role in (Role.EXIT, Role.OUTSIDE):
         input = evidence.place.input
         before = [*input.recent, *records[max(0, at - _LOOK_BACK) : at]][-_LOOK_BACK:]
@@ -222,7 +224,7 @@ def _note_time(process: Process, key: str, record: Record, kind: Kind) -> None:
 
 
 def _note_step(process: Process, record: Record) -> None:
-    """A step that the program binds beats one that is read from a text."""
+    """Notes a process's step. One that the program binds wins over one that is read from a text."""
     is_bound = "step" in record
     if record["role"] not in ("main", None) or (process.is_step_bound and not is_bound):
         return
@@ -232,6 +234,6 @@ def _note_step(process: Process, record: Record) -> None:
 
 
 def _same_shape_before(shapes: list[Any], at: int) -> int | None:
-    """Where the same line of the same process spoke before, if that was close by."""
+    """The index of the last record from the same line of the same process, if that is close by."""
     earlier = range(at - 1, max(at - _LOOK_BACK, -1), -1)
     return next((before for before in earlier if shapes[before] == shapes[at]), None)

@@ -17,13 +17,13 @@ from .causes import Cause
 
 
 class Role(Enum):
-    """What a line tells."""
+    """What a line says about a process."""
 
     CAUSE = "the process's own fault"
     SYMPTOM = "it waited for another process, or lost one"
     OUTSIDE = "something ended the job from outside"
     EXIT = "a launcher says how a process ended"
-    ASKS = "a launcher tells a process to stop"
+    ASKS = "a launcher asks a process to stop"
     START = "a launcher starts a job, or starts it again"
     FINISH = "a launcher says that a process ended well"
 
@@ -66,11 +66,11 @@ class Signature:
 
     # How much it says.
     is_vague: bool = False
-    """A line close by that fits an earlier entry says more."""
+    """A line close by that fits an earlier entry says more, and gives the cause."""
     says_little: bool = False
-    """Then that line, and not this one, opens the report."""
+    """The report opens with that other line, and not with this one."""
     reports_lost_worker: bool = False
-    """It does not say why the worker died, which may have been for memory."""
+    """It says that a worker died, but not why. That may have been for memory."""
     only_announces: bool = False
     """NCCL's watchdog says this of a timeout and of an error alike, so any other line decides."""
 
@@ -485,5 +485,5 @@ _PLACES = {signature: place for place, signature in enumerate(SIGNATURES)}
 
 
 def vagueness(signature: Signature) -> int:
-    """Its place in the table, where the specific ones come first."""
+    """A signature's place in the table, where the specific ones come first."""
     return _PLACES.get(signature, len(_PLACES))

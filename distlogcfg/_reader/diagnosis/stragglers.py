@@ -1,7 +1,7 @@
-"""Finds the slow rank from where the ranks' hosts spend their time.
+"""Finds the straggler, the slow rank, from where the heartbeats say that each rank spends its time.
 
 Collectives keep the ranks in step, so the times of their records cannot tell. But while the slow rank is in
-its own code or its DataLoader, its peers stand in a sync.
+its own code or its DataLoader, its peers are in a sync: a wait for other ranks or for the GPU.
 """
 
 from __future__ import annotations
@@ -17,19 +17,21 @@ from ..._common.stack_frames import SYNCS
 from .heartbeats import RECENT, Heartbeat
 
 _WINDOWS = 3, 8, RECENT
-"""How many of the latest beats are judged. A longer window counts only if the shorter ones do not decide."""
+"""How many of the latest heartbeats are judged. A longer window counts only if the shorter ones do not
+decide."""
 _LEAST_GAP = 0.075
-"""Between its time in syncs and its peers'. A rank that is 15% slower makes them wait for 13% of the time."""
+"""A straggler's share of time in syncs is at least so far below its peers'. One that is 15% slower makes them
+wait for 13%."""
 _SPARE_SIGMAS = 1.3
 """How far it must stray beyond the furthest of so many healthy ranks, in standard deviations."""
 _PASSES_MESSAGES = 0.1
-"""The share of looks from which a rank counts as a stage of a pipeline."""
+"""The share of samples in sends and receives from which a rank counts as a stage of a pipeline."""
 _MAX_PEERS = 64
 _MAIN_PART = 1 / 3
-"""Of the gap, one place must take this much to be called its reason."""
+"""One place must explain this much of the gap to be named as its reason."""
 
 _Place = tuple[str, str]
-"""A line of the program's, and the kind of the stays there."""
+"""A line of the program's, and what the rank was doing there."""
 
 
 class Straggler(NamedTuple):
@@ -55,7 +57,7 @@ class Stragglers(NamedTuple):
 
 
 class _Times(NamedTuple):
-    """Where one rank's time went in a window. The numbers are shares of its looks."""
+    """Where one rank's time went in a window. The numbers are shares of its samples."""
 
     samples: float
     waiting: float
@@ -121,7 +123,8 @@ def _summed_up(heartbeats: Sequence[Heartbeat]) -> _Times:
 
 
 def _usual_waiting(times: Mapping[int, _Times]) -> float:
-    """Half the ranks may be slow, as when one of two hosts is."""
+    """The share of time that a healthy rank spends in syncs. Up to half the ranks may be slow, as when one of
+    two hosts is."""
     return median(sorted(rank_times.waiting for rank_times in times.values())[1:])
 
 
@@ -146,7 +149,7 @@ def _wait_less(times: Mapping[int, _Times], usual: float) -> list[int]:
 
 
 def _shares_their_sync(rank_times: _Times, peers: Sequence[_Times]) -> bool:
-    """Whether it too passes the sync in which its peers stand longer.
+    """Whether this rank also passes the sync in which its peers wait longer than it does.
 
     Every rank passes a collective. But a rank that never asks for a GPU's result, as when only rank 0 calls
     `.item()`, runs ahead until some launch blocks, and that wait looks like its own code.
@@ -163,7 +166,7 @@ def _peers_share(place: _Place, peers: Sequence[_Times]) -> float:
 
 
 def _excess(rank_times: _Times, peers: Sequence[_Times]) -> _Excess:
-    """Where, outside syncs, it stands most beyond its peers."""
+    """The place outside syncs where this rank's share of time most exceeds its peers'."""
     places = [place for place in rank_times.shares if place[1] not in SYNCS]
     found = [_Excess(place, rank_times.shares[place], _peers_share(place, peers)) for place in places]
     return max(found, key=lambda excess: excess.share - excess.peers_share, default=_Excess(("", ""), 0, 0))

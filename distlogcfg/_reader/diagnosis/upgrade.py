@@ -9,7 +9,7 @@ from .processes import Process
 
 
 def upgraded(record: Record, process: Process | None) -> Record:
-    """`process` wrote the record, and is None for a parent's."""
+    """The record as this release would write it. `process` wrote it, and is None for a parent's record."""
     event = event_of(record)
     name, changes = event["event"], Record()
     # The start record gained `command` in the release that began to record exit codes and to sample stacks.

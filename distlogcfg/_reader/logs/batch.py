@@ -1,4 +1,4 @@
-"""Records in bulk, and the short cut that makes them from an undamaged piece of a rank's file."""
+"""Records in bulk, and the fast path that makes them from an undamaged piece of a rank's file."""
 
 import re
 from functools import cache
@@ -23,13 +23,15 @@ class Batch(NamedTuple):
     keys: list[str]
     """Where each record sorts: its time, or for a line without a usable one that of the record before."""
     shapes: list[tuple[Any, ...]]
-    """For each record, all that says who wrote it and where: `_SHAPE`."""
+    """For each record, its shape: the fields that say which process wrote it and where, as `_SHAPE` lists
+    them."""
     lines: list[bytes] | None
     """The records as they were written, if all are ours."""
 
 
 def own_batch(data: bytes) -> Batch | None:
-    """None unless all lines are our records. Every step is one call into C."""
+    """Parses a piece whose lines are all our records, and otherwise returns None. Every step is one call into
+    C."""
     if not data.startswith(b'{"time":"') or b"\r" in data:
         return None
     lines = data.splitlines()
@@ -51,7 +53,7 @@ def _checked(records: list[Record], lines: list[bytes] | None) -> Batch | None:
 
 
 def _filled(records: list[Record]) -> list[Record]:
-    """As `normalise` would have them, where a tool has dropped a field, such as those that were null."""
+    """Adds the fields that a tool has dropped because they were null, as `normalise` would."""
     for keys, same_keys in groupby(records, tuple):
         if "severity" in keys and "caller" not in keys:
             raise KeyError("it is in Google Cloud's layout")

@@ -28,7 +28,7 @@ from .text_console import open_own_text
 
 _DATE = re.compile(r"20\d\d-\d\d-\d\d[ T_]\d\d:\d\d:\d\d")
 _MAX_WRITERS = 100_000
-"""It remembers no more writers or processes, which bounds its memory."""
+"""No more writers or processes are remembered, which bounds the memory."""
 _LONGEST_WAIT = 10_000
 """Lines of other writers after which a block is closed."""
 
@@ -52,7 +52,8 @@ class ConsoleParser:
         self._near: str | None = None
         """A time with a year, for the lines that have none."""
         self._has_own_times = False
-        """Beside our records a line keeps its place, since its own time may be in another zone."""
+        """Whether the console has records of ours. Other lines then keep their order, since their times may
+        be in another zone."""
         self._rank_of: dict[tuple[str, int], int] = {}
         """By host and pid."""
         self._ranks_learnt = 0
@@ -82,31 +83,31 @@ class ConsoleParser:
         self._take_lines(text.split("\n"), data.translate(SAME_DIGITS).split(b"\n"))
 
     def pass_over(self, batch: Batch) -> None:
-        """Learns from records of ours that stood between the lines."""
+        """Learns times and ranks from a batch of our records that did not go through this parser."""
         self._key, self._has_own_times = batch.keys[-1], True
         if not self._source.is_rank_file:
             for _, rank, _, _, host, pid, *_ in set(batch.shapes):
                 self._learn_rank(host, pid, rank)
 
     def add(self, record: Record) -> None:
-        """Takes a record that stood on no line."""
+        """Adds a record that did not come from a line, such as a flight recorder's dump."""
         self._add(record, self._here(NO_PREFIX))
 
     def close_blocks(self, is_over: bool, has_paused: bool) -> None:
-        """Closes those to which nothing more will come."""
+        """Closes the blocks to which no more lines will come."""
         for writer, (block, place) in list(self._blocks.items()):
-            # A rank's traceback is mostly its last word, so no line of its own will come to close it.
+            # A rank's traceback is mostly its last output, so no line of its own will come to close it.
             is_passed = block.is_complete and writer != self._writer and has_paused
             if is_over or is_passed or self._line_number - place.line_number > _LONGEST_WAIT:
                 self._close(writer)
 
     def collect(self) -> tuple[list[Record], list[str]]:
-        """The records that are complete since the last call, in the order in which they began, and their
-        keys."""
+        """Returns the records that are complete since the last call, in the order in which they began, and
+        their keys."""
         found, self._found = sorted(self._found, key=itemgetter(0)), []
         return list(map(itemgetter(2), found)), list(map(itemgetter(1), found))
 
-    # The cache of templates.
+    # The fast path, through the cache.
 
     def _take_lines(self, lines: list[str], shapes: list[bytes]) -> None:
         recall, blocks, last_line_of, found = (
@@ -137,7 +138,8 @@ class ConsoleParser:
             self._cache.learn(shape, line, self._found[-1][2], self._writer, text)
 
     def _is_cache_valid(self) -> bool:
-        """Empties the cache if anything has changed that gives a line's head its meaning."""
+        """Whether the cache still holds. It is emptied if anything has changed that gives a line's head its
+        meaning."""
         month = (self._near or "")[:7]
         before, self._cached_under = (
             self._cached_under,
@@ -207,7 +209,7 @@ class ConsoleParser:
             self._add(record or make_record("text", None, line), self._here(prefix))
 
     def _open_behind_message(self, record: Record, prefix: Prefix) -> None:
-        """For a traceback that begins in the middle of a logger's line."""
+        """Opens a traceback that begins in the middle of a logger's line."""
         record["message"] = record["message"].partition(HEADER)[0]
         self._add(record, self._here(prefix))
         self._open(

@@ -15,7 +15,7 @@ _STATED_RANK = re.compile(rb'(?m)^\[rank(\d{1,9})\]:|"rank":(\d{1,9}),"local_ran
 
 
 class Inputs:
-    """What the user named. Raises `ValueError` if any of it holds no logs."""
+    """The log files behind what the user named. Raises `ValueError` if any of it holds no logs."""
 
     def __init__(self, arguments: Iterable[str], may_be_empty: bool = False) -> None:
         self.folders: list[str] = []
@@ -53,15 +53,18 @@ class Inputs:
         return iter(self.sources)
 
     def rescan(self) -> list[Source]:
-        """The files that have appeared since the last look, a newer run's among them."""
+        """Returns the files that have appeared since the last call, also those of a newer run."""
         for parent, known in self._parents.items():
             self.folders += (new := subfolders(parent) - known)
             known |= new
         return self._add(path for folder in self.folders for path in _logs_in(folder))
 
     def add_stack_dumps(self) -> set[int]:
-        """Adds the dumps that lie beside rank files named one by one, since without them a rank that
-        was terminated looks as if it vanished. Returns the ranks whose files were passed over."""
+        """Adds the stack dumps of ranks whose files were named one by one. Returns the ranks whose files were
+        not named.
+
+        Without its dump, a rank that was terminated looks as if it vanished.
+        """
         chosen = [source for source in self.sources if source.is_rank_file]
         ranks, passed_over = {source.hints["rank"] for source in chosen}, set()
         for folder in {os.path.dirname(source.path) for source in chosen}.difference(self.folders):
@@ -96,7 +99,7 @@ def run_folders(folder: str) -> list[str]:
 
 
 def run_sources(folder: str) -> list[Source]:
-    """The telling lines of a run folder's files. Empty if it is no run folder."""
+    """A run folder's files, cut down to the lines that say how each rank ended. Empty if it is no run folder."""
     try:
         paths = _logs_in(folder)
     except PermissionError:
@@ -114,7 +117,7 @@ def run_sources(folder: str) -> list[Source]:
 
 
 def _join_parts(sources: list[Source]) -> list[int]:
-    """Lets the parts of a file that `file.max_size` bounded read as one. Returns the ranks that lost some."""
+    """Makes the two parts of a rotated file read as one. Returns the ranks whose oldest records were dropped."""
     older = {
         source.path.removesuffix(OLDER): source
         for source in sources
@@ -179,7 +182,7 @@ def _torchrun_logs(folder: str) -> list[Source]:
 
 
 def subfolders(folder: str) -> set[str]:
-    """No run's name begins with a dot."""
+    """The folders in a folder, without the hidden ones. No run's name begins with a dot."""
     with os.scandir(folder) as entries:
         return {entry.path for entry in entries if entry.is_dir() and not entry.name.startswith(".")}
 
@@ -192,7 +195,7 @@ def _record_files(folder: str) -> list[str]:
 
 
 def _runs_in(folder: str) -> list[str]:
-    """The one that was written last comes first."""
+    """The runs in a folder. The one that was written last comes first."""
     runs = {path: _record_files(path) for path in subfolders(folder)}
     written = {path: max(map(_written_at, files)) for path, files in runs.items() if files}
     return sorted(written, key=lambda path: (written[path], path), reverse=True)
@@ -206,8 +209,11 @@ def _written_at(path: str) -> float:
 
 
 def _run_folder(folder: str) -> str:
-    """The folder itself if ranks wrote to it. Otherwise the newest launched job below it, since a lone
-    script that ran after a crash is seldom what the reader came for; or else the newest run."""
+    """Chooses the run to read: the folder itself if ranks wrote to it, or else the newest launched job in it.
+
+    A lone script that ran after a crash is seldom what the user came for, so it is chosen only if there is no
+    job.
+    """
     runs = [] if _record_files(folder) else _runs_in(folder)
     return next(filter(_was_launched, runs), runs[0] if runs else folder)
 

@@ -1,4 +1,4 @@
-"""What the reader refuses, and the one place where it checks the facts in our own events."""
+"""The limits on what the reader takes, and the check of the types in our own events."""
 
 from __future__ import annotations
 

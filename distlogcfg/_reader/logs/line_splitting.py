@@ -1,5 +1,4 @@
-"""Takes apart a line of a console, which may hold records, redraws of a bar and other writers' lines at
-once."""
+"""Splits a line of a console, which may hold records, redraws of a bar and other writers' lines all at once."""
 
 from __future__ import annotations
 
@@ -72,7 +71,7 @@ def lines_in(text: str) -> list[str]:
 
 
 def unwrapped(data: Record) -> str | None:
-    """The line, if this is a collector's envelope round it."""
+    """The line inside, if this object is a log collector's envelope. Otherwise None."""
     if "role" in data:
         return None
     keys = (*_ENVELOPES, "message") if data.keys() <= _CLOUDWATCH_KEYS else _ENVELOPES

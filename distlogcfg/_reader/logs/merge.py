@@ -1,4 +1,4 @@
-"""Merges any number of sources by time, in bounded memory."""
+"""Merges any number of sources by time, in bounded memory, and drops a record's second copy."""
 
 import json
 from bisect import bisect_right
@@ -50,8 +50,11 @@ class _Cursor:
 
 
 def merge(parsers: list[Parser], keep: Keep | None, to_the_end: bool = True) -> Iterator[list[Entry]]:
-    """Yields runs of entries in order. Each round tops up the sources that are running low, and gives
-    out all that no unread record can precede."""
+    """Yields lists of entries, in order of time.
+
+    Each round reads more of the sources that are running low, and yields all that no unread record can
+    precede.
+    """
     cursors = [_Cursor(parser) for parser in parsers]
     size = min(max(_BUFFERED // max(len(cursors), 1), 2048), 1_000_000)
     horizon: str | None = ""
@@ -77,11 +80,15 @@ def merge(parsers: list[Parser], keep: Keep | None, to_the_end: bool = True) -> 
 
 
 def may_overlap(sources: list[Source]) -> bool:
+    """Whether the inputs have both rank files and a console, and so may hold a record twice."""
     return any(source.is_rank_file for source in sources) and any(not source.hints for source in sources)
 
 
 class Copies:
-    """Takes entries in order of time, so a copy comes while its original's time is still the latest."""
+    """Drops the second copy of a record that is both in its rank's file and on the console.
+
+    Entries must come in order of time, so that only those with the latest time have to be kept.
+    """
 
     def __init__(self) -> None:
         self._key = ""

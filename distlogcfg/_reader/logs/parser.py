@@ -24,10 +24,8 @@ _NOT_TEXT = re.compile("[\0-\6\x0e-\x1a\ufffd]")
 
 
 class Parser:
-    """Takes a piece that is all our own records at once.
-
-    Anything else goes line by line to a `ConsoleParser`.
-    """
+    """Parses one source. A piece that holds only our own records is parsed at once, and any other line by
+    line."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -94,7 +92,7 @@ class _PlainData(pickle.Unpickler):
 
 
 def parse_dump(data: bytes) -> Record:
-    """Raises `ValueError`."""
+    """Makes a record of a flight recorder's dump, which says how far a rank got. Raises `ValueError`."""
     try:
         dump = json.loads(data) if data[:1] == b"{" else _PlainData(io.BytesIO(data)).load()
         calls = calls_in(dump, groups_in(dump))

@@ -30,7 +30,7 @@ _STARTS_A_LINE = re.compile(
     r"""|\[?[IWEF]\d{3,4} \d\d:"""
     r"|\[?(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b|\S+:\d+:\d+ \[\d+\] .*NCCL"
 )
-"""After a mere number or word, only such a start shows that it was a prefix."""
+"""How real lines start. A mere number or word counts as a prefix only if such a start follows it."""
 _LABEL = re.compile(r"(?m)^ *(\d{1,6}): ")
 _WORKERS = re.compile(r"Running on the following workers: (\S+)")
 _MAX_KNOWN = 100_000
@@ -42,9 +42,10 @@ class Prefix(NamedTuple):
     fields: dict[str, Any]
     """What it says of the record."""
     is_torchs_hook: bool = False
-    """Only torch's exception hook puts a space after the rank."""
+    """Whether torch's exception hook wrote it. Only that puts a space after the rank."""
     is_filtered: bool = False
-    """It is that of `torchrun --role rank --tee`, which scripts use together with a filter on ranks."""
+    """Whether it is the prefix of `torchrun --role rank --tee`, which scripts use together with a filter on
+    ranks."""
 
 
 NO_PREFIX = Prefix("", {})
@@ -60,7 +61,7 @@ class Prefixes:
 
     def __init__(self) -> None:
         self.tasks_are_ranks = True
-        """Not if srun starts one torchrun for each node."""
+        """Whether srun's task numbers are ranks. They are not if srun starts one torchrun for each node."""
         self._hosts: set[str] = set()
         self._has_labels = False
         self._offsets: dict[object, int] = {}
@@ -68,11 +69,12 @@ class Prefixes:
         self._offsets_learnt = 0
 
     def knowledge(self) -> object:
-        """Differs once a prefix may mean something else."""
+        """A value that changes whenever the meaning of a prefix may have changed."""
         return self.tasks_are_ranks, self._has_labels, len(self._hosts), self._offsets_learnt
 
     def preview(self, text: str) -> None:
-        """Looks at the next lines as a whole: labels are on nearly all lines, and recur."""
+        """Looks ahead at the next lines, to see whether they have srun's labels. Those are on nearly all
+        lines, and recur."""
         for workers in _WORKERS.findall(text):
             self._hosts.update(workers.split(","))
         if not self._has_labels:
@@ -104,7 +106,7 @@ class Prefixes:
         return Prefix(speaker, fields, is_hook, is_role_rank), line[end + 1 if is_hook else end :]
 
     def learn(self, prefix: Prefix, rank: int | None) -> None:
-        """A line that states its rank teaches how to read its prefix."""
+        """Learns how to read a prefix, from a line that states its own rank."""
         task, local = prefix.fields.get("_task"), prefix.fields.get("local_rank")
         if rank is not None and local is not None and len(self._offsets) < _MAX_KNOWN:
             node = task, prefix.fields.get("host")

@@ -47,12 +47,13 @@ _LONGEST_START = 200_000
 
 
 _END = 48_000
-"""Bytes. Three heartbeats and a long traceback fit in them, unless the rank writes much in between."""
+"""The bytes that are read from a file's end. Three heartbeats and a long traceback fit, unless the rank
+writes much in between."""
 _FIRST_LINE = 4096
 _EVENT, _HEARTBEAT = b'"distlog":{"', b'"distlog":{"event":"heartbeat"'
 _CLEAN_EXIT = b'"distlog":{"event":"exit"}}\n'
 _HEARTBEATS, _LAST_LINES = 3, 3
-"""The slow rank is judged on three beats. The last lines give the step, the pace and a last error."""
+"""A straggler is judged on three heartbeats. The last lines give the step, the usual gap and a last error."""
 _START = b'"distlog":{"event":"start"'
 
 
@@ -76,7 +77,7 @@ class Source:
         self.damage: str | None = None
         self._raw = _Raw(path)
         self.is_spool = path.endswith(SPOOL)
-        """What a rank wrote to a descriptor. Only the end that has not become records is read."""
+        """Whether it holds native output. Only the end that has not become records is read."""
         self._raw.offset = parsed_bytes(path) if self.is_spool else 0
         self._unpacked: Any = None
         self._decoder: codecs.IncrementalDecoder | None = None
@@ -84,7 +85,7 @@ class Source:
         self._is_begun = False
         self._unfinished = b""
         self._chosen: list[bytes] | None = None
-        """What is left to read, if lines of the file have been chosen in its place."""
+        """If only some lines of the file are to be read: those that are left."""
 
     @property
     def offset(self) -> int:
@@ -117,10 +118,7 @@ class Source:
             return None
 
     def last_bytes(self, size: int) -> Source | None:
-        """The same file from the first line within so many bytes of its end.
-
-        None if it must be read whole.
-        """
+        """A source for the lines within so many bytes of the file's end. None if the file must be read whole."""
         start = self.size() - size
         if start <= self.offset or not (
             self.is_rank_file and self.path.endswith((".jsonl", f".jsonl{OLDER}"))
@@ -133,11 +131,11 @@ class Source:
         return late
 
     def keep_only(self, lines: bytes) -> None:
-        """These lines are read in the place of the file."""
+        """Makes the source give these lines in place of the file."""
         self._chosen = [lines]
 
     def keep_ending_lines(self, wants_last_lines: bool) -> None:
-        """Leaves only what says how a rank ended, which is all that a list of runs needs."""
+        """Cuts the source down to what says how a rank ended, which is all that a list of runs needs."""
         lines = (
             ending_lines(self.path, wants_last_lines)
             if self.is_rank_file and self.path.endswith(".jsonl") and not self.offset
@@ -156,8 +154,7 @@ class Source:
         self._raw.offset = self.copy_of_start()
 
     def skip_middle(self) -> None:
-        """How a run ended stands at the ends of its files, unless one file holds several of a rank's
-        lives."""
+        """Makes the source skip the middle of a large file, unless the file holds several attempts of a rank."""
         if (
             self.size() > 2 * _END
             and not self.path.endswith(COMPRESSED)
@@ -230,7 +227,7 @@ class Source:
         return b""
 
     def _rest_as_lines(self, start: bytes, size: int) -> bytes:
-        """For a JSON array, which is read whole."""
+        """Reads the rest of a JSON array, and returns one line for each of its items."""
         pieces, held = [start], len(start)
         while data := self._utf8(size):
             pieces.append(data)
@@ -248,7 +245,8 @@ def _copy_of_start(path: str) -> int:
 
 
 class _Raw:
-    """The bytes. A file is opened for each piece, so that there may be more inputs than descriptors."""
+    """Reads the bytes. A file is opened anew for each piece, so that there may be more inputs than
+    descriptors."""
 
     def __init__(self, path: str) -> None:
         self._path, self.offset = path, 0
@@ -293,7 +291,7 @@ class _Raw:
             return os.pread(file.fileno(), size, self.offset)
 
     def _rest_of_older_part(self, size: int) -> bytes:
-        """The file has been rotated while we read it."""
+        """Reads on in the older part, if the file has been rotated while we read it."""
         with suppress(OSError), open(self._path + OLDER, "rb", buffering=0) as file:
             if os.fstat(file.fileno()).st_ino == self._inode:
                 return os.pread(file.fileno(), size, self.offset)
@@ -303,8 +301,8 @@ class _Raw:
 def ending_lines(path: str, wants_last_lines: bool) -> bytes | None:
     """A rank's first line and, from the end of its file, its events, its last heartbeats and its last lines.
 
-    None if the file must be read whole, as when it holds several of the rank's lives. Without
-    `wants_last_lines`, those are left out where the rank ended well.
+    Returns None if the file must be read whole, as when it holds several attempts. Without
+    `wants_last_lines`, a rank that ended well gives only its very last line.
     """
     descriptor = os.open(path, os.O_RDONLY)
     try:

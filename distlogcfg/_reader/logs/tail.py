@@ -15,9 +15,9 @@ _GROWTH = 8
 def last_entries(
     sources: Sequence[Source], count: int, keep: Keep | None, to_the_end: bool
 ) -> tuple[list[Entry], list[Parser]]:
-    """The last `count` records that pass, and parsers that go on behind them.
+    """Returns the last `count` records that pass, and parsers that go on after them.
 
-    It reads more of a file only while what it has not read may hold one of those records.
+    It reads further back in a file only while the unread part may hold one of those records.
     """
     ends = [_End(source, keep, to_the_end, count) for source in sources]
     unfinished = ends
@@ -43,8 +43,8 @@ class _End:
         self.parser = Parser(source)
 
     def read_more(self) -> None:
-        """A console's lines get their ranks and times from earlier ones, so only a rank's file is begun
-        late."""
+        """Reads again, from further back. A console is always read whole, since its lines get ranks and times
+        from earlier ones."""
         last = self._source.last_bytes(self._size)
         self._is_whole, self._size = last is None, self._size * _GROWTH
         self.parser, self.entries, self._first_key = Parser(last or self._source), [], ""

@@ -1,4 +1,4 @@
-"""Reads back the text layout of our own console. It has no date, host or pid."""
+"""Reads back the text layout of our own console, which has no date, host or pid."""
 
 import re
 

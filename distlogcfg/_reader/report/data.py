@@ -40,7 +40,7 @@ _STATES = {
 
 
 def report_data(scan: Scan, statistics: Statistics, diagnoses: list[Diagnosis]) -> Report:
-    """Covers the last attempt, and lists the earlier ones."""
+    """The whole report. It covers the last attempt, and lists the earlier ones."""
     diagnosis = diagnoses[-1]
     attempt, failure, hang = diagnosis.attempt, diagnosis.failure, diagnosis.hang
     start = next((event_of(process.start) for process in attempt.ranks.values() if process.start), {})
@@ -139,7 +139,8 @@ def _first_failure(diagnosis: Diagnosis) -> Report | None:
 
 
 def _host(diagnosis: Diagnosis, failure: Failure) -> str | None:
-    """The first suspect's, or else where the failure was. A host that only suffered from it is not named."""
+    """The first suspect's host, or else where the failure was. A host that only suffered from it is not
+    named."""
     ending = failure.ending
     if failure.suspects:
         rank = failure.suspects[0]
@@ -154,7 +155,7 @@ def _host(diagnosis: Diagnosis, failure: Failure) -> str | None:
 
 
 def _advice(advice: str, attempt: Attempt) -> str:
-    """Without the sentences that suggest a profile whose evidence the run has already."""
+    """The advice, without the sentences that suggest a profile whose evidence the run has already."""
     known = ["DISTLOG_PROFILE=cluster "] if attempt.has_files else []
     if any(process.live for process in attempt.ranks.values()):
         known.append("DISTLOG_PROFILE=live ")

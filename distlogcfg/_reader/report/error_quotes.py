@@ -18,7 +18,7 @@ from ..diagnosis.signatures import EXCEPTION, UNKNOWN, WORKERS_SIGNAL, Role
 from .shortening import without_module
 
 _FURTHER_LINES = 3
-"""Of an exception's message, beyond its first."""
+"""How many lines of an exception's message are quoted, beyond its first."""
 _WATCHDOGS_PREFACE = re.compile(r"^\[[^\]]*Rank \d+\] .{0,20}watchdog thread terminated with exception: ")
 _PASSED_ON = re.compile(r"(?m)^(?:uncaught )?[\w.]+: Caught \w+ in (.*)\.$")
 """How torch raises a worker's exception again in its rank."""
@@ -26,7 +26,8 @@ _NOT_OF_MESSAGE = ("frame #", "  File", "    ", "Original", "  what()", "Excepti
 
 
 def message_of(error: Evidence, reason: Evidence) -> str:
-    """The words that say most come first, since the report's first line is cut."""
+    """An error's message for the report's first line. The most useful words come first, since that line is
+    cut."""
     message = _own_message(error)
     if error.signature.says_little and reason is not error and reason.line not in message:
         return f"{reason.line} ({message})"
@@ -62,9 +63,10 @@ def _inner_error(error: Evidence) -> str | None:
 
 
 def _innermost_traceback(error: Evidence) -> str:
-    """Follows `raise ... from` inwards, as long as each exception has words of its own.
+    """Follows `raise ... from` to the first exception that has a message of its own.
 
-    A known signature has chosen its line already. And an exception that was being handled is often no error.
+    It does so only for an exception of no known signature, since a signature has chosen its line already. It
+    does not follow "during handling", where the earlier exception is often no error.
     """
     text = detail(error.record)
     while error.signature is EXCEPTION and HEADER in text:
@@ -119,7 +121,7 @@ def _printed_before(error: Evidence, attempt: Attempt) -> Evidence | None:
 
 
 def _lines_of_message(error: Evidence) -> list[str]:
-    """Beyond its first."""
+    """The lines of an exception's message, beyond its first."""
     exception = error.record.get("exception")
     text = exception.get("message", "") if isinstance(exception, dict) else error.record.get("stack") or ""
     lines = str(text).splitlines()[1:] if error.kind is not Kind.STACK else []
@@ -132,7 +134,7 @@ def _last_error_of_nccl(error: Evidence) -> str | None:
 
 
 def _further_lines(error: Evidence) -> list[str]:
-    """An exception's message may go on, and its last line often has the reason."""
+    """The further lines of an exception's message that are worth quoting. The last one often has the reason."""
     if last := _last_error_of_nccl(error):
         return [last]
     lines = _lines_of_message(error) or [

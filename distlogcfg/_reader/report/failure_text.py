@@ -197,7 +197,7 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
 
 
 def _line_of_stop(same_cause: list[RankEnding]) -> str:
-    """For endings that are recorded, and have no line of their own."""
+    """A line of evidence for stops that are recorded, and so have no line on a console."""
     first, ranks = same_cause[0], ranks_of(same_cause)
     if not ranks and first.witness is Witness.PARENT:
         return f"distlogcfg run was sent {describe_exit(first.code or -15)}"
@@ -250,7 +250,7 @@ def _vanished(failure: Failure, ending: RankEnding) -> FailureText:
 
 
 def _killed(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> FailureText:
-    """For a rank that has a file."""
+    """Describes the kill of a rank that has a file."""
     signal, who = (
         describe_exit(ending.code or 0),
         _who(failure, diagnosis) if failure.suspects else "Every rank",
@@ -280,7 +280,7 @@ def _killed(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Failu
 
 
 def _exited(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> FailureText:
-    """For an exit that the rank or its parent recorded."""
+    """Describes an exit that the rank or its parent recorded."""
     process = diagnosis.attempt.ranks.get(-1 if ending.rank is None else ending.rank)
     end, said = (process.end or {}, process.last_record) if process else ({}, None)
     if ending.code and not _is_just_before(said, ending.time):
@@ -319,14 +319,14 @@ def _exited(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Failu
 
 
 def _is_just_before(said: Record | None, ended: str) -> bool:
-    """Whether a rank's last line may be why it exited. A Python warning is not the program's word."""
+    """Whether a rank's last line may be why it exited. A Python warning does not count."""
     if said is None or said["logger"] == "py.warnings" or not (said["time"] and ended):
         return False
     return seconds_of(ended) - seconds_of(said["time"]) <= _JUST_BEFORE
 
 
 def _reported_exit(failure: Failure, ending: RankEnding) -> FailureText:
-    """For an exit that only a launcher's line tells of."""
+    """Describes an exit that only a launcher's line tells of."""
     line, code = ending.evidence[0], ending.code
     message = f"ended with {describe_exit(code)}, says the launcher" if code else f"ended: {line.line}"
     guess = _guess(line, failure.suspects)

@@ -28,7 +28,8 @@ _ADVICE = {
 
 
 def sentence(conclusion: Conclusion, waited: float | None = None) -> str:
-    """`waited` are the seconds of the longest wait, where more is known of that than the ranks have said."""
+    """The conclusion in words. `waited` is the longest wait in seconds, if that is known better than from the
+    snapshots."""
     case, graph = conclusion.case, conclusion.graph
     if case is Case.AT_WORK:
         return _at_work(graph, conclusion.ranks, waited)
@@ -79,7 +80,7 @@ def advice(conclusion: Conclusion) -> str:
 
 
 def evidence(conclusion: Conclusion) -> list[str]:
-    """The first suspect's whole stack, and then where the ranks stand."""
+    """Lines of evidence: the first suspect's stack, and then where the other ranks are."""
     graph, lines = conclusion.graph, []
     for rank in conclusion.suspects[:1]:
         facts = graph.facts[rank]
@@ -92,7 +93,7 @@ def evidence(conclusion: Conclusion) -> list[str]:
 
 
 def waits(conclusion: Conclusion) -> list[dict[str, Any]]:
-    """In the order of the chain: those nearest to a suspect come first."""
+    """The waits as data. Those nearest to a suspect come first."""
     distances = conclusion.graph.behind(conclusion.suspects)
     ordered = sorted(
         conclusion.graph.waits, key=lambda wait: min(distances.get(r, len(distances)) for r in wait.ranks)
@@ -110,7 +111,8 @@ def waits(conclusion: Conclusion) -> list[dict[str, Any]]:
 
 
 def groups(conclusion: Conclusion) -> list[dict[str, Any]]:
-    """The ranks that have a stack, by where they stand. The suspects come first, and then the rare ones."""
+    """The ranks that have a stack, grouped by where they are. The suspects come first, and then the rare
+    ones."""
     graph, odd = conclusion.graph, set(conclusion.suspects)
     grouped = defaultdict(list)
     for rank, facts in sorted(graph.facts.items()):
@@ -152,7 +154,7 @@ def _waits(found: Iterable[Wait]) -> str:
 
 
 def _chain(graph: WaitForGraph, suspects: Sequence[int]) -> str:
-    """Who waits for the suspects themselves, and who behind those."""
+    """Says who waits for the suspects themselves, and who waits for those in turn."""
     odd, them = set(suspects), "it" if len(suspects) == 1 else "them"
     parts: list[str] = []
     named: set[int] = set()
@@ -236,7 +238,8 @@ def _doing(graph: WaitForGraph, rank: int, is_plural: bool) -> str:
 
 
 def _lag(graph: WaitForGraph, rank: int) -> str:
-    """Only where one collective waits for it: numbers of several groups would say nothing."""
+    """Says how many collectives a rank is behind, if just one collective waits for it. Numbers of two groups
+    do not compare."""
     calls = [wait.call for wait in graph.waits if rank in wait.awaited][:2]
     own = graph.entered[calls[0].group].get(rank) if len(calls) == 1 else None
     if (
@@ -255,7 +258,7 @@ def _without_facts(graph: WaitForGraph) -> list[int]:
 
 
 def _trail(stack: Sequence[Frame]) -> str:
-    """Its innermost frame and the program's own."""
+    """A stack in short: its innermost frame, and those of the program's own code."""
     shown = [frame for at, frame in enumerate(stack) if not at or own_frame([frame])]
     return ", from ".join(filter(None, (place([frame]) for frame in shown[:12])))
 

@@ -18,7 +18,7 @@ class Involvement(NamedTuple):
 
     hosts: frozenset[str]
     suspects: dict[str, str]
-    """Each with the cause."""
+    """The suspect hosts, each with the cause."""
     slow: frozenset[str]
 
 
@@ -41,7 +41,8 @@ def involvement(diagnoses: Iterable[Diagnosis]) -> Involvement:
 
 
 def suspect_hosts(diagnosis: Diagnosis) -> list[str]:
-    """Those against which a failure counts. None does for a bug, or for a fault that other hosts show too."""
+    """The hosts that a failure counts against. There are none for a bug, or for a fault that other hosts show
+    too."""
     failure, ranks = diagnosis.failure, diagnosis.attempt.ranks
     if failure is None or failure.blame is Blame.PROGRAM or not failure.cause.counts_against_host:
         return []

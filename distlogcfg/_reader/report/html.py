@@ -45,7 +45,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def page(found: Report, picture: str, trends: Iterable[tuple[str, str]]) -> str:
-    """The evidence comes first, then the pictures, and then the rest of the report."""
+    """The page: first the evidence, then the pictures, and then the rest of the report."""
     parts = list(sections(found, max_rows=100, max_lines=200, width=400))
     of_failure = [part.title for part in parts].index(WHAT_RAN)
     legend = "".join(

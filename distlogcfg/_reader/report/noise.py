@@ -10,7 +10,7 @@ from ..diagnosis.scan import Scan
 from .statistics import Noise, Statistics
 
 _BY_SOURCE = ("nccl", "progress")
-"""Their lines vary, and have one remedy."""
+"""The lines of each of these count as one message, since they have one remedy."""
 _NATIVE = {
     "nccl": "NCCL_DEBUG=WARN, or in a profile  env: {NCCL_DEBUG: WARN}",
     "c10": "TORCH_CPP_LOG_LEVEL=ERROR, or in a profile  env: {TORCH_CPP_LOG_LEVEL: ERROR}",
@@ -23,7 +23,7 @@ _UNNAMED = ("text", "stdout", "stderr", "unknown", "root", "__main__")
 
 
 def noise(scan: Scan, statistics: Statistics, profile: str | None, has_failed: bool) -> list[dict[str, Any]]:
-    """Errors are never noise."""
+    """The most frequent messages, each with its remedy. Errors never count."""
     rows: dict[object, Noise] = {}
     for at, noise_row in enumerate(statistics.commonest_first()):
         key = noise_row.logger if noise_row.logger in _BY_SOURCE and not noise_row.warns else at
@@ -44,8 +44,11 @@ def noise(scan: Scan, statistics: Statistics, profile: str | None, has_failed: b
 
 
 class _Advisor(NamedTuple):
-    """It never suggests what the profile does already, nor what would hide a failure's evidence or the
-    training's own lines."""
+    """Chooses a remedy for a message.
+
+    It never suggests what the profile does already, nor what would hide a failure's evidence or the
+    training's own lines.
+    """
 
     profiles: frozenset[str]
     in_files: bool

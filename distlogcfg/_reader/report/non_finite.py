@@ -32,7 +32,7 @@ class Sighting(NamedTuple):
 
 
 class NonFinite:
-    """Of one process."""
+    """The losses and norms of one process that are not finite."""
 
     def __init__(self) -> None:
         self.first: Sighting | None = None
@@ -62,7 +62,8 @@ def earliest(sightings: Iterable[Sighting | None]) -> Sighting | None:
 
 
 def may_be_in_text(message: str) -> bool:
-    """A plain search for a word comes first, since it is far cheaper."""
+    """Whether a message may show a value that is not finite. A plain search for a word comes first, since it
+    is far cheaper."""
     message = message[:_LONGEST]
     lower = message.lower()
     return ("nan" in lower or "inf" in lower or "finite" in lower) and bool(_BAD_VALUE.search(message))
@@ -74,7 +75,7 @@ def is_followed_field(key: str) -> bool:
 
 
 def _values(record: Record) -> Iterator[tuple[str, str | None]]:
-    """Each name, with None if its value is finite. JSON has no NaN, so in a field that is text."""
+    """Yields each followed name in a record, with `NaN`, `infinite`, or None if its value is finite."""
     for key in filter(is_followed_field, record):
         text = str(record[key]).lower().lstrip("-")
         if re.fullmatch(_NOT_FINITE, text):

@@ -29,7 +29,7 @@ class Section(NamedTuple):
 
 
 def sections(found: Report, max_rows: int, max_lines: int, width: int) -> Iterator[Section]:
-    """Long lists, quotations and cells are cut to the given sizes."""
+    """The report's sections. Long lists, quotations and cells are cut to the given sizes."""
 
     def short(text: object, limit: int = width) -> str:
         return cut(text, limit)
@@ -127,7 +127,8 @@ def _wait_row(wait: Report) -> tuple[str, ...]:
 
 
 def headline(found: Report) -> str:
-    """The summary in one line, with the host and the time. The time gives way to a summary's remarks."""
+    """The summary in one line, with the host and the time. The time is left out if long remarks need the
+    room."""
     failure = found["first_failure"] or {}
     summary, remarks = _one_line(found["summary"]), _one_line(" ".join(found["remarks"]))
     where = []
@@ -154,9 +155,10 @@ def _one_line(text: str) -> str:
 
 
 def _is_noise(row: Report, found: Report) -> bool:
-    """Beside a failure, only a message that fills much of the log and can be quieted is worth a row.
+    """Whether a frequent message is worth a row.
 
-    Otherwise a small run has no noise, unless it is a piece of a console that one message fills.
+    After a failure it must fill much of the log, and have a remedy. Otherwise a small run gets no rows,
+    unless it is a console that one message fills.
     """
     if found["first_failure"]:
         is_frequent = row["lines"] >= max(100, 10 * (found["world_size"] or 1))

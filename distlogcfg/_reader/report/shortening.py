@@ -8,7 +8,7 @@ _LONG_PATH = re.compile(r"(?<![\w:/])(?=\S{40})(?:/[^\s/]+){2,}(/[^\s/]+/[^\s/]+
 
 
 def cut(text: object, limit: int) -> str:
-    """Makes it one line, and keeps the start."""
+    """Makes a text one line, and cuts its end to fit."""
     line = " ".join(str(text).split())
     return line if len(line) <= limit else f"{line[: limit - 3]}..."
 
@@ -25,7 +25,8 @@ def shorten(line: str, limit: int) -> str:
 
 
 def without_module(exception: str) -> str:
-    """For an exception's line. A name such as `cv2.error` says nothing without its module, and keeps it."""
+    """Drops the module from an exception's line. A name such as `cv2.error` says nothing without its module,
+    and keeps it."""
     return _MODULE.sub("", exception)
 
 

@@ -1,4 +1,4 @@
-"""The words of the report's first line: a main sentence, and remarks that must not be cut off."""
+"""Sums a run up in words: the report's first sentence, the remarks that follow it, and how far the job came."""
 
 from __future__ import annotations
 
@@ -100,7 +100,7 @@ def silent_for(diagnosis: Diagnosis) -> float | None:
 
 
 def straggler_sentence(stragglers: Stragglers) -> str:
-    """Of a slow rank if there is one, and otherwise of a lead that the others wait for."""
+    """Describes the slow rank if there is one, and otherwise a lead that the others wait for."""
     if slow := stragglers.slow:
         holds = "hold" if slow.ranks[1:] else "holds"
         return f"{ranks_text(slow.ranks).capitalize()} {holds} the job back. {_where_time_goes(slow)}"
@@ -118,7 +118,8 @@ def _where_time_goes(straggler: Straggler) -> str:
 
 
 def remarks(diagnoses: Sequence[Diagnosis], statistics: Statistics, has_gaps: bool) -> list[str]:
-    """`has_gaps` says that only the ends of the files were read."""
+    """The sentences that follow the main one, and are never cut off. `has_gaps` says that only the files'
+    ends were read."""
     failure = diagnoses[-1].failure
     others = failure.suspects[1:] if failure and not failure.is_widespread else []
     found = [
@@ -188,7 +189,7 @@ def progress_of(diagnosis: Diagnosis) -> str | None:
 
 
 def _is_within(step: object, bars: str) -> bool:
-    """Whether a bar has come as far as the step. One that has not may be an old one, that was left early."""
+    """Whether a bar has come as far as the step. One that has not may be an old bar that was left early."""
     return type(step) is int and any(step <= int(count) for count in re.findall(r"(\d{1,12})/", bars))
 
 

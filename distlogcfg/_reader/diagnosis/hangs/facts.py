@@ -20,23 +20,23 @@ class Facts(NamedTuple):
     calls: tuple[Call, ...] = ()
     recorded: Recorded = "none"
     is_blocked: bool = False
-    """Something else shows that it waits for another rank: its stack, or its timeout."""
+    """Whether its stack or its timeout shows that it waits for another rank, even if no call does."""
     still: float = math.inf
     """Seconds without progress. 0 for a rank that is moving."""
     stack: tuple[Frame, ...] = ()
     exception: str = ""
-    """One of its own that it is handling, or that is on its way out."""
+    """An exception of its own that it is handling, or that is on its way out."""
     workers: tuple[WorkerStack, ...] = ()
     is_calling: bool = False
-    """It goes on making calls."""
+    """Whether it goes on making collective calls."""
     is_working: bool = False
-    """It logs, moves a good many bytes, or is seen in changing places."""
+    """Whether it logs, reads or writes a good deal, or is seen in changing places."""
     is_busy: bool = False
-    """It uses a core. If it is not working, it spins."""
+    """Whether it uses a core. A rank that is busy and not working is spinning."""
     waits_outside: str = ""
     """What it waits for outside the process groups, such as a file lock."""
     step: int | None = None
-    """The last that it logged."""
+    """The last step that it logged."""
     absence: Literal["", "exited", "is stopped", "is gone", "did not answer", "reported no timeout"] = ""
     has_gpus: bool = False
-    """For a rank that did not answer."""
+    """Whether its host has GPUs. It is set only for a rank that did not answer."""

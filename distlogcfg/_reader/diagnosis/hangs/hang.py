@@ -32,27 +32,29 @@ class Hang:
     cause: Cause
     suspects: Sequence[int]
     snapshots: Mapping[int, Record]
-    """Each rank's own word on where it stood."""
+    """Each rank's own last record of where it was: a stall, or an answer to `stacks`."""
     timeouts: Sequence[Evidence]
     has_stalls: bool
     proves_failure: bool
-    """Flight recorder dumps with no run folder do, since torch writes them only when a job fails."""
+    """True for flight recorder dumps without a run folder, since torch writes them only when a job fails."""
 
     @property
     def is_fault(self) -> bool:
-        """A wait for a rank that is at work is none, unless it ran into a timeout."""
+        """Whether the job really hung. A wait for a rank that is working is no fault, unless it ran into a
+        timeout."""
         return self.conclusion.case is not Case.AT_WORK or bool(self.timeouts)
 
 
 def find_hang(attempt: Attempt, endings: Endings, machine: Machine) -> Hang | None:
-    """While the job lives, a stall is its state. After it has died, all that shows a wait is evidence."""
+    """The attempt's hang, if it had one. A live job shows it by its stalls, and a dead one by any sign of a
+    wait."""
     stalls, snapshots = lasting_stalls(attempt, endings), valid_snapshots(attempt, endings)
     timed_out, has_dumps = timeouts(endings), any(line.kind is Kind.COLLECTIVES for line in attempt.evidence)
     stopped = [ending for ending in endings.of_ranks(How.STOPPED) if ending.code != 0]
     if not (stalls or snapshots or timed_out or has_dumps or stopped):
         return None
     conclusion = who_waits(*facts_of_ranks(attempt, endings, snapshots, machine))
-    # A job that is well stands somewhere too when it is ended.
+    # A healthy job that is ended leaves stacks too, so those alone show no wait.
     has_waited = (
         snapshots or timed_out or has_dumps or attempt.had_fallen_silent(ranks_of(stopped), endings.end_began)
     )
@@ -87,7 +89,7 @@ def _shows_waits(conclusion: Conclusion, attempt: Attempt) -> bool:
 
 
 def lasting_stalls(attempt: Attempt, endings: Endings) -> dict[int, Record]:
-    """For each rank, the stall from which it did not recover. Crashing is no recovery."""
+    """For each rank, the stall from which it did not recover before the job began to end."""
     return {
         rank: process.stall
         for rank, process in attempt.ranks.items()
@@ -98,7 +100,7 @@ def lasting_stalls(attempt: Attempt, endings: Endings) -> dict[int, Record]:
 
 
 def valid_snapshots(attempt: Attempt, endings: Endings) -> dict[int, Record]:
-    """Each rank's latest word on where it stands."""
+    """Each rank's latest stall or answer to `stacks`, if that still held when the job began to end."""
     first_stall = min((stall["time"] for stall in lasting_stalls(attempt, endings).values()), default=NEVER)
 
     def still_held(rank: int, snapshot: Record) -> bool:
@@ -120,7 +122,7 @@ def valid_snapshots(attempt: Attempt, endings: Endings) -> dict[int, Record]:
 
 
 def began(snapshot: Record) -> float:
-    """When its rank last made progress."""
+    """When the rank of a snapshot last made progress."""
     return seconds_of(snapshot["time"]) - _seconds_still(snapshot)
 
 

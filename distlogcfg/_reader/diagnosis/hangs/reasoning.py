@@ -1,4 +1,5 @@
-"""Who holds a job up. Someone will drain the node of a suspect, so each case names only what it proves."""
+"""Concludes who holds a job up. Someone will drain the node of a suspect, so each case names only what it
+proves."""
 
 from __future__ import annotations
 
@@ -33,14 +34,16 @@ class Conclusion(NamedTuple):
     graph: WaitForGraph
     suspects: Sequence[int] = ()
     ranks: Sequence[int] = ()
-    """Those that the case is about, where they are not the suspects."""
+    """The ranks that the case is about, if they are not the suspects."""
     waits: Sequence[Wait] = ()
-    """Those that the case is about."""
+    """The waits that the case is about."""
 
 
 def who_waits(facts: Mapping[int, Facts], world: Collection[int]) -> Conclusion:
-    """`world` are all the job's ranks, with those of which there are no facts. The first case that fits
-    wins."""
+    """Tries each case on the wait-for graph, and the first that fits wins.
+
+    `world` are all the job's ranks, also those of which there are no facts.
+    """
     graph = WaitForGraph(facts, world)
     cases = (
         _nobody_waits,
@@ -58,7 +61,8 @@ def who_waits(facts: Mapping[int, Facts], world: Collection[int]) -> Conclusion:
 
 
 def _nobody_waits(graph: WaitForGraph) -> Conclusion | None:
-    """A few ranks stand still while the rest work or have finished."""
+    """No rank waits for another. A few that stand still while the rest work or have finished are the
+    suspects."""
     if graph.long:
         return None
     facts = graph.facts
@@ -78,7 +82,7 @@ def _nobody_waits(graph: WaitForGraph) -> Conclusion | None:
 
 
 def _mismatch(graph: WaitForGraph) -> Conclusion | None:
-    """Different operations or sizes under one number."""
+    """Ranks have different operations or sizes under one call number."""
     for (group, number), wait in {wait.call[:2]: wait for wait in graph.waits}.items():
         if group.is_pair or not group.name:
             continue
@@ -92,7 +96,7 @@ def _mismatch(graph: WaitForGraph) -> Conclusion | None:
 
 
 def _held_up(graph: WaitForGraph) -> Conclusion | None:
-    """The arrows end at ranks that wait for nobody, or are gone."""
+    """The graph ends at ranks that wait for nobody, or are gone."""
     ends = sorted(filter(graph.waits_for_nobody, graph.awaited))
     if not ends:
         return None
@@ -103,7 +107,7 @@ def _held_up(graph: WaitForGraph) -> Conclusion | None:
 
 
 def _last_one_left(graph: WaitForGraph) -> Conclusion | None:
-    """One rank may be waiting unseen. But all others wait, and nothing else could be holding them up.
+    """All ranks wait but one, and nothing else could be holding them up. That one is the suspect.
 
     On GPUs that does not hold for a rank that cannot answer. A kernel's launch can block behind a stuck
     collective with the GIL held, so the rank may be one more that waits.
@@ -121,7 +125,7 @@ def _last_one_left(graph: WaitForGraph) -> Conclusion | None:
 
 
 def _deadlock(graph: WaitForGraph) -> Conclusion | None:
-    """The ranks make their calls in different orders. Between two calls, the smaller side may be to blame."""
+    """The ranks make their calls in different orders. With just two calls, the smaller side is the suspect."""
     if not (cycle := graph.cycle()):
         return None
     if any(wait.call.lingers and not graph.facts[wait.ranks[0]].is_blocked for wait in cycle):
@@ -137,7 +141,7 @@ def _deadlock(graph: WaitForGraph) -> Conclusion | None:
 
 
 def _other_call(graph: WaitForGraph) -> Conclusion | None:
-    """Only stacks are known. All stand in a collective, and one rank alone in another than the rest."""
+    """Only stacks are known. All ranks are in a collective, and one rank alone is in another than the rest."""
     stacks = {rank: rank_facts.stack for rank, rank_facts in graph.facts.items()}
     if graph.waits or graph.missing or not all(map(is_in_collective, stacks.values())):
         return None
@@ -166,13 +170,13 @@ def _earlier_step(graph: WaitForGraph) -> Conclusion | None:
 
 
 def _loose_ends(graph: WaitForGraph) -> Conclusion | None:
-    """An arrow leads to a rank that may itself be waiting. No other is named in its place."""
+    """The graph leads to a rank that may itself be waiting. No other is named in its place."""
     loose = {*graph.awaited, *((*graph.facts, *graph.missing) if graph.untraced else ())} - graph.waiting
     return Conclusion(Case.CANNOT_TELL, graph, ranks=sorted(loose)) if loose else None
 
 
 def _all_inside(graph: WaitForGraph) -> Conclusion | None:
-    """Every member has begun a call, and it does not end: the network or a GPU."""
+    """Every member has begun a call, and it does not end. That points to the network or a GPU."""
     waits = _unfinished(graph)
     ranks = sorted({rank for wait in waits for rank in wait.ranks})
     return Conclusion(Case.ALL_INSIDE, graph, ranks=ranks, waits=waits) if waits else None
@@ -203,7 +207,7 @@ def _raised(conclusion: Conclusion) -> Conclusion | None:
 
 
 def _at_work(conclusion: Conclusion) -> Conclusion | None:
-    """Clears the ranks that are at work. If the others can be waiting only for those, nothing hangs."""
+    """Takes the working ranks off the suspects. If the others can be waiting only for those, nothing hangs."""
     graph = conclusion.graph
     working = {rank for rank, facts in graph.facts.items() if facts.is_working} - graph.waiting
     if conclusion.case is Case.HELD_UP:

@@ -1,7 +1,7 @@
 """Gathers each rank's facts about a hang from the best source that it has.
 
-From the best: its own snapshot, a flight recorder's dump, the watchdog's lines, the stack that it left, its
-silence.
+The sources are, from the best: its own snapshot, a flight recorder's dump, the watchdog's lines, the stack
+that it left, and its silence.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from .watchdog_lines import facts_in_lines, timeouts
 EXITED = Facts(absence="exited")
 _NO_TIMEOUT = Facts(recorded="some", absence="reported no timeout")
 _MOVED_ON = Facts(still=0)
-"""A rank that has said that it no longer stands where it did."""
+"""The facts of a rank that has said that it has moved since its snapshot."""
 
 
 _FROM_A_PEER = re.compile(r"Dist\w+Error|gloo/|NCCL ")
@@ -33,7 +33,7 @@ _FROM_A_PEER = re.compile(r"Dist\w+Error|gloo/|NCCL ")
 
 
 def facts_of_silent_rank(presence: Presence, has_gpus: bool) -> Facts:
-    """For a rank that was asked where it stands, and did not say."""
+    """The facts of a rank that was asked for its stack, and did not answer."""
     if presence is Presence.STOPPED:
         return Facts(recorded="some", absence="is stopped")
     if presence is Presence.GONE:
@@ -133,7 +133,8 @@ def _in_doubt(facts: Facts) -> Facts:
 
 
 def _with_dump(facts: Facts, dump: Facts) -> Facts:
-    """A dump with nothing open outweighs a timeout, which may have come later."""
+    """Adds a dump's calls to a rank's facts. A dump with nothing open outweighs a timeout, which may have
+    come later."""
     is_blocked = is_in_collective(facts.stack) or (facts.is_blocked and dump.recorded != "all")
     return facts._replace(calls=dump.calls, recorded=dump.recorded, is_blocked=is_blocked, absence="")
 
@@ -160,7 +161,7 @@ def _dumps(attempt: Attempt) -> dict[int, Facts]:
 
 
 def facts_in_snapshot(record: Record) -> Facts:
-    """From a stall, or from an answer to `stacks`."""
+    """The facts in a live rank's stall, or in its answer to `stacks`."""
     event, stack = event_of(record), _frames(detail(record))
     try:
         calls = _calls_that_hold_it(from_data(event), stack)

@@ -1,4 +1,4 @@
-"""The arrows: a rank that waits in call n of a group waits for the members that have not begun n."""
+"""The wait-for graph: a rank that waits in call n of a group waits for the members that have not begun n."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from ...._common.collectives import SEND, START, Call, Group, decode_members
 from .facts import Facts
 
 LONG_WAIT = 1.0
-"""Seconds. A healthy job's ranks wait for each other too."""
+"""Seconds from which a wait counts. A healthy job's ranks wait for each other too."""
 _NEED_ALL = ("all", "barrier", "reduce_scatter")
 
 
 class Wait(NamedTuple):
-    """The ranks that have one call open."""
+    """One open call: the `ranks` that wait in it, and the ranks that they wait for."""
 
     call: Call
     ranks: list[int]
@@ -53,7 +53,7 @@ class WaitForGraph:
                 self.waits_of[rank].append(wait)
         self.awaited = {rank for wait in self.waits for rank in wait.awaited}
         self.untraced = set(filter(self._is_untraced, self.long))
-        """The ranks that wait, and do not show for whom."""
+        """The ranks that wait, where it is not known for whom."""
 
     def _long_waits(self) -> list[Wait]:
         by_call: dict[Call, list[int]] = defaultdict(list)
@@ -66,7 +66,7 @@ class WaitForGraph:
         return not (self.open[rank] and all(wait.is_known for wait in self.waits_of[rank]))
 
     def waits_for_nobody(self, rank: int) -> bool:
-        """Whether that is proved."""
+        """Whether the facts prove that this rank waits for no other."""
         facts = self.facts.get(rank)
         if facts is None or facts.is_blocked or self.open[rank]:
             return False
@@ -75,7 +75,7 @@ class WaitForGraph:
         )
 
     def behind(self, ranks: Collection[int]) -> dict[int, int]:
-        """The ranks whose arrows lead to these, each with the number of arrows on the way."""
+        """The ranks that wait for these, directly or through others, each with its distance in the graph."""
         waits_for = defaultdict(list)
         for wait in self.waits:
             for rank in wait.awaited:
@@ -89,7 +89,7 @@ class WaitForGraph:
         return distances
 
     def cycle(self) -> list[Wait]:
-        """Waits of which each is for a rank in the next, and the last for one in the first."""
+        """Finds a deadlock: waits of which each is for a rank in the next, and the last for one in the first."""
         finished: set[Call] = set()
         for start in self.waits:
             path, places, ahead = [start], {start.call: 0}, [self._next(start)]
@@ -113,7 +113,8 @@ class WaitForGraph:
         return sorted(self._world) if is_world else None
 
     def _next(self, wait: Wait) -> Iterator[Wait]:
-        """A rank that shows no call in a group may have finished that one long ago."""
+        """The waits of the ranks that this one surely waits for. A rank that shows no call in the group may
+        have finished it long ago."""
         entered = self.entered[wait.call.group]
         sure = (member for member in wait.awaited if member in entered or wait.call.group.is_pair)
         return (wait for rank in sure for wait in self.waits_of.get(rank, ()))
@@ -143,9 +144,10 @@ class WaitForGraph:
                 yield call._replace(state="open")
 
     def _oldest(self, calls: list[Call]) -> list[Call]:
-        """A host runs ahead of its GPU, so of its open calls in one group only the oldest is a wait.
+        """Keeps each group's oldest open call. A CPU runs ahead of its GPU, so only that one is a real wait.
 
-        Counters that also count messages can make that seem older than a call which the group has finished.
+        A call that some member has got past is skipped. Counters that also count messages can show such a
+        call.
         """
         found: dict[Group, Call] = {}
         for call in calls:
@@ -155,7 +157,8 @@ class WaitForGraph:
         return list(found.values())
 
     def _has_failed(self, call: Call) -> bool:
-        """A recorder may retire a collective that timed out. It cannot have ended if a member never came."""
+        """Whether a call that looks done has really timed out, since some member never came. A recorder may
+        retire such a call."""
         return (
             call.operation.lstrip("_").startswith(_NEED_ALL)
             and (call.number or 0) > self._least_done[call.group]
@@ -175,7 +178,7 @@ class WaitForGraph:
         )
 
     def _is_doubtful(self, call: Call) -> bool:
-        """Where messages are not counted, a send that has arrived looks like one that has not."""
+        """Whether it is a send that may have arrived. Where messages are not numbered, that cannot be told."""
         return call.state == "open" and call.lingers and call.number is None and call.operation == SEND
 
     def _is_unseen(self, rank: int) -> bool:

@@ -19,7 +19,7 @@ _GROUP = re.compile(
     r"\[PG ID \d+ PG GUID (?P<name>[^\s(]+)(?:\((?P<description>[^)]*)\))? Rank"
     r"|\[PG (?:ID )?(?P<default>0) |\[TC\]\[rank=\d+\]\[name=(?P<nccl2>[^\]]+)\]"
 )
-"""Any other number after `PG` is the process's own, and means nothing to another."""
+"""Finds a group's name. Any other number after `PG` is the process's own, and means nothing to another."""
 _SIGNAL = re.compile(r"(?:dump|timeout) signal(?:.*? from +rank (?P<peer>\d{1,9}))?")
 _COUNTERS = re.compile(r"enqueued (?:NCCL )?work: (-?\d{1,18}), last completed (?:NCCL )?work: (-?\d{1,18})")
 _DEFAULT, _UNNAMED = Group("0", "nccl"), Group("", "nccl")
@@ -29,9 +29,10 @@ _WAITED = Facts(recorded="some", is_blocked=True)
 
 
 def timeouts(endings: Endings) -> list[Evidence]:
-    """The lines that say that a collective timed out. Those with most to say come first.
+    """The lines that say that a collective timed out, the most informative first.
 
-    A watchdog announces an error in the same words, so if that is what some rank met, there was no timeout.
+    A watchdog announces a network error in the same words. So those words alone do not count if some rank met
+    one.
     """
     waiting = endings.of_ranks(How.LOST_PEER)
     symptoms = [line for ending in waiting for line in ending.evidence if line.role is Role.SYMPTOM]
@@ -67,7 +68,8 @@ def facts_in_lines(endings: Endings) -> dict[int, Facts]:
 
 
 def _are_in_default_group(works: dict[int, re.Match[str]]) -> bool:
-    """A line that names no group has the rank within that group. In the default group that is the rank."""
+    """Whether lines that name no group are about the default one. Only there is a member's number also its
+    rank."""
     is_widespread = len({work["number"] for work in works.values()}) == 1
     return (
         is_widespread and len(works) > 1 and all(work["member"] == str(rank) for rank, work in works.items())
@@ -100,7 +102,7 @@ def _group_of(line: str) -> Group | None:
 
 
 def _barrier(evidence: Evidence) -> dict[int, Facts]:
-    """`monitored_barrier` names the ranks that did not come."""
+    """The facts of a rank whose `monitored_barrier` named the ranks that did not come."""
     rank = evidence.rank or 0
     group = Group("0", "monitor", members=encode_members([rank, *evidence.absent]))
     return {rank: _WAITED._replace(calls=(Call(group, 1, "monitored_barrier"),))}
