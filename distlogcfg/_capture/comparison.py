@@ -1,5 +1,4 @@
-"""Compares a record with the text that the program's handlers made of it, so that what they mask stays
-masked."""
+"""Compares a record with the text that the program's handlers made of it. What they mask stays masked."""
 
 from __future__ import annotations
 
@@ -35,7 +34,7 @@ def as_shown(record: LogRecord, console_text: str, formats: str = "") -> LogReco
 
 
 def _is_shown_as_it_is(record: LogRecord, text: str, formats: str) -> bool:
-    """A quick check for the usual record: the text has its message, and does not mention any of its fields."""
+    """A quick check for the usual record: the text has its message, and mentions none of its fields."""
     if (extra := extra_of(record)) is None or type(record.msg) is not str or "{" in text:
         return False
     for name in extra:
@@ -45,7 +44,10 @@ def _is_shown_as_it_is(record: LogRecord, text: str, formats: str) -> bool:
 
 
 def shows_record(text: str, record: LogRecord) -> bool:
-    """Whether a text has the record's message and its exception. The text must have been through `readable`."""
+    """Whether a text has the record's message and its exception.
+
+    The text must have been through `readable`.
+    """
     message = _message(record)
     # rich wraps a long message round the column that has the place.
     if not (
@@ -102,8 +104,10 @@ def with_message(record: LogRecord, text: str) -> LogRecord:
 
 
 def without_text_fields(record: LogRecord) -> LogRecord:
-    """Keeps only a record's numeric fields. Its message may have been masked already, and a field could
-    repeat the secret."""
+    """Keeps only a record's numeric fields.
+
+    Its message may have been masked already, and a field could repeat the secret.
+    """
     fields = vars(record)
     return without(
         record, [name for name in field_names(record) if not isinstance(fields[name], (int, float))]

@@ -44,8 +44,10 @@ class Crashes:
         self.forget()
 
     def forget(self) -> None:
-        """Drops all that is known. The kept frame would otherwise stop Python from closing the program's
-        files at exit."""
+        """Drops all that is known.
+
+        The kept frame would otherwise stop Python from closing the program's files at exit.
+        """
         self.exit: dict[str, Any] | None = None
         """The facts for the exit record, such as the code. None until they are known."""
         self.exit_place: tuple[str, int] | None = None

@@ -1,4 +1,4 @@
-"""Takes what another exception hook prints, such as torch's or Sentry's, so that what it masks stays masked."""
+"""Takes what another exception hook prints, such as torch's or Sentry's. What it masks stays masked."""
 
 from __future__ import annotations
 
@@ -47,8 +47,10 @@ class ObservedCrash(Observation):
         return True
 
     def _has_begun(self) -> bool:
-        """Whether the text has reached the traceback. That has no header if its first exception was never
-        raised."""
+        """Whether the text has reached the traceback.
+
+        That has no header if its first exception was never raised.
+        """
         first_line = self._traceback.partition("\n")[0]
         return f"{HEADER}:" in self.text or first_line in self.text or bool(_BANNER.match(self.text))
 
@@ -68,8 +70,10 @@ class ObservedCrash(Observation):
 
 
 def crash_as_shown(crash: LogRecord, text: str) -> LogRecord:
-    """Returns as much of a crash's record as the hook's text shows. If the hook printed nothing, that is all
-    of it."""
+    """Returns as much of a crash's record as the hook's text shows.
+
+    If the hook printed nothing, that is all of it.
+    """
     exception, text = exception_of(crash), without_rank_prefix(strip_escapes(text)).strip()
     if not (exception and text) or shows_record(text, _traceback_of(crash)):
         return crash

@@ -107,8 +107,10 @@ def write(routes: Routes, logger: Logger, level: int, message: Any, arguments: A
 
 
 def _files_of(logger: Any) -> tuple[Handler, ...] | None:
-    """The file handlers that a logger's records reach. None unless those records take the plain route to the
-    profile."""
+    """The file handlers that a logger's records reach.
+
+    None unless those records take the plain route to the profile.
+    """
     if logger.filters or type(logger) not in _STOCK_LOGGERS:
         return None
     files: tuple[Handler, ...] = ()

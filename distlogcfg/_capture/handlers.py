@@ -1,5 +1,7 @@
-"""Inspects the program's handlers without running them. Above all it says which are plain: those whose every
-step we know."""
+"""Inspects the program's handlers without running them.
+
+Above all it says which are plain: those whose every step we know.
+"""
 
 from __future__ import annotations
 
@@ -28,8 +30,10 @@ _ONLY_WRITE = frozenset(
 """The modules whose stream handlers do nothing with a record but write it."""
 
 printed_to: WeakKeyDictionary[Handler, Any] = WeakKeyDictionary()
-"""For a handler that calls `print`: the stream that it was seen to write to. It has no attribute that says
-so."""
+"""For a handler that calls `print`: the stream that it was seen to write to.
+
+It has no attribute that says so.
+"""
 _stock_methods: tuple[object, ...] = ()
 """The functions that `has_stock_methods` last found to be logging's own."""
 
@@ -69,7 +73,10 @@ def is_plain(handler: Any) -> bool:
 
 
 def has_stock_methods(logger: Logger) -> bool:
-    """Whether the methods that a record passes after the filters are still logging's own. Sentry wraps one."""
+    """Whether the methods that a record passes after the filters are still logging's own.
+
+    Sentry wraps one.
+    """
     global _stock_methods
     methods = (
         type(logger).callHandlers,
@@ -124,8 +131,10 @@ def is_queue_or_buffer(handler: Handler) -> bool:
 
 
 def _only_writes(handler: Handler) -> bool:
-    """Whether an extra record would only make this handler write a line. A custom `emit` may page someone, or
-    exit."""
+    """Whether an extra record would only make this handler write a line.
+
+    A custom `emit` may page someone, or exit.
+    """
     return module_of(getattr(handler, "emit", None)) in _ONLY_WRITE
 
 

@@ -49,8 +49,10 @@ def _unpack_event(record: logging.LogRecord, event: dict[str, Any]) -> None:
 
 
 def loguru_entry(text: str) -> dict[str, Any] | None:
-    """The data of loguru's record, if loguru wrote this text. It passes a subclass of `str` that carries
-    them."""
+    """The data of loguru's record, if loguru wrote this text.
+
+    It passes a subclass of `str` that carries them.
+    """
     entry = None if type(text) is str else getattr(text, "record", None)
     return entry if isinstance(entry, dict) and "level" in entry and "extra" in entry else None
 

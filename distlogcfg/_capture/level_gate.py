@@ -100,9 +100,11 @@ class LevelGate:
         return min(original(logger), max(1, min(levels)))
 
     def is_enabled_for(self, has_no_effect: Callable[[Logger], bool], original: IsEnabledFor) -> IsEnabledFor:
-        """Makes the patch for `Logger.isEnabledFor`. It tells the two questions apart by who is asking.
+        """Makes the patch for `Logger.isEnabledFor`.
 
-        `has_no_effect` may spare a call that the program has enabled and the profile hides.
+        Asked by `Logger.info` and its like, it says whether to make a record here. Asked by the program, it
+        gives the answer for the whole job. `has_no_effect` lets it drop a call that the program enabled and
+        the profile hides.
         """
         frame_above = sys._getframe
 
@@ -144,15 +146,20 @@ class LevelGate:
             return answers
 
     def forget(self) -> None:
-        """Drops the cached answers. logging's own way to do so would visit every logger, and miss mmengine's."""
+        """Drops the cached answers.
+
+        logging's own way to do so would visit every logger, and miss mmengine's.
+        """
         with logging_lock:
             cached, self._cached = self._cached, WeakSet()
             for logger in cached:
                 vars(logger)["_cache"].clear()
 
     def disable_existing(self, original: Callable[..., None], existing: list[str], *arguments: Any) -> None:
-        """The patch for `disable_existing_loggers`. It notes which loggers a dictConfig disables, since the
-        profile still wants them."""
+        """The patch for `disable_existing_loggers`.
+
+        It notes which loggers a dictConfig disables, since the profile still wants them.
+        """
         named = (Logger.manager.loggerDict.get(name) for name in existing)
         loggers = [logger for logger in named if isinstance(logger, Logger)]
         by_program = {

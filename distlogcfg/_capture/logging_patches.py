@@ -36,8 +36,10 @@ _STOCK_FIND_CALLER = Logger.findCaller if is_stock(Logger.findCaller) else None
 
 
 def logger_log(routes: Routes, original: Function) -> Function:
-    """Makes the patch for `Logger._log`, which makes the record. Only a record that the program enabled goes
-    on to `handle`."""
+    """Makes the patch for `Logger._log`, which makes the record.
+
+    Only a record that the program enabled goes on to `handle`.
+    """
     emitter, is_wrapped = routes.emitter, not is_stock(original)
 
     def _log(
@@ -224,14 +226,18 @@ def handler_handle(routes: Routes, original: Function) -> Function:
 
 
 def _is_usable(record: Any) -> bool:
-    """Whether it is a real record with a level. A handler takes any object, and `makeLogRecord` leaves the
-    level out."""
+    """Whether it is a real record with a level.
+
+    A handler takes any object, and `makeLogRecord` leaves the level out.
+    """
     return isinstance(record, LogRecord) and isinstance(record.levelno, int)
 
 
 def listener_handle(routes: Routes, original: Function, listener: Any, record: LogRecord) -> None:
-    """The patch for `QueueListener.handle`. It observes all the listener's handlers together, like a
-    logger's."""
+    """The patch for `QueueListener.handle`.
+
+    It observes all the listener's handlers together, like a logger's.
+    """
     if _is_usable(record):
         ObservedRecord(routes, None, record, listener.handlers).run(original, listener, record)
     else:
@@ -239,8 +245,10 @@ def listener_handle(routes: Routes, original: Function, listener: Any, record: L
 
 
 def handle_error(routes: Routes, original: Function, handler: Handler, record: LogRecord) -> None:
-    """The patch for `Handler.handleError`. It makes a separate record of what logging prints about a failed
-    handler."""
+    """The patch for `Handler.handleError`.
+
+    It makes a separate record of what logging prints about a failed handler.
+    """
     outer = observer.get()
     if isinstance(outer, ObservedRecord) and outer.is_offering:
         return  # the program did not ask for this call

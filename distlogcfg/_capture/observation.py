@@ -52,8 +52,10 @@ class Observation:
         return True
 
     def is_complete(self, is_from_logging: bool) -> bool:
-        """Whether the text is whole, so that the record can be emitted now. It is asked after a write that
-        ends a line."""
+        """Whether the text is whole, so that the record can be emitted now.
+
+        It is asked after a write that ends a line.
+        """
         return shows_record(readable(self.text), self.record)
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> str:

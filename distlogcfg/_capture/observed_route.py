@@ -80,8 +80,9 @@ class ObservedRecord(Observation):
         return super().is_complete(is_from_logging)
 
     def take_echo(self, logger: Logger, echo: LogRecord) -> bool:
-        """Takes a logging call that only repeats what `lastResort` is writing. Returns False for any other
-        call.
+        """Takes a logging call that only repeats what `lastResort` is writing.
+
+        Returns False for any other call.
 
         Some programs replace `sys.stderr` with an object whose `write` calls `log.error(text)`. That call
         would loop if its logger has no handler either. If we offered the record, it would put an extra one in
@@ -153,7 +154,7 @@ def _logger_of(record: LogRecord) -> Logger:
 
 
 def _may_mask_before_queue(logger: Logger) -> bool:
-    """Whether this logger has a queue, and the program's code could have masked a record before it went in."""
+    """Whether this logger has a queue, and the program's code could have masked a record before it."""
     observed = [handler for handler in handlers_of(logger) if not is_plain(handler)]
     if not any(map(is_queue_or_buffer, observed)):
         return False

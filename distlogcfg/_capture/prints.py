@@ -1,5 +1,6 @@
-"""Makes a record of each line that Python code writes to the job's console. Its logger is `stdout` or
-`stderr`.
+"""Makes a record of each line that Python code writes to the job's console.
+
+Its logger is `stdout` or `stderr`.
 
 The record replaces the line in three cases: on stdout under `prints: log`, on both streams under `native:
 log`, and for a rank's traceback on a text console. Otherwise the line stays as it is, and the record goes
@@ -171,7 +172,10 @@ class Prints:
         return self._replaces_tracebacks and is_start and observer.get() is None
 
     def _is_in_debugger(self, frame: Any) -> bool:
-        """Whether a debugger is on the stack. That search is slow, so it is made only after some sign of one."""
+        """Whether a debugger is on the stack.
+
+        That search is slow, so it is made only after some sign of one.
+        """
         self._may_debug = self._may_debug or frame.f_globals.get("__name__") in _DEBUGGERS
         if self._may_debug or sys.gettrace() or "pudb" in sys.modules:
             while frame is not None:
@@ -202,8 +206,10 @@ class Prints:
                 self._log(pending, level, line.rstrip("\r"))
 
     def _end_traceback(self, pending: _Pending) -> None:
-        """Logs a printed traceback if it is complete. It is called after a whole write, so that the rest of
-        that write joins it."""
+        """Logs a printed traceback if it is complete.
+
+        It is called after a whole write, so that the rest of that write joins it.
+        """
         has_exception = any(is_last_line(line) for line in pending.traceback[1:] if line)
         if has_exception or len(pending.traceback) > 2000:
             self._log_traceback(pending)
@@ -241,8 +247,10 @@ class Prints:
         (self._emitter.emit if self._is_spooled else self._emitter.write_to_file)(record)
 
     def prompt(self, original: Function, *prompt: object) -> Any:
-        """The patch for `input()`. The question shows on any rank, with whatever was printed to begin its
-        line."""
+        """The patch for `input()`.
+
+        The question shows on any rank, with whatever was printed to begin its line.
+        """
         thread, self._may_debug = threading.get_ident(), True
         try:
             self._passing[thread] = True

@@ -116,8 +116,10 @@ class Logged(Hidden):
 
 
 class Drawn(Hidden):
-    """The stream of a bar on a terminal. It shares the console's lock with the job's records, which erase the
-    bar first."""
+    """The stream of a bar on a terminal.
+
+    It shares the console's lock with the job's records, which erase the bar first.
+    """
 
     def __init__(self, stream: Any, number: int) -> None:
         super().__init__(stream)
@@ -135,8 +137,10 @@ class Drawn(Hidden):
             descriptor(self._number).write(text.encode(self._stream.encoding, "replace"), is_bar=True)
 
     def display(self, bar: Any, draw: Callable[[], Any]) -> Any:
-        """Draws the bar in one write. A nested bar moves the cursor away and back, and no record may come in
-        between."""
+        """Draws the bar in one write.
+
+        A nested bar moves the cursor away and back, and no record may come in between.
+        """
         descriptor(self._number).announce_bars(0 if self._is_up else 1)
         self._is_up, outer = True, self._frame
         frame = self._frame = []
@@ -211,8 +215,10 @@ def _note(emitter: Emitter, bar: Any, stream: Hidden) -> None:
 
 
 def _stream_of(bar: Any) -> Hidden | None:
-    """Our stream of a bar, which tqdm keeps in the private `_wrapped`. Without that name a bar leaves no
-    records."""
+    """Our stream of a bar, which tqdm keeps in the private `_wrapped`.
+
+    Without that name a bar leaves no records.
+    """
     stream = getattr(bar, "fp", None)
     stream = stream if isinstance(stream, Hidden) else getattr(stream, "_wrapped", None)
     return stream if isinstance(stream, Hidden) else None

@@ -58,8 +58,10 @@ def check(arguments: argparse.Namespace) -> int:
 
 
 def _nccl_limits(profile: Profile) -> Iterator[Problem]:
-    """Warns of NCCL levels that not every version has, whatever is installed here. A profile is often checked
-    away from the cluster."""
+    """Warns of NCCL levels that not every version has, whatever is installed here.
+
+    A profile is often checked away from the cluster.
+    """
     for layer in profile.layers:
         setting = layer.settings.get(("env", "NCCL_DEBUG"))
         if setting and (limit := nccl_level_limit(setting.value[1])):
@@ -103,7 +105,10 @@ def _folders(profile: Profile) -> list[str]:
 
 
 def _unresolved(profile: Profile) -> Iterator[Problem]:
-    """Imports each class, and checks its arguments. Nothing is constructed, so no file or socket is opened."""
+    """Imports each class, and checks its arguments.
+
+    Nothing is constructed, so no file or socket is opened.
+    """
     for target, origin, handler, settings, name in _imports(profile):
         try:
             with importable(target, _folders(profile)):

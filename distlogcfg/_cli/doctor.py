@@ -96,8 +96,10 @@ def _place(identity: Identity, user_env: Mapping[str, str]) -> str:
 
 
 def _in_profile(profile: Profile, problems: list[Problem], launched: Plan | None) -> Iterator[Finding]:
-    """The profile's problems. `launched` is the plan under a launcher, since only there is the world size
-    known."""
+    """The profile's problems.
+
+    `launched` is the plan under a launcher, since only there is the world size known.
+    """
     for problem in problems:
         yield str(problem), "correct it, then run `distlogcfg check`"
     for problem in launched.warnings if launched else ():
@@ -116,7 +118,7 @@ def _in_set_up(is_installed: bool, gpus: int, identity: Identity) -> Iterator[Fi
 
 
 def _other_python() -> Iterator[Finding]:
-    """Finds out whether jobs use another Python than this command does, as after `uv tool install` or pipx."""
+    """Warns if jobs use another Python than this command does, as after `uv tool install` or pipx."""
     if not (usual := shutil.which("python") or shutil.which("python3")):
         return
     probe = [usual, "-c", "import sys; print(sys.prefix)"]
@@ -130,8 +132,10 @@ def _other_python() -> Iterator[Finding]:
 
 
 def _is_safe_to_try(plan: Plan | None) -> bool:
-    """Whether the trial job may use this profile. Its own handlers might truncate a file or call a server,
-    and the trial needs the console."""
+    """Whether the trial job may use this profile.
+
+    Its own handlers might truncate a file or call a server, and the trial needs the console.
+    """
     if plan is None or not plan.has_console or plan.dictconfig or plan.mute:
         return False
     return all(

@@ -1,4 +1,4 @@
-"""`distlogcfg explain`: says what a process would show, hide, write and export, and which line decided that."""
+"""`distlogcfg explain`: says what a process would show, hide, write and export, and why."""
 
 import argparse
 import os
@@ -311,8 +311,8 @@ def _capture_rows(facts: Explanation) -> Iterator[_Row]:
     yield from (_row("masks", pattern) for pattern in redact["patterns"])
     if live := facts["live"]["value"]:
         stall = f"reports a stall after {live['stall']:g} s" if live["stall"] else "reports no stall"
-        beats = f"; a heartbeat every {live['heartbeat']:g} s" if live["heartbeat"] else ""
-        yield _row("live", facts["live"], f"looks every {live['interval']:g} s, and {stall}{beats}")
+        heartbeats = f"; a heartbeat every {live['heartbeat']:g} s" if live["heartbeat"] else ""
+        yield _row("live", facts["live"], f"looks every {live['interval']:g} s, and {stall}{heartbeats}")
 
 
 def _other_rows(facts: Explanation) -> Iterator[_Row]:

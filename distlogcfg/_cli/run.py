@@ -45,8 +45,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _profile(name: str, is_named_here: bool) -> Profile | None:
-    """Loads the profile. A mistake in one named on the command line stops the launch, but one in a site's
-    variable must not."""
+    """Loads the profile.
+
+    A mistake in one named on the command line stops the launch, but one in a site's variable must not.
+    """
     try:
         profile = load(name, users_environment(), process_state.working_folder(), runs_code=True)
     except ProfileError as error:
@@ -71,6 +73,7 @@ def _write_verdict(path: str, record: logging.LogRecord | None, ending: CommandE
     if record:
         text = verdict_text(record.getMessage(), record.__dict__[EVENT], _MAX_BYTES - 1)
     else:
-        text = f"The command ended with {describe_exit(ending.code)}. Its profile keeps no files that could say why."
+        text = f"The command ended with {describe_exit(ending.code)}. "
+        text += "Its profile keeps no files that could say why."
     with open(path, "w", encoding="utf-8") as file:
         file.write(f"{text}\n")

@@ -51,7 +51,10 @@ def _of_run_id(name: str) -> str | None:
 
 
 def _of_start_of_id(parent: str, start: str) -> str | None:
-    """The run whose id starts so. Raises `ValueError` if there are several. Job 418 does not match job 4182."""
+    """The run whose id starts so.
+
+    Raises `ValueError` if there are several. Job 418 does not match job 4182.
+    """
     ids = []
     with suppress(OSError):
         ids = sorted(name for name in map(os.path.basename, subfolders(parent)) if name.startswith(start))

@@ -41,8 +41,10 @@ class _Rank:
 
     @property
     def shows_life(self) -> bool:
-        """Whether the rank seems to be running. On another host only its file's time can tell, since a kill
-        leaves no record."""
+        """Whether the rank seems to be running.
+
+        On another host only its file's time can tell, since a kill leaves no record.
+        """
         timeout = longest_silence(event_of(self.latest).get("live")) + cache_delay(os.path.dirname(self.path))
         is_here = self.latest["host"] == socket.gethostname()
         return not self.has_ended and (is_here or time.time() - os.path.getmtime(self.path) < timeout)

@@ -14,8 +14,10 @@ from .._records.text import escape_controls
 
 
 def write(text: str) -> None:
-    """Writes to stdout, or nowhere once the reader has closed the pipe, as `head` does. The exit code is
-    kept."""
+    """Writes to stdout, or nowhere once the reader has closed the pipe, as `head` does.
+
+    The exit code is kept.
+    """
     try:
         print(text, end="", flush=True)
     except BrokenPipeError:

@@ -29,8 +29,10 @@ def chosen_profile(name: str | None, runs_code: bool = False) -> Profile:
 
 
 def chosen_process(arguments: argparse.Namespace, rank: int | None = None) -> Identity:
-    """The identity that the options describe. Without --rank it is this process's own, with the calling
-    shell's pid."""
+    """The identity that the options describe.
+
+    Without --rank it is this process's own, with the calling shell's pid.
+    """
     identity = tracker.current()
     rank = arguments.rank if rank is None else rank
     if rank is not None and (rank != identity.rank or not identity.launcher or arguments.ranks_per_node):

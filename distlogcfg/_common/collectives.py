@@ -17,13 +17,16 @@ A `queued` call was issued behind an open one, and on a GPU it has not really be
 open in a background thread, such as that of an asynchronous checkpoint.
 """
 Recorded = Literal["all", "some", "none"]
-"""How many of a rank's waits its facts would show. With `none`, as for a plain stack on a GPU, it may be
-waiting in any line."""
+"""How many of a rank's waits its facts would show.
+
+With `none`, as for a plain stack on a GPU, it may be waiting in any line.
+"""
 
 
 class Group(NamedTuple):
-    """A process group on one backend. Calls are numbered within a group, and numbers from two groups are
-    never compared.
+    """A process group on one backend.
+
+    Calls are numbered within a group, and numbers from two groups are never compared.
 
     The messages from one rank to another count as a group of their own, a pair, whose members are the sender
     and the receiver.
@@ -68,8 +71,10 @@ class Call(NamedTuple):
 
     @property
     def lingers(self) -> bool:
-        """Whether it may look open after it has arrived. gloo shows a message as open until the program waits
-        for it."""
+        """Whether it may look open after it has arrived.
+
+        gloo shows a message as open until the program waits for it.
+        """
         return self.group.is_pair and self.group.backend == "gloo"
 
 

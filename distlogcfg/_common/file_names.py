@@ -17,8 +17,10 @@ _MAX_NAME = 100
 
 
 def safe_name(name: str) -> str:
-    """Makes a name fit to be one part of a path. If it had to change, it gains a checksum so that it stays
-    distinct."""
+    """Makes a name fit to be one part of a path.
+
+    If it had to change, it gains a checksum so that it stays distinct.
+    """
     safe = "".join(c if c.isascii() and (c.isalnum() or c in "._-") else "_" for c in name[:_MAX_NAME])
     if safe == name and safe and not safe.startswith((".", "-")):
         return safe

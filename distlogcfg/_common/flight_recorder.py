@@ -38,15 +38,18 @@ def _members(ranks: str) -> str:
 
 
 def leaves_out_messages(dump: Mapping[str, Any]) -> bool:
-    """Whether the dump lacks sends and receives. Before torch 2.15 gloo numbers them, but does not record
-    them."""
+    """Whether the dump lacks sends and receives.
+
+    Before torch 2.15 gloo numbers them, but does not record them.
+    """
     entries = dump.get("entries", ())
     return not groups_in(dump) and any(entry.get("op_id", 0) > _number(entry) for entry in entries)
 
 
 def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str] = ()) -> list[Call]:
-    """Each group's oldest open call, or else its last. The open ones are in the order in which they were
-    issued.
+    """Each group's oldest open call, or else its last.
+
+    The open ones are in the order in which they were issued.
 
     `background` are the ids of the threads whose calls the rank does not wait for.
     """
@@ -70,8 +73,10 @@ def calls_in(dump: Mapping[str, Any], groups: Groups, background: Container[str]
 
 
 def _of_present_groups(entries: Sequence[RecorderEntry]) -> list[RecorderEntry]:
-    """Leaves out the old entries of a group that was made again. An aborted group's last call would stay
-    open."""
+    """Leaves out the old entries of a group that was made again.
+
+    An aborted group's last call would stay open.
+    """
     latest: dict[object, object] = {}
     begun_at: dict[object, int] = {}
     for at, entry in enumerate(entries):
@@ -149,8 +154,10 @@ def _call_of(entry: RecorderEntry, groups: Groups, is_done: bool) -> Call:
 
 
 def _messages_of(group: Group) -> Group:
-    """The group for messages whose other end is not known. They are not numbered with the group's
-    collectives."""
+    """The group for messages whose other end is not known.
+
+    They are not numbered with the group's collectives.
+    """
     return group._replace(backend=f"{group.backend} messages")
 
 
@@ -160,8 +167,10 @@ def _size(entry: RecorderEntry) -> str:
 
 
 def _with_queued_marked(calls: Iterable[Call]) -> Iterator[Call]:
-    """Marks as `queued` each open call behind another open one. Messages that follow each other all stay
-    open."""
+    """Marks as `queued` each open call behind another open one.
+
+    Messages that follow each other all stay open.
+    """
     begun: list[Call] = []
     for call in calls:
         if call.state == "open" and not call.lingers:

@@ -1,5 +1,7 @@
-"""Message templates: messages with their numbers masked, so that those which differ only in numbers compare
-equal."""
+"""Message templates: messages with their numbers masked.
+
+Lines that differ only in their numbers have the same template.
+"""
 
 import re
 

@@ -44,8 +44,10 @@ _WHOLE = re.compile(r"([0-9]{1,18})(?:\.0)?")
 
 
 class Kind(str, Enum):
-    """What wrote a record, as the form of its line shows. A logger's name proves nothing, since a program
-    chooses it."""
+    """What wrote a record, as the form of its line shows.
+
+    A logger's name proves nothing, since a program chooses it.
+    """
 
     LOG = "log"
     """A program's own record or print."""
@@ -164,8 +166,10 @@ def detail(record: Record) -> str:
 
 
 def frames(record: Record) -> list[Frame]:
-    """The frames of a record's traceback or stack dump, innermost first. Of several threads, the current one
-    or else the main."""
+    """The frames of a record's traceback or stack dump, innermost first.
+
+    Of several threads, the current one or else the main.
+    """
     text = detail(record)
     if "(most recent call first):" not in text or HEADER in text:
         return FRAME.findall(text.rpartition(HEADER)[2])[::-1]

@@ -26,8 +26,10 @@ _STATED = (
 
 @functools.cache
 def _patterns(words: tuple[str, ...]) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """The patterns for a stated level and for trouble. They are compiled at the first print, since many
-    processes never print."""
+    """The patterns for a stated level and for trouble.
+
+    They are compiled at the first print, since many processes never print.
+    """
     any_word = "|".join(re.escape(word.lower()).replace(r"\ ", r"[ _-]") for word in words) or "(?!)"
     trouble = (
         r"(?<![\w/=-])(?<!\w\.)(?<!\bno )(?<!\b0 )(?<!\bzero )(?<!\bwithout )"

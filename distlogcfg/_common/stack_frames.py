@@ -31,8 +31,10 @@ _FILE_LOCKS = re.compile(r"/(?:filelock|fasteners|portalocker)/|/torch/utils/fil
 
 
 def is_in_collective(stack: Sequence[Frame]) -> bool:
-    """Whether it is inside a call of torch's that needs another rank. A rank on a GPU may also wait in any
-    other line."""
+    """Whether it is inside a call of torch's that needs another rank.
+
+    A rank on a GPU may also wait in any other line.
+    """
     return any(_COMMUNICATION.search(file) or name == "_wait_batch_p2p" for file, _, name in stack[:1])
 
 

@@ -24,8 +24,10 @@ def without_rank_prefix(text: str) -> str:
 
 
 def without_frames(text: str) -> str:
-    """A traceback without its frames. A line of source, such as `raise TimeoutError`, does not say what
-    happened."""
+    """A traceback without its frames.
+
+    A line of source, such as `raise TimeoutError`, does not say what happened.
+    """
     lines = (
         line for line in text.splitlines() if not line.startswith((" ", "frame #", "│")) or "what():" in line
     )

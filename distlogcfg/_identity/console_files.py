@@ -23,15 +23,19 @@ _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "ash", "ma
 
 
 class Console(NamedTuple):
-    """The files that are the job's console: those that a rank or a lone program began with. Children inherit
-    it."""
+    """The files that are the job's console: those that a rank or a lone program began with.
+
+    Children inherit it.
+    """
 
     stdout: FileId | None = None
     """None unless stdout is surely the console. Only then may a profile hide prints."""
     stderr: FileId | None = None
     stdout_for_records: FileId | None = None
-    """Stdout, unless a shell was seen to redirect it. Records may go there, as in a container, but prints
-    stay as they are."""
+    """Stdout, unless a shell was seen to redirect it.
+
+    Records may go there, as in a container, but prints stay as they are.
+    """
     stdout_for_handlers: FileId | None = None
     """Stdout, unless a shell reads it as data. A profile's own handler that names stdout may write there."""
 

@@ -33,8 +33,10 @@ def console_group() -> str:
 
 
 def reaches_other_hosts(console_group: str) -> bool:
-    """Whether ranks on other hosts surely write to this console too. A pod's log or a terminal may be one
-    host's."""
+    """Whether ranks on other hosts surely write to this console too.
+
+    A pod's log or a terminal may be one host's.
+    """
     return console_group != JOB_CONSOLE or any(name in os.environ for name in _JOINING_LAUNCHERS)
 
 
@@ -51,8 +53,10 @@ def _is_copied_by_torchrun() -> bool:
 
 
 def option(command: Sequence[str], environ: Mapping[str, str], name: str, *short: str) -> str:
-    """The value of one of torchrun's options, from its command line or its `PET_` variable. Empty if it has
-    none."""
+    """The value of one of torchrun's options, from its command line or its `PET_` variable.
+
+    Empty if it has none.
+    """
     spellings = (f"--{name}", f"--{name.replace('_', '-')}", *short)
     for position, argument in enumerate(command):
         flag, has_value, value = argument.partition("=")

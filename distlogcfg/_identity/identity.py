@@ -33,8 +33,10 @@ class Placement(NamedTuple):
     attempt: int | None = None
     job: str | None = None
     final: bool = False
-    """True if this launcher starts the ranks themselves. A process that such a rank starts is then never a
-    rank."""
+    """True if this launcher starts the ranks themselves.
+
+    A process that such a rank starts is then never a rank.
+    """
 
 
 class ChildInfo(NamedTuple):
@@ -84,7 +86,10 @@ def locate(
 
 
 def is_left_over(variables: Placement, earlier: Placement) -> bool:
-    """Whether the variables are only the remains of earlier ones. Lightning removes WORLD_SIZE after a fit."""
+    """Whether the variables are only the remains of earlier ones.
+
+    Lightning removes WORLD_SIZE after a fit.
+    """
     is_partial = variables.launcher == "env" and variables.world_size is None
     return (
         is_partial
@@ -104,8 +109,10 @@ def keep_launcher(place: Placement, earlier: Placement) -> Placement:
 
 
 def has_peers(place: Placement) -> bool:
-    """Whether a launcher has started all of the job's ranks. A process group among their children is then not
-    the job's."""
+    """Whether a launcher has started all of the job's ranks.
+
+    A process group among their children is then not the job's.
+    """
     return place.final and place.world_size != 1
 
 

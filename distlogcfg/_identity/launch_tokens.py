@@ -54,7 +54,10 @@ def _token_of_starter(pid: int, marks: frozenset[str] | None) -> str | None:
 
 
 def job_token(environ: Mapping[str, str], place: Placement, inherited: str | None) -> str:
-    """Names the dedup store that a job's processes on this host share. No other job there has the same token."""
+    """Names the dedup store that a job's processes on this host share.
+
+    No other job there has the same token.
+    """
     agent = os.path.dirname(os.path.dirname(environ.get("TORCHELASTIC_ERROR_FILE", "")))
     port = environ.get("MASTER_PORT", "")
     if place.launcher in SELF_LAUNCHING and inherited:

@@ -136,7 +136,10 @@ def family_of(environ: Mapping[str, str]) -> Family | None:
 
 
 def _is_notebook_launcher(environ: Mapping[str, str]) -> bool:
-    """Whether accelerate's `notebook_launcher` has set `NODE_RANK` and `WORLD_SIZE`. Its process is no rank."""
+    """Whether accelerate's `notebook_launcher` has set `NODE_RANK` and `WORLD_SIZE`.
+
+    Its process is no rank.
+    """
     return "NPROC" in environ and ("ACCELERATE_MIXED_PRECISION" in environ or "MIXED_PRECISION" in environ)
 
 

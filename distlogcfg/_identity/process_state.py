@@ -32,8 +32,10 @@ class ProcessState(NamedTuple):
     host: str = ""
     pid: int = 0
     slurm_job: str = ""
-    """Shows that the state belongs to another job. sbatch copies the environment into the job that it
-    submits."""
+    """Shows that the state belongs to another job.
+
+    sbatch copies the environment into the job that it submits.
+    """
     run: str | None = None
     lone_run: str | None = None
     """The run of the nearest script, this one or an ancestor, that no launcher started."""

@@ -16,8 +16,10 @@ _FIRST_SPECIAL_STEP = 0xFFFFFFF0
 
 
 def is_task(environ: Mapping[str, str]) -> bool:
-    """Whether `srun` started this process. Slurm also counts a batch script and an interactive shell as
-    steps."""
+    """Whether `srun` started this process.
+
+    Slurm also counts a batch script and an interactive shell as steps.
+    """
     step, tasks = _step(environ) or "0", environ.get("SLURM_STEP_NUM_TASKS")
     if tasks is None or not step.isdecimal() or len(step) > 10 or int(step) >= _FIRST_SPECIAL_STEP:
         return False
@@ -39,7 +41,10 @@ def _step(environ: Mapping[str, str]) -> str | None:
 
 
 def _is_shell_job() -> bool:
-    """Whether an interactive shell started this. That has a terminal, and gives each command a process group."""
+    """Whether an interactive shell started this.
+
+    That has a terminal, and gives each command a process group.
+    """
     try:
         os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
     except OSError:
@@ -49,8 +54,10 @@ def _is_shell_job() -> bool:
 
 @functools.cache
 def _is_batch_script(task_pid: str) -> bool:
-    """Whether the task is a batch script. The title of its parent, Slurm's daemon, says: `slurmstepd:
-    [77.batch]`."""
+    """Whether the task is a batch script.
+
+    The title of its parent, Slurm's daemon, says: `slurmstepd: [77.batch]`.
+    """
     try:
         return ".batch]" in read_proc(stat_of(int(task_pid)).parent, "cmdline")
     except (OSError, ValueError, IndexError):

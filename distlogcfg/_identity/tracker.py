@@ -94,7 +94,7 @@ class Tracker:
             self._is_launcher, self.known = True, None
 
     def is_program(self) -> bool:
-        """Whether this is a subprocess that runs its own script, as when a wrapper starts the real program."""
+        """Whether this is a subprocess that runs its own script, as when a wrapper starts the real one."""
         return self.current().role == "child" and not (self.child_info or argv.is_pool_worker(sys.orig_argv))
 
     def with_stated_rank(self, stated: StatedRank | None) -> Tracker:
@@ -158,8 +158,10 @@ class Tracker:
         return self.parent if self.parent and (self.parent.host, self.parent.slurm_job) == here else None
 
     def _process_group(self, variables: Placement) -> StatedRank | None:
-        """The rank in torch's default group. A destroyed group still counts until the launcher's variables
-        change."""
+        """The rank in torch's default group.
+
+        A destroyed group still counts until the launcher's variables change.
+        """
         if stated := torch_state.process_group():
             self._group = (stated, variables)
         elif self._group and variables.launcher and variables != self._group[1]:

@@ -36,8 +36,10 @@ class CommandExit(NamedTuple):
 
 
 class Command:
-    """Starts a command. Raises `OSError` if it cannot. From then on, our signals are blocked until `wait`
-    takes them."""
+    """Starts a command.
+
+    Raises `OSError` if it cannot. From then on, our signals are blocked until `wait` takes them.
+    """
 
     def __init__(self, arguments: Sequence[str], environ: Mapping[str, str]) -> None:
         self._signals = {number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN}
@@ -89,8 +91,10 @@ class Command:
 
 
 def _before_exec(parent: int, mask: Iterable[int]) -> None:
-    """Runs in the command's process. It has the kernel kill the command when we die, since SIGKILL cannot be
-    passed on."""
+    """Runs in the command's process.
+
+    It has the kernel kill the command when we die, since SIGKILL cannot be passed on.
+    """
     with suppress(AttributeError):  # only Linux can
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent:  # we died before that call

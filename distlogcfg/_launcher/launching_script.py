@@ -1,5 +1,7 @@
-"""In a script that starts its ranks itself, by `mp.spawn` or Lightning: records their endings, and gives the
-verdict."""
+"""Records the endings of ranks that a script has started itself, and gives the verdict.
+
+Such a script calls `mp.spawn`, or is Lightning's rank 0.
+"""
 
 from __future__ import annotations
 
@@ -31,8 +33,10 @@ class LaunchingScript:
         """Forgets the ranks. After a fork they are the parent's."""
         self.has_ranks = False
         self._programs: dict[Popen[Any], int | None] = {}
-        """The subprocesses that Lightning has started, each with its rank. `mp.spawn` reports its ranks'
-        endings itself."""
+        """The subprocesses that Lightning has started, each with its rank.
+
+        `mp.spawn` reports its ranks' endings itself.
+        """
         self._ending, self._is_exiting = threading.Lock(), False
 
     def add_program(self, rank: int | None, program: Popen[Any]) -> None:
@@ -79,8 +83,10 @@ class LaunchingScript:
                 original(observer)
 
     def _record_kills(self, is_interrupted: bool) -> None:
-        """Records the ranks' endings. After Ctrl-C this process has killed them itself, so they count as
-        asked to end."""
+        """Records the ranks' endings.
+
+        After Ctrl-C this process has killed them itself, so they count as asked to end.
+        """
         exits = [
             ChildExit(rank, program.pid, code := program.poll(), asked=is_interrupted or code is None)
             for program, rank in self._programs.items()

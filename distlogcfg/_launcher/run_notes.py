@@ -32,8 +32,10 @@ class Launch:
                 paths.make_folders(_folder_of_notes(log_dir, self.id))
 
     def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
-        """The variables for the command. If `run` wraps only one of several ranks, its id cannot serve as the
-        run's."""
+        """The variables for the command.
+
+        If `run` wraps only one of several ranks, its id cannot serve as the run's.
+        """
         place = launchers.detect(environ)
         is_one_of_several = place.launcher is not None and place.world_size != 1
         return {VARIABLE: self.id, SPARE_RUN: "" if is_one_of_several else self.id}

@@ -97,14 +97,18 @@ class WrappedJob:
         return self._give_verdicts(plans, ending.code)
 
     def _may_be_applied(self) -> bool:
-        """Whether some process may have applied the profile. Without files, only those on this host can say
-        so."""
+        """Whether some process may have applied the profile.
+
+        Without files, only those on this host can say so.
+        """
         is_remote = os.path.basename(self._command[0]).startswith(_REMOTE_LAUNCHERS)
         return bool(os.fstat(self._applied).st_size) or (is_remote and not self.log_dir)
 
     def _give_verdicts(self, plans: dict[str, Plan], code: int) -> logging.LogRecord | None:
-        """Shows the verdict on each run that failed, and returns the last. A command may go on after one, and
-        exit with 0."""
+        """Shows the verdict on each run that failed, and returns the last.
+
+        A command may go on after one, and exit with 0.
+        """
         folders = list(plans)
         records = verdict.ask(folders, code != 0, plans[folders[-1]].redact)
         if code and not records and len(folders) > 1:

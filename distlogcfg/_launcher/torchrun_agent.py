@@ -42,7 +42,10 @@ class TorchrunAgent:
     def start_rank(
         self, start: Function, process: Popen[Any], place: Placement, environ: Mapping[str, str]
     ) -> None:
-        """Starts one rank, with shared memory for its last words. `start` does that, given the environment."""
+        """Starts one rank, with shared memory for its last words.
+
+        `start` does that, given the environment.
+        """
         words = None
         with quietly(OSError, AttributeError):  # only Linux has such memory
             if lines := self._emitter.plan.last_lines:
@@ -53,8 +56,10 @@ class TorchrunAgent:
         self._has_started_any = True
 
     def close_ranks(self, original: Function, *arguments: Any, **keywords: Any) -> Any:
-        """The patch for the method with which the agent ends its remaining ranks. It records how each one
-        ended."""
+        """The patch for the method with which the agent ends its remaining ranks.
+
+        It records how each one ended.
+        """
         ranks, self._ranks, now = self._ranks, [], time()
         running = {rank.process.pid for rank in ranks if rank.process.poll() is None}
         try:
@@ -84,8 +89,10 @@ class TorchrunAgent:
         last_words.show(read_shared(words), describe_exit(code), consoles, store, speaker)
 
     def finish(self, profile: Profile, has_failed: bool) -> None:
-        """Call when the agent is about to exit. It recovers the ranks' last native output, and then gives the
-        verdict."""
+        """Call when the agent is about to exit.
+
+        It recovers the ranks' last native output, and then gives the verdict.
+        """
         plan = self._emitter.plan
         if not (plan.run_dir and self._has_started_any):
             return

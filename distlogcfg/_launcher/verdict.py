@@ -37,8 +37,10 @@ _LAST_PRINTS = "_distlog_last_prints"
 
 
 def give(emitter: Emitter, profile: Profile) -> None:
-    """Works out the verdict and shows it, unless a `run` above this process will. Call when the job has
-    failed."""
+    """Works out the verdict and shows it, unless a `run` above this process will.
+
+    Call when the job has failed.
+    """
     plan = emitter.plan
     if plan.run_dir and not run_notes.is_watched_from_above(plan):
         for record in ask([plan.run_dir], True, plan.redact).values():

@@ -1,2 +1,5 @@
-"""Under `live`, a monitor thread in each rank: it reports stalls, writes heartbeats, and answers `stacks` and
-`set`."""
+"""The monitor: under `live`, a thread in each rank.
+
+It reports stalls, writes heartbeats, answers `stacks` and `set`, and reloads the profile. Start at
+`monitor.py`.
+"""

@@ -1,4 +1,4 @@
-"""Builds a heartbeat: a summary of where stack samples found the rank since the last one, and of its memory."""
+"""Builds a heartbeat: where stack samples found the rank since the last one, and its memory."""
 
 from __future__ import annotations
 
@@ -61,8 +61,10 @@ class HeartbeatBuilder:
         self._loading_at: Counter[str] = Counter()
 
     def pause(self, period: float, spent: float) -> float:
-        """Seconds until the next sample, after one that cost `spent`. They vary, so as not to fall in step
-        with the training loop."""
+        """Seconds until the next sample, after one that cost `spent`.
+
+        They vary, so as not to fall in step with the training loop.
+        """
         self._cost += (min(spent, 0.002) - self._cost) / 8
         mean = min(max(period / _SAMPLES, self._cost / _BUDGET, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         return mean * self._random.uniform(0.5, 1.5)

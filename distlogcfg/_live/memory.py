@@ -13,8 +13,10 @@ from . import workers
 
 _MB = 1_000_000
 _BUDGET, _NEGLIGIBLE = 0.001, 0.05
-"""Measuring shared pages makes the kernel walk all of a process's pages. Beyond `_NEGLIGIBLE` seconds at a
-time, it gets this share of a core."""
+"""Measuring shared pages makes the kernel walk all of a process's pages.
+
+Beyond `_NEGLIGIBLE` seconds at a time, it gets this share of a core.
+"""
 _CGROUPS = {
     "": ("", "memory.max", ("anon", "shmem")),
     "memory": ("memory", "memory.limit_in_bytes", ("total_rss", "total_shmem")),

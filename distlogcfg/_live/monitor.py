@@ -65,11 +65,15 @@ class Monitor:
         self._heartbeat = HeartbeatBuilder(self._sampler.recorder)
         self._stalled_for, self._warned_for_job = 0.0, False
         self._has_said_still = False
-        """Whether its last answer said that it is not moving. Readers believe that until it says otherwise.
+        """Whether its last answer said that it is not moving.
+
+        Readers believe that until it says otherwise.
         """
         self._has_said_working: bool | None = None
-        """Whether it last said that it is working, while other ranks were stalled. None once it has made a
-        collective call again."""
+        """Whether it last said that it is working, while other ranks were stalled.
+
+        None once it has made a collective call again.
+        """
         self._has_moved_since, self._was_right_at = False, 0.0
         self._random = Random()  # the module's own would disturb the program's seed
         self._heard_of_stall = -math.inf
@@ -224,8 +228,10 @@ class Monitor:
                 requests.post(plan.run_dir, Request(requests.new_id(requests.STALL), "stacks"), os.geteuid())
 
     def _has_just_heard_of_stall(self) -> bool:
-        """Whether a stalled rank has just asked for the stacks. Each host may ask, and one answer serves them
-        all."""
+        """Whether a stalled rank has just asked for the stacks.
+
+        Each host may ask, and one answer serves them all.
+        """
         return monotonic() - self._heard_of_stall < self._live.stall / 2
 
     def _snapshot(self, level: int, message: str, **facts: Any) -> logging.LogRecord:

@@ -1,5 +1,7 @@
-"""Decides from samples how long a rank has made no progress, and whether it is visibly working. The clocks
-are passed in."""
+"""Decides from samples how long a rank has made no progress, and whether it is visibly working.
+
+The clocks are passed in.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +36,7 @@ class Sample(NamedTuple):
 
 
 class Progress:
-    """Measures how long the rank has gone without a collective, without moving, and without using its core."""
+    """How long the rank has gone without a collective, without moving, and without using its core."""
 
     def __init__(self) -> None:
         self.without_calls = 0.0
@@ -57,8 +59,9 @@ class Progress:
         self._idle = 0 if has_moved or self.is_busy else self._idle + passed
 
     def still(self, calls: Iterable[Call], may_spin_unseen: bool = False) -> float:
-        """Seconds for which the rank counts as stalled. Which of the three times applies depends on what it
-        waits for.
+        """Seconds for which the rank counts as stalled.
+
+        Which of the three times applies depends on what it waits for.
 
         An open collective must end whatever the rank does meanwhile, so only a new collective is progress. A
         receive may be posted long before it is needed, so there moving is progress too. Using a core counts

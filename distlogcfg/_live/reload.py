@@ -15,8 +15,10 @@ from .._profile.profile import Profile
 
 
 def reloaded(old: Profile, plan: Plan, state: ProcessState) -> tuple[Profile, list[str]]:
-    """Loads the profile again. Also returns the names of the changes that take a restart. Raises
-    `ProfileError`."""
+    """Loads the profile again.
+
+    Also returns the names of the changes that take a restart. Raises `ProfileError`.
+    """
     assert old.origin
     for path in old.origin.files:
         if os.path.isfile(path) and not os.path.getsize(path):

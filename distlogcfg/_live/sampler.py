@@ -77,7 +77,10 @@ class Sampler:
         return self.recorder.read(self._counters, self.thread.ident)
 
     def still(self) -> float:
-        """Seconds without progress. It reads the recorder's entries, unless the counters have just changed."""
+        """Seconds without progress.
+
+        It reads the recorder's entries, unless the counters have just changed.
+        """
         if not self.progress.without_calls:
             return 0
         return self.progress.still(self._reading().calls, self._may_spin_unseen())

@@ -1,5 +1,6 @@
-"""Samples this process's stacks, and the exception that it is handling, as plain data. It reads no local
-variable.
+"""Samples this process's stacks, and the exception that it is handling, as plain data.
+
+It reads no local variable.
 
 A frame holds the program's local variables, and an exception holds frames. While we refer to one, a tensor
 stays allocated and a file stays open after its function has returned. So neither is ever put in a variable
@@ -51,8 +52,10 @@ class StackSample(NamedTuple):
 
     stack: tuple[Frame, ...] = ()
     names: frozenset[str] = frozenset()
-    """The variables and attributes that its innermost line uses. A call into C, such as `loss.item()`, has no
-    frame of its own, and shows only here."""
+    """The variables and attributes that its innermost line uses.
+
+    A call into C, such as `loss.item()`, has no frame of its own, and shows only here.
+    """
 
     @property
     def kind(self) -> PlaceKind:
@@ -66,7 +69,7 @@ class StackSample(NamedTuple):
 
     @property
     def outside_wait(self) -> str:
-        """Names what it waits for outside the process groups, such as a file lock that another rank may hold."""
+        """Names what it waits for outside the process groups, such as another rank's file lock."""
         if self.names & _FILE_LOCKS:
             return "a file lock"
         if self.names & {"wait", "get"} and any("store" in name.lower() for name in self.names):

@@ -35,7 +35,9 @@ class Reading(NamedTuple):
 class _Backend(NamedTuple):
     group: Group
     key: int | None
-    """Its key in the old NCCL backend's counters. torch numbers groups in the order in which they are made.
+    """Its key in the old NCCL backend's counters.
+
+    torch numbers groups in the order in which they are made.
     """
     issued: int
 
@@ -80,8 +82,10 @@ class Recorder:
             return Reading((), "none")
 
     def _process_groups(self) -> dict[Any, str]:
-        """torch's process groups. No recorder is read before there is one, since the first read fixes a
-        recorder's size."""
+        """torch's process groups.
+
+        No recorder is read before there is one, since the first read fixes a recorder's size.
+        """
         return {} if self._is_closed else dict(getattr(_world(), "pg_names", {}))
 
     def _backends(self) -> Iterator[_Backend]:
@@ -149,8 +153,10 @@ def _reading(backends: list[_Backend], counters: Counters, thread: int) -> Readi
 
 
 def _counted_by_old_nccl(backends: list[_Backend], counters: Counters) -> dict[_Backend, Any]:
-    """Matches the old NCCL backend's counters to the backends. Those of an aborted group remain, and match
-    none."""
+    """Matches the old NCCL backend's counters to the backends.
+
+    Those of an aborted group remain, and match none.
+    """
     status = {
         int(key): group_counters
         for key, group_counters in counters.get(_OLD_NCCL, {}).items()
@@ -170,8 +176,10 @@ def _counted_by_old_nccl(backends: list[_Backend], counters: Counters) -> dict[_
 
 
 def _background_threads(entries: list[Any], program: int) -> set[str]:
-    """The ids of Python's other threads, if the program's thread makes calls too. Autograd's threads count as
-    the program's."""
+    """The ids of Python's other threads, if the program's thread makes calls too.
+
+    Autograd's threads count as the program's.
+    """
     own = str(program)
     if not any(entry.get("thread_id") == own for entry in entries):
         return set()

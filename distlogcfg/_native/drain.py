@@ -47,8 +47,10 @@ class _Stream:
         return self._size - parsed > _MAX_AHEAD and time.monotonic() - self._parsed_at < _STUCK
 
     def copy(self) -> bool:
-        """Copies what the pipe holds, and returns whether more may come. What a full disk refuses goes to the
-        console as it is."""
+        """Copies what the pipe holds, and returns whether more may come.
+
+        What a full disk refuses goes to the console as it is.
+        """
         data = rest = os.read(self.pipe, _PIECE)
         for target in (self._spool, self._console):
             try:

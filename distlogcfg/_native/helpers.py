@@ -49,8 +49,10 @@ class CannotStart(Exception):
 
 
 def start_follower(plan: Plan, paths: Mapping[int, str], job: DedupSettings) -> int:
-    """Starts the follower, and returns its pid. Descriptors 1 and 2 must still be the console; `paths` are
-    their spools."""
+    """Starts the follower, and returns its pid.
+
+    Descriptors 1 and 2 must still be the console; `paths` are their spools.
+    """
     consoles = {
         number: os.dup(number)
         for number in (1, 2)

@@ -24,8 +24,10 @@ _NAME = re.compile(r"(.*)\.(\d+)\.(stdout|stderr)-\w+\.spool")
 
 
 def recover_output(profile: Profile, folder: str, hosts: Collection[str], deadline: float) -> None:
-    """Makes records of what is left in the spools of these hosts. The host names are as the file names have
-    them."""
+    """Makes records of what is left in the spools of these hosts.
+
+    The host names are as the file names have them.
+    """
     found = glob.glob(f"{glob.escape(folder)}/rank*{SPOOL}")
     spools = [path for path in found if (name := _NAME.fullmatch(path)) and _host_of(name[1]) in hosts]
     if not spools:
@@ -67,8 +69,10 @@ def _wait(spools: Iterable[str], deadline: float) -> None:
 
 
 def _is_held(spool: str) -> bool:
-    """Whether a process still uses the spool. A follower locks its progress file, and a rank and its drain
-    lock the spool."""
+    """Whether a process still uses the spool.
+
+    A follower locks its progress file, and a rank and its drain lock the spool.
+    """
     return _is_locked(spool + PROGRESS) or _is_locked(spool)
 
 

@@ -34,8 +34,10 @@ class _Redirected(NamedTuple):
 
     spool: Spool
     files: tuple[FileId | None, ...]
-    """The files that the spool's three descriptors were open on. The program may close them, and reuse the
-    numbers."""
+    """The files that the spool's three descriptors were open on.
+
+    The program may close them, and reuse the numbers.
+    """
     target: FileId | None
     """What the descriptor now points at: the pipe, or the spool itself if there is no drain."""
 
@@ -108,16 +110,20 @@ class Redirection:
         return self._without_follower("has died")
 
     def after_fork(self) -> None:
-        """Call in a forked child. If it outlives the rank, the helpers then stay only while it holds the
-        pipes."""
+        """Call in a forked child.
+
+        If it outlives the rank, the helpers then stay only while it holds the pipes.
+        """
         self._follower = self._drain = None
         for redirected in self._redirected.values():
             if redirected.spool.descriptor in redirected.own_descriptors:
                 os.close(redirected.spool.descriptor)
 
     def restore(self, console: Console) -> Console:
-        """Points the descriptors back, and returns the job's console. The helpers end when the pipes' last
-        writer has gone."""
+        """Points the descriptors back, and returns the job's console.
+
+        The helpers end when the pipes' last writer has gone.
+        """
         all_redirected, self._redirected, self._follower, self._drain = self._redirected, {}, None, None
         for number, redirected in all_redirected.items():
             del console_fd.original_consoles[number]
@@ -137,8 +143,10 @@ class Redirection:
 
 
 def _numbers_to_redirect() -> list[int]:
-    """The descriptors whose output is to become records. A terminal is left alone, since a person needs it as
-    it is."""
+    """The descriptors whose output is to become records.
+
+    A terminal is left alone, since a person needs it as it is.
+    """
     if not job_console.is_console_fd(2) or os.isatty(2):
         return []
     has_stdout = job_console.is_console_fd(1)
@@ -159,8 +167,10 @@ def _obstacle(plan: Plan) -> str | None:
 
 
 def _open_spools(plan: Plan, numbers: list[int]) -> tuple[dict[int, Spool], dict[int, int]]:
-    """Opens a spool for each descriptor, and the writing end of its pipe. If it raises, it leaves nothing
-    behind."""
+    """Opens a spool for each descriptor, and the writing end of its pipe.
+
+    If it raises, it leaves nothing behind.
+    """
     stem = f"{plan.run_dir}/{file_stem(plan.identity)}.{plan.identity.pid}"
     paths.make_folders(os.path.dirname(stem))
     spools, writers = {}, {}

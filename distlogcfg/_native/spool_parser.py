@@ -36,8 +36,10 @@ class SpoolParser:
         self._block: Traceback | Abort | StackDump | Continued | None = None
         self._block_size = 0
         self._levels: dict[object, int] = {}
-        """A cache of the levels of lines of no known form. Its key ignores their numbers, except for whether
-        each is 0."""
+        """A cache of the levels of lines of no known form.
+
+        Its key ignores their numbers, except for whether each is 0.
+        """
 
     @property
     def held(self) -> int:
@@ -106,8 +108,10 @@ class SpoolParser:
             self._emit(block.record())
 
     def _emit(self, parsed: Record) -> None:
-        """Writes a parsed record. A traceback becomes a plain error, since it may be a subprocess's and need
-        not have ended the rank."""
+        """Writes a parsed record.
+
+        A traceback becomes a plain error, since it may be a subprocess's and need not have ended the rank.
+        """
         kind, (file, _, line) = kind_of(parsed), str(parsed["caller"]).rpartition(":")
         fields = {"device": parsed["device"]} if "device" in parsed else None
         place = (file, int(line)) if file else _PLACE

@@ -20,7 +20,10 @@ class Variable(NamedTuple):
 
 
 class JobLevels(NamedTuple):
-    """The levels of one kind of process in the job. `isEnabledFor` gives the program the lowest of all kinds."""
+    """The levels of one kind of process in the job.
+
+    `isEnabledFor` gives the program the lowest of all kinds.
+    """
 
     lowest: dict[str, int]
     """The lowest level that any output takes, for each logger and all below it."""
@@ -90,8 +93,10 @@ class Plan(NamedTuple):
 
     dictconfig: dict[str, Any]
     feeds: dict[str, dict[str, bool]]
-    """Under a plain dictConfig: for each of its handlers, whether each logger's records reach it. Such a
-    handler gets the console's levels, and not the file's."""
+    """Under a plain dictConfig: for each of its handlers, whether each logger's records reach it.
+
+    Such a handler gets the console's levels, and not the file's.
+    """
     logger_filters: dict[str, list[str]]
     folders: tuple[str, ...]
     """The folders, besides `sys.path`, from which the profile's classes may be imported."""

@@ -30,8 +30,10 @@ from .plan import JobLevels, Live, Plan, SinkComponents, Table, Variable
 WARNING = 30
 _TABLES = ("console", "console_off_lead", "console_in_worker", "file")
 _FIXED = ("env", "log_dir", "job_has_files", "only_some_have_files", "job_levels", "job_torch_logs")
-"""The fields that a reload does not change. Ranks reload at different moments, and must agree on
-`isEnabledFor`."""
+"""The fields that a reload does not change.
+
+Ranks reload at different moments, and must agree on `isEnabledFor`.
+"""
 
 
 def resolve(profile: Profile, identity: Identity, run: str | None, is_program: bool = False) -> Plan:
@@ -257,8 +259,10 @@ def fill(template: str, plan: Plan, escape_percent: bool = False) -> str | None:
 
 
 def environment(plan: Plan, user_env: Mapping[str, str]) -> dict[str, Variable]:
-    """The value that each of the profile's variables should have. `user_env` is the environment without a
-    profile."""
+    """The value that each of the profile's variables should have.
+
+    `user_env` is the environment without a profile.
+    """
     wanted = {}
     for written, variable in {**_for_recorder(plan), **plan.env}.items():
         action, (name, value) = variable.action, for_installed(written, variable.value)
@@ -277,8 +281,10 @@ def _is_users_choice(name: str, user_env: Mapping[str, str]) -> bool:
 
 
 def _for_recorder(plan: Plan) -> dict[str, Variable]:
-    """The variable that turns on torch's flight recorder, which `live` needs. Up to torch 2.10 it is off by
-    default."""
+    """The variable that turns on torch's flight recorder, which `live` needs.
+
+    Up to torch 2.10 it is off by default.
+    """
     name = "TORCH_FR_BUFFER_SIZE"
     if plan.live and plan.env.keys().isdisjoint(all_names(name)) and (torch_version() or (2, 11)) < (2, 11):
         return {name: Variable("2000", "default", plan.settings[("live",)].origin)}

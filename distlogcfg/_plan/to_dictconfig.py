@@ -79,7 +79,7 @@ def render(plan: Plan, screen: str, reopened: Collection[str] = ()) -> Config:
 
 
 def with_rank(config: Config, rank: int | None, world_size: int | None) -> Config:
-    """Adds the rank that the dictConfig was rendered for, so that a process which loads it logs as that rank."""
+    """Adds the rank that the dictConfig was rendered for. A process that loads it logs as that rank."""
     if "filters" in config and (rank, world_size) != (None, None):
         pin = {"()": "distlogcfg.pin", "rank": rank, "world_size": world_size}
         config["filters"]["distlog_identity"] = pin

@@ -20,8 +20,10 @@ EXPRESSION = "python://"
 
 
 def evaluate(source: str) -> Any:
-    """Runs Python source from a fileConfig file, as `fileConfig` itself does. A profile is as trusted as
-    code."""
+    """Runs Python source from a fileConfig file, as `fileConfig` itself does.
+
+    A profile is as trusted as code.
+    """
     return eval(source, dict(vars(logging)))
 
 

@@ -38,8 +38,10 @@ def _nccl_subsystems(value: str) -> str:
 
 
 def _torch_logs(value: str) -> str:
-    """Checks a value of TORCH_LOGS. Its names differ by version, so they are checked only if torch is
-    installed."""
+    """Checks a value of TORCH_LOGS.
+
+    Its names differ by version, so they are checked only if torch is installed.
+    """
     items, names = [item.strip() for item in value.split(",") if item.strip()], installed.torch_log_names()
     for item in items or [value]:
         name = item[1:] if item[0] in "+-" else item
@@ -119,7 +121,10 @@ def normalise(name: str, value: str) -> str | None:
 
 
 def fault(name: str, value: str) -> str | None:
-    """Says what is wrong with a value that the user exported, if anything. Its library will get it unchanged."""
+    """Says what is wrong with a value that the user exported, if anything.
+
+    Its library will get it unchanged.
+    """
     known = KNOWN.get(name)
     if known is None or not known.harm:
         return None

@@ -35,7 +35,10 @@ def load(
     start: str | None = None,
     runs_code: bool = False,
 ) -> Profile:
-    """Loads a profile. Raises `ProfileError` with every mistake found. The arguments are those of `inspect`."""
+    """Loads a profile.
+
+    Raises `ProfileError` with every mistake found. The arguments are those of `inspect`.
+    """
     profile, problems = inspect(source, environ, cwd, origin, start, runs_code)
     if any(problem.fatal for problem in problems):
         raise ProfileError._of(problems)

@@ -30,7 +30,10 @@ Settings = dict[Path, Setting]
 
 
 class Layer(NamedTuple):
-    """The settings of one file, of one of its rules, or of the variables. `match` holds a rule's conditions."""
+    """The settings of one file, of one of its rules, or of the variables.
+
+    `match` holds a rule's conditions.
+    """
 
     settings: Settings
     match: dict[str, Setting]

@@ -55,8 +55,9 @@ class Context:
         return os.path.normpath(os.path.join(self.cwd, os.path.expanduser(path)))
 
     def data(self, node: Node, yes_no: bool = False) -> Any:
-        """Turns a node into plain data. An unquoted scalar becomes a number only if that loses nothing:
-        `1.10` stays text.
+        """Turns a node into plain data.
+
+        An unquoted scalar becomes a number only if that loses nothing: `1.10` stays text.
 
         With `yes_no`, YAML 1.1's `yes`, `no`, `on` and `off` are booleans too.
         """

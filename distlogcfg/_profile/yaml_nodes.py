@@ -33,7 +33,7 @@ def parse(text: str, path: str, problems: list[Problem]) -> Node:
 
 
 def _json_as_yaml(text: str) -> str:
-    """Rewrites the two things in JSON that a YAML parser refuses: tabs between tokens, and surrogate pairs."""
+    """Rewrites the two things in JSON that YAML refuses: tabs between tokens, and surrogate pairs."""
     pair = r"(?i)(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
     return re.sub(
         pair,

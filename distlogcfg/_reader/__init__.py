@@ -1,5 +1,4 @@
-"""Reads a job's logs: `logs` makes records, `diagnosis` says how the run ended, and `report` puts that into
-words.
+"""Reads a job's logs. A rank never imports this.
 
-A rank never imports it.
+`logs` makes records, `diagnosis` works out how the run ended, and `report` puts that into words.
 """

@@ -37,7 +37,7 @@ def main() -> None:
 
 
 def _seems_failed(folder: str, machine: Machine) -> bool:
-    """A quick check of the files' ends, as `runs` makes, so that a healthy job does not wait for a full read."""
+    """A quick check of the files' ends, so that a healthy job does not wait for a full read."""
     return diagnose(scan_sources(run_sources(folder)), machine)[-1].status is Status.FAILED
 
 

@@ -198,7 +198,10 @@ def copy_of(record: logging.LogRecord, **changes: Any) -> logging.LogRecord:
 
 
 def public_copy(record: logging.LogRecord, keeps_event: bool = False) -> logging.LogRecord:
-    """A copy without our private attributes, for other people's formatters. Many write out every attribute."""
+    """A copy without our private attributes, for other people's formatters.
+
+    Many write out every attribute.
+    """
     copy = copy_of(record)
     for name in (REPEATED, SHARED_COPY):
         copy.__dict__.pop(name, None)

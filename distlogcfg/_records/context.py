@@ -8,8 +8,10 @@ from types import FrameType
 from typing import Any
 
 fields: dict[str, Any] = {}
-"""The process's fields. The dict is replaced and never changed, so that other threads can read it without a
-lock."""
+"""The process's fields.
+
+The dict is replaced and never changed, so that other threads can read it without a lock.
+"""
 _of_task: ContextVar[dict[str, Any] | None] = ContextVar("distlogcfg_fields", default=None)
 """The task's fields, which win over the process's. A value of None hides one of those."""
 _UNBOUND = object()

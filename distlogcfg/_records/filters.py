@@ -62,11 +62,14 @@ class LevelFilter(logging.Filter):
         return any(pattern.search(text) for pattern in self._mute for text in texts)
 
     def _threshold(self, logger: str, identity: Identity) -> int:
-        """The lowest level that passes for this logger. The emitter caches it while the identity stays the
-        same."""
+        """The lowest level that passes for this logger.
+
+        The emitter caches it while the identity stays the same.
+        """
         return 0 if self._admits(identity) else lookup(self._levels, logger)
 
     def _admits(self, identity: Identity) -> bool:
+        """Whether all of this process's records pass, whatever their level."""
         return False
 
 
@@ -119,8 +122,10 @@ class WorkerFilter(LevelFilter):
 
 
 class LabelFilter(logging.Filter):
-    """Gives records the attributes that a format such as `%(rank)s` needs. Stored dictConfigs name this
-    class."""
+    """Gives records the attributes that a format such as `%(rank)s` needs.
+
+    Stored dictConfigs name this class.
+    """
 
     def filter(self, record: logging.LogRecord) -> bool:
         for name, value in writer_of(record)._asdict().items():

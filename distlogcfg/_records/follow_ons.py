@@ -32,8 +32,10 @@ class FollowOn(Enum):
     REPORT = auto()
     """A launcher raises an exception, because a rank has raised one."""
     DEATH = auto()
-    """A launcher raises an exception, because a rank has ended in another way. That rank may have said
-    nothing."""
+    """A launcher raises an exception, because a rank has ended in another way.
+
+    That rank may have said nothing.
+    """
 
 
 def read_error(record: logging.LogRecord) -> tuple[str, FollowOn | None]:

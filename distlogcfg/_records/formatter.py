@@ -82,15 +82,17 @@ class JsonFormatter(_Base):
         self._common_cache: tuple[object, tuple[dict[str, Any], str | None]] = (None, ({}, None))
 
     def format(self, record: logging.LogRecord) -> str:
-        taken, common_text = self._common_fields()
-        content = None if common_text is None else simple_content(record, taken, self._redactor)
-        if content is None or common_text is None:
+        taken, common_json = self._common_fields()
+        content = None if common_json is None else simple_content(record, taken, self._redactor)
+        if content is None or common_json is None:
             return self._format_in_full(record)
-        return self._join(record.created, site_of(record), content, common_text)
+        return self._join(record.created, site_of(record), content, common_json)
 
     def _common_fields(self) -> tuple[dict[str, Any], str | None]:
-        """The fields that every record gets, bound and static. Also their JSON text, or None if the fast path
-        is off."""
+        """The fields that every record gets, bound and static.
+
+        Also their JSON text, or None if the fast path is off.
+        """
         known, common = self._common_cache
         if known is not (bound := context.current()):
             merged = {**self._static, **clean_fields(bound)} if is_plain(bound) else None
@@ -99,9 +101,11 @@ class JsonFormatter(_Base):
             self._common_cache = _, common = bound, (merged or {}, text)
         return common
 
-    def _join(self, created: float, site: Site, content: Text, common_text: str) -> str:
-        """The fast path: joins a line from cached pieces. Only the time and the content change at a call
-        site."""
+    def _join(self, created: float, site: Site, content: Text, common_json: str) -> str:
+        """The fast path: joins a line from cached pieces.
+
+        Only the time and the content change at a call site.
+        """
         identity = tracker.known or tracker.current()
         known, sites = self._sites
         source = sites.get(site) if known is identity else None
@@ -109,11 +113,14 @@ class JsonFormatter(_Base):
             if known is not identity or len(sites) > _MAX_SITES:
                 self._sites = _, sites = identity, {}
             source = sites[site] = _encode(source_of(site, identity))[1:-1]
-        return f'{{"time":"{self._time(created)}",{source},"message":{quote(content[0])}{common_text}{content[1]}}}'
+        message, fields = content
+        return f'{{"time":"{self._time(created)}",{source},"message":{quote(message)}{common_json}{fields}}}'
 
     def _format_in_full(self, record: logging.LogRecord) -> str:
-        """Formats a record through the library's hooks. Its own `format` would raise for a bad message, and
-        change the record."""
+        """Formats a record through the library's hooks.
+
+        Its own `format` would raise for a bad message, and change the record.
+        """
         data: dict[str, Any] = {}
         body = body_of(record, self._static, self.json_default)
         self.add_fields(data, record, self._redactor.body(body) if self._redactor else body)

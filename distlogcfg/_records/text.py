@@ -1,5 +1,7 @@
-"""Writes records as text for people. Control characters are escaped, so that no record can control the
-terminal."""
+"""Writes records as text for people.
+
+Control characters are escaped, so that no record can control the terminal.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +42,10 @@ def strip_escapes(text: str) -> str:
 
 
 def contains_lines(text: str, part: str) -> bool:
-    """Whether the text has every line of `part`, in order. They may be prefixed, indented or wrapped there."""
+    """Whether the text has every line of `part`, in order.
+
+    They may be prefixed, indented or wrapped there.
+    """
     if part in text:
         return True
     squeezed = "".join(text.split())

@@ -58,8 +58,10 @@ class TextFormatter(logging.Formatter):
         return render_text(data, clock, self._colour)
 
     def _dict_as_logged(self, logged: dict[Any, Any]) -> str:
-        """A logged dict as Python prints it, so that patterns which scrape metrics still match. Secrets are
-        masked."""
+        """A logged dict as Python prints it, so that patterns which scrape metrics still match.
+
+        Secrets are masked.
+        """
         safe = Cleaner().fields(logged)
         return repr(_with_logged_types(self._redactor.data(safe) if self._redactor else safe, logged))
 

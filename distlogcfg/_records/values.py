@@ -65,7 +65,10 @@ def is_plain(fields: Mapping[Any, Any]) -> bool:
 
 
 class Cleaner:
-    """Turns values into JSON data, within one budget of size. `default` converts the types that JSON lacks."""
+    """Turns values into JSON data, within one budget of size.
+
+    `default` converts the types that JSON lacks.
+    """
 
     def __init__(self, default: Callable[[Any], Any] | None = None) -> None:
         self._default = default
@@ -73,8 +76,10 @@ class Cleaner:
         self._parents: list[int] = []
 
     def fields(self, fields: Mapping[Any, Any]) -> dict[str, Any]:
-        """Cleans a record's own fields. Each gets a little budget, so that a small field survives a huge one
-        before it."""
+        """Cleans a record's own fields.
+
+        Each gets a little budget, so that a small field survives a huge one before it.
+        """
         cleaned: dict[str, Any] = {}
         for key, value in list(islice(fields.items(), 1000)):
             self._left = max(self._left, 10 * _ITEM_COST)
@@ -150,8 +155,10 @@ class Cleaner:
         return self._text(safe_text(value))
 
     def _tensor(self, tensor: Any) -> Any:
-        """The value of a scalar on the CPU, or else a summary. Reading a value from a GPU would wait for that
-        GPU."""
+        """The value of a scalar on the CPU, or else a summary.
+
+        Reading a value from a GPU would wait for that GPU.
+        """
         if (
             tensor.device.type == "cpu"
             and tensor.numel() == 1

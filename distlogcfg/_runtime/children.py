@@ -84,8 +84,10 @@ def preparation_data(session: Session, original: Function, *arguments: Any) -> A
 
 
 def bootstrap(session: Session, original: Function, process: object, *arguments: Any, **keywords: Any) -> Any:
-    """The patch that runs a child of multiprocessing. It records how the child ends, since a forked one runs
-    no atexit hook."""
+    """The patch that runs a child of multiprocessing.
+
+    It records how the child ends, since a forked one runs no atexit hook.
+    """
     if tracker.child_info is None:
         session.refresh()  # applied while the script was re-imported, before its target was known
     session.crashes.guard_child(process)
@@ -106,8 +108,10 @@ def _before_fork() -> None:
 
 
 def _in_forked_child(registration: int = 1) -> None:
-    """Applies the profile in a forked child. If the hook was registered several times, only the last one
-    acts."""
+    """Applies the profile in a forked child.
+
+    If the hook was registered several times, only the last one acts.
+    """
     if registration != len(_registered):
         return
     child_info, _starting.child_info = _starting.forking, None

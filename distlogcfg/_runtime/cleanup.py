@@ -13,7 +13,7 @@ _NAME = "_distlogcfg_loggers"
 
 
 class ImplicitHandlers:
-    """Remembers the handler that `logging.info()` and its like add to a bare root, for `reset()` to remove."""
+    """Remembers the handler that `logging.info()` adds to a root that has none, for `reset()` to remove."""
 
     def __init__(self) -> None:
         self._handlers: list[logging.Handler] = []

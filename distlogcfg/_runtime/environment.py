@@ -24,7 +24,7 @@ class Environment:
         self.left_to_program: set[str] = set()
 
     def leave_to_program(self, name: str) -> None:
-        """Removes a variable that the profile set as a default, and keeps later plans from setting it again."""
+        """Removes a variable that the profile set as a default, and keeps later plans from setting it."""
         self.left_to_program.add(name)
         self.put(name, None)
 
@@ -65,8 +65,10 @@ class Environment:
             _write(name, value)
 
     def restore(self) -> None:
-        """Undoes our changes to the environment. A variable that the program has changed since stays as it
-        is."""
+        """Undoes our changes to the environment.
+
+        A variable that the program has changed since stays as it is.
+        """
         for name, (before, ours) in self._before.items():
             if os.environ.get(name) == ours and ours != before:
                 _write(name, before)

@@ -32,8 +32,10 @@ from .outages import Outages
 LOGGER = "distlogcfg"
 _SHARED_FOLDER = "{} holds another job too, as these nodes have no id in common. Set DISTLOG_RUN_ID"
 _LIGHTNING = frozenset(("lightning.fabric", "lightning_fabric"))
-"""Lightning logs before it starts the other ranks. So the console does not call a process that has imported
-it a lone one."""
+"""Lightning logs before it starts the other ranks.
+
+So the console does not call a process that has imported it a lone one.
+"""
 
 
 def describe(identity: Identity, gpus: int) -> str:
@@ -85,8 +87,10 @@ class LifecycleEvents:
         """Each notice, and whether it has been shown."""
 
     def reconfigure(self, plan: Plan, state: ProcessState, notices: list[str]) -> None:
-        """Takes over a new plan. If the rank or the run folder has changed, it ends the old file and starts
-        the new."""
+        """Takes over a new plan.
+
+        If the rank or the run folder has changed, it ends the old file and starts the new.
+        """
         identity, previous, outputs = plan.identity, self._plan, self._emitter.outputs
         has_started, is_speaker = self._started_in == identity.pid, plan.is_lead and identity.role == "main"
         if previous and (previous.run_dir, previous.identity.rank) != (plan.run_dir, identity.rank):
@@ -113,8 +117,10 @@ class LifecycleEvents:
             self._show_notices()
 
     def leave_start_to_ranks(self) -> None:
-        """Call when a script starts ranks. Their lead describes the job, so the script does not call itself a
-        lone process."""
+        """Call when a script starts ranks.
+
+        Their lead describes the job, so the script does not call itself a lone process.
+        """
         self._console_needs_start &= self._emitter.plan.identity.launcher is not None
 
     def _queue_notices(self, new: list[str] | None, outdated: set[str]) -> None:
@@ -128,8 +134,10 @@ class LifecycleEvents:
         self._notices = dict.fromkeys([] if new is None else [*new, *waiting], False) | shown
 
     def _is_read_as_text(self) -> bool:
-        """Whether a person reads this job's console. The start line then comes at once, before any other
-        rank's record."""
+        """Whether a person reads this job's console.
+
+        The start line then comes at once, before any other rank's record.
+        """
         console, identity = self._emitter.outputs.console, self._emitter.plan.identity
         is_job = (identity.world_size or 1) > 1 and argv.program(self._state.command)[0] != "-c"
         return is_job and console is not None and console.is_text
@@ -175,8 +183,10 @@ class LifecycleEvents:
             self._emitter.notify(f"{path} was deleted or rotated away; writing to a new file")
 
     def _start(self, created: float, on_console: bool) -> None:
-        """Writes the start record, if it is still due. A reader uses its time to tell a restart from
-        processes that ran together."""
+        """Writes the start record, if it is still due.
+
+        A reader uses its time to tell a restart from processes that ran together.
+        """
         identity, in_files, self._files_need_start = (
             self._emitter.plan.identity,
             self._files_need_start,
@@ -203,7 +213,10 @@ class LifecycleEvents:
                 self._notices.setdefault(notice, False)
 
     def _for_console(self, start: logging.LogRecord, console: Sink) -> logging.LogRecord:
-        """The start record for a console. On a text console it says what is hidden, and where to find that."""
+        """The start record for a console.
+
+        On a text console it says what is hidden, and where to find that.
+        """
         if not (isinstance(console, ConsoleHandler) and console.is_text):
             return start
         plan, folder = self._emitter.plan, self._emitter.plan.run_dir
@@ -227,8 +240,10 @@ class LifecycleEvents:
         return own_record(LOGGER, logging.INFO, describe(plan.identity, gpus), **{"event": "start", **facts})
 
     def _origin(self) -> dict[str, Any]:
-        """The facts that the start record has only in the files. The command line is masked even under
-        `redact: false`."""
+        """The facts that the start record has only in the files.
+
+        The command line is masked even under `redact: false`.
+        """
         command = Redactor(self._emitter.plan.redact or ()).command(self._state.command)
         facts: dict[str, Any] = {"command": command, "cwd": working_folder(), "user": host.user(os.environ)}
         more: dict[str, Any] = {

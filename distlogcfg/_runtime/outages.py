@@ -41,8 +41,10 @@ class Outages:
                 self._report(output, "lost", None, output.sink.outage.dropped)
 
     def check_folder(self) -> str | None:
-        """Returns a notice if the rank's workers cannot write to its file. The workers then say nothing
-        themselves."""
+        """Returns a notice if the rank's workers cannot write to its file.
+
+        The workers then say nothing themselves.
+        """
         try:
             if self._outputs.file:
                 self._outputs.file.check_shared()
@@ -52,7 +54,10 @@ class Outages:
         return None
 
     def _report(self, failing: Output, state: str, error: Exception | None, dropped: int) -> None:
-        """Writes a notice to every output that works, whatever its level. A loss of records is never hidden."""
+        """Writes a notice to every output that works, whatever its level.
+
+        A loss of records is never hidden.
+        """
         sink, outputs = failing.sink.description, self._outputs
         message = {
             "failed": f"cannot write to {sink} ({error}); records are dropped until it works again",
@@ -63,7 +68,7 @@ class Outages:
         record = own_record("distlogcfg", logging.WARNING, message, event=f"sink_{state}", sink=sink, **count)
         resumed = failing if state == "resumed" else None
         targets = [output for output in outputs.all if output is resumed or not output.sink.outage.dropped]
-        is_for_console = failing.sink is not outputs.file or self._speaks_for_folder(state, error)
+        is_for_console = failing.sink is not outputs.file or self._reports_for_job(state, error)
         shown = False
         for output in (target for target in targets if is_for_console or not target.is_console):
             if not (shown and output.sink is outputs.fallback):
@@ -76,7 +81,7 @@ class Outages:
             with quietly(OSError):
                 os.write(2, f"distlogcfg: {message}\n".encode("utf-8", "backslashreplace"))
 
-    def _speaks_for_folder(self, state: str, error: Exception | None) -> bool:
+    def _reports_for_job(self, state: str, error: Exception | None) -> bool:
         """Whether this process should tell the console about an outage of its file.
 
         All ranks and workers use the same folder, so the first to meet an error reports it for all. A
@@ -87,11 +92,11 @@ class Outages:
         if error:
             self._trouble, self._has_reported = _key_of(error), False
         store = self._emitter.dedup_store
-        speaks = self._has_reported or store.is_first(self._trouble, _ONE_TROUBLE, time())
-        self._has_reported = speaks and state != "resumed"
-        if speaks and state == "resumed":
+        is_reporter = self._has_reported or store.is_first(self._trouble, _ONE_TROUBLE, time())
+        self._has_reported = is_reporter and state != "resumed"
+        if is_reporter and state == "resumed":
             store.release(self._trouble)
-        return speaks
+        return is_reporter
 
 
 def _key_of(error: Exception) -> str:

@@ -1,5 +1,6 @@
-"""Every function of other people's that a profile patches. A test holds this equal to docs/patches.md, which
-says why.
+"""Every function of other people's that a profile patches.
+
+A test holds this equal to docs/patches.md, which says why.
 
 Each is patched as soon as its module is imported. A target that is missing is skipped, and `doctor` says so.
 """

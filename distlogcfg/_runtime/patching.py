@@ -21,8 +21,10 @@ Action = Callable[[ModuleType], object]
 
 
 class _Builtin(functools.partial[Any]):
-    """Wraps the patch for a C function. Like a builtin, it does not bind to an instance, and is pickled by
-    its name."""
+    """Wraps the patch for a C function.
+
+    Like a builtin, it does not bind to an instance, and is pickled by its name.
+    """
 
     def __get__(self, *_: object) -> _Builtin:
         return self
@@ -37,8 +39,10 @@ class _Builtin(functools.partial[Any]):
 class Patches:
     def __init__(self) -> None:
         self.is_undone = False
-        """After `undo`, each patch only calls its original. One that somebody else has wrapped cannot be
-        removed."""
+        """After `undo`, each patch only calls its original.
+
+        One that somebody else has wrapped cannot be removed.
+        """
         self.missing: list[str] = []
         self.imports = ImportHook()
         self._installed: list[tuple[object, str, object, Function]] = []

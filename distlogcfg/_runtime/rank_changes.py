@@ -42,8 +42,10 @@ def after_group(session: Session, original: Function, *arguments: Any, **keyword
 
 
 def start_program(session: Session, original: Function, *arguments: Any, **keywords: Any) -> None:
-    """The patch for `Popen`. If the subprocess is a rank, this process is a launcher, and joins that rank's
-    run."""
+    """The patch for `Popen`.
+
+    If the subprocess is a rank, this process is a launcher, and joins that rank's run.
+    """
     environ = keywords.get("env") or os.environ
     try:
         place = launchers.detect(environ)

@@ -150,8 +150,10 @@ class Session:
         self._connect_to_parent(plan)
 
     def _connect_to_parent(self, plan: Plan) -> None:
-        """Tells `distlogcfg run` that the profile is applied and to which run. Shares the last words with
-        torchrun's agent."""
+        """Tells `distlogcfg run` that the profile is applied and to which run.
+
+        Shares the last words with torchrun's agent.
+        """
         if plan.identity.role in ("main", "launcher"):
             run_notes.note_run(plan)
         applied, words = self.state.applied, os.environ.get(LAST_WORDS_VARIABLE)
@@ -167,8 +169,10 @@ class Session:
                 self.emitter.last_words.shared = SharedLastWords(words)
 
     def _reconfigure_native(self, plan: Plan) -> list[str]:
-        """Starts or stops the capture of native output, and returns any notices. Children just inherit the
-        descriptors."""
+        """Starts or stops the capture of native output, and returns any notices.
+
+        Children just inherit the descriptors.
+        """
         console, notices = self.state.console or Console(), list[str]()
         wanted = plan.logs_native and (plan.identity, plan.run_dir, self.profile.layers)
         if plan.identity.role in ("main", "launcher") and wanted != self._native_for:
@@ -242,8 +246,10 @@ class Session:
             self.remember(open_files=opened)
 
     def change_levels(self, changes: tuple[LevelChange, ...]) -> None:
-        """Applies the levels that `set` asked for. It touches no file, so the monitor may call it while the
-        program logs."""
+        """Applies the levels that `set` asked for.
+
+        It touches no file, so the monitor may call it while the program logs.
+        """
         with logging_lock:
             self.profile = self.profile._replace(changes=changes)
             plan = resolve(self.profile, self.plan.identity, self.plan.run)
@@ -283,8 +289,10 @@ class Session:
             )
 
     def launches(self, run: str) -> None:
-        """Call when this process starts a rank of that run. A launcher's own records then go to the run's
-        folder."""
+        """Call when this process starts a rank of that run.
+
+        A launcher's own records then go to the run's folder.
+        """
         if run != self.state.launched_run:
             self.remember(launched_run=run)
             if self.plan.identity.role == "launcher":
@@ -311,8 +319,10 @@ class Session:
         emitter.last_words.show(failure, [output.sink for output in emitter.outputs.consoles], store)
 
     def after_fork(self) -> None:
-        """Call in a forked child, before it makes its own plan. It drops the parent's state, whose threads
-        are gone."""
+        """Call in a forked child, before it makes its own plan.
+
+        It drops the parent's state, whose threads are gone.
+        """
         self._monitor = None
         for prints in self.prints.values():
             prints.forget()
@@ -332,8 +342,10 @@ class Session:
             output.sink.flush()
 
     def finish(self) -> None:
-        """Call when the process ends. It writes what is held back and the exit record, and in a launcher the
-        verdict."""
+        """Call when the process ends.
+
+        It writes what is held back and the exit record, and in a launcher the verdict.
+        """
         if self.emitter.is_open:
             self.emitter.current()
             self.flush()
@@ -360,8 +372,9 @@ class Session:
         self.launching_script.kill_all(self.profile, self.crashes.is_interrupted, original, observer)
 
     def raise_signal(self, original: Function, number: int) -> None:
-        """The patch for `signal.raise_signal`. It writes the exit record before a SIGTERM that the program
-        sends itself.
+        """The patch for `signal.raise_signal`.
+
+        It writes the exit record before a SIGTERM that the program sends itself.
 
         A server such as uvicorn ends that way after its shutdown. Its own handler has replaced
         faulthandler's, so the process would leave no trace.
@@ -396,14 +409,18 @@ class Session:
 
 
 def _open_in_parent(plan: Plan, state: ProcessState) -> Sequence[str]:
-    """The files that the script which started this rank has open. They hold its lines, so they are not
-    truncated."""
+    """The files that the script which started this rank has open.
+
+    They hold its lines, so they are not truncated.
+    """
     return state.open_files if plan.identity.launcher else ()
 
 
 def _opens_files(plan: Plan, state: ProcessState) -> bool:
-    """Whether the profile's file handlers open at once. If not they wait for a record, since many programs
-    never log."""
+    """Whether the profile's file handlers open at once.
+
+    If not they wait for a record, since many programs never log.
+    """
     return plan.identity.role != "launcher" and bool(plan.identity.launcher or state.is_asked_for)
 
 

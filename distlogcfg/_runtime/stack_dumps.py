@@ -29,8 +29,10 @@ class StackDumps:
         """For each signal that we took, faulthandler's handler."""
 
     def reconfigure(self, path: str | None, is_owner: bool) -> None:
-        """Sends the dumps to this file, or with None stops them. `is_owner` is true in the rank, and false in
-        its workers."""
+        """Sends the dumps to this file, or with None stops them.
+
+        `is_owner` is true in the rank, and false in its workers.
+        """
         self._native = sys.modules.get("distlogcfg._system.sigaction")
         if path is None or self._native is None:
             self._close()

@@ -38,8 +38,10 @@ def _inherited(settings: str) -> ProcessState:
 
 
 def with_console(state: ProcessState, tracker: Tracker) -> ProcessState:
-    """Fills in the job's console. A rank and a launcher work out their own, and any other process keeps its
-    parent's."""
+    """Fills in the job's console.
+
+    A rank and a launcher work out their own, and any other process keeps its parent's.
+    """
     role, parent = tracker.current().role, tracker.local_parent()
     if role not in ("main", "launcher") or (state.console and state.console.stdout):
         return state

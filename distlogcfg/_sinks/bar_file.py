@@ -24,8 +24,10 @@ class BarFile:
         self._path, self._descriptor, self._is_over = "", 0, False
 
     def note(self, plan: Plan, bar: object, position: str | None, is_open: bool = True) -> None:
-        """Writes a bar's position. That is None for a complete bar. A bar that is closed early stays until
-        another moves."""
+        """Writes a bar's position.
+
+        That is None for a complete bar. A bar that is closed early stays until another moves.
+        """
         if self._is_over or not plan.run_dir or plan.identity.role != "main":
             return
         bars = {key: text for key, text in {**self._bars, bar: position}.items() if text}

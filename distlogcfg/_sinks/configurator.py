@@ -104,8 +104,10 @@ class Configurator(logging.config.DictConfigurator):
 
 
 def _append_from_now_on(handler: logging.Handler) -> None:
-    """Switches a file of mode `w` to appending. Otherwise the rank would write over what its workers have
-    appended."""
+    """Switches a file of mode `w` to appending.
+
+    Otherwise the rank would write over what its workers have appended.
+    """
     if isinstance(handler, logging.FileHandler) and handler.stream and handler.mode.startswith("w"):
         fcntl.fcntl(handler.stream, fcntl.F_SETFL, fcntl.fcntl(handler.stream, fcntl.F_GETFL) | os.O_APPEND)
 

@@ -46,8 +46,10 @@ class ConsoleHandler(Sink):
         return isinstance(self.formatter, TextFormatter)
 
     def number(self) -> int | None:
-        """The descriptor to write to. If stdout is somebody's data it is stderr, and if that is data too it
-        is None."""
+        """The descriptor to write to.
+
+        If stdout is somebody's data it is stderr, and if that is data too it is None.
+        """
         if job_console.is_console_fd(self._number, True):
             return self._number
         return 2 if self._number == 1 and job_console.is_console_fd(2) else None

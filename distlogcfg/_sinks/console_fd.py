@@ -141,8 +141,10 @@ class Descriptor:
 
 
 class _Spool(Descriptor):
-    """A descriptor that leads to a spool. Records bypass the spool if this process knows the console behind
-    it."""
+    """A descriptor that leads to a spool.
+
+    Records bypass the spool if this process knows the console behind it.
+    """
 
     def write(self, data: bytes, is_bar: bool = False) -> None:
         original, console = original_consoles.get(self.number, (0, None))

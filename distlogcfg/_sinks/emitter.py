@@ -35,8 +35,10 @@ class Emitter:
     outputs: Outputs
 
     def __init__(self, refresh: Callable[[], None], begin: Callable[[float, bool], None]) -> None:
-        """`refresh` makes a new plan when the identity is stale. `begin` writes the start record before the
-        first record."""
+        """`refresh` makes a new plan when the identity is stale.
+
+        `begin` writes the start record before the first record.
+        """
         self._refresh, self._begin = refresh, begin
         self.is_open = self.is_stale = self.has_begun = self.has_begun_files = False
         self.is_active = False
@@ -164,9 +166,9 @@ class Emitter:
                 console.filters or console.formatter is not formatter or not console.is_unwrapped()
             ):
                 return False
-            taken, common_text = formatter._common_fields()
+            taken, common_json = formatter._common_fields()
             text = content_of_call(message, arguments, extra, taken, formatter._redactor)
-            if not text or common_text is None:
+            if not text or common_json is None:
                 return False
             shows = console and (
                 not console.dedup or console.dedup.lines.admit_call(name, level, text, place, now)
@@ -179,7 +181,7 @@ class Emitter:
                     if record
                     else (logging.getLevelName(level), name, _file_name(place[0]), place[1])
                 )
-                line = f"{formatter._join(now, site, text, common_text)}\n".encode()
+                line = f"{formatter._join(now, site, text, common_json)}\n".encode()
                 if console and shows:
                     console.append(line)
                 if file:

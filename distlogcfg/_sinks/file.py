@@ -30,11 +30,11 @@ _CHECK_INTERVAL = 1.0
 
 
 class RankFileHandler(Sink):
-    """Appends each record with one `write`, so a record whose call returned survives SIGKILL, and
-    the processes of a rank share the file without a lock.
+    """Appends each record with one `write`, so a record whose call returned survives SIGKILL, and the
+    processes of a rank share the file without a lock.
 
-    It opens the file at the first record, and again if the file is deleted or rotated away. With
-    `max_size`, in bytes, a file that is full becomes the older of two parts.
+    It opens the file at the first record, and again if the file is deleted or rotated away. With `max_size`,
+    in bytes, a file that is full becomes the older of two parts.
     """
 
     def __init__(
@@ -46,8 +46,10 @@ class RankFileHandler(Sink):
         """Called about once a second while records come."""
         self._path, self._max_size = filename, max_size
         self._open: dict[str, int] = {}
-        """Holds the descriptor. It is a dict so that, if two threads open the file at once, `setdefault`
-        picks one."""
+        """Holds the descriptor.
+
+        It is a dict so that, if two threads open the file at once, `setdefault` picks one.
+        """
         self._writer = Writer()
         self._rotating = threading.RLock()
         """Keeps a thread from closing a full file under another's write."""
@@ -55,8 +57,10 @@ class RankFileHandler(Sink):
         self._is_released = False
 
     def _at_fork_reinit(self) -> None:
-        """Makes new locks in a forked child, where those that another thread held would stay taken. logging
-        calls this."""
+        """Makes new locks in a forked child, where those that another thread held would stay taken.
+
+        logging calls this.
+        """
         super()._at_fork_reinit()  # type: ignore[misc]
         self._rotating = threading.RLock()
 

@@ -19,8 +19,10 @@ class ConsoleGuard:
     """
 
     def __init__(self, is_silenced: bool, is_logged: bool = True) -> None:
-        """`is_logged` is false for what Python would write to stderr. That never goes to a stdout which may
-        be a result."""
+        """`is_logged` is false for what Python would write to stderr.
+
+        That never goes to a stdout which may be a result.
+        """
         self._is_silenced, self._is_logged, self.has_written = is_silenced, is_logged, False
 
     def __call__(self, hook: StreamHook, text: str) -> bool:

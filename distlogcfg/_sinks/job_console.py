@@ -44,7 +44,9 @@ class StreamHook:
         self.is_unwrapped = self.is_direct and job_console.is_console_fd(number)
         self.own_write = stream.write = self.write
         self.is_replaced = False
-        """Whether the stream has a newer hook. Any text that still arrives here has passed that one already.
+        """Whether the stream has a newer hook.
+
+        Any text that still arrives here has passed that one already.
         """
         self._lines: LineBuffering | None = None
 
@@ -62,12 +64,17 @@ class StreamHook:
 
     @property
     def is_on_top(self) -> bool:
-        """Whether our `write` is still the stream's. wandb and vLLM, for example, put their own on top of it."""
+        """Whether our `write` is still the stream's.
+
+        wandb and vLLM, for example, put their own on top of it.
+        """
         return self.stream.__dict__.get("write") is self.own_write
 
     def remove(self) -> None:
-        """Takes our `write` off the stream. Under someone else's wrapper it has to stay, and passes all text
-        on."""
+        """Takes our `write` off the stream.
+
+        Under someone else's wrapper it has to stay, and passes all text on.
+        """
         if self._lines:
             self._lines.turn_off()
             self.write_past_hook = self._lines.stream_write
@@ -104,8 +111,9 @@ class JobConsole:
             stdout.buffer_by_lines()
 
     def is_console_fd(self, number: int, for_records: bool = False) -> bool:
-        """Whether descriptor 1 or 2 is the job's console at this moment. A program or a test may move it at
-        any time.
+        """Whether descriptor 1 or 2 is the job's console at this moment.
+
+        A program or a test may move it at any time.
 
         Anything else is somebody's data, and stays as it would be without a profile. `for_records` asks
         whether the profile's records may go there, which holds in a few more cases.
@@ -133,8 +141,10 @@ class JobConsole:
         return file_id(1) == self._files.stdout_for_handlers
 
     def is_console_stream(self, stream: Any, for_records: bool = False) -> bool:
-        """Like `is_console_fd`, for a stream. A tee in the place of stdout or stderr counts, and a test's
-        capture does not."""
+        """Like `is_console_fd`, for a stream.
+
+        A tee in the place of stdout or stderr counts, and a test's capture does not.
+        """
         if stream is None or is_capture(stream):
             return False
         if hook := self.hooks.get(id(stream)):
@@ -154,8 +164,10 @@ class JobConsole:
         )
 
     def is_unwrapped(self, stream: Any) -> bool:
-        """Whether it is the job's console, and nobody but us sees what is written to it. Every logging call
-        asks, so it makes no system call."""
+        """Whether a stream is the job's console, and none of the program's code sees what is written to it.
+
+        Every logging call asks, so this makes no system call.
+        """
         return id(stream) in self.hooks and stream.write in self.unwrapped_writes
 
     def recheck_descriptors(self) -> None:
@@ -185,8 +197,10 @@ class JobConsole:
         self.install_hook(sys.stderr)
 
     def release(self) -> None:
-        """Removes the hooks. Without a profile our handlers are in the program's own dictConfig, and may
-        write anywhere."""
+        """Removes the hooks.
+
+        Without a profile our handlers are in the program's own dictConfig, and may write anywhere.
+        """
         self._files, self._is_asked_for, self.receiver = Console(), True, _nobody
         while self.hooks:
             self.hooks.popitem()[1].remove()

@@ -41,16 +41,20 @@ _HEAD = struct.Struct("QII")  # the line's number, from 1; its length; its check
 
 
 def create_shared(lines: int) -> tuple[int, str]:
-    """In the agent: makes the shared memory for one rank. Returns its descriptor, and the path by which the
-    rank opens it."""
+    """In the agent: makes the shared memory for one rank.
+
+    Returns its descriptor, and the path by which the rank opens it.
+    """
     descriptor = memory_files.create("distlog-last-words")
     os.posix_fallocate(descriptor, 0, lines * _SLOT)  # or a full /dev/shm would end the rank with SIGBUS
     return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
 def read_shared(descriptor: int) -> list[Any]:
-    """In the agent: the lines that the rank has not shown, oldest first. One that a kill has torn is left
-    out."""
+    """In the agent: the lines that the rank has not shown, oldest first.
+
+    One that a kill has torn is left out.
+    """
     found = {}
     for offset in range(0, os.fstat(descriptor).st_size, _SLOT):
         number, length, checksum = _HEAD.unpack(os.pread(descriptor, _HEAD.size, offset))
@@ -61,8 +65,10 @@ def read_shared(descriptor: int) -> list[Any]:
 
 
 class SharedLastWords:
-    """The rank's end of the shared memory. Raises `OSError` or `ValueError` if the path leads to anything
-    else."""
+    """The rank's end of the shared memory.
+
+    Raises `OSError` or `ValueError` if the path leads to anything else.
+    """
 
     def __init__(self, path: str) -> None:
         if not memory_files.is_named(path, "distlog-last-words"):
@@ -134,8 +140,9 @@ def show(
     store: DedupStore | None,
     speaker: Identity | None = None,
 ) -> None:
-    """Writes last words to the consoles. `speaker` is the process that they came from, if that is not this
-    one.
+    """Writes last words to the consoles.
+
+    `speaker` is the process that they came from, if that is not this one.
 
     With a `store`, our own console shows them for only one of the processes that fail in the same way.
     """

@@ -45,8 +45,10 @@ class Output(NamedTuple):
     sink: Sink
     level: int
     filters: list[LevelFilter]
-    """Its level filters, taken off the handler. The emitter asks them once for each logger, and not for each
-    record."""
+    """Its level filters, taken off the handler.
+
+    The emitter asks them once for each logger, and not for each record.
+    """
     is_console: bool
     is_like_file: bool
     """Whether it gets all that the rank's file gets, the start and exit records included."""
@@ -107,8 +109,10 @@ class Outputs:
         self.from_profile = {
             handler: plan.has_console and name in plan.feeds for name, handler in named.items()
         }
-        """The profile's own handlers. Each has whether its console output is silenced, because our console
-        replaces it."""
+        """The profile's own handlers.
+
+        Each has whether its console output is silenced, because our console replaces it.
+        """
         self._fingerprints = {_fingerprint(name, handler) for name, handler in named.items()}
         for handler in self.from_profile:
             if _is_on_console(handler) and plan.mute and filters[MUTE] not in handler.filters:
@@ -168,8 +172,10 @@ class Outputs:
         self.name_handlers()
 
     def name_handlers(self) -> None:
-        """Registers our handlers for `logging.getHandlerByName`. A name that the program uses stays the
-        program's."""
+        """Registers our handlers for `logging.getHandlerByName`.
+
+        A name that the program uses stays the program's.
+        """
         for name, handler in self._handlers.items():
             if _handler_named and not _handler_named(name):
                 handler.name = name
@@ -190,7 +196,7 @@ class Outputs:
 
 
 def _truncate_shared_files(config: Config, plan: Plan) -> None:
-    """Turns mode `w` into `a` where all ranks have the same file, and truncates that file once for the job."""
+    """Turns mode `w` into `a` where all ranks have the same file, and truncates that once for the job."""
     for name, handler in config["handlers"].items():
         written = plan.dictconfig.get("handlers", {}).get(name, {}).get("filename", "")
         if "filename" in handler and truncates(handler) and not ("{rank}" in written or "{pid}" in written):
@@ -213,7 +219,7 @@ def stream_of(handler: logging.Handler | None) -> Any:
 
 
 def hook_streams_of(handler: Any) -> None:
-    """Hooks each stream by which the handler could reach the console, such as a file opened on /dev/stdout."""
+    """Hooks each stream by which the handler could reach the console, such as a file on /dev/stdout."""
     if number := DEVICES.get(getattr(handler, "baseFilename", "")):
         handler.stream = handler.stream or handler._open()
     job_console.install_hook(getattr(handler, "stream", None), number)

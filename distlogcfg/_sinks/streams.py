@@ -21,8 +21,10 @@ def is_notebook(stream: Any) -> bool:
 
 
 def is_capture(stream: Any) -> bool:
-    """Whether a stream is a file, a buffer or a mock. Those keep what they are given, where a tee passes it
-    on."""
+    """Whether a stream is a file, a buffer or a mock.
+
+    Those keep what they are given, where a tee passes it on.
+    """
     is_file = isinstance(stream, (io.TextIOWrapper, io.StringIO)) and number_of(stream) not in (1, 2)
     return is_file or type(stream).__module__ in ("unittest.mock", "mock.mock")
 

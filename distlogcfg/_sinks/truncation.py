@@ -16,8 +16,9 @@ _SLOT = 8
 
 
 def truncate_once(path: str, run: str, rank: int, launch: str) -> None:
-    """Truncates the file if this is the job's first rank to get here. In doubt it does not, which loses
-    nothing.
+    """Truncates the file if this is the job's first rank to get here.
+
+    In doubt it does not, which loses nothing.
 
     A hidden file next to it holds the run that truncated it last, and a slot for each rank with that rank's
     launch. A rank that finds another launch in its slot belongs to a later job with the same run id.

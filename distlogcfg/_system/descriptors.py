@@ -8,8 +8,10 @@ from . import paths
 from .signals import unless_from_signal
 
 _HIGH = 600
-"""Our descriptors start here. A new file gets the lowest free number, so the program will not soon get one of
-them."""
+"""Our descriptors start here.
+
+A new file gets the lowest free number, so the program will not soon get one of them.
+"""
 _APPENDING = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK
 OVERWRITING = os.O_WRONLY | os.O_NONBLOCK
 _COMPARED = _APPENDING | os.O_RDWR
@@ -29,13 +31,19 @@ def copy_high(number: int) -> int:
 
 
 def open_for_append(path: str) -> int:
-    """Opens a file to append to, and makes its folder. It does not block, in case the path is a named pipe."""
+    """Opens a file to append to, and makes its folder.
+
+    It does not block, in case the path is a named pipe.
+    """
     paths.make_folders(os.path.dirname(path) or ".")
     return open_high(path, _APPENDING | os.O_CREAT, 0o666)
 
 
 def is_ours(descriptor: int, flags: int = _APPENDING) -> bool:
-    """Whether a descriptor is still our file, judged by its unusual flags. `fstat` would ask a file server."""
+    """Whether a descriptor is still our file, judged by its unusual flags.
+
+    `fstat` would ask a file server.
+    """
     try:
         return fcntl.fcntl(descriptor, fcntl.F_GETFL) & _COMPARED == flags
     except unless_from_signal(OSError):

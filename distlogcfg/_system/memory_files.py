@@ -4,8 +4,10 @@ import os
 
 
 def create(name: str) -> int:
-    """Makes an empty file in memory, and returns its descriptor. The file goes when its last descriptor is
-    closed."""
+    """Makes an empty file in memory, and returns its descriptor.
+
+    The file goes when its last descriptor is closed.
+    """
     if hasattr(os, "memfd_create"):
         return os.memfd_create(name)
     # conda builds Python for a C library that lacks the call.

@@ -12,8 +12,10 @@ _sigaction = ctypes.CDLL(None).sigaction
 
 
 def _read(number: int) -> ctypes.Array[ctypes.c_void_p]:
-    """Returns the signal's `struct sigaction`. The handler is its first member, and 64 pointers hold it on
-    any system."""
+    """Returns the signal's `struct sigaction`.
+
+    The handler is its first member, and 64 pointers hold it on any system.
+    """
     action = (ctypes.c_void_p * 64)()
     _sigaction(number, None, action)
     return action

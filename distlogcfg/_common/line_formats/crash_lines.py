@@ -29,12 +29,16 @@ _BOX = "│╭╰"
 
 
 class Traceback:
-    """Collects a traceback. It may lack its first lines, and several processes may write theirs into each
-    other."""
+    """Collects a traceback.
+
+    It may lack its first lines, and several processes may write theirs into each other.
+    """
 
     def __init__(self, line: str, is_torchs_hook: bool, before: str, is_mid_line: bool = False) -> None:
-        """`before` is the same writer's line before. `is_mid_line` says that the traceback began in the
-        middle of that line."""
+        """`before` is the same writer's line before.
+
+        `is_mid_line` says that the traceback began in the middle of that line.
+        """
         introduction = next(
             (name for name, pattern in _INTRODUCTIONS.items() if pattern.search(before)), None
         )
@@ -42,8 +46,10 @@ class Traceback:
         self._lines: list[str] = []
         self._is_marked = is_torchs_hook
         self._is_only_a_stack = f'{HEADER}:  File "' in line
-        """Whether a library, such as NumPy, only printed where it stands. Unlike Python, it does not end the
-        header's line."""
+        """Whether a library, such as NumPy, only printed where it stands.
+
+        Unlike Python, it does not end the header's line.
+        """
         self._fate = introduction or ("uncaught" if is_torchs_hook else None)
         self._rules_due = int(line.startswith(_TABLE))
         self._junk = self._others = 0
@@ -110,8 +116,10 @@ class Traceback:
         return True
 
     def _is_odd_name(self, line: str) -> bool:
-        """Whether the line is an exception whose name does not end in `Error`. After a frame, any capitalised
-        name will do."""
+        """Whether the line is an exception whose name does not end in `Error`.
+
+        After a frame, any capitalised name will do.
+        """
         is_after_frame = bool(self._lines) and self._lines[-1].startswith(("  ", "╰"))
         return is_after_frame and not self._is_only_a_stack and bool(_ODD_NAME.match(line))
 
@@ -143,8 +151,10 @@ def _goes_on(lines: list[str], line: str) -> bool:
 
 
 def _fate_of(text: str) -> str:
-    """What became of a traceback's exception. It was uncaught if the traceback starts at the script's top
-    level."""
+    """What became of a traceback's exception.
+
+    It was uncaught if the traceback starts at the script's top level.
+    """
     if HEADER not in text:
         return "unknown"
     tops = [next(iter(FRAME.findall(part)), None) for part in text.split(HEADER)[1:]]
@@ -171,8 +181,10 @@ class Abort:
         self.add(line)
 
     def take(self, line: str) -> bool:
-        """Adds the line if it belongs here. Processes that abort at once write their first lines into each
-        other."""
+        """Adds the line if it belongs here.
+
+        Processes that abort at once write their first lines into each other.
+        """
         awaits_what = not self._what and "without an active" not in self._lines[0]
         is_piece = "what():" in line or line.startswith(
             ("terminate called after", "terminate called rec", "'")
@@ -244,8 +256,10 @@ _OPENS = re.compile(
 
 
 def open_crash(line: str, is_torchs_hook: bool, before: str) -> Traceback | Abort | StackDump | None:
-    """Begins the traceback, abort or stack dump that this line opens, if any. `before` is the same writer's
-    line before."""
+    """Begins the traceback, abort or stack dump that this line opens, if any.
+
+    `before` is the same writer's line before.
+    """
     match = _OPENS.match(line)
     what = match.lastgroup if match else "traceback" if HEADER in line and "\\n" not in line else None
     if what == "traceback":

@@ -74,10 +74,10 @@ class Attempt:
 
     def had_fallen_silent(self, ranks: Sequence[int], time: str) -> bool:
         """Whether by that time these ranks had said nothing for far longer than usual."""
-        heard = (
+        last_records = (
             self.ranks[rank].last_record or self.ranks[rank].start for rank in ranks if rank in self.ranks
         )
-        last = max((record["time"] or "" for record in heard if record), default="")
+        last = max((record["time"] or "" for record in last_records if record), default="")
         if not last or time == NEVER:
             return False
         pairs = (process.usual_gap for process in self.ranks.values())
@@ -204,8 +204,9 @@ def _restarts(process: Process, earlier: Process) -> bool:
 
 
 def _by_start_count(processes: list[Process]) -> list[list[Process]]:
-    """Groups each rank's nth start into the nth attempt, if all ranks started equally often. Otherwise it
-    returns nothing.
+    """Groups each rank's nth start into the nth attempt, if all ranks started equally often.
+
+    Otherwise it returns nothing.
 
     That way no two hosts' clocks have to be compared.
     """
@@ -220,8 +221,10 @@ def _by_start_count(processes: list[Process]) -> list[list[Process]]:
 
 
 def _is_restart(earlier: list[Process], later: list[Process]) -> bool:
-    """Whether the later processes are a new attempt. One sure restart is enough, since a lost node's ranks
-    may linger."""
+    """Whether the later processes are a new attempt.
+
+    One sure restart is enough, since a lost node's ranks may linger.
+    """
     again = [(old, new) for old, new in zip(earlier, later, strict=True) if _restarts(new, old)]
     return len(again) == len(later) or any(
         old.attempt != new.attempt or old.host == new.host for old, new in again
@@ -229,8 +232,11 @@ def _is_restart(earlier: list[Process], later: list[Process]) -> bool:
 
 
 def _by_time(processes: list[Process]) -> list[list[Process]]:
-    """Groups by time: an attempt begins when a rank starts again, or one with a higher attempt number starts
-    after all have ended."""
+    """Groups the processes into attempts by their times.
+
+    An attempt begins when a rank starts again, or when one with a higher attempt number starts after all have
+    ended.
+    """
     groups: list[list[Process]] = [[]]
     # For each rank of the latest group, its process that wrote last.
     holders: dict[int | None, Process] = {}

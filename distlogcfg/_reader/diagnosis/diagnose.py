@@ -48,7 +48,7 @@ def diagnose(scan: Scan, machine: Machine) -> list[Diagnosis]:
 
 
 def attempts_in(scan: Scan) -> list[Attempt]:
-    """Divides a run into attempts: by its start records, or on a console without any, by inferred restarts."""
+    """Divides a run into attempts by its start records. On a console without any, restarts are inferred."""
     attempts = attempts_of(scan)
     if not any(process.start for process in scan.processes):
         attempts[-1:] = split_at_restarts(attempts[-1])
@@ -57,7 +57,7 @@ def attempts_in(scan: Scan) -> list[Attempt]:
 
 def _diagnosis(attempt: Attempt, machine: Machine) -> Diagnosis:
     recorded, inferred = recorded_endings(attempt, machine), inferred_endings(attempt)
-    endings = merge(recorded, inferred, attempt.world_size, heard=attempt.ranks)
+    endings = merge(recorded, inferred, attempt.world_size, ranks_in_log=attempt.ranks)
     hang = find_hang(attempt, endings, machine)
     status, failure = decide(endings, hang)
     is_held_up = hang is not None or any(ending.late_by for ending in endings.all)

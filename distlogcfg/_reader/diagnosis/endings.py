@@ -117,7 +117,7 @@ class Endings:
     world_size: int | None = None
 
     def of_ranks(self, *hows: How) -> list[RankEnding]:
-        """The endings of the ranks that ended in one of these ways, whether their numbers are known or not."""
+        """The endings of the ranks that ended in one of these ways, also of those with no number."""
         return [ending for ending in self.all if ending.subject is Subject.RANK and ending.how in hows]
 
     @cached_property
@@ -132,12 +132,12 @@ class Endings:
 
     @cached_property
     def stops(self) -> list[RankEnding]:
-        """The endings which say that a scheduler, a person or a signal told the job to stop."""
+        """The endings which say that a scheduler, a person or a signal asked the job to stop."""
         return [ending for ending in self.all if ending.how is How.STOPPED and ending.cause]
 
     @cached_property
     def end_began(self) -> str:
-        """When the first rank crashed, timed out or was told to stop. `NEVER` if none was."""
+        """When the first rank crashed, timed out or was asked to stop. `NEVER` if none was."""
         endings = self.of_ranks(How.CRASHED, How.ABORTED, How.LOST_PEER, How.STOPPED)
         return min(
             (ending.time for ending in endings if ending.time and ending.rank is not None), default=NEVER

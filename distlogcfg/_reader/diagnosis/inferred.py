@@ -96,8 +96,10 @@ def _work_after(evidence: Evidence) -> float:
 
 
 def seconds_of_work_after(evidence: Evidence) -> float:
-    """Seconds from this line to its input's last line of work. Negative if that came earlier, and 0 if it is
-    not known."""
+    """Seconds from this line to its input's last line of work.
+
+    Negative if that came earlier, and 0 if it is not known.
+    """
     worked_at, time = evidence.place.input.worked_at, evidence.place.time
     return seconds_of(worked_at) - seconds_of(time) if worked_at and time else 0
 
@@ -176,7 +178,10 @@ def _ran_between(failure: Evidence, following: Evidence, has_job_ended: bool) ->
 
 
 def inferred_endings(attempt: Attempt) -> list[RankEnding]:
-    """The attempt's inferred endings, the earliest first. A line of no known rank gives an ending of its own."""
+    """The attempt's inferred endings, the earliest first.
+
+    A line of no known rank gives an ending of its own.
+    """
     evidence = _without_local_ranks(attempt, _usable(attempt))
     fatal, reasons = _fatal(evidence), Reasons(evidence)
     tasks_are_ranks = _tasks_are_ranks(attempt, evidence)
@@ -207,8 +212,10 @@ def _usable(attempt: Attempt) -> list[Evidence]:
 
 
 def _without_local_ranks(attempt: Attempt, evidence: list[Evidence]) -> list[Evidence]:
-    """Removes `mp.spawn`'s process numbers if the job has several nodes. They count within a node, and so are
-    no ranks."""
+    """Removes `mp.spawn`'s process numbers if the job has several nodes.
+
+    They count within a node, and so are no ranks.
+    """
     spawned = [line for line in evidence if line.signature is SPAWNED]
     hosts = {process.host for process in attempt.ranks.values()} - {None}
     has_second_task = any(int(line.found.get("task", 0)) for line in evidence)
@@ -227,8 +234,10 @@ def _ending(how: How, rank: int | None, cause: Cause | None, *evidence: Evidence
 
 
 def _of_errors(fatal: list[Evidence], exits: list[RankEnding], reasons: Reasons) -> list[RankEnding]:
-    """The endings that processes' own errors show. A rank's first fatal line decides, since it may also abort
-    as it shuts down."""
+    """The endings that processes' own errors show.
+
+    A rank's first fatal line decides, since it may also abort as it shuts down.
+    """
     by_rank: dict[object, list[Evidence]] = defaultdict(list)
     has_own_exits = any(exit.how is not How.STOPPED for exit in exits)
     for line in fatal:
@@ -303,8 +312,10 @@ def _tasks_are_ranks(attempt: Attempt, evidence: Sequence[Evidence]) -> bool:
 
 
 def _one_for_each_rank(errors: list[RankEnding], exits: list[RankEnding]) -> list[RankEnding]:
-    """Merges errors and reported exits by rank. The error decides, and the launcher's line adds the exit code
-    and the host."""
+    """Merges errors and reported exits by rank.
+
+    The error decides, and the launcher's line adds the exit code and the host.
+    """
     ranks = {ending.rank: ending for ending in errors if ending.rank is not None}
     for exit in exits:
         if exit.rank is not None and (known := ranks.setdefault(exit.rank, exit)) is not exit:
@@ -320,8 +331,10 @@ def _one_for_each_rank(errors: list[RankEnding], exits: list[RankEnding]) -> lis
 def _from_outside(
     fatal: list[Evidence], exits: list[RankEnding], tasks_are_ranks: bool
 ) -> Iterator[RankEnding]:
-    """The endings that came from outside the job. A signal after a failure does not count: srun then cancels
-    the step itself."""
+    """The endings that came from outside the job.
+
+    A signal after a failure does not count: srun then cancels the step itself.
+    """
     failures = [exit.evidence[0] for exit in exits if exit.how in (How.KILLED, How.EXITED)][:1]
     for line in fatal:
         follows_failure = any(failure.place.precedes(line.place) for failure in failures)
@@ -335,8 +348,9 @@ def _from_outside(
 def _without_results(
     errors: list[RankEnding], exits: list[RankEnding], evidence: list[Evidence], fatal: list[Evidence]
 ) -> list[RankEnding]:
-    """Marks as stopped each process whose error came after it was asked to stop. Such an error is a result,
-    and no cause.
+    """Marks as stopped each process whose error came after it was asked to stop.
+
+    Such an error is a result, and no cause.
 
     A launcher's request to stop counts only if a rank died. That rank's error may reach the console later
     than the request, and others may have met the same error, so errors that read like it are kept.

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from ..._common.parsed_record import Record
 
 NEAR = 10
-"""Two lines are close together if no more lines of work lie between them. Other ranks, and prints that waited
-in a buffer, add a few after the job has failed."""
+"""Two lines are close together if no more lines of work lie between them.
+
+Other ranks, and prints that waited in a buffer, add a few after the job has failed.
+"""
 LINES_KEPT = 40
 _MAX_ERRORS, _MAX_TEMPLATES = 300, 20_000
 """These bound the memory."""

@@ -74,8 +74,10 @@ def classify(record: Record, kind: Kind, level: int) -> LineClass:
 
 
 def _is_error(record: Record, kind: Kind, level: int) -> bool:
-    """Whether the line reports an error. One without a level is judged by its words, and a warning that
-    quotes an error is none."""
+    """Whether the line reports an error.
+
+    One without a level is judged by its words, and a warning that quotes an error is none.
+    """
     message = record["message"][:_LONGEST]
     if kind not in (Kind.LOG, Kind.TEXT, Kind.C10):
         return False

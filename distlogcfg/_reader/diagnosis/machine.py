@@ -69,13 +69,13 @@ def silence_of(process: Process, now: float) -> float:
     Its host's clock may differ from ours, so this goes by its file's time, which the file server gives. That
     time says nothing if the file is a copy, which shows by having the same time as its folder.
     """
-    heard = seconds_of(process.last)
+    last_record_at = seconds_of(process.last)
     with suppress(OSError):
         folder = os.path.dirname(process.path) or "."
         written = os.path.getmtime(process.path)
         is_copy = abs(written - os.path.getmtime(folder)) < 1
-        return now - (min(heard, written) if is_copy else written) - cache_delay(folder)
-    return now - heard
+        return now - (min(last_record_at, written) if is_copy else written) - cache_delay(folder)
+    return now - last_record_at
 
 
 @lru_cache(64)

@@ -116,8 +116,10 @@ class Evidence:
 
     @property
     def blame(self) -> Blame:
-        """What the error proves. An exception is the program's mistake only if every exception in its chain
-        is."""
+        """What the error proves.
+
+        An exception is the program's mistake only if every exception in its chain is.
+        """
         if self.cause is not Cause.EXCEPTION or self.kind not in RAISED:
             return self.signature.blame
         raised = [self.message.removeprefix("uncaught "), *exception_lines(self.record)]
@@ -154,7 +156,10 @@ def _any_of(kind: Kind) -> re.Pattern[str]:
 
 
 def evidence_in(record: Record, place: Place) -> Iterator[Evidence]:
-    """Yields the evidence in a record: mostly one piece or none, but from torchrun's table one for each rank."""
+    """Yields the evidence in a record.
+
+    Most have one piece or none, and torchrun's table one for each rank.
+    """
     kind, rank = kind_of(record), record["rank"]
     if kind is Kind.STACK:
         # Python aborts after a fatal error that is no signal.
@@ -187,7 +192,10 @@ def _signature_of_stack(record: Record) -> Signature:
 
 
 def _in_row(table: Record, place: Place, signature: Signature, row: re.Match[str]) -> Iterator[Evidence]:
-    """The evidence in one rank's row of torchrun's table. A rank that used `@record` has its traceback there."""
+    """The evidence in one rank's row of torchrun's table.
+
+    A rank that used `@record` has its traceback there.
+    """
     rank, rest = int(row["rank"]), row["rest"]
     said = re.search(r"Signal \d+ .*", rest)
     line = f"rank {rank}: exitcode {row['code']}" + (f": {said[0]}" if said else "")
@@ -207,13 +215,17 @@ class _Match(NamedTuple):
     line: str
     found: dict[str, str]
     ends: bool
-    """Whether any signature that fits shows that the process is ending. The watchdog's last line also fits
-    the error that it met."""
+    """Whether any signature that fits shows that the process is ending.
+
+    The watchdog's last line also fits the error that it met.
+    """
 
 
 def _match(record: Record, kind: Kind) -> _Match:
-    """Finds a record's signature. The first exception of a chain decides whether it is a symptom, whatever
-    the program wrapped it in."""
+    """Finds a record's signature.
+
+    The first exception of a chain decides whether it is a symptom, whatever the program wrapped it in.
+    """
     first, *later = _CHAINED.split(detail(record))
     exception = record.get("exception")
     named = f"{exception.get('type')}: {exception.get('message')}" if isinstance(exception, dict) else ""
@@ -227,8 +239,10 @@ def _match(record: Record, kind: Kind) -> _Match:
 
 @lru_cache(256)
 def _best_fit(kind: Kind, origin: str, whole: str, is_distributed: bool) -> _Match | None:
-    """The signature that fits a text best. `origin` is the first exception of a chain. Most ranks have the
-    same text, so it is cached."""
+    """The signature that fits a text best.
+
+    `origin` is the first exception of a chain. Most ranks have the same text, so it is cached.
+    """
     fits = {
         signature: match
         for signature in ALL_SIGNATURES

@@ -26,7 +26,7 @@ class Process:
     attempt: int
     world_size: int | None
     has_main: bool = False
-    """Whether `pid` is the rank's own. Its workers and native libraries may be heard first."""
+    """Whether `pid` is the rank's own. Records of its workers and native libraries may come first."""
     start: Record | None = None
     end: Record | None = None
     """Its `exit` or `detach` record."""
@@ -77,8 +77,10 @@ class Process:
             self.last_own = time
 
     def add_evidence(self, evidence: Evidence) -> None:
-        """Keeps a piece of evidence. Of many with one signature about one rank, only the first few and the
-        latest stay."""
+        """Keeps a piece of evidence.
+
+        Of many with one signature about one rank, only the first few and the latest stay.
+        """
         same = self._by_signature.setdefault((evidence.signature, evidence.kind, evidence.rank), [])
         same.append(evidence)
         self.evidence.append(evidence)
@@ -128,8 +130,10 @@ class ProcessTable:
         return process
 
     def forget(self, process: Process) -> None:
-        """Call when a process detaches. Its pid then stands for what it became, whose file may have been read
-        already."""
+        """Call when a process detaches.
+
+        Its pid then stands for what it became, whose file may have been read already.
+        """
         for other in reversed(self._all_with_pid.get((process.host, process.pid), [])[-_MAX_RENAMINGS:]):
             if other is not process and other.first >= process.first:
                 self._by_pid[process.host, process.pid] = other

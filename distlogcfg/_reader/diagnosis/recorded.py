@@ -61,8 +61,10 @@ class _Context(NamedTuple):
 
 
 def _signals_to_parents(attempt: Attempt) -> dict[str | None, str]:
-    """For each host, when a signal from outside reached the ranks' parent: torchrun's agent, or the script
-    that called `mp.spawn`."""
+    """For each host, when a signal from outside reached the ranks' parent.
+
+    That is torchrun's agent, or the script that called `mp.spawn`.
+    """
     scripts = _parents_of_ranks(attempt) - {(process.host, process.pid) for process in attempt.ranks.values()}
     return {
         evidence.record["host"]: evidence.time
@@ -82,8 +84,10 @@ def _parents_of_ranks(attempt: Attempt) -> set[tuple[str | None, int | None]]:
 
 
 def _ending_of(process: Process, context: _Context) -> RankEnding:
-    """How one process ended: by its own fatal error, if that came before it was asked to stop, and otherwise
-    by its exit."""
+    """How one process ended.
+
+    Its own fatal error decides, if that came before it was asked to stop. Otherwise its exit does.
+    """
     exit, asked_at = context.attempt.exits.get(process), _stop_requested_at(process, context)
     code, witness = _exit_code(process, exit)
     all_evidence = context.attempt.evidence_of(process)
@@ -138,8 +142,10 @@ def _stop_requested_at(process: Process, context: _Context) -> str:
 
 
 def _exit_code(process: Process, exit: RecordedExit | None) -> tuple[int | None, Witness]:
-    """The exit code and who recorded it, or None. The parent's code wins, since a process can still die as it
-    shuts down."""
+    """The exit code and who recorded it, or None.
+
+    The parent's code wins, since a process can still die as it shuts down.
+    """
     end = event_of(process.end or {})
     if end.get("stopped"):  # it shut down well, and then raised SIGTERM again
         return 0, Witness.ITSELF
@@ -320,8 +326,10 @@ def _stopped_with_the_rest(attempt: Attempt, ranks: dict[int, RankEnding]) -> di
 def _of_ranks_without_file(
     attempt: Attempt, machine: Machine, rest: list[RankEnding]
 ) -> dict[int, RankEnding]:
-    """The endings of ranks that have no file. One counts as never started only if the job lasted long enough
-    for it to start."""
+    """The endings of ranks that have no file.
+
+    One counts as never started only if the job lasted long enough for it to start.
+    """
     if any(process.start_fact("some_ranks") for process in attempt.ranks.values()):
         return {}
     hows, exits = {ending.how for ending in rest}, attempt.exits_without_file
@@ -381,8 +389,10 @@ def _may_be_running(script: Process, attempt: Attempt, machine: Machine) -> bool
 
 
 def _of_commands(attempt: Attempt) -> Iterator[RankEnding]:
-    """The endings that `run` recorded. If its command made several runs, its exit code belongs to none of
-    them."""
+    """The endings that `run` recorded.
+
+    If its command made several runs, its exit code belongs to none of them.
+    """
     for end in attempt.commands:
         ending = RankEnding(None, How.EXITED, Witness.PARENT, time=end.record["time"], record=end.record)
         were_ranks_left = not all(

@@ -80,7 +80,10 @@ def is_same_failure(one: Failure | None, other: Failure) -> bool:
 
 
 def _host_to_exclude(diagnosis: Diagnosis, failure: Failure) -> list[str]:
-    """The host that alone shows a hardware fault, if there is one. Some such errors are raised on every rank."""
+    """The host that alone shows a hardware fault, if there is one.
+
+    Some such errors are raised on every rank.
+    """
     if failure.blame is not Blame.HARDWARE:
         return []
     endings = diagnosis.endings.by_rank

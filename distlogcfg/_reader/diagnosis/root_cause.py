@@ -56,8 +56,10 @@ class Failure:
 
     @property
     def blame(self) -> Blame:
-        """What the main error proves. A bug in a thread or a child proves nothing, since it may not have
-        ended the job."""
+        """What the main error proves.
+
+        A bug in a thread or a child proves nothing, since it may not have ended the job.
+        """
         if self.main_error is None or (
             self.main_error.is_helpers_crash and self.main_error.blame is Blame.PROGRAM
         ):
@@ -78,10 +80,12 @@ def merge(
     recorded: Sequence[RankEnding],
     inferred: Sequence[RankEnding],
     world_size: int | None,
-    heard: Iterable[int] = (),
+    ranks_in_log: Iterable[int] = (),
 ) -> Endings:
-    """Makes one ending for each rank. `heard` are the ranks that wrote anything, which get `UNKNOWN` if no
-    more is known."""
+    """Makes one ending for each rank.
+
+    `ranks_in_log` are the ranks that wrote anything, which get `UNKNOWN` if no more is known.
+    """
     ranks = [ending for ending in recorded if ending.subject is Subject.RANK]
     filed = set(ranks_of(ranks))
     missed = _only_one_missed(ranks)
@@ -106,13 +110,15 @@ def merge(
             replace(ending, how=How.LOST_PEER) if ending.how is How.ABORTED else ending for ending in merged
         ]
     known = {ending.rank for ending in [*merged, *rest] if ending.subject is Subject.RANK}
-    unknown = [RankEnding(rank, How.UNKNOWN, Witness.CONSOLE) for rank in heard if rank not in known]
+    unknown = [RankEnding(rank, How.UNKNOWN, Witness.CONSOLE) for rank in ranks_in_log if rank not in known]
     return Endings([*merged, *rest, *unknown], world_size)
 
 
 def _only_one_missed(recorded: Sequence[RankEnding]) -> int | None:
-    """The rank that vanished, if all others lost a peer or were asked to stop. A kill of no known rank is
-    then that one's."""
+    """The rank that vanished, if all others lost a peer or were asked to stop.
+
+    A kill of no known rank is then that one's.
+    """
     left = [ending for ending in recorded if ending.how not in (How.LOST_PEER, How.STOPPED)]
     return left[0].rank if len(left) == 1 and left[0].how is How.VANISHED else None
 
@@ -132,8 +138,10 @@ def _failed_by_itself(ending: RankEnding) -> bool:
 
 
 def _merged(recorded: RankEnding, inferred: RankEnding, has_own_failure: bool) -> RankEnding:
-    """Merges one rank's two endings. What is recorded wins, and lines of text only fill in what it leaves
-    open."""
+    """Merges one rank's two endings.
+
+    What is recorded wins, and lines of text only fill in what it leaves open.
+    """
     both = replace(
         recorded,
         code=inferred.code if recorded.code is None else recorded.code,
@@ -405,8 +413,10 @@ def _failure(rule: Rule, chosen: Sequence[RankEnding], endings: Endings) -> Fail
 
 
 def _crashed(endings: Endings) -> list[RankEnding]:
-    """The ranks that crashed. If any has a number, a plain exception of no known rank is left out, since it
-    may be a helper's."""
+    """The ranks that crashed.
+
+    If any has a number, a plain exception of no known rank is left out, since it may be a helper's.
+    """
     crashed = endings.of_ranks(How.CRASHED)
     if not ranks_of(crashed):
         return crashed

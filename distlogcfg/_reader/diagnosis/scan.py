@@ -57,8 +57,10 @@ def scan_sources(
 
 
 class Scan:
-    """What is kept of a run while it is read. Our own events are taken one by one, and the program's records
-    in batches."""
+    """What is kept of a run while it is read.
+
+    Our own events are taken one by one, and the program's records in batches.
+    """
 
     def __init__(self, on_batch: Callable[[GroupedBatch], None] | None = None) -> None:
         """`on_batch` also gets each batch, so that the report can count its lines in the same pass."""
@@ -99,8 +101,10 @@ class Scan:
             self._filed_until = {(process.rank, process.host): process.last for process in in_order}
 
     def _without_copies(self, batch: Batch) -> Batch:
-        """Drops a console's records that are also in the rank files. A file has all that the console showed
-        until the file ends."""
+        """Drops a console's records that are also in the rank files.
+
+        A file has all that the console showed until the file ends.
+        """
 
         def is_new(record: Record) -> bool:
             last = self._filed_until.get((record["rank"], record["host"])) if record["role"] else None

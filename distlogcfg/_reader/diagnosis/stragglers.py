@@ -17,11 +17,15 @@ from ..._common.stack_frames import SYNCS
 from .heartbeats import RECENT, Heartbeat
 
 _WINDOWS = 3, 8, RECENT
-"""How many of the latest heartbeats are judged. A longer window counts only if the shorter ones do not
-decide."""
+"""How many of the latest heartbeats are judged.
+
+A longer window counts only if the shorter ones do not decide.
+"""
 _LEAST_GAP = 0.075
-"""A straggler's share of time in syncs is at least so far below its peers'. One that is 15% slower makes them
-wait for 13%."""
+"""A straggler's share of time in syncs is at least so far below its peers'.
+
+One that is 15% slower makes them wait for 13%.
+"""
 _SPARE_SIGMAS = 1.3
 """How far it must stray beyond the furthest of so many healthy ranks, in standard deviations."""
 _PASSES_MESSAGES = 0.1
@@ -123,8 +127,10 @@ def _summed_up(heartbeats: Sequence[Heartbeat]) -> _Times:
 
 
 def _usual_waiting(times: Mapping[int, _Times]) -> float:
-    """The share of time that a healthy rank spends in syncs. Up to half the ranks may be slow, as when one of
-    two hosts is."""
+    """The share of time that a healthy rank spends in syncs.
+
+    Up to half the ranks may be slow, as when one of two hosts is.
+    """
     return median(sorted(rank_times.waiting for rank_times in times.values())[1:])
 
 

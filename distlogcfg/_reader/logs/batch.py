@@ -30,8 +30,10 @@ class Batch(NamedTuple):
 
 
 def own_batch(data: bytes) -> Batch | None:
-    """Parses a piece whose lines are all our records, and otherwise returns None. Every step is one call into
-    C."""
+    """Parses a piece whose lines are all our records, and otherwise returns None.
+
+    Every step is one call into C.
+    """
     if not data.startswith(b'{"time":"') or b"\r" in data:
         return None
     lines = data.splitlines()

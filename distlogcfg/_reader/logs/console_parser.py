@@ -52,8 +52,10 @@ class ConsoleParser:
         self._near: str | None = None
         """A time with a year, for the lines that have none."""
         self._has_own_times = False
-        """Whether the console has records of ours. Other lines then keep their order, since their times may
-        be in another zone."""
+        """Whether the console has records of ours.
+
+        Other lines then keep their order, since their times may be in another zone.
+        """
         self._rank_of: dict[tuple[str, int], int] = {}
         """By host and pid."""
         self._ranks_learnt = 0
@@ -138,8 +140,10 @@ class ConsoleParser:
             self._cache.learn(shape, line, self._found[-1][2], self._writer, text)
 
     def _is_cache_valid(self) -> bool:
-        """Whether the cache still holds. It is emptied if anything has changed that gives a line's head its
-        meaning."""
+        """Whether the cache still holds.
+
+        It is emptied if anything has changed that gives a line's head its meaning.
+        """
         month = (self._near or "")[:7]
         before, self._cached_under = (
             self._cached_under,

@@ -60,8 +60,9 @@ class Inputs:
         return self._add(path for folder in self.folders for path in _logs_in(folder))
 
     def add_stack_dumps(self) -> set[int]:
-        """Adds the stack dumps of ranks whose files were named one by one. Returns the ranks whose files were
-        not named.
+        """Adds the stack dumps of ranks whose files were named one by one.
+
+        Returns the ranks whose files were not named.
 
         Without its dump, a rank that was terminated looks as if it vanished.
         """
@@ -99,7 +100,10 @@ def run_folders(folder: str) -> list[str]:
 
 
 def run_sources(folder: str) -> list[Source]:
-    """A run folder's files, cut down to the lines that say how each rank ended. Empty if it is no run folder."""
+    """A run folder's files, cut down to the lines that say how each rank ended.
+
+    Empty if it is no run folder.
+    """
     try:
         paths = _logs_in(folder)
     except PermissionError:
@@ -117,7 +121,10 @@ def run_sources(folder: str) -> list[Source]:
 
 
 def _join_parts(sources: list[Source]) -> list[int]:
-    """Makes the two parts of a rotated file read as one. Returns the ranks whose oldest records were dropped."""
+    """Makes the two parts of a rotated file read as one.
+
+    Returns the ranks whose oldest records were dropped.
+    """
     older = {
         source.path.removesuffix(OLDER): source
         for source in sources

@@ -1,4 +1,4 @@
-"""Splits a line of a console, which may hold records, redraws of a bar and other writers' lines all at once."""
+"""Splits a line of a console, which may hold records, redraws of a bar and other writers' lines."""
 
 from __future__ import annotations
 

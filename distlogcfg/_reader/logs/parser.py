@@ -24,8 +24,10 @@ _NOT_TEXT = re.compile("[\0-\6\x0e-\x1a\ufffd]")
 
 
 class Parser:
-    """Parses one source. A piece that holds only our own records is parsed at once, and any other line by
-    line."""
+    """Parses one source.
+
+    A piece that holds only our own records is parsed at once, and any other line by line.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source

@@ -73,8 +73,10 @@ class Prefixes:
         return self.tasks_are_ranks, self._has_labels, len(self._hosts), self._offsets_learnt
 
     def preview(self, text: str) -> None:
-        """Looks ahead at the next lines, to see whether they have srun's labels. Those are on nearly all
-        lines, and recur."""
+        """Looks ahead at the next lines, to see whether they have srun's labels.
+
+        Those are on nearly all lines, and recur.
+        """
         for workers in _WORKERS.findall(text):
             self._hosts.update(workers.split(","))
         if not self._has_labels:

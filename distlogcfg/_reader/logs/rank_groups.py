@@ -18,8 +18,10 @@ class _Group:
         self.ranks: list[int] = []
 
     def join(self, record: Record) -> None:
-        """Adds one rank's copy. A field that differs between the ranks is dropped, so that one rank's value
-        does not pass for all."""
+        """Adds one rank's copy.
+
+        A field that differs between the ranks is dropped, so that one rank's value does not pass for all.
+        """
         self.ranks.append(record["rank"])
         for key, value in list(self.record.items()):
             if key not in ("time", "distlog") and record.get(key) != value:

@@ -47,8 +47,10 @@ _LONGEST_START = 200_000
 
 
 _END = 48_000
-"""The bytes that are read from a file's end. Three heartbeats and a long traceback fit, unless the rank
-writes much in between."""
+"""The bytes that are read from a file's end.
+
+Three heartbeats and a long traceback fit, unless the rank writes much in between.
+"""
 _FIRST_LINE = 4096
 _EVENT, _HEARTBEAT = b'"distlog":{"', b'"distlog":{"event":"heartbeat"'
 _CLEAN_EXIT = b'"distlog":{"event":"exit"}}\n'
@@ -118,7 +120,10 @@ class Source:
             return None
 
     def last_bytes(self, size: int) -> Source | None:
-        """A source for the lines within so many bytes of the file's end. None if the file must be read whole."""
+        """A source for the lines within so many bytes of the file's end.
+
+        None if the file must be read whole.
+        """
         start = self.size() - size
         if start <= self.offset or not (
             self.is_rank_file and self.path.endswith((".jsonl", f".jsonl{OLDER}"))
@@ -154,7 +159,7 @@ class Source:
         self._raw.offset = self.copy_of_start()
 
     def skip_middle(self) -> None:
-        """Makes the source skip the middle of a large file, unless the file holds several attempts of a rank."""
+        """Skips the middle of a large file, unless the file holds several attempts of a rank."""
         if (
             self.size() > 2 * _END
             and not self.path.endswith(COMPRESSED)
@@ -245,8 +250,10 @@ def _copy_of_start(path: str) -> int:
 
 
 class _Raw:
-    """Reads the bytes. A file is opened anew for each piece, so that there may be more inputs than
-    descriptors."""
+    """Reads the bytes.
+
+    A file is opened anew for each piece, so that there may be more inputs than descriptors.
+    """
 
     def __init__(self, path: str) -> None:
         self._path, self.offset = path, 0

@@ -43,8 +43,10 @@ class _End:
         self.parser = Parser(source)
 
     def read_more(self) -> None:
-        """Reads again, from further back. A console is always read whole, since its lines get ranks and times
-        from earlier ones."""
+        """Reads again, from further back.
+
+        A console is always read whole, since its lines get ranks and times from earlier ones.
+        """
         last = self._source.last_bytes(self._size)
         self._is_whole, self._size = last is None, self._size * _GROWTH
         self.parser, self.entries, self._first_key = Parser(last or self._source), [], ""

@@ -139,8 +139,10 @@ def _first_failure(diagnosis: Diagnosis) -> Report | None:
 
 
 def _host(diagnosis: Diagnosis, failure: Failure) -> str | None:
-    """The first suspect's host, or else where the failure was. A host that only suffered from it is not
-    named."""
+    """The first suspect's host, or else where the failure was.
+
+    A host that only suffered from it is not named.
+    """
     ending = failure.ending
     if failure.suspects:
         rank = failure.suspects[0]

@@ -26,8 +26,10 @@ _NOT_OF_MESSAGE = ("frame #", "  File", "    ", "Original", "  what()", "Excepti
 
 
 def message_of(error: Evidence, reason: Evidence) -> str:
-    """An error's message for the report's first line. The most useful words come first, since that line is
-    cut."""
+    """An error's message for the report's first line.
+
+    The most useful words come first, since that line is cut.
+    """
     message = _own_message(error)
     if error.signature.says_little and reason is not error and reason.line not in message:
         return f"{reason.line} ({message})"
@@ -134,7 +136,10 @@ def _last_error_of_nccl(error: Evidence) -> str | None:
 
 
 def _further_lines(error: Evidence) -> list[str]:
-    """The further lines of an exception's message that are worth quoting. The last one often has the reason."""
+    """The further lines of an exception's message that are worth quoting.
+
+    The last one often has the reason.
+    """
     if last := _last_error_of_nccl(error):
         return [last]
     lines = _lines_of_message(error) or [

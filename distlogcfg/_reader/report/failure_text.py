@@ -144,7 +144,7 @@ def _lost_peer(error: Evidence, reason: Evidence) -> FailureText:
 def _aborted(diagnosis: Diagnosis, ending: RankEnding) -> FailureText:
     ranks = ranks_of(diagnosis.endings.of_ranks(How.ABORTED))
     who = ranks_text(ranks).capitalize() if ranks else "A process"
-    lines = [line.line for line in ending.evidence[:2]] or [
+    lines = [evidence.line for evidence in ending.evidence[:2]] or [
         f"its parent saw it end with {describe_exit(ending.code or 0)}"
     ]
     guess = next((_guess(line, ranks) for line in ending.evidence if line.errors_before), "")
@@ -174,7 +174,7 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
     same_cause = [
         other for other in endings.all if other.cause is ending.cause and other.subject is ending.subject
     ]
-    lines = [ending.evidence[0].line for ending in same_cause[:2] if ending.evidence] or [
+    lines = [other.evidence[0].line for other in same_cause[:2] if other.evidence] or [
         _line_of_stop(same_cause or [ending])
     ]
     summary = _FROM_OUTSIDE[failure.cause].format(
@@ -185,13 +185,13 @@ def _from_outside(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) ->
     raised = (
         line for line in diagnosis.attempt.evidence if line.kind is Kind.CRASH or line.fate == "uncaught"
     )
-    said = [error.message for error in raised if error.role is Role.CAUSE]
+    errors = [error.message for error in raised if error.role is Role.CAUSE]
     return FailureText(
         kind="ended",
         summary=summary + (f" It was rank {failure.suspects[0]}." if failure.suspects else ""),
         message=lines[0],
         advice=_advice_on_stop(diagnosis, failure, ending),
-        evidence=[*lines, *(f"a rank said: {message}" for message in said[:1])],
+        evidence=[*lines, *(f"a rank said: {message}" for message in errors[:1])],
         time=first.time if first else ending.time or None,
     )
 
@@ -208,7 +208,7 @@ def _line_of_stop(same_cause: list[RankEnding]) -> str:
 
 
 def _advice_on_stop(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> str:
-    line = next((line for line in ending.evidence if line.role is Role.OUTSIDE), None)
+    line = next((stop for stop in ending.evidence if stop.role is Role.OUTSIDE), None)
     if line is None:
         by_signal = HANG_UP if ending.code == -1 else OTHER_SIGNAL
         return CTRL_C.advice if failure.cause is Cause.INTERRUPTED else by_signal.advice
@@ -282,12 +282,12 @@ def _killed(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Failu
 def _exited(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> FailureText:
     """Describes an exit that the rank or its parent recorded."""
     process = diagnosis.attempt.ranks.get(-1 if ending.rank is None else ending.rank)
-    end, said = (process.end or {}, process.last_record) if process else ({}, None)
-    if ending.code and not _is_just_before(said, ending.time):
-        said = None
+    end, last_record = (process.end or {}, process.last_record) if process else ({}, None)
+    if ending.code and not _is_just_before(last_record, ending.time):
+        last_record = None
     reason, caller = event_of(end).get("reason"), end.get("caller")
     last, place = (
-        reason or (said and said["message"]),
+        reason or (last_record and last_record["message"]),
         caller if caller and not caller.endswith(":0") else None,
     )
 
@@ -313,16 +313,16 @@ def _exited(diagnosis: Diagnosis, failure: Failure, ending: RankEnding) -> Failu
             f"it called sys.exit at {place}" if place else "",
             f"its last record: {last}" if last else "",
         ],
-        record=said,
+        record=last_record,
         time=ending.time or None,
     )
 
 
-def _is_just_before(said: Record | None, ended: str) -> bool:
+def _is_just_before(last_record: Record | None, ended: str) -> bool:
     """Whether a rank's last line may be why it exited. A Python warning does not count."""
-    if said is None or said["logger"] == "py.warnings" or not (said["time"] and ended):
+    if last_record is None or last_record["logger"] == "py.warnings" or not (last_record["time"] and ended):
         return False
-    return seconds_of(ended) - seconds_of(said["time"]) <= _JUST_BEFORE
+    return seconds_of(ended) - seconds_of(last_record["time"]) <= _JUST_BEFORE
 
 
 def _reported_exit(failure: Failure, ending: RankEnding) -> FailureText:
@@ -344,7 +344,7 @@ def _reported_exit(failure: Failure, ending: RankEnding) -> FailureText:
         summary=f"{_who(failure)}{' all' if failure.is_widespread else ''} {message.rstrip('.')}.",
         message=message,
         advice=_BY_SIGNAL.get(code or 0, line.signature.advice),
-        evidence=[before, *(line.line for line in ending.evidence[:3])],
+        evidence=[before, *(evidence.line for evidence in ending.evidence[:3])],
         time=line.time,
     )
 
@@ -391,12 +391,12 @@ def _undecided(diagnosis: Diagnosis, ending: RankEnding) -> FailureText:
         message = "the job was ended from outside, and its stacks cannot tell whether a rank held it up"
         advice = "Give the job's console too, which may say who ended it."
         advice += " If it hung, DISTLOG_PROFILE=live records who waits for whom."
-    elif late := [ending.late_by for ending in diagnosis.endings.all if ending.late_by]:
+    elif late := [other.late_by for other in diagnosis.endings.all if other.late_by]:
         message = f"no rank has had a heartbeat for {duration(min(late))}, and none has an exit record"
         advice += " A job that is suspended looks the same."
     else:
         message = "every rank stopped without a word, as when a whole job is killed or calls os._exit"
-    spoke = (
+    last_records = (
         (rank, process.last_record)
         for rank, process in diagnosis.attempt.ranks.items()
         if process.last_record
@@ -406,7 +406,7 @@ def _undecided(diagnosis: Diagnosis, ending: RankEnding) -> FailureText:
         summary=f"The run failed: {message}. {_UNDECIDED}",
         message=message,
         advice=advice,
-        evidence=[f"rank {rank} last said: {said['message']}" for rank, said in islice(spoke, 2)],
+        evidence=[f"rank {rank} last said: {record['message']}" for rank, record in islice(last_records, 2)],
         time=diagnosis.attempt.last or None,
     )
 
@@ -471,7 +471,9 @@ def _hang(diagnosis: Diagnosis, hang: Hang) -> FailureText:
     others = (
         line for ending in [*endings.stops, *endings.of_ranks(How.LOST_PEER)] for line in ending.evidence
     )
-    how_it_ended = [line.line for line in [*hang.timeouts, *others] if line.kind is not Kind.STACK]
+    how_it_ended = [
+        evidence.line for evidence in [*hang.timeouts, *others] if evidence.kind is not Kind.STACK
+    ]
     return FailureText(
         kind="waiting" if is_at_work else "stuck",
         summary=f"{opening}: {sentence}.",

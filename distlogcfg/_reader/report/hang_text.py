@@ -28,8 +28,10 @@ _ADVICE = {
 
 
 def sentence(conclusion: Conclusion, waited: float | None = None) -> str:
-    """The conclusion in words. `waited` is the longest wait in seconds, if that is known better than from the
-    snapshots."""
+    """The conclusion in words.
+
+    `waited` is the longest wait in seconds, if that is known better than from the snapshots.
+    """
     case, graph = conclusion.case, conclusion.graph
     if case is Case.AT_WORK:
         return _at_work(graph, conclusion.ranks, waited)
@@ -111,8 +113,10 @@ def waits(conclusion: Conclusion) -> list[dict[str, Any]]:
 
 
 def groups(conclusion: Conclusion) -> list[dict[str, Any]]:
-    """The ranks that have a stack, grouped by where they are. The suspects come first, and then the rare
-    ones."""
+    """The ranks that have a stack, grouped by where they are.
+
+    The suspects come first, and then the rare ones.
+    """
     graph, odd = conclusion.graph, set(conclusion.suspects)
     grouped = defaultdict(list)
     for rank, facts in sorted(graph.facts.items()):
@@ -202,10 +206,11 @@ def _positions(graph: WaitForGraph, ranks: Iterable[int], with_lag: bool = False
     grouped = defaultdict(list)
     for rank in ranks:
         grouped[_doing(graph, rank, False)].append(rank)
-    return [
-        f"{ranks_text(group)} {_doing(graph, group[0], len(group) > 1)}{_lag(graph, group[0]) if with_lag else ''}"
-        for group in sorted(grouped.values(), key=len)
-    ]
+    sentences = []
+    for group in sorted(grouped.values(), key=len):
+        lag = _lag(graph, group[0]) if with_lag else ""
+        sentences.append(f"{ranks_text(group)} {_doing(graph, group[0], len(group) > 1)}{lag}")
+    return sentences
 
 
 def _doing(graph: WaitForGraph, rank: int, is_plural: bool) -> str:
@@ -238,8 +243,10 @@ def _doing(graph: WaitForGraph, rank: int, is_plural: bool) -> str:
 
 
 def _lag(graph: WaitForGraph, rank: int) -> str:
-    """Says how many collectives a rank is behind, if just one collective waits for it. Numbers of two groups
-    do not compare."""
+    """Says how many collectives a rank is behind, if just one collective waits for it.
+
+    Numbers of two groups do not compare.
+    """
     calls = [wait.call for wait in graph.waits if rank in wait.awaited][:2]
     own = graph.entered[calls[0].group].get(rank) if len(calls) == 1 else None
     if (

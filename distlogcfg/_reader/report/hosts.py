@@ -41,8 +41,10 @@ def involvement(diagnoses: Iterable[Diagnosis]) -> Involvement:
 
 
 def suspect_hosts(diagnosis: Diagnosis) -> list[str]:
-    """The hosts that a failure counts against. There are none for a bug, or for a fault that other hosts show
-    too."""
+    """The hosts that a failure counts against.
+
+    There are none for a bug, or for a fault that other hosts show too.
+    """
     failure, ranks = diagnosis.failure, diagnosis.attempt.ranks
     if failure is None or failure.blame is Blame.PROGRAM or not failure.cause.counts_against_host:
         return []

@@ -11,8 +11,10 @@ _LIMITS = {"host": "the host had", "cgroup": "its cgroup's limit was"}
 
 
 def memory_figures(attempt: Attempt, suspects: Sequence[int]) -> str:
-    """Describes the memory of the first suspect, or else of the rank that used most. Empty if no heartbeat
-    says."""
+    """Describes the memory of the first suspect, or else of the rank that used most.
+
+    Empty if no heartbeat says.
+    """
     heartbeats = {
         rank: attempt.ranks[rank].heartbeats
         for rank in suspects[:1] or attempt.ranks

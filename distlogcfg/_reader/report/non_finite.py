@@ -62,8 +62,10 @@ def earliest(sightings: Iterable[Sighting | None]) -> Sighting | None:
 
 
 def may_be_in_text(message: str) -> bool:
-    """Whether a message may show a value that is not finite. A plain search for a word comes first, since it
-    is far cheaper."""
+    """Whether a message may show a value that is not finite.
+
+    A plain search for a word comes first, since it is far cheaper.
+    """
     message = message[:_LONGEST]
     lower = message.lower()
     return ("nan" in lower or "inf" in lower or "finite" in lower) and bool(_BAD_VALUE.search(message))

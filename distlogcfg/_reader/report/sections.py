@@ -127,8 +127,10 @@ def _wait_row(wait: Report) -> tuple[str, ...]:
 
 
 def headline(found: Report) -> str:
-    """The summary in one line, with the host and the time. The time is left out if long remarks need the
-    room."""
+    """The summary in one line, with the host and the time.
+
+    The time is left out if long remarks need the room.
+    """
     failure = found["first_failure"] or {}
     summary, remarks = _one_line(found["summary"]), _one_line(" ".join(found["remarks"]))
     where = []

@@ -25,8 +25,10 @@ def shorten(line: str, limit: int) -> str:
 
 
 def without_module(exception: str) -> str:
-    """Drops the module from an exception's line. A name such as `cv2.error` says nothing without its module,
-    and keeps it."""
+    """Drops the module from an exception's line.
+
+    A name such as `cv2.error` says nothing without its module, and keeps it.
+    """
     return _MODULE.sub("", exception)
 
 

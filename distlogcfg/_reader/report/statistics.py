@@ -120,8 +120,10 @@ class Statistics:
             values.add(Sighting(name, value, record["rank"], step, time, batch.position + at))
 
     def _step_at(self, batch: GroupedBatch, at: int) -> Any:
-        """The step that the record states, or else its writer's record just before. An earlier step may be
-        out of date."""
+        """The step that the record states, or else its writer's record just before.
+
+        An earlier step may be out of date.
+        """
         record = batch.records[at]
         before = batch.records[max(0, at - _LOOK_BACK_FOR_STEP) : at] or self._recent
         previous = next(

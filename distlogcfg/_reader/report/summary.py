@@ -1,4 +1,4 @@
-"""Sums a run up in words: the report's first sentence, the remarks that follow it, and how far the job came."""
+"""Sums a run up in words: the report's first sentence, the remarks after it, and how far the job came."""
 
 from __future__ import annotations
 
@@ -114,12 +114,15 @@ def _where_time_goes(straggler: Straggler) -> str:
     if straggler.is_in_loader:
         where, more = "in its DataLoader", f" The loading stands {where}." if straggler.place else ""
     subject = f"Rank {straggler.ranks[0]}" if straggler.ranks[1:] else "It"
-    return f"{subject} spends {straggler.share:.0%} of its time {where}; the others {straggler.peers_share:.0%}.{more}"
+    share, peers_share = straggler.share, straggler.peers_share
+    return f"{subject} spends {share:.0%} of its time {where}; the others {peers_share:.0%}.{more}"
 
 
 def remarks(diagnoses: Sequence[Diagnosis], statistics: Statistics, has_gaps: bool) -> list[str]:
-    """The sentences that follow the main one, and are never cut off. `has_gaps` says that only the files'
-    ends were read."""
+    """The sentences that follow the main one, and are never cut off.
+
+    `has_gaps` says that only the files' ends were read.
+    """
     failure = diagnoses[-1].failure
     others = failure.suspects[1:] if failure and not failure.is_widespread else []
     found = [

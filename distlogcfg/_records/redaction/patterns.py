@@ -81,8 +81,11 @@ _NEXT_SETTING = (
     r"|(?<=\*\*\*)&"  # the rest of a URL's query, whose secret is masked already
 )
 BARE = rf"""(?!\\?["']|{_CLOSING}|{_NEXT_SETTING})(?P<secret>\S+?)(?={_CLOSING}|{_NEXT_SETTING})"""
-"""A value with any punctuation inside. It ends at a space, less the brackets and quotes that close there, or
-at the next setting, such as `;Database=`."""
+"""A value with any punctuation inside.
+
+It ends at a space, less the brackets and quotes that close there, or at the next setting, such as
+`;Database=`.
+"""
 BARE_VALUE = f"{COLOUR}{NO_PLACEHOLDER}{NO_CODE}{BARE}"
 
 QUOTED_VALUE = (

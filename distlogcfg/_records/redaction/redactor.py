@@ -66,8 +66,10 @@ class Redactor:
         return [self.data(item) for item in value] if type(value) is list else value
 
     def body(self, body: dict[str, Any]) -> dict[str, Any]:
-        """Masks a record's fields. In an event of ours it masks only what comes from the program, since
-        readers need the rest."""
+        """Masks a record's fields.
+
+        In an event of ours it masks only what comes from the program, since readers need the rest.
+        """
         found = {key: dict(item) if key == "distlog" else self.data(item, key) for key, item in body.items()}
         event = found.get("distlog", {})
         event.update({key: self.data(event[key]) for key in ("reason", "exception") if key in event})
@@ -76,8 +78,10 @@ class Redactor:
         return found
 
     def change(self, record: logging.LogRecord) -> None:
-        """Masks a record in place, for other people's formatters and handlers. A value with no secret is not
-        replaced."""
+        """Masks a record in place, for other people's formatters and handlers.
+
+        A value with no secret is not replaced.
+        """
         attributes = record.__dict__
         for key, value in list(attributes.items()):
             is_field = key not in STANDARD and not str(key).startswith("_")

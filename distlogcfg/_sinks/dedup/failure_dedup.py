@@ -64,8 +64,10 @@ class FailureDedup:
         return self._take_traceback(record, traceback, is_filed)
 
     def rank_fails(self, now: float) -> None:
-        """Call when this rank crashes or exits with an error. If it has just shown a traceback, that counts
-        as the job's failure."""
+        """Call when this rank crashes or exits with an error.
+
+        If it has just shown a traceback, that counts as the job's failure.
+        """
         if now - self._traceback_at < _JUST_BEFORE:
             self._in_job.is_first(_FAILURE, self._window, now)
             self._leave_no_line_for([FollowOn.STOP, FollowOn.REPORT], now)
@@ -107,8 +109,10 @@ class FailureDedup:
         return True
 
     def _is_new_verdict(self, verdict: dict[str, object], now: float) -> bool:
-        """Whether no other node's launcher has shown the same verdict here. No follow-on error is shown after
-        a verdict."""
+        """Whether no other node's launcher has shown the same verdict here.
+
+        No follow-on error is shown after a verdict.
+        """
         self._leave_no_line_for(FollowOn, now)
         key = [verdict.get(name) for name in ("folder", "cause", "suspect_ranks")]
         return self._on_console.is_first(key, self._window, now)
@@ -123,8 +127,10 @@ class FailureDedup:
 
 
 def _without_numbers(traceback: str) -> list[str]:
-    """A traceback's lines, with the numbers masked in its messages. Sizes and addresses differ from rank to
-    rank."""
+    """A traceback's lines, with the numbers masked in its messages.
+
+    Sizes and addresses differ from rank to rank.
+    """
     return [line if line.startswith("  ") else mask_numbers(line) for line in traceback.splitlines()]
 
 

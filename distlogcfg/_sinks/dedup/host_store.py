@@ -23,8 +23,10 @@ _ABANDONED_AFTER = 600.0
 
 class HostStoreFolder(StoreFolder):
     def __init__(self, token: str, expected: int, is_rank: bool) -> None:
-        """`expected` is how many ranks will join. The folder is kept for them even if the first has exited by
-        then."""
+        """`expected` is how many ranks will join.
+
+        The folder is kept for them even if the first has exited by then.
+        """
         self.token, self._expected, self._is_rank = token, expected, is_rank
         is_shared = os.access(SHARED_MEMORY, os.W_OK)
         self._parent = SHARED_MEMORY if is_shared else os.environ.get("TMPDIR") or "/tmp"
@@ -73,8 +75,9 @@ class HostStoreFolder(StoreFolder):
                 file.write(b".")
 
     def take_count(self, name: str, only_if_last: bool) -> int:
-        """Returns a counter's value, and resets it. With `only_if_last` it returns 0 while other processes
-        use the folder.
+        """Returns a counter's value, and resets it.
+
+        With `only_if_last` it returns 0 while other processes use the folder.
 
         That check gives up this process's shared lock.
         """
@@ -97,8 +100,10 @@ class HostStoreFolder(StoreFolder):
                 self._sweep()
 
     def _descriptor(self) -> int | None:
-        """The descriptor that holds the lock. None if the program has closed it, and perhaps reused its
-        number."""
+        """The descriptor that holds the lock.
+
+        None if the program has closed it, and perhaps reused its number.
+        """
         return self._held[0] if self._held and file_id(self._held[0]) == self._held[1] else None
 
     def _sweep(self) -> None:

@@ -47,8 +47,10 @@ class LineDedup:
         self._lines: dict[int, _Line] = {}
 
     def admit(self, record: LogRecord, ignores_numbers: bool = True) -> int | None:
-        """Returns None to hold the record back. Otherwise it returns how many copies were held back before
-        this one."""
+        """Returns None to hold the record back.
+
+        Otherwise it returns how many copies were held back before this one.
+        """
         if not _may_be_repeat(record.name, record.levelno):
             return 0
         same, similar = _keys_of(record)
@@ -64,8 +66,10 @@ class LineDedup:
     def admit_call(
         self, name: str, level: int, text: Text, place: tuple[str, int], now: float
     ) -> bool | None:
-        """The fast path's `admit`: whether a call is shown. It returns None, with nothing changed, if `admit`
-        must decide."""
+        """The fast path's `admit`: whether a call is shown.
+
+        It returns None, with nothing changed, if `admit` must decide.
+        """
         if not _may_be_repeat(name, level):
             return True
         line = self._closed((name, level, *text), now) or self._closed(
@@ -79,8 +83,10 @@ class LineDedup:
         return None
 
     def _always_shows(self, level: int) -> bool:
-        """Whether it is a routine line of the lead. Those all show, and go into the store only to hold back
-        other ranks' copies."""
+        """Whether it is a routine line of the lead.
+
+        Those all show, and go into the store only to hold back other ranks' copies.
+        """
         return self.is_lead and level < logging.WARNING
 
     def _decide(self, same: Key, similar: Key | None, now: float) -> tuple[_Line, bool]:
@@ -135,8 +141,10 @@ class LineDedup:
             line.last = own_record(record.name, record.levelno, message, place, fields)
 
     def _make_room(self, now: float) -> None:
-        """Forgets lines when there are too many. Those that repeat are kept, unless they alone would fill
-        half of the room."""
+        """Forgets lines when there are too many.
+
+        Those that repeat are kept, unless they alone would fill half of the room.
+        """
         if len(self._lines) >= _REMEMBERED:
             lines = self._lines.copy()
             kept = {key: line for key, line in lines.items() if line.last and now < line.until}

@@ -32,8 +32,10 @@ class DedupSharing:
         """Entries in the run folder from before this time belong to an earlier run."""
 
     def reconfigure(self, token: str, identity: Identity) -> None:
-        """Chooses the folders for a new plan. A launcher waits until it starts its ranks, and then takes
-        theirs."""
+        """Chooses the folders for a new plan.
+
+        A launcher waits until it starts its ranks, and then takes theirs.
+        """
         if identity.role != "launcher":
             self._choose(token, identity, tracker.place, os.environ)
             if identity.launcher and identity.role == "main":
@@ -90,8 +92,10 @@ class DedupSharing:
             )
 
     def _count_crash(self) -> None:
-        """Counts a crash that was held back, unless the job has other hosts. One host's count would mislead
-        there."""
+        """Counts a crash that was held back, unless the job has other hosts.
+
+        One host's count would mislead there.
+        """
         if self._host and not self._job:
             self._host.count(_CRASHES)
 

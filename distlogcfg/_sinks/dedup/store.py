@@ -37,8 +37,10 @@ class StoreFolder:
         self.path, self._since = path, since
 
     def open(self) -> None:
-        """Makes the folder. Raises `OSError` unless it is this user's alone, since another could hide errors
-        through it."""
+        """Makes the folder.
+
+        Raises `OSError` unless it is this user's alone, since another could hide errors through it.
+        """
         if not paths.exists(self.path):
             paths.make_folders(self.path, 0o700)
         status = os.lstat(self.path)
@@ -60,7 +62,7 @@ class StoreFolder:
             return not (self._is_valid(_read(draft), digest, now) or self.has(digest, now))
         slots = dict(self._slots(digest))
         if any(self._is_valid(entry, digest, now) for entry in slots.values()):
-            os.unlink(draft)  # another was done with it between our first look and our draft
+            os.unlink(draft)  # another was done with it between our first check and our draft
             return False
         expiries = {slot: entry.expires if entry else 0 for slot, entry in slots.items()}
         os.rename(draft, min(expiries, key=expiries.__getitem__))
@@ -77,8 +79,10 @@ class StoreFolder:
                 os.unlink(slot)
 
     def _is_valid(self, entry: _Entry | None, digest: int, now: float) -> bool:
-        """Whether this is an entry for the key that has not expired. One from the future expires too, since
-        clocks can be wrong."""
+        """Whether this is an entry for the key that has not expired.
+
+        One from the future expires too, since clocks can be wrong.
+        """
         if entry is None or entry.digest != digest or entry.made < self._since:
             return False
         return abs(now - entry.made) < entry.expires - entry.made
@@ -104,16 +108,20 @@ def _read(link: str) -> _Entry | None:
 
 
 class DedupStore:
-    """A store made of several folders. With the host's first, only one of a host's ranks asks the file
-    server."""
+    """A store made of several folders.
+
+    With the host's first, only one of a host's ranks asks the file server.
+    """
 
     def __init__(self, folders: Sequence[StoreFolder] = (), scope: str = "") -> None:
         """Only processes with the same `scope` hold each other's lines back."""
         self._folders, self._scope = folders, scope
 
     def is_first(self, key: object, seconds: float, now: float) -> bool:
-        """Whether no process has had this key in the last so many seconds. If so, it is added. The key is
-        plain data."""
+        """Whether no process has had this key in the last so many seconds.
+
+        If so, it is added. The key is plain data.
+        """
         digest = self._digest(key)
         for folder in self._folders:
             try:

@@ -40,14 +40,18 @@ class Hang:
 
     @property
     def is_fault(self) -> bool:
-        """Whether the job really hung. A wait for a rank that is working is no fault, unless it ran into a
-        timeout."""
+        """Whether the job really hung.
+
+        A wait for a rank that is working is no fault, unless it ran into a timeout.
+        """
         return self.conclusion.case is not Case.AT_WORK or bool(self.timeouts)
 
 
 def find_hang(attempt: Attempt, endings: Endings, machine: Machine) -> Hang | None:
-    """The attempt's hang, if it had one. A live job shows it by its stalls, and a dead one by any sign of a
-    wait."""
+    """The attempt's hang, if it had one.
+
+    A live job shows it by its stalls, and a dead one by any sign of a wait.
+    """
     stalls, snapshots = lasting_stalls(attempt, endings), valid_snapshots(attempt, endings)
     timed_out, has_dumps = timeouts(endings), any(line.kind is Kind.COLLECTIVES for line in attempt.evidence)
     stopped = [ending for ending in endings.of_ranks(How.STOPPED) if ending.code != 0]

@@ -1,5 +1,7 @@
-"""Concludes who holds a job up. Someone will drain the node of a suspect, so each case names only what it
-proves."""
+"""Concludes who holds a job up.
+
+Someone will drain the node of a suspect, so each case names only what it proves.
+"""
 
 from __future__ import annotations
 
@@ -61,8 +63,10 @@ def who_waits(facts: Mapping[int, Facts], world: Collection[int]) -> Conclusion:
 
 
 def _nobody_waits(graph: WaitForGraph) -> Conclusion | None:
-    """No rank waits for another. A few that stand still while the rest work or have finished are the
-    suspects."""
+    """No rank waits for another.
+
+    A few that stand still while the rest work or have finished are the suspects.
+    """
     if graph.long:
         return None
     facts = graph.facts
@@ -125,7 +129,10 @@ def _last_one_left(graph: WaitForGraph) -> Conclusion | None:
 
 
 def _deadlock(graph: WaitForGraph) -> Conclusion | None:
-    """The ranks make their calls in different orders. With just two calls, the smaller side is the suspect."""
+    """The ranks make their calls in different orders.
+
+    With just two calls, the smaller side is the suspect.
+    """
     if not (cycle := graph.cycle()):
         return None
     if any(wait.call.lingers and not graph.facts[wait.ranks[0]].is_blocked for wait in cycle):
@@ -141,7 +148,10 @@ def _deadlock(graph: WaitForGraph) -> Conclusion | None:
 
 
 def _other_call(graph: WaitForGraph) -> Conclusion | None:
-    """Only stacks are known. All ranks are in a collective, and one rank alone is in another than the rest."""
+    """Only stacks are known.
+
+    All ranks are in a collective, and one rank alone is in another than the rest.
+    """
     stacks = {rank: rank_facts.stack for rank, rank_facts in graph.facts.items()}
     if graph.waits or graph.missing or not all(map(is_in_collective, stacks.values())):
         return None
@@ -207,7 +217,10 @@ def _raised(conclusion: Conclusion) -> Conclusion | None:
 
 
 def _at_work(conclusion: Conclusion) -> Conclusion | None:
-    """Takes the working ranks off the suspects. If the others can be waiting only for those, nothing hangs."""
+    """Takes the working ranks off the suspects.
+
+    If the others can be waiting only for those, nothing hangs.
+    """
     graph = conclusion.graph
     working = {rank for rank, facts in graph.facts.items() if facts.is_working} - graph.waiting
     if conclusion.case is Case.HELD_UP:

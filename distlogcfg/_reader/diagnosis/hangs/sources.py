@@ -133,8 +133,10 @@ def _in_doubt(facts: Facts) -> Facts:
 
 
 def _with_dump(facts: Facts, dump: Facts) -> Facts:
-    """Adds a dump's calls to a rank's facts. A dump with nothing open outweighs a timeout, which may have
-    come later."""
+    """Adds a dump's calls to a rank's facts.
+
+    A dump with nothing open outweighs a timeout, which may have come later.
+    """
     is_blocked = is_in_collective(facts.stack) or (facts.is_blocked and dump.recorded != "all")
     return facts._replace(calls=dump.calls, recorded=dump.recorded, is_blocked=is_blocked, absence="")
 

@@ -89,7 +89,7 @@ class WaitForGraph:
         return distances
 
     def cycle(self) -> list[Wait]:
-        """Finds a deadlock: waits of which each is for a rank in the next, and the last for one in the first."""
+        """Finds a deadlock: each wait is for a rank in the next, and the last for one in the first."""
         finished: set[Call] = set()
         for start in self.waits:
             path, places, ahead = [start], {start.call: 0}, [self._next(start)]
@@ -113,11 +113,13 @@ class WaitForGraph:
         return sorted(self._world) if is_world else None
 
     def _next(self, wait: Wait) -> Iterator[Wait]:
-        """The waits of the ranks that this one surely waits for. A rank that shows no call in the group may
-        have finished it long ago."""
+        """The waits of the ranks that this one surely waits for.
+
+        A rank that shows no call in the group may have finished it long ago.
+        """
         entered = self.entered[wait.call.group]
         sure = (member for member in wait.awaited if member in entered or wait.call.group.is_pair)
-        return (wait for rank in sure for wait in self.waits_of.get(rank, ()))
+        return (following for rank in sure for following in self.waits_of.get(rank, ()))
 
     def _wait(self, call: Call, ranks: list[int]) -> Wait:
         members = self.members(call.group)
@@ -157,8 +159,10 @@ class WaitForGraph:
         return list(found.values())
 
     def _has_failed(self, call: Call) -> bool:
-        """Whether a call that looks done has really timed out, since some member never came. A recorder may
-        retire such a call."""
+        """Whether a call that looks done has really timed out, since some member never came.
+
+        A recorder may retire such a call.
+        """
         return (
             call.operation.lstrip("_").startswith(_NEED_ALL)
             and (call.number or 0) > self._least_done[call.group]
@@ -178,7 +182,10 @@ class WaitForGraph:
         )
 
     def _is_doubtful(self, call: Call) -> bool:
-        """Whether it is a send that may have arrived. Where messages are not numbered, that cannot be told."""
+        """Whether it is a send that may have arrived.
+
+        Where messages are not numbered, that cannot be told.
+        """
         return call.state == "open" and call.lingers and call.number is None and call.operation == SEND
 
     def _is_unseen(self, rank: int) -> bool:

@@ -68,8 +68,10 @@ def facts_in_lines(endings: Endings) -> dict[int, Facts]:
 
 
 def _are_in_default_group(works: dict[int, re.Match[str]]) -> bool:
-    """Whether lines that name no group are about the default one. Only there is a member's number also its
-    rank."""
+    """Whether lines that name no group are about the default one.
+
+    Only there is a member's number also its rank.
+    """
     is_widespread = len({work["number"] for work in works.values()}) == 1
     return (
         is_widespread and len(works) > 1 and all(work["member"] == str(rank) for rank, work in works.items())
