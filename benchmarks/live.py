@@ -9,7 +9,7 @@ from distlogcfg._common.collectives import Call, Group, to_data
 from distlogcfg._common.parsed_record import normalise
 from distlogcfg._common.stack_frames import thread_text
 from distlogcfg._reader.diagnosis.hangs.reasoning import who_waits
-from distlogcfg._reader.diagnosis.hangs.sources import of_snapshot
+from distlogcfg._reader.diagnosis.hangs.sources import facts_in_snapshot
 from distlogcfg._reader.logs import codec
 from distlogcfg._reader.report import hang_text
 
@@ -47,25 +47,25 @@ def rows() -> Rows:
         variables["OMP_NUM_THREADS"] = "1"
         run(sys.executable, PROGRAMS / "paced_job.py", "ddp", "healthy", 130, variables=variables, cwd=folder)
         share = max(float(it.read_text()) for it in Path(folder).glob("share*"))
-        beats = [
+        heartbeats = [
             line
             for it in Path(folder).glob("distlogs/*/*.jsonl")
             for line in it.read_bytes().splitlines()
             if b"heartbeat" in line
         ]
     yield "The thread beside DDP steps on four ranks", f"{share:.3%} of a core"
-    yield "Its longest record", f"{max(map(len, beats))} bytes"
+    yield "Its longest record", f"{max(map(len, heartbeats))} bytes"
     yield from hang()
 
 
 def hang() -> Rows:
     lines, start = list(map(answer, range(RANKS))), time.perf_counter()
-    facts = {rank: of_snapshot(normalise(codec.loads(it))) for rank, it in enumerate(lines)}
+    facts = {rank: facts_in_snapshot(normalise(codec.loads(it))) for rank, it in enumerate(lines)}
     parsed = time.perf_counter()
-    verdict = who_waits(facts, range(RANKS))
+    conclusion = who_waits(facts, range(RANKS))
     reasoned = time.perf_counter()
-    hang_text.sentence(verdict), hang_text.groups(verdict), hang_text.waits(verdict)
-    assert verdict.suspects == [LATE]
+    hang_text.sentence(conclusion), hang_text.groups(conclusion), hang_text.waits(conclusion)
+    assert conclusion.suspects == [LATE]
     yield f"Who waits for whom among {RANKS:,} ranks on a mesh", f"{reasoned - parsed:.2f} s"
     yield (
         "The same, with parsing their answers and grouping their stacks",
