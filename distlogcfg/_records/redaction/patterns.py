@@ -36,13 +36,17 @@ NAME = rf"{_LAST_WORD}(?:{PASSWORD_NAME}|{_KEY_NAME}){COLOUR}"
 """The name of a password or a key."""
 ANY_KEY = r"(?i:token|(?=key)(?<!cache)(?<!cache[_ -])(?<!public)(?<!public[_ -])keys?)"
 """The end of a name that may be a secret's. A cache's key and a public one are random too, and no secret."""
+_SEPARATORS = "=:.,[]|\"'\\\t\x1b│┃║"
+"""What can stand right after a name that has a value, other than a space."""
 NAME_HINTS = (
     *("passw", "passp", "pwd", "secret", "key", "jwt"),
-    *(f"token{after}" for after in "=: \"'\\,|│┃║\t\x1b"),
-    *(f"pass{after}" for after in "=:\"'"),
-    *("_pass ", "-pass "),
+    *(f"{word}{separator}" for word in ("token", "pass") for separator in _SEPARATORS),
+    *("token ", "_pass ", "-pass ", *(f"{account}pass " for account in _ACCOUNTS.split("|"))),
 )
-"""Wherever `NAME` has a value, the text has one of these. `tokens` and `passed` have none."""
+"""Only a text that has one of these, in lower case, is searched for a name with a value.
+
+They leave out common words such as `tokens`, `passed` and `forward pass`, so that most lines need no search.
+"""
 
 # What stands where a value could, and is no secret
 
