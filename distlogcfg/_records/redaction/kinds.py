@@ -21,10 +21,10 @@ from .patterns import (
     NEXT_ARGUMENT,
     NO_CODE,
     NO_PLACEHOLDER,
-    NO_VARIABLE,
+    NO_PYTHON_VARIABLE,
     PASSWORD_NAME,
     QUOTED_VALUE,
-    SIGN_FOLLOWS,
+    SEPARATOR_FOLLOWS,
     WORD_START,
 )
 from .value_tests import RANDOM_CHARACTERS, is_made_of_words, is_ordinary, is_random, is_sequence
@@ -336,7 +336,7 @@ BY_CONTEXT = (
         NAME_HINTS,
         rf"(?:{NAME}|(?i:(?<![a-z])pwd)(?![ \t=]{{1,80}}[/~.]))"
         r"(?:[ \t]{1,40}=(?!=)[ \t]{0,40}|=[ \t]{1,40}(?![\w.-]{1,40}=[^\s=]))"  # no `password= user=bob`
-        rf"{NO_VARIABLE}{BARE_VALUE}",
+        rf"{NO_PYTHON_VARIABLE}{BARE_VALUE}",
         lambda match: _is_ordinary(match) or _is_a_statement(match),
     ),
     SecretKind(
@@ -367,7 +367,7 @@ BY_CONTEXT = (
         "random value after any name that may be a secret's",
         "MY_SERVICE_KEY=...",
         (*NAME_HINTS, "wandb login"),
-        rf"(?:{NAME}|(?i:api key|wandb login)|(?<=[\w-]){ANY_KEY}|{ANY_KEY}{SIGN_FOLLOWS})"
+        rf"(?:{NAME}|(?i:api key|wandb login)|(?<=[\w-]){ANY_KEY}|{ANY_KEY}{SEPARATOR_FOLLOWS})"
         rf"{GAP}{NO_CODE}(?P<secret>{RANDOM_CHARACTERS})",
         lambda match: not is_random(match["secret"]),
     ),
