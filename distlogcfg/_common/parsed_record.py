@@ -154,6 +154,11 @@ def level_number(level: str | None) -> int:
         return logging.INFO
 
 
+def is_own_record(record: Record) -> bool:
+    """Whether distlogcfg wrote it. A record that was parsed from any other line has no role."""
+    return bool(record["role"])
+
+
 def event_of(record: Record) -> Record:
     event = record.get("distlog")
     return event if isinstance(event, dict) else {}

@@ -40,6 +40,7 @@ class Attempt:
 
     # What parents recorded.
     exits: Mapping[Process, RecordedExit] = field(default_factory=dict)
+    """How each process ended, by the record of its parent."""
     exits_without_file: Mapping[int, RecordedExit] = field(default_factory=dict)
     """By rank, for those that ended before they had written anything."""
     commands: Sequence[CommandEnd] = ()
@@ -58,10 +59,12 @@ class Attempt:
 
     @cached_property
     def first(self) -> str:
+        """The time of the ranks' first record."""
         return min((process.first for process in self.ranks.values() if process.first), default="")
 
     @cached_property
     def last(self) -> str:
+        """The time of any process's last record."""
         return max((process.last for process in self.processes), default="")
 
     def evidence_of(self, process: Process) -> list[Evidence]:

@@ -70,7 +70,10 @@ class RankEnding:
     reason: Evidence | None = None
     """The line that gives the cause. It is the first of `evidence`, unless another close by says more."""
     last_error: Evidence | None = None
-    """An error that it caught shortly before its end. It may have given up over that, or gone on."""
+    """The error with which its records end, although it was caught.
+
+    The rank may have given up over that, or gone on.
+    """
     helpers_crash: Evidence | None = None
     """The crash of one of its threads or children."""
     late_by: float | None = None

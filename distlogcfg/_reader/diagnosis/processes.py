@@ -37,6 +37,7 @@ class Process:
     # When it wrote.
     first: str = ""
     last: str = ""
+    """The times of its first and its last record, as text that sorts. Empty if they are not known."""
     last_own: str = ""
     """The time of its main process's last record. Workers can outlive it, or belong to its successor."""
     last_from_program: str = ""
@@ -65,6 +66,7 @@ class Process:
         return event_of(self.end or {}).get("event") == "detach"
 
     def start_fact(self, key: str) -> Any:
+        """A fact from its start record, such as `launcher`. None if it has none."""
         return self.start["distlog"].get(key) if self.start else None
 
     def note_time(self, time: str, is_own: bool) -> None:

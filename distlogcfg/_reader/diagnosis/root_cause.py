@@ -47,11 +47,11 @@ class Failure:
     is_widespread: bool = False
     """Whether most of the job failed in this same way, so that no suspect stands out."""
     error: Evidence | None = None
-    """An error that explains the ending, though it did not itself end the process."""
+    """An error that the rank survived, and that explains its ending all the same."""
 
     @property
     def main_error(self) -> Evidence | None:
-        """The error that the failure comes down to, if a process gave one."""
+        """The error that the failure comes down to: `error`, or else the one that ended the rank."""
         return self.error or (self.ending.reason if self.ending else None)
 
     @property

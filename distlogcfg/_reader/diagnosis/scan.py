@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from ..._common.parsed_record import Kind, Record, event_of, kind_of
+from ..._common.parsed_record import Kind, Record, event_of, is_own_record, kind_of
 from ..._common.tracebacks import HEADER, exception_from_text, summary_of
 from ..logs.batch import Batch
 from ..logs.parser import Parser
@@ -107,7 +107,9 @@ class Scan:
         """
 
         def is_new(record: Record) -> bool:
-            last = self._filed_until.get((record["rank"], record["host"])) if record["role"] else None
+            if not is_own_record(record):
+                return True
+            last = self._filed_until.get((record["rank"], record["host"]))
             return not last or ((record["time"] or "") > last and event_of(record).get("event") != "start")
 
         kept = list(map(is_new, batch.records))

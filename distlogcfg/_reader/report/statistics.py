@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
-from ..._common.parsed_record import Kind, Record, kind_of, level_number
+from ..._common.parsed_record import Kind, Record, is_own_record, kind_of, level_number
 from ..diagnosis.grouping import GroupedBatch, LineGroup
 from ..diagnosis.line_classes import step_of, template_of
 from ..diagnosis.processes import Process
@@ -131,7 +131,7 @@ class Statistics:
         )
         step = step_of(record)
         # A profile records a bar only now and then.
-        if step is None and previous and not (previous["logger"] == "progress" and previous["role"]):
+        if step is None and previous and not (previous["logger"] == "progress" and is_own_record(previous)):
             return step_of(previous)
         return step
 
