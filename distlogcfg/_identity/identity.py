@@ -40,7 +40,7 @@ class Placement(NamedTuple):
 
 
 class ChildInfo(NamedTuple):
-    """What a child knows about itself from the process that started it."""
+    """What a process knows about itself from how it was started: mostly, what its parent told it."""
 
     role: str
     worker: int | None
@@ -50,10 +50,17 @@ class ChildInfo(NamedTuple):
 
 
 class StatedRank(NamedTuple):
-    """A rank stated by a process group or by the caller of `apply()`."""
+    """A rank that comes from a process group or from the caller of `apply()`, and not from the variables."""
 
     rank: int | None
     world_size: int | None
+
+
+def as_launcher(name: str, variables: Placement) -> ChildInfo:
+    """Describes a process that is a launcher, and so has no rank. `env` is the name of an unknown one."""
+    return ChildInfo(
+        "launcher", None, Placement(name, rank=None, local_rank=None, world_size=None), variables
+    )
 
 
 def locate(

@@ -14,7 +14,7 @@ from .._common.console_marks import end_mark, start_mark
 from .._identity import launchers, process_state
 from .._identity.console_files import own_console
 from .._identity.console_group import console_group, reaches_other_hosts
-from .._identity.identity import ChildInfo, Placement
+from .._identity.identity import Placement, as_launcher
 from .._identity.process_state import path_settings
 from .._identity.run_id import run_without_ranks
 from .._identity.tracker import tracker
@@ -51,8 +51,7 @@ class WrappedJob:
 
     def __init__(self, profile: Profile, command: Sequence[str], environ: dict[str, str]) -> None:
         """Adds to `environ` what the command must know."""
-        place = Placement("distlogcfg run", None, None, None)
-        tracker.start_as_child(ChildInfo("launcher", None, place, launchers.detect(os.environ)))
+        tracker.start_as_child(as_launcher("distlogcfg run", launchers.detect(os.environ)))
         self._profile, self._command = profile, command
         self._identity, self._started_at = tracker.current(), time()
         self.log_dir = resolve(profile, self._identity, None).log_dir
