@@ -1,4 +1,4 @@
-"""How often `report` names the slow rank within three heartbeats of ten seconds, and how often a wrong one."""
+"""How often `report` names the slow rank within three heartbeats, and how often a wrong one."""
 
 import json
 import sys

@@ -22,7 +22,7 @@ _FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SI
 class StackDumps:
     def __init__(self) -> None:
         self.path: str | None = None
-        self._native: Any = None
+        self._sigaction: Any = None
         self._descriptor = self._owner = 0
         self._on_fatal: dict[int, int] = {}
         self._on_sigterm: dict[int, int] = {}
@@ -33,8 +33,8 @@ class StackDumps:
 
         `is_owner` is true in the rank, and false in its workers.
         """
-        self._native = sys.modules.get("distlogcfg._system.sigaction")
-        if path is None or self._native is None:
+        self._sigaction = sys.modules.get("distlogcfg._system.sigaction")
+        if path is None or self._sigaction is None:
             self._close()
         elif not (self._descriptor and is_open_on(self._descriptor, path)):
             with quietly(OSError):  # the folder cannot be written, which the rank's file reports
@@ -42,7 +42,7 @@ class StackDumps:
                     self._open(path, is_owner)
 
     def _open(self, path: str, is_owner: bool) -> None:
-        opened, handler_of = open_for_append(path), self._native.handler_of
+        opened, handler_of = open_for_append(path), self._sigaction.handler_of
         self._remove_if_empty(but=path)
         self.path, self._owner = path, os.getpid() if is_owner else 0
         if self._descriptor not in (0, opened) and is_ours(self._descriptor):
@@ -60,7 +60,7 @@ class StackDumps:
 
     def _take_fatal(self) -> None:
         faulthandler.enable(self._descriptor, all_threads=True)
-        self._on_fatal = {number: self._native.handler_of(number) for number in _FATAL}
+        self._on_fatal = {number: self._sigaction.handler_of(number) for number in _FATAL}
 
     def before_handlers(self, install: Callable[[], None]) -> None:
         """The patch for the function with which a DataLoader worker installs torch's signal handlers.
@@ -76,7 +76,7 @@ class StackDumps:
 
     def at_exit(self) -> None:
         self._remove_if_empty()
-        if self._native and self._native.replaced(self._on_fatal):
+        if self._sigaction and self._sigaction.replaced(self._on_fatal):
             self._leave_fatal()  # or Python would, as it shuts down, and less carefully
 
     def _close(self) -> None:
@@ -89,17 +89,17 @@ class StackDumps:
 
     def was_sigterm_reset(self) -> bool:
         """Whether the program had a handler for SIGTERM, and has given it the default action again."""
-        return self._owner == os.getpid() and not self._native.handler_of(signal.SIGTERM)
+        return self._owner == os.getpid() and not self._sigaction.handler_of(signal.SIGTERM)
 
     def leave_sigterm(self) -> None:
         ours, self._on_sigterm = self._on_sigterm, {}
         if ours:
-            self._native.remove(ours, lambda: faulthandler.unregister(signal.SIGTERM))
+            self._sigaction.keep_later_handlers(ours, lambda: faulthandler.unregister(signal.SIGTERM))
 
     def _leave_fatal(self) -> None:
         ours, self._on_fatal = self._on_fatal, {}
         if ours:
-            self._native.remove(ours, faulthandler.disable)
+            self._sigaction.keep_later_handlers(ours, faulthandler.disable)
 
     def _remove_if_empty(self, but: str = "") -> None:
         with quietly(OSError):

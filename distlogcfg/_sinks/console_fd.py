@@ -1,7 +1,8 @@
 """Writes to stdout or stderr, which the job's other processes share, without torn lines.
 
-A pipe tears writes above 4 KB, so each writer takes a POSIX lock on the descriptor itself. The kernel
-releases it when its holder dies, and no file is left to clean up.
+A pipe tears writes above 4 KB, so each writer takes a POSIX lock on the pipe or the terminal itself. The
+kernel releases it when its holder dies, and no file is left to clean up. Such a lock is on a range of bytes,
+but here a byte's offset is only the name of a lock.
 """
 
 from __future__ import annotations
@@ -21,12 +22,12 @@ from .._system.signals import quietly, unless_from_signal
 from .fd_writer import Writer, has_room
 
 _LOCK_TIMEOUT = 2.0
-"""Seconds after which the lock's holder counts as stopped."""
+"""Seconds after which the lock's holder counts as suspended, as by SIGSTOP or a debugger."""
 _BAR = 0
 """The byte that is locked while a progress bar is on the terminal."""
 _FIRST_WRITE_LOCK = 1
 _WRITE_LOCKS = range(_FIRST_WRITE_LOCK, 9)
-"""The bytes that writers lock. When the holder of one is stopped, the rest move on to the next."""
+"""The bytes that writers lock. When the holder of one is suspended, the rest move on to the next."""
 _ERASE = b"\r\x1b[J"
 _TRY = fcntl.LOCK_EX | fcntl.LOCK_NB
 
@@ -38,28 +39,30 @@ class Descriptor:
     def __init__(self, number: int) -> None:
         self.number = number
         self._writer = Writer()
-        self._threads = threading.RLock()
+        self._thread_lock = threading.RLock()
         self._abandoned: set[int] = set()
+        """The write locks whose holders seem to be suspended. They are tried, and not waited for."""
         self._writing: bytes | None = None
+        """The data that is being written just now, which shows a nested write that it is one."""
         self._deferred: list[bytes] = []
         try:
             mode = os.fstat(number).st_mode
         except unless_from_signal(OSError):
             mode = 0
         self.is_terminal = os.isatty(number)
-        self._is_shared = self.is_terminal or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+        self._uses_locks = self.is_terminal or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+        """A regular file needs no lock, since the kernel keeps each write whole."""
 
     def write(self, data: bytes, is_bar: bool = False) -> None:
         """Raises `OSError` if nothing was written."""
         # At shutdown a daemon thread may be frozen with the lock in its hand.
-        with threading.RLock() if sys.is_finalizing() else self._threads:
+        with threading.RLock() if sys.is_finalizing() else self._thread_lock:
             if self._writing is not None:
-                self._interrupt(data)
+                self._write_nested(data)
                 return
-            is_shared = self._is_shared
             try:
                 self._writing = data
-                if is_shared:
+                if self._uses_locks:
                     self._lock_for_write()
                 if self.is_terminal and not is_bar and self._has_bar():
                     data = _ERASE + data
@@ -70,10 +73,10 @@ class Descriptor:
                     while self._deferred:
                         self.write(self._deferred.pop(0))
                 finally:
-                    if is_shared and self._is_shared:
+                    if self._uses_locks:
                         fcntl.lockf(self.number, fcntl.LOCK_UN, len(_WRITE_LOCKS), _FIRST_WRITE_LOCK)
 
-    def _interrupt(self, data: bytes) -> None:
+    def _write_nested(self, data: bytes) -> None:
         """Takes a write that begins inside another, as when a signal handler or `__del__` logs.
 
         A long line may be half written, so if either is long the new one waits.
@@ -84,7 +87,11 @@ class Descriptor:
             self._writer.write(self.number, data)
 
     def _lock_for_write(self) -> None:
-        if not self._abandoned:
+        """Takes the first write lock that works.
+
+        If all their holders are suspended, the write goes ahead without one.
+        """
+        if not self._abandoned:  # the usual case, in one call
             try:
                 fcntl.lockf(self.number, _TRY, 1, _FIRST_WRITE_LOCK)
                 return
@@ -92,17 +99,17 @@ class Descriptor:
                 pass
         for byte in _WRITE_LOCKS:
             try:
-                if self._lock(byte) or (byte not in self._abandoned and self._wait(byte)):
+                if self._try_lock(byte) or (byte not in self._abandoned and self._wait(byte)):
                     self._abandoned.discard(byte)
                     return
             except unless_from_signal(OSError):
-                self._is_shared = False  # this system has no such locks
+                self._uses_locks = False  # this system has no such locks
                 return
             if byte not in self._abandoned:
                 self._abandoned.add(byte)
                 self._writer.rest += b"\n"  # ends the line that the stopped holder began
 
-    def _lock(self, byte: int) -> bool:
+    def _try_lock(self, byte: int) -> bool:
         try:
             fcntl.lockf(self.number, _TRY, 1, byte)
         except (BlockingIOError, PermissionError):
@@ -110,15 +117,16 @@ class Descriptor:
         return True
 
     def _wait(self, byte: int) -> bool:
-        """Waits for the lock. Returns False if its holder seems to be stopped.
+        """Waits for a write lock. Returns False if its holder seems to be suspended.
 
-        Time in which the pipe is full does not count, since the holder is then only blocked, as we would be.
+        While a blocking pipe is full the time does not count, since the holder is then only blocked, as we
+        would be.
         """
         deadline, pause = monotonic() + _LOCK_TIMEOUT, 0.00005
         while monotonic() < deadline:
             time.sleep(pause)
             pause = min(pause * 2, 0.002)
-            if self._lock(byte):
+            if self._try_lock(byte):
                 return True
             if os.get_blocking(self.number) and not has_room(self.number, 0):
                 deadline = monotonic() + _LOCK_TIMEOUT
@@ -128,22 +136,26 @@ class Descriptor:
         if self.bars:
             return True
         with quietly(OSError):
-            if not self._lock(_BAR):
+            if not self._try_lock(_BAR):
                 return True
             fcntl.lockf(self.number, fcntl.LOCK_UN, 1, _BAR)
         return False
 
     def announce_bars(self, change: int = 0) -> None:
-        """Lets every process on this terminal know whether to erase a bar before it writes."""
+        """Adds `change` to this process's bars, and holds the bar's lock while it has any.
+
+        That tells others to erase it.
+        """
         Descriptor.bars = max(0, Descriptor.bars + change)
-        with quietly(OSError):  # another process has a bar up, which tells the same
+        with quietly(OSError):  # another process has a bar up, and holds the lock already
             fcntl.lockf(self.number, _TRY if self.bars else fcntl.LOCK_UN, 1, _BAR)
 
 
 class _Spool(Descriptor):
-    """A descriptor that leads to a spool.
+    """A descriptor that `native: log` has pointed at a spool, the file from which the follower reads.
 
-    Records bypass the spool if this process knows the console behind it.
+    A record goes straight to the original console if this process still has that open. Otherwise it goes
+    through the spool, marked so that the follower passes it on unchanged.
     """
 
     def write(self, data: bytes, is_bar: bool = False) -> None:
@@ -164,14 +176,14 @@ def forget_descriptor(number: int) -> None:
     _descriptors.pop(number, None)
 
 
-def _forget() -> None:
+def _after_fork() -> None:
     """Runs in a forked child, which has none of its parent's bars, and must not inherit a lock that a thread
     held."""
     _descriptors.clear()
     Descriptor.bars = 0
 
 
-os.register_at_fork(after_in_child=_forget)
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def descriptor(number: int) -> Descriptor:
