@@ -58,7 +58,8 @@ class LevelGate:
     def _as_the_program_allows(
         self, logger: Logger, level: int, named: frozenset[str], libraries: int
     ) -> int:
-        """Raises a profile's level for a logger that is a library's, or that the program has made quieter.
+        """Makes a profile's level stricter for a logger that is a library's, or that the program has made
+        quieter.
 
         Neither applies to a logger that the profile names.
         """

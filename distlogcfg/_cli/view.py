@@ -77,7 +77,7 @@ def _within_attempt(paths: list[str], number: int, keep: Keep | None) -> Keep:
         raise ValueError("--attempt needs a run folder: this console's lines do not say which they belong to")
 
     def start_of(later: int, rank: int | None) -> str:
-        """A rank's own start counts, since hosts' clocks differ."""
+        """When that attempt began for a rank. Its own start record counts, since hosts' clocks differ."""
         if not 0 < later < len(attempts):
             return "~" if later else ""
         process = attempts[later].ranks.get(-1 if rank is None else rank)

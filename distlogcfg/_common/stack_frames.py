@@ -91,7 +91,10 @@ def is_at_exit(stack: Sequence[Frame]) -> bool:
 
 
 def own_frame(stack: Sequence[Frame]) -> Frame | None:
-    """The innermost frame of the program's own code. That may be an installed package, if it was run."""
+    """The innermost frame of the program's own code.
+
+    An installed package counts as that if Python was started to run it.
+    """
     outside = next((frame for frame in stack if not _is_library(frame[0])), None)
     if outside and not _COMMAND.search(outside[0]):
         return outside

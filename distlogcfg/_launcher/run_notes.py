@@ -22,7 +22,7 @@ VARIABLE = "_DISTLOG_LAUNCH"
 
 
 class Launch:
-    """One `distlogcfg run`."""
+    """The id of one `distlogcfg run`, and the notes that the processes under it leave."""
 
     def __init__(self, log_dir: str | None) -> None:
         self.id = new_launch_id()

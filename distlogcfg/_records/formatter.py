@@ -34,7 +34,7 @@ _SHORTEST_CUT = 80
 
 
 def _encode(data: dict[str, Any]) -> str:
-    """Compact JSON. Other scripts stay as they are, so that `grep` finds them."""
+    """Compact JSON. Text that is not ASCII is not escaped, so that `grep` finds it."""
     text = _to_json(data)
     return text if text.isascii() and "\x7f" not in text else escape_in_json(text)
 

@@ -54,7 +54,7 @@ class Descriptor:
         """A regular file needs no lock, since the kernel keeps each write whole."""
 
     def write(self, data: bytes, is_bar: bool = False) -> None:
-        """Raises `OSError` if nothing was written."""
+        """Writes the data in one piece. Raises `OSError` if nothing was written."""
         # At shutdown a daemon thread may be frozen with the lock in its hand.
         with threading.RLock() if sys.is_finalizing() else self._thread_lock:
             if self._writing is not None:

@@ -47,7 +47,10 @@ class Writer:
         self._is_full = False
 
     def write(self, descriptor: int, line: bytes) -> None:
-        """Raises `OSError` if none of the line was written."""
+        """Writes a line, after the rest of any earlier one.
+
+        Raises `OSError` if none of this line was written.
+        """
         if self.rest:
             rest, self.rest = self.rest, b""
             try:

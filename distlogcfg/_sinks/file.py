@@ -30,11 +30,11 @@ _CHECK_INTERVAL = 1.0
 
 
 class RankFileHandler(Sink):
-    """Appends each record with one `write`, so a record whose call returned survives SIGKILL, and the
-    processes of a rank share the file without a lock.
+    """Appends each record to the rank's file with one `write`.
 
-    It opens the file at the first record, and again if the file is deleted or rotated away. With `max_size`,
-    in bytes, a file that is full becomes the older of two parts.
+    So a record whose call has returned survives SIGKILL, and the processes of a rank share the file without a
+    lock. It opens the file at the first record, and again if the file is deleted or rotated away. With
+    `max_size`, in bytes, a file that is full becomes the older of two parts.
     """
 
     def __init__(

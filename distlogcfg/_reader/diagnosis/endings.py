@@ -96,7 +96,10 @@ class RankEnding:
         return is_killed or has_lost_worker or self.how is How.VANISHED or self.cause is Cause.HOST_OOM
 
     def precedes(self, other: RankEnding) -> bool:
-        """Whether one input shows both, and this one first. Clocks are not trusted with that."""
+        """Whether this ending comes before the other in the same input.
+
+        Their times are not trusted for that.
+        """
         return bool(self.evidence and other.evidence) and self.evidence[0].place.precedes(
             other.evidence[0].place
         )

@@ -18,7 +18,10 @@ _MAX_RENAMINGS = 8
 
 @dataclass(eq=False)
 class Process:
-    """One rank's process and its workers, in one attempt. Records of no rank get one too."""
+    """One rank's process and its workers, in one attempt.
+
+    The records that have no rank are collected in one too.
+    """
 
     rank: int | None
     host: str | None

@@ -120,13 +120,16 @@ def _may_be_cached(line: str, text: str) -> bool:
 
 
 def _place_of_message(line: str, message: str) -> slice | None:
-    """None unless the message is the end of the line, perhaps without its last spaces."""
+    """Where the message is in the line. None unless it is the line's end, perhaps without its last spaces."""
     end = len(line if line.endswith(message) else line.rstrip())
     return slice(end - len(message), end) if line.endswith(message, 0, end) else None
 
 
 def _clock_in(line: str, before: int, time: str | None) -> _Clock | None:
-    """None unless the head has exactly one clock, from which the record's time plainly came."""
+    """Where the line has its clock.
+
+    None unless its head has exactly one, from which the record's time plainly came.
+    """
     if time is None:
         return _NO_CLOCK
     clocks = list(_CLOCK.finditer(line, 0, before))

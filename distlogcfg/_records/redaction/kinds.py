@@ -91,7 +91,7 @@ def _is_another_commands(match: re.Match[str]) -> bool:
 
 
 def _token(name: str, prefixes: str, rest: str, unless: Unless = None) -> SecretKind:
-    """A token that starts a word with one of the prefixes, which are parted by spaces."""
+    """A token that starts a word with one of the prefixes, given with spaces between them."""
     starts = prefixes.split()
     pattern = rf"(?:{WORD_START}|(?<=[_-]))(?P<secret>(?:{'|'.join(map(re.escape, starts))}){rest})"
     return SecretKind(name, f"{starts[0]}...", tuple(prefixes.lower().split()), pattern, unless)
@@ -100,7 +100,7 @@ def _token(name: str, prefixes: str, rest: str, unless: Unless = None) -> Secret
 def _option(
     name: str, example: str, hints: tuple[str, ...], commands: str, option: str, unless: Unless = None
 ) -> SecretKind:
-    """A short option that is a password only after one of the commands, which are parted by spaces."""
+    """A short option that is a password only after one of the commands, given with spaces between them."""
     command = "|".join(commands.split())
     other_arguments = rf"(?:(?!{command}|[|;&] )(?:\\\n|.)){{0,300}}?"
     pattern = rf"""(?:{command})(?!\d){other_arguments}[ "']{option}(?!["']?-){ARGUMENT}"""

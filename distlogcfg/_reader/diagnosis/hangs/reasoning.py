@@ -193,7 +193,8 @@ def _all_inside(graph: WaitForGraph) -> Conclusion | None:
 
 
 def _raised(conclusion: Conclusion) -> Conclusion | None:
-    """Ranks that raised, and whose clean-up now waits in a call that no other rank has made.
+    """Some ranks have raised an exception, and their clean-up now waits in a call that no other rank has
+    made.
 
     A program may do all its work inside an `except`, so an exception alone proves nothing.
     """
