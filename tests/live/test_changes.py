@@ -191,12 +191,12 @@ def test_a_folder_that_hangs_stops_the_thread_alone(job):
 def test_an_idle_rank_makes_one_call_on_the_folder_in_each_round_and_reset_ends_the_thread(job):
     script = """
         import distlogcfg, threading, time
-        from distlogcfg._live.sampler import Lookout
-        calls, stat, look = [], os.stat, Lookout.look
+        from distlogcfg._live.sampler import Sampler
+        calls, stat, sample_all = [], os.stat, Sampler.sample_all
         log.info("begun"), time.sleep(1)
         sys.addaudithook(lambda it, _: it.startswith(("open", "os.", "socket.")) and calls.append(it))
         os.stat = lambda at, **more: ("/distlogs/" in str(at) and calls.append("stat"), stat(at, **more))[1]
-        Lookout.look = lambda *it: (calls.append("round"), look(*it))[1]
+        Sampler.sample_all = lambda *it: (calls.append("round"), sample_all(*it))[1]
         while calls.count("round") < 5:
             time.sleep(0.01)
         print(*calls[calls.index("round") :][:8])

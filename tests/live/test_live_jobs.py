@@ -217,14 +217,14 @@ def test_the_programs_own_size_of_the_recorder_holds(job):
 def test_the_work_of_our_own_thread_is_not_the_ranks_progress(job):
     script = """
         import time
-        from distlogcfg._live.sampler import Lookout
-        look = Lookout.look
-        def costly_look(*arguments):  # as when it parses a large recorder, or collects the garbage
+        from distlogcfg._live.sampler import Sampler
+        sample_all = Sampler.sample_all
+        def costly(*arguments):  # as when it parses a large recorder, or collects the garbage
             end = time.thread_time() + 0.05
             while time.thread_time() < end:
                 pass
-            look(*arguments)
-        Lookout.look = costly_look
+            sample_all(*arguments)
+        Sampler.sample_all = costly
         time.sleep(600)
     """
     profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 1}")

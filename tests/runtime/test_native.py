@@ -26,7 +26,7 @@ KILL_FOLLOWER = """
     def is_follower(pid):
         try:
             is_here = any(os.getcwd() in os.readlink(it) for it in glob.glob(f"{pid}/fd/*"))
-            return is_here and b"_follower.main" in open(f"{pid}/cmdline", "rb").read()
+            return is_here and b"_native.follower" in open(f"{pid}/cmdline", "rb").read()
         except OSError:
             return False
     [follower] = filter(is_follower, glob.glob("/proc/[0-9]*"))
@@ -51,7 +51,7 @@ def followers(job):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         try:
-            if b"_follower.main" in (process / "cmdline").read_bytes():
+            if b"_native.follower" in (process / "cmdline").read_bytes():
                 found += [process for it in (process / "fd").iterdir() if str(job.folder) in os.readlink(it)]
         except OSError:
             continue

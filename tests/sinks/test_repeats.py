@@ -147,12 +147,12 @@ def test_a_flood_of_distinct_warnings_leaves_few_claims_and_the_next_line_is_sti
 
 def test_of_processes_that_claim_at_once_exactly_one_is_first(job):
     script = """
-        from distlogcfg._sinks.dedup.store import ClaimFolder, Claims
-        claims, gate = Claims([ClaimFolder("claims")]), os.pipe()
+        from distlogcfg._sinks.dedup.store import DedupStore, StoreFolder
+        store, gate = DedupStore([StoreFolder("store")]), os.pipe()
         for _ in range(8):
             if not os.fork():
                 os.read(gate[0], 1)
-                os.write(1, b"".join(b"%d\\n" % key for key in range(9) if claims.is_first(key, 60, 100)))
+                os.write(1, b"".join(b"%d\\n" % key for key in range(9) if store.is_first(key, 60, 100)))
                 os._exit(0)
         os.write(gate[1], b"." * 8)
     """
