@@ -5,7 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Job, strict  # noqa: E402
+from harness import ROOT, Job, strict  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 from distlogcfg._cli.main import main  # noqa: E402
@@ -41,7 +41,7 @@ def scrubbed(monkeypatch, tmp_path):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "job" not in item.fixturenames and item.path.parent.name != "full":
+        if "job" not in item.fixturenames and ROOT / "tests/full" not in item.path.parents:
             item.add_marker(pytest.mark.quick)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, as_rank, needs, needs_programs, parse, wait_for
-from twin.outcomes import outcomes
-from twin.test_twin import harms
+from no_harm.outcomes import outcomes
+from no_harm.test_programs import harms
 
 pytestmark = [
     needs("fuse"),
@@ -76,7 +76,7 @@ def test_a_failure_there_still_gets_its_verdict(job, json_console, mount):
 
 
 def test_a_program_that_logs_there_ends_as_its_twin_does(job, mount):
-    program = ROOT / "tests/twin/programs/trains_in_children.py"
+    program = ROOT / "tests/no_harm/programs/trains_in_children.py"
     found = outcomes(job, program, "$RUN python $PROGRAM > out", DISTLOG_DIR=mount("s3"), SLURM_JOB_ID=7)
     stock = found.pop(None)
     assert [harm for facts in found.values() for harm in harms(stock, facts, "live")] == []

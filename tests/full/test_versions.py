@@ -9,6 +9,8 @@ import pytest
 from harness import ROOT
 
 INSTALL = ["-m", "pip", "install", "--quiet", "-r", "requirements-test.txt", "-e", "."]
+NEED_INSTALLS = "--ignore-glob=tests/full/test_*.py"
+"""Those in `tests/full/slow` need no more than `make test` does, so they run here too."""
 PYTEST = [
     "-m",
     "pytest",
@@ -24,7 +26,7 @@ PYTEST = [
 def run_suite(python, *selections):
     subprocess.run([python, *INSTALL], cwd=ROOT, check=True)
     for selection in selections:
-        subprocess.run([python, *PYTEST, "--ignore=tests/full", *selection], cwd=ROOT, check=True)
+        subprocess.run([python, *PYTEST, NEED_INSTALLS, *selection], cwd=ROOT, check=True)
 
 
 def python_of(environment):
@@ -40,7 +42,7 @@ def test_the_tests_that_need_no_torch_pass_on_the_newest_python():
 
 def test_the_quick_tests_and_those_of_the_patches_pass_on_the_oldest_python():
     """The patches lean on the interpreter's insides. To run all jobs a third time would make CI too long."""
-    patches = ["tests/capture", "tests/runtime", "tests/sinks", "tests/twin"]
+    patches = ["tests/capture", "tests/runtime", "tests/native", "tests/sinks", "tests/no_harm"]
     run_suite(python_of("pythons/3.10"), ["tests", "-m", "quick"], [*patches, "-m", "not quick"])
 
 

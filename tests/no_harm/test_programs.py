@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, needs_programs
-from twin.outcomes import BUILT_INS, LIVE, commands_of, outcomes
+from no_harm.outcomes import BUILT_INS, LIVE, commands_of, outcomes
 
 PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*.py"))
 ANY = [name for name in BUILT_INS if name != "off"]

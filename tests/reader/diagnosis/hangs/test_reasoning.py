@@ -4,7 +4,7 @@ import itertools
 import random
 
 import pytest
-from meshes import Mesh
+from reader.diagnosis.hangs.meshes import Mesh
 
 from distlogcfg._common.collectives import Call, Group, decode_members, encode_members
 from distlogcfg._reader.diagnosis.hangs.facts import Facts
