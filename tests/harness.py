@@ -261,3 +261,10 @@ class Job:
                     os.killpg(process.pid, signal.SIGKILL)
             for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
                 stream.close()
+
+
+def same_as_without(job, *command, **variables):
+    stock = job.run(*command, **{**variables, "DISTLOG_PROFILE": None})
+    result = job.run(*command, **variables)
+    assert result.stdout == stock.stdout != ""
+    return result

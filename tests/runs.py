@@ -49,3 +49,40 @@ def on_this_host(folder):
     for path in folder.glob("*.jsonl"):
         path.write_text(path.read_text().replace('"host":"node0"', f'"host":"{socket.gethostname()}"'))
     return folder
+
+
+def live_start(seconds, rank, **more):
+    facts = {"event": "start", "launcher": "torchrun", "live": {"interval": 5, "stall": 300, "heartbeat": 60}}
+    return line(seconds, rank, "start", logger="distlogcfg", distlog=facts, **more)
+
+
+def heartbeat(seconds, rank, own=2100, used=9000, waiting=0.05, **more):
+    memory = {"rank": own, "workers": 0, "used": used, "limit": 60_000}
+    facts = {"event": "heartbeat", "looks": 240, "waiting": waiting, "memory": memory}
+    return line(seconds, rank, "heartbeat", logger="distlogcfg", distlog=facts, **more)
+
+
+def failed_run(folder, *lines_of_rank_0, traceback=None):
+    failure = json.loads(crash(200, 1, "RuntimeError", "cannot load shard 12"))
+    failure["exception"]["traceback"] = traceback or failure["exception"]["traceback"]
+    lines = {rank: [event(0, rank, "start", world_size=2)] for rank in range(2)}
+    lines[0] += lines_of_rank_0
+    lines[1].append(json.dumps({**failure, "world_size": 2}) + "\n")
+    return write_run(folder / "run", lines)
+
+
+ECC = "RuntimeError", "CUDA error: uncorrectable ECC error encountered"
+LOST = "RuntimeError", "Connection closed by peer"
+
+
+def run_of_three_hosts(folder, start, failing=None, error=ECC):
+    size = 24
+
+    def lines(rank):
+        begin = event(start, rank, "start", world_size=size).replace('"format"', '"user":"ada","format"')
+        work = [line(start + 1 + step / 1000, rank, f"step {step}", world_size=size) for step in range(300)]
+        if failing is None:
+            return [begin, *work, event(start + 5, rank, "exit", world_size=size)]
+        return [begin, *work, crash(start + 5, rank, *(error if rank == failing else LOST), world_size=size)]
+
+    return write_run(folder, {rank: lines(rank) for rank in range(size)})

@@ -206,25 +206,6 @@ def test_fields_win_in_order_and_bind_restores(job):
     assert [(it["step"], it["b"]) for it in (two, three)] == [(2, "profile"), (1, "bound")]
 
 
-@pytest.mark.parametrize(
-    ("variables", "words"),
-    [
-        ({"CUDA_VISIBLE_DEVICES": "0,1"}, "1 process, 2 GPUs visible, no distributed launcher detected"),
-        ({"CUDA_VISIBLE_DEVICES": "-1"}, "1 process, no GPUs visible, no distributed launcher detected"),
-        (as_rank(0, 8, TORCHELASTIC_RUN_ID="none"), "8 processes under torchrun"),
-        (
-            as_rank(0, 1, TORCHELASTIC_RUN_ID="x", CUDA_VISIBLE_DEVICES="0,1"),
-            "1 process under torchrun, 2 GPUs visible",
-        ),
-    ],
-)
-def test_the_start_record_says_whether_the_job_is_distributed(job, variables, words):
-    start, first = job.python("log.info('first')", DISTLOG_PROFILE="default", **variables).records
-    assert (start["level"], start["message"], first["message"]) == ("INFO", words, "first")
-    assert start["time"] <= first["time"]
-    assert (start["distlog"]["format"], start["distlog"]["profile"]) == (1, "default")
-
-
 def test_labels_and_rules_follow_a_rank_that_changes_in_a_running_process(job):
     script = """
         log.info("alone")
@@ -283,45 +264,3 @@ def test_the_filters_and_the_formatter_work_alone_in_a_dictconfig(job):
         ("child", "warning"),
         ("child", "error"),
     ]
-
-
-def test_exported_variables_follow_the_profile_for_each_rank(job):
-    profile = {
-        "file": {"dir": "distlogs"},
-        "env": {
-            "NCCL_DEBUG_FILE": "{run_dir}/nccl/{rank}.{local_rank}.log",
-            "NCCL_DEBUG_SUBSYS": "init, coll",
-            "TORCH_LOGS": "${UNSET:-}",
-            "MINE": {"default": 5},
-            "YOURS": {"default": 5},
-            "KEPT": "changed",
-            "PREFIX": "$${rank}",
-        },
-    }
-    names = list(profile["env"])
-    script = f"distlogcfg.apply({profile!r}); print([os.environ.get(name) for name in {names}])"
-    variables = {"DISTLOG_RUN_ID": "run", "DISTLOG_KEEP_ENV": "KEPT", "YOURS": "user", "TORCH_LOGS": "dynamo"}
-    result = job.python(APPLY, script, **as_rank(2), **variables)
-    assert (
-        result.stdout
-        == f"{[f'{job.folder}/distlogs/run/nccl/2.2.log', 'INIT,COLL', None, '5', 'user', None, '${rank}']}\n"
-    )
-    assert (job.folder / "distlogs/run/nccl").is_dir()
-
-
-def test_the_lead_warns_of_an_exported_nccl_level_that_hides_warnings(job):
-    [notice] = job.python("", DISTLOG_PROFILE="default", NCCL_DEBUG="DEBUG", DISTLOG_LEVEL="WARNING").records
-    assert "NCCL_DEBUG='DEBUG' NCCL would print nothing" in notice["message"]
-
-
-@pytest.mark.parametrize(
-    ("line", "profile", "value"),
-    [
-        ("NCCL_DEBUG=INFO", "rank0", "None"),
-        ("#NCCL_DEBUG=INFO", "rank0", "WARN"),
-        ("NCCL_DEBUG=INFO", "quiet", "WARN"),
-    ],
-)
-def test_a_default_yields_to_nccls_own_file(job, line, profile, value):
-    variables = {"NCCL_CONF_FILE": job.write("nccl.conf", f"{line}\n"), "DISTLOG_PROFILE": profile}
-    assert job.python("print(os.environ.get('NCCL_DEBUG'))", **variables).stdout == f"{value}\n"

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from harness import as_rank, events
+from harness import as_rank, events, needs
 
 OURS = "print(sorted(name for name in sys.modules if name.startswith(('distlogcfg', 'yaml'))))"
 
@@ -127,3 +127,23 @@ def test_a_process_with_no_standard_streams_still_runs(job):
     )
     assert (job.folder / "done").read_text() == "mine"
     assert "into the void" in [record["message"] for record in job.files()["rank00001"]]
+
+
+@needs("torch")
+def test_the_variable_alone_governs_the_job_and_the_agent_is_a_launcher(job):
+    result = job.torchrun(
+        """
+        assert "distlogcfg._api" in sys.modules  # before the script's first import
+        print("rank", os.environ["RANK"], os.environ["NCCL_DEBUG"], os.environ.get("TORCH_LOGS"))
+        log.warning("shared")
+        log.warning("%s %s", os.environ["NCCL_DEBUG"], os.environ["RANK"])
+        """,
+        DISTLOG_PROFILE="debug-rank0",
+        OMP_NUM_THREADS=None,
+    )
+    assert result.stdout == "rank 0 INFO recompiles,graph_breaks\n"
+    assert sorted(result.messages()) == ["INFO 0", "WARN 1", "WARN 2", "WARN 3", "shared"]
+    [notice] = result.of("torch.distributed.run")
+    assert (notice["role"], notice["rank"], notice["level"]) == ("launcher", None, "WARNING")
+    [start] = events(result.records, "start")
+    assert (start["rank"], start["message"]) == (0, "4 processes under torchrun")

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from harness import as_rank
+from harness import as_rank, needs
 from terminal import run_on_terminal
 
 LOOP = """
@@ -116,3 +116,19 @@ def test_a_label_that_a_wrapper_masks_stays_out_of_the_verdict(job):
     """)
     data, _ = run_on_terminal(job, "distlogcfg", "run", "--", sys.executable, script)
     assert b"progress bar stood at 11/17" in data and b"ACME" not in data
+
+
+@needs("rich")
+def test_richs_bars_become_records_in_a_batch_job(job):
+    script = """
+        from rich.progress import Progress, track
+        with Progress() as bar:
+            epoch, partial = bar.add_task("[red]Epoch 0", total=2), bar.add_task("Reading", total=9)
+            bar.advance(epoch), bar.advance(epoch), bar.update(epoch, completed=2), bar.advance(partial, 4)
+            bar.reset(epoch, description="Epoch 1"), bar.advance(epoch), bar.advance(task_id=epoch)
+        log.info("%s", list(track(range(3), description="Items")))
+    """
+    result = job.two_ranks(script)
+    bars = ["Epoch 0: 2/2", "Epoch 1: 2/2", "Reading: 4/9", "Items: 3/3"]
+    assert (result.stdout, result.said("progress")) == ("", sorted((0, it) for it in bars))
+    assert result.messages() == ["[0, 1, 2]"] and result.of("progress")[2]["total"] == 9

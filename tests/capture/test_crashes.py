@@ -4,7 +4,7 @@ import signal
 import sys
 
 import pytest
-from harness import as_rank, events, wait_for
+from harness import as_rank, events, needs, wait_for
 
 CLUSTER = {"DISTLOG_PROFILE": "cluster", **as_rank(1)}
 FAIL = """
@@ -231,3 +231,46 @@ def test_a_hook_that_shows_a_part_of_the_crash_and_ends_the_process_hides_nothin
     hook = f"import traceback; sys.excepthook = lambda *crash: ({show}, os._exit(3))"
     result = job.python(FAIL, hook, "import distlogcfg; distlogcfg.apply('quiet')", "fail()", code=3)
     assert "cannot load" in result.stderr
+
+
+@needs("torch")
+@pytest.mark.core_torch
+@pytest.mark.parametrize("order", ["apply(); init()", "init(); apply()"])
+def test_a_crash_is_one_record_round_torchs_hook_and_the_error_file_is_kept(job, order):
+    result = job.python(
+        f"""
+        import torch.distributed as dist
+        from torch.distributed.elastic.multiprocessing.errors import record
+        from distlogcfg import apply
+        init = lambda: dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        {order}
+        record(lambda: 1 / 0)()
+        """,
+        code=1,
+        TORCHELASTIC_ERROR_FILE=job.folder / "error.json",
+    )
+    assert [it["exception"]["type"] for it in result.python_records if "exception" in it] == [
+        "ZeroDivisionError"
+    ]
+    assert "ZeroDivisionError" in (job.folder / "error.json").read_text()
+
+
+@needs("torch")
+@pytest.mark.core_torch
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_that_segfaults_leaves_its_stack_and_report_quotes_the_line(job, method):
+    script = f"""
+        import ctypes, torch
+        class Images(torch.utils.data.Dataset):
+            def __len__(self):
+                return 4
+            def __getitem__(self, index):
+                return ctypes.string_at(0)
+        if __name__ == "__main__":
+            list(torch.utils.data.DataLoader(Images(), num_workers=1, multiprocessing_context="{method}"))
+    """
+    result = job.python(script, code=1, DISTLOG_PROFILE="cluster", **as_rank(0, 1))
+    assert "Unexpected segmentation fault encountered in worker" in result.stderr
+    failure = job.report(code=1)["first_failure"]
+    assert failure["cause"] == "worker-died" and "DataLoader worker" in failure["message"]
+    assert any('job.py", line 9, in __getitem__' in it for it in failure["evidence"]), failure

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import as_rank, needs, parse, strict
+from harness import as_rank, needs, parse
 
 TOOL = """
     import warnings
@@ -224,14 +224,6 @@ def test_sys_exit_behaves_as_the_builtin(job):
     """
     stock, ours = both(job, script)
     assert ours == stock and stock.startswith("3 True")
-
-
-def test_the_start_record_does_not_land_inside_the_first_print(job):
-    command = f"{sys.executable} -u {job.script('print(7)')} 2>&1"
-    start, line = job.run(
-        "sh", "-c", f"exec {command}", DISTLOG_PROFILE="cluster", **as_rank(0)
-    ).stdout.splitlines()
-    assert (strict(start)["distlog"]["event"], line) == ("start", "7")
 
 
 def test_a_program_that_calls_apply_gets_its_records_wherever_it_points_stderr(job):

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import as_rank
+from harness import as_rank, needs
 
 HIDDEN = {"DISTLOG_PROFILE": "rank0", **as_rank(1)}
 LOGGED = {"DISTLOG_PROFILE": "all-ranks", **as_rank(1)}
@@ -217,3 +217,45 @@ def test_both_streams_in_any_other_pipe_keep_their_prints_and_hide_routine_recor
 def test_an_empty_array_can_be_written_to_stdout(job):
     source = "import ctypes; print(sys.stdout.buffer.write((ctypes.c_char * 3 * 0)()))"
     assert job.python(source, DISTLOG_PROFILE="cluster", **as_rank(0)).stdout == "0\n"
+
+
+@needs("torch")
+def test_prints_follow_the_profile_through_tee(job):
+    result = job.torchrun("print('hello')", ranks=2, flags=["--tee=3"], DISTLOG_PROFILE="rank0")
+    assert result.stdout == "[default0]:hello\n"
+
+
+def test_what_python_writes_to_stderr_is_filed_and_the_console_shows_it_once(job):
+    script = """
+        import traceback
+        print("a", "note", file=sys.stderr), sys.stderr.write("Error: two\\nlines\\n")
+        try:
+            {}["key"]
+        except KeyError:
+            traceback.print_exc()
+        logging.basicConfig(), log.error("by a handler")
+        sys.exit("the reason")
+    """
+    stock = job.python(script, code=1).stderr.replace("ERROR:app:by a handler\n", "")
+    ours = job.python(script, code=1, DISTLOG_PROFILE="cluster", **as_rank(1)).stderr
+    assert "".join(it for it in ours.splitlines(True) if not it.startswith("{")) == stock
+    filed = [it for it in [*job.files().values()][-1] if it["logger"] == "stderr"]
+    assert [(it["level"], it["message"].splitlines()[-1]) for it in filed] == [
+        *(("INFO", "a note"), ("ERROR", "Error: two"), ("INFO", "lines")),
+        *(("ERROR", "KeyError: 'key'"), ("INFO", "the reason")),
+    ]
+    assert filed[0]["caller"].startswith("job.py:") and filed[3]["message"].startswith("Traceback")
+
+
+KEY = "0a1b2c3d4e" * 4
+
+
+def test_a_print_that_is_shown_is_masked(job):
+    script = f"""
+        import argparse
+        print(argparse.Namespace(wandb_key="{KEY}")), print("api_key:", "{KEY}", "ok", file=sys.stderr)
+        print("-----BEGIN " + "PRIVATE KEY-----\\n{KEY}\\n-----END PRIVATE KEY-----")
+    """
+    result = job.python(script, DISTLOG_PROFILE="cluster", **as_rank(0))
+    assert result.stdout.startswith("Namespace(wandb_key='***')\n") and "api_key: *** ok\n" in result.stderr
+    assert KEY not in result.stdout + result.stderr + str(job.files())

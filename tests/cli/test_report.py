@@ -69,15 +69,6 @@ def test_a_run_id_that_recurs_is_two_attempts(job):
     assert [it["status"] for it in found["attempts"]] == ["failed", "finished"]
 
 
-def test_a_pasted_console_from_a_job_without_us_gets_remedies(job):
-    console = "a:1:1 [0] NCCL INFO Channel 00\n" * 30 + "INFO: process shutting down\n" * 20
-    console += "DEBUG:urllib3.connectionpool:Starting\n" * 10
-    text = job.cli("report", "-", input=console).stdout
-    rows = [re.split(r"\s{2,}", it.strip(), maxsplit=4) for it in text.splitlines()[-3:]]
-    assert [row[2] for row in rows] == ["nccl", "multiprocessing", "urllib3.connectionpool"]
-    assert rows[0][3].startswith("NCCL_DEBUG=WARN") and rows[1][3].endswith("{multiprocessing: WARNING}")
-
-
 def test_a_thousand_ranks_fit_one_screen(job):
     ranks = {
         rank: [

@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from harness import RANKS_MEET, as_rank, events, needs, parse
+from harness import RANKS_MEET, as_rank, events, free_port, needs, parse
 
 RANK = "log.info('working'); print('printed'); sys.exit(3 * (os.environ['RANK'] == sys.argv[1]))"
 BORROWS_ITS_ENVIRONMENT = """
@@ -93,3 +93,48 @@ def test_a_script_that_runs_after_a_crash_does_not_hide_the_job(job):
 def test_a_launcher_that_crashes_before_any_rank_leaves_its_crash(job):
     job.run(sys.executable, job.write("torchrun", "1 / 0"), code=1, DISTLOG_PROFILE="cluster")
     assert "ZeroDivisionError" in job.report("distlogs", code=1)["summary"]
+
+
+SPAWN = """
+    import torch.distributed as dist, torch.multiprocessing as mp
+    if __name__ == "__mp_main__":
+        log.warning("importing in %d", os.getpid())
+
+    def run(index, port):
+        log.info("first line")
+        print("printed by", index, flush=True)
+        # The group gives each process the other's rank, and has the last word.
+        dist.init_process_group("gloo", init_method=f"tcp://127.0.0.1:{port}", rank=1 - index, world_size=2)
+        log.info("index %d in the group", index)
+        dist.barrier()
+        dist.destroy_process_group()
+        log.info("index %d after the group", index)
+        if index == 1:
+            raise KeyError("missing")
+
+    if __name__ == "__main__":
+        try:
+            mp.start_processes(run, (int(sys.argv[2]),), nprocs=2, start_method=sys.argv[1])
+        except mp.ProcessRaisedException as error:
+            assert "missing" in str(error)
+            print("caught")
+"""
+
+
+@needs("torch")
+@pytest.mark.core_torch
+@pytest.mark.parametrize(("method", "parent"), [("spawn", {}), ("fork", {}), ("fork", as_rank(0, 1))])
+def test_mp_spawn_children_are_ranks_from_their_first_line(job, method, parent):
+    result = job.python(
+        SPAWN, args=[method, free_port()], DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs", **parent
+    )
+    routine = [it["message"] for it in result.of() if it["level"] == "INFO"]
+    assert routine == ["first line", "index 1 in the group", "index 1 after the group"]
+    early = [(it["rank"], it["world_size"], it["role"]) for it in result.of() if it["level"] == "WARNING"]
+    assert sorted(early) == ([(0, 2, "main"), (1, 2, "main")] if method == "spawn" else [])
+    assert result.stdout == "printed by 0\ncaught\n"
+    [crash] = events(result.python_records, "crash")
+    assert (crash["rank"], crash["level"], crash["exception"]["type"]) == (0, "CRITICAL", "KeyError")
+    assert len(list((job.folder / "distlogs").iterdir())) == 1
+    assert '"suspect_ranks": [\n    0\n  ]' in job.cli("report", "distlogs", "--json", code=1).stdout
+    assert job.cli("report", "-", input=result.stderr, code=1).stdout.startswith("Rank 0 failed first")

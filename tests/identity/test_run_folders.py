@@ -97,3 +97,22 @@ def test_the_numbers_of_a_batch_jobs_launches_run_out(tmp_path):
         (tmp_path / f"9.run{number}/.restart0").write_text(f"launch{number}\n")
     names = [numbered_run("9", token, {}, str(tmp_path)) for token in ("launch999", "abc")]
     assert names == ["9.run999", "9.abc"]
+
+
+@needs("torch")
+def test_two_agents_are_two_nodes_that_agree_on_the_run(job):
+    script, port = job.script("log.info('hello')"), free_port()
+    agents = [
+        job.start(
+            "torchrun", "--nnodes=2", f"--node-rank={node}", "--nproc-per-node=2", "--master-addr=127.0.0.1",
+            f"--master-port={port}", script, DISTLOG_PROFILE="cluster", DISTLOG_LEAD="local:0",
+        )
+        for node in range(2)
+    ]  # fmt: skip
+    consoles = [job.finish(agent).of() for agent in agents]
+    assert [[(it["rank"], it["local_rank"], it["world_size"]) for it in node] for node in consoles] == [
+        [(0, 0, 4)],
+        [(2, 0, 4)],
+    ]
+    assert [path.name for path in (job.folder / "distlogs").iterdir()] == [f"127.0.0.1-{port}"]
+    assert list(job.files()) == [f"rank0000{rank}" for rank in range(4)]

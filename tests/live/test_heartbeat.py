@@ -5,9 +5,7 @@ import signal
 import sys
 
 import pytest
-from harness import ROOT, as_rank, events, needs, strict, wait_for
-
-from distlogcfg._profile.installed import torch_version
+from harness import as_rank, events, strict, wait_for
 
 pytestmark = pytest.mark.usefixtures("json_console")
 
@@ -98,21 +96,6 @@ def test_a_rank_that_is_killed_has_its_memory_in_the_report(job):
     found = job.report(code=1)
     assert "its memory grew from" in found["first_failure"]["evidence"][-1]
     assert "out of memory" not in json.dumps(found)
-
-
-@needs("torch")
-@pytest.mark.core_torch
-@pytest.mark.skipif((torch_version() or ()) < (2, 13), reason="gloo has no flight recorder")
-@pytest.mark.parametrize(("shape", "pace", "slow"), [("ddp", "0.99", [2]), ("pipeline", "healthy", [])])
-def test_report_names_the_slow_rank_and_no_stage_of_a_pipeline(job, shape, pace, slow):
-    job.write("beats.yaml", "extends: live\nlive: {heartbeat: 3}")
-    script = ROOT / "benchmarks/programs/paced_job.py"
-    job.run(sys.executable, script, shape, pace, 12, DISTLOG_PROFILE="beats.yaml")
-    found = job.report("--html", "page.html")
-    assert found["slow_ranks"] == slow and ("time in load_batch (paced_job.py:" in found["summary"]) == bool(
-        slow
-    )
-    assert "Waiting for other ranks" in job.read("page.html")
 
 
 def test_set_changes_neither_of_two_running_jobs_and_finds_the_only_one(job):

@@ -1,6 +1,4 @@
-"""Jobs in which ranks wait for long, and nothing hangs; and jobs on pretend GPUs."""
-
-import sys
+"""Ranks that wait long for one that is at work, or for something that we cannot see."""
 
 import pytest
 from harness import ROOT, as_rank, events, free_port, needs, strict, wait_for
@@ -104,40 +102,3 @@ def test_the_stack_is_that_of_the_programs_thread_and_keeps_its_own_frames(job):
     assert (
         shown.startswith("rank 0 is in down (deep.py:3), from train (job.py:") and "  ...\n  train (" in shown
     )
-
-
-@pytest.mark.parametrize(
-    ("pace", "ranks", "slow"),
-    [("0.6", 4, [2]), ("slow-gpu", 4, []), ("lead-syncs", 4, []), ("lead-syncs", 2, [])],
-)
-def test_the_pace_on_pretend_gpus(job, pace, ranks, slow):
-    job.write("beats.yaml", "extends: live\nlive: {heartbeat: 3}")
-    job.run(
-        sys.executable, PROGRAMS / "gpu_job.py", pace, 0.2, 1, 10, DISTLOG_PROFILE="beats.yaml", RANKS=ranks
-    )
-    found = job.report()
-    assert found["slow_ranks"] == slow and bool(found["pace"]) == bool(slow)
-    assert not slow or "% of its time in load_batch (gpu_job.py:" in found["summary"]
-
-
-def test_time_in_a_dataloader_is_called_that_with_the_place_of_its_workers(job):
-    source = """
-        import time, torch, torch.distributed as dist
-        dist.init_process_group("gloo")
-        class Images(torch.utils.data.Dataset):
-            def __len__(self):
-                return 60
-            def __getitem__(self, index):
-                time.sleep(0.15 if os.environ["RANK"] == "1" else 0.01)
-                return index
-        def log_every(batches):
-            yield from batches
-        for _ in log_every(torch.utils.data.DataLoader(Images(), num_workers=1)):
-            time.sleep(0.05)
-            dist.barrier()
-        time.sleep(0.5)
-    """
-    job.write("beats.yaml", "extends: live\nlive: {heartbeat: 2.5}")
-    job.torchrun(source, ranks=2, DISTLOG_PROFILE="beats.yaml")
-    pace = job.report()["pace"]
-    assert pace.startswith("Rank 1 holds") and "in its DataLoader" in pace and "__getitem__ (job.py:" in pace

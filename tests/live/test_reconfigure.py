@@ -1,4 +1,4 @@
-"""`set`, reloading, and the thread's safety, on real ranks without torch."""
+"""`set` and reloading, on real ranks without torch."""
 
 import json
 import os
@@ -6,8 +6,6 @@ import sys
 
 import pytest
 from harness import as_rank, events, strict, wait_for
-
-from distlogcfg._live import requests
 
 pytestmark = pytest.mark.usefixtures("json_console")
 
@@ -167,83 +165,3 @@ def test_no_record_is_lost_while_the_profile_changes(job):
 def test_without_live_there_is_no_thread_and_the_commands_say_the_remedy(job, command):
     assert [it[2] for it in Ranks(job, "cluster").answers] == ["1", "1"]
     assert "DISTLOG_PROFILE=live" in job.cli(*command, code=2).stderr
-
-
-def test_a_folder_that_hangs_stops_the_thread_alone(job):
-    script = """
-        import threading, time
-        stuck, stat = threading.Event(), os.stat
-        def hanging(path, **options):
-            if threading.current_thread() is not threading.main_thread():
-                stuck.set(), time.sleep(600)
-            return stat(path, **options)
-        os.stat = hanging
-        stuck.wait()
-        logging.getLogger("new").warning("fine")
-        if not os.fork():
-            sys.exit(threading.active_count() - 1)
-        sys.exit(os.wait()[1])
-    """
-    result = job.python(script, DISTLOG_PROFILE=job.write("p.yaml", PROFILE), PYTHONWARNINGS="ignore")
-    assert result.messages("new") == ["fine"]
-
-
-def test_an_idle_rank_makes_one_call_on_the_folder_in_each_round_and_reset_ends_the_thread(job):
-    script = """
-        import distlogcfg, threading, time
-        from distlogcfg._live.sampler import Sampler
-        calls, stat, sample_all = [], os.stat, Sampler.sample_all
-        log.info("begun"), time.sleep(1)
-        sys.addaudithook(lambda it, _: it.startswith(("open", "os.", "socket.")) and calls.append(it))
-        os.stat = lambda at, **more: ("/distlogs/" in str(at) and calls.append("stat"), stat(at, **more))[1]
-        Sampler.sample_all = lambda *it: (calls.append("round"), sample_all(*it))[1]
-        while calls.count("round") < 5:
-            time.sleep(0.01)
-        print(*calls[calls.index("round") :][:8])
-        distlogcfg.reset()
-        [it.join() for it in threading.enumerate() if it.daemon]
-    """
-    result = job.python(script, DISTLOG_PROFILE=job.write("p.yaml", PROFILE))
-    assert result.stdout.split() == ["round", "stat"] * 4
-
-
-def test_a_script_that_waits_for_its_job_does_not_stall_and_stacks_hold_no_values(job):
-    script = """
-        import subprocess, time
-        def hold(password):
-            time.sleep(3)
-        subprocess.run(["sleep", "3"])
-        hold("hunter" + "2")
-    """
-    profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 1}")
-    result = job.python(script, DISTLOG_PROFILE=profile)
-    (stall,) = events(result.records, "stall")
-    assert "hold (job.py:6)" in stall["message"] and "hunter2" not in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("version", "users", "sizes"),
-    [
-        ("2.6.0", {}, "None 2000"),
-        ("2.8.0", {}, "2000 None"),
-        ("2.8.0", {"TORCH_NCCL_TRACE_BUFFER_SIZE": 0}, "None 0"),
-        ("2.10.0", {}, "2000 None"),
-        ("2.11.0", {}, "None None"),
-    ],
-)
-def test_live_turns_the_recorder_on_where_it_is_off_by_default(job, version, users, sizes):
-    job.write("site/torch/__init__.py", "")
-    job.write("site/torch/version.py", f"__version__ = '{version}'")
-    script = "print(*map(os.environ.get, ['TORCH_FR_BUFFER_SIZE', 'TORCH_NCCL_TRACE_BUFFER_SIZE']))"
-    assert job.python(script, DISTLOG_PROFILE="live", PYTHONPATH="site", **users).stdout == f"{sizes}\n"
-
-
-def test_a_rank_answers_once_however_many_hosts_ask_about_a_stall(job):
-    profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 100}")
-    script = job.script("import time; time.sleep(1); log.info('up'); time.sleep(100)")
-    job.start(sys.executable, script, DISTLOG_PROFILE=profile, DISTLOG_RUN_ID="a", **as_rank(0, 1))
-    wait_for(lambda: job.filed() == [["up"]])
-    for name in [*(requests.new_id(requests.STALL) for _ in range(20)), "last"]:
-        requests.post(str(job.folder / "distlogs/a"), requests.Request(name, "stacks"), os.geteuid())
-    wait_for(lambda: '"request":"last"' in job.read(next(job.folder.glob("distlogs/a/*.jsonl"))))
-    assert len(events(job.files()["rank00000"], "stacks")) == 2

@@ -2,10 +2,9 @@
 
 import os
 import signal
-import sys
 
 import pytest
-from harness import as_rank, events, free_port, needs, strict, wait_for
+from harness import events, free_port, needs, strict, wait_for
 
 pytestmark = [needs("torch"), pytest.mark.usefixtures("json_console")]
 
@@ -198,37 +197,3 @@ def test_a_worker_that_hangs_is_shown_with_its_stack_and_one_that_is_busy_is_pro
         assert found["suspect_ranks"] == [1] and "rank 1 waits for a DataLoader worker" in found["summary"]
         assert f"worker {worker['pid']} is in load_batch (job.py:10)" in found["summary"]
     assert "from __getitem__" in reported["first_failure"]["evidence"][1]
-
-
-def test_the_programs_own_size_of_the_recorder_holds(job):
-    script = """
-        import json, time, torch, torch.distributed as dist
-        time.sleep(1)
-        os.environ["TORCH_FR_BUFFER_SIZE"] = "3"
-        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-        for _ in range(9):
-            dist.all_reduce(kept := torch.ones(1))
-        print(len(json.loads(torch._C._distributed_c10d._dump_fr_trace_json())["entries"]))
-    """
-    profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1}")
-    assert job.python(script, DISTLOG_PROFILE=profile).stdout == job.python(script).stdout == "3\n"
-
-
-def test_the_work_of_our_own_thread_is_not_the_ranks_progress(job):
-    script = """
-        import time
-        from distlogcfg._live.sampler import Sampler
-        sample_all = Sampler.sample_all
-        def costly(*arguments):  # as when it parses a large recorder, or collects the garbage
-            end = time.thread_time() + 0.05
-            while time.thread_time() < end:
-                pass
-            sample_all(*arguments)
-        Sampler.sample_all = costly
-        time.sleep(600)
-    """
-    profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 1}")
-    job.start(sys.executable, job.script(script), DISTLOG_PROFILE=profile, **as_rank(0, 1))
-    assert wait_for(lambda: any(events(it, "stall") for it in job.files().values()))
-    assert stacks(job)["summary"].startswith("rank 0 is in <module>")
-    assert not any(events(it, "resume") for it in job.files().values())

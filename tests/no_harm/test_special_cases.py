@@ -1,19 +1,11 @@
 """Harms that the twin test cannot show: they need a race, a compiler, or a look at the records."""
 
-import shutil
 import sys
 
 import pytest
-from harness import ROOT, as_rank, events, needs, needs_programs
+from harness import ROOT, as_rank, needs_programs, same_as_without
 
 FILES = {"DISTLOG_PROFILE": "cluster"}
-
-
-def same_as_without(job, *command, **variables):
-    stock = job.run(*command, **{**variables, "DISTLOG_PROFILE": None})
-    result = job.run(*command, **variables)
-    assert result.stdout == stock.stdout != ""
-    return result
 
 
 def test_no_child_hangs_when_it_is_forked_as_threads_log_their_first_record(job):
@@ -175,23 +167,6 @@ def test_a_new_handler_costs_the_same_however_many_loggers_there_are(job):
     job.python(script, DISTLOG_PROFILE="default")
 
 
-@needs("torch")
-@pytest.mark.core_torch
-def test_the_programs_set_logs_beats_the_profiles_default(job):
-    script = """
-        import torch, torch._dynamo, torch.distributed as dist
-        torch._logging.set_logs(dynamo=logging.INFO)
-        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-        os.environ["WORLD_SIZE"] = "1"
-        logging.getLogger("torch._dynamo.mine").info("asked for")
-        print(torch._logging._internal.log_state.is_artifact_enabled("recompiles"))
-    """
-    result = same_as_without(
-        job, sys.executable, job.script(script), DISTLOG_PROFILE="debug-rank0", **as_rank(0)
-    )
-    assert result.messages("torch._dynamo.mine") == ["asked for"] and "ignoring call" not in result.stderr
-
-
 @pytest.mark.parametrize("profile", ["off", "quiet"])
 @pytest.mark.parametrize("by_variable", [True, False])
 def test_a_system_without_fcntl_runs_on(job, profile, by_variable):
@@ -206,32 +181,6 @@ def test_a_system_without_fcntl_runs_on(job, profile, by_variable):
     )
     assert result.stdout == "ran\n" and len(result.stderr.splitlines()) == (profile != "off")
     assert profile == "off" or "only POSIX systems" in result.stderr
-
-
-def test_a_file_that_is_deleted_or_rotated_is_started_again(job):
-    for remove in ("shutil.rmtree('distlogs')", "os.rename(path, 'old')", "os.truncate(path, 0)"):
-        shutil.rmtree(job.folder / "distlogs", ignore_errors=True)
-        result = job.python(
-            f"""
-            import glob, shutil, time
-            log.info("before"), log.error("before")
-            [path] = glob.glob("distlogs/*/*.jsonl")
-            {remove}
-            time.sleep(1.1), log.info("after")
-            assert glob.glob("distlogs/*/*.stack")
-            """,
-            **FILES,
-            **as_rank(0, 1),
-        )
-        [records] = job.files().values()
-        assert [it.get("distlog", {}).get("event", it["message"]) for it in records] == [
-            "start",
-            "notice",
-            "after",
-            "exit",
-        ]
-        assert "rotated away" in events(result.records, "notice")[0]["message"]
-        assert job.report("distlogs")["status"] == "finished"
 
 
 @pytest.mark.parametrize("rank", [0, 1])

@@ -9,7 +9,7 @@ import sys
 import tracemalloc
 
 import pytest
-from harness import strict
+from harness import as_rank, needs, strict
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -288,3 +288,42 @@ def test_the_librarys_other_options_work_too():
     data = strict(line.removeprefix("@cee:"))
     assert line.startswith('@cee:{"time":') and data["kept"] is None
     assert data["at"][:10] == data["time"][:10] and data["asctime"]
+
+
+@needs("torch")
+@pytest.mark.core_torch
+def test_tensors_and_numpy_values_are_numbers_or_summaries(job):
+    result = job.python(
+        """
+        import numpy, torch
+        log.info("values", extra={
+            "loss": torch.tensor(0.5, requires_grad=True), "nan": torch.tensor([float("nan")]),
+            "grid": torch.zeros(2, 3), "elsewhere": torch.empty(1, device="meta"),
+            "half": numpy.float32(0.5), "count": numpy.int64(7), "flag": numpy.bool_(True),
+            "inf": numpy.float64("-inf"), "array": numpy.zeros((4, 2)),
+        })
+        """,
+        DISTLOG_PROFILE="default",
+    )
+    assert dict(list(result.of()[0].items())[-9:]) == {
+        "loss": 0.5,
+        "nan": "NaN",
+        "grid": {"shape": [2, 3], "dtype": "float32", "device": "cpu"},
+        "elsewhere": {"shape": [1], "dtype": "float32", "device": "meta"},
+        "half": 0.5,
+        "count": 7,
+        "flag": True,
+        "inf": "-Infinity",
+        "array": {"shape": [4, 2], "dtype": "float64", "device": "cpu"},
+    }
+
+
+@pytest.mark.parametrize("layout", ["json", "text"])
+def test_an_exceptions_colours_are_dropped(job, layout):
+    script = """
+        error = ValueError(chr(27) + "[1mtrust" + chr(27) + "[0m the file")
+        log.error("cannot load", exc_info=error)
+        raise error
+    """
+    result = job.python(script, code=1, DISTLOG_PROFILE="rank0", DISTLOG_FORMAT=layout, **as_rank(0))
+    assert result.stderr.count("ValueError: trust the file") == 3 and "[1m" not in result.stderr

@@ -5,7 +5,7 @@ import sys
 import types
 
 import pytest
-from harness import ROOT, as_rank, needs
+from harness import ROOT, as_rank
 
 from distlogcfg._capture.stock import without_undone
 from distlogcfg._runtime.patching import Patches
@@ -71,14 +71,6 @@ def test_a_target_that_is_missing_is_survived(job):
         **as_rank(0),
     )
     assert result.stderr.count("broken") == result.stdout.count("printed") == len(PATCHES)
-
-
-@needs("tqdm")
-def test_doctor_names_a_target_that_is_missing(job):
-    job.write("tqdm/__init__.py", "")
-    job.write("tqdm/std.py", "class tqdm:\n    def display(self): pass")
-    text = job.cli("doctor", code=1, PYTHONPATH=job.folder).stdout
-    assert "tqdm.std:tqdm.close could not be patched" in text and "tqdm.display" not in text
 
 
 def test_a_wrapper_that_someone_else_has_wrapped_turns_transparent(monkeypatch):

@@ -1,6 +1,7 @@
 """The run folder."""
 
 import json
+import shutil
 import socket
 
 import pytest
@@ -148,3 +149,32 @@ def test_no_secret_reaches_a_record_or_a_childs_environment(job):
         "WANDB_API_KEY": {"old": "***", "new": "***"},
         "DB_PASSWORD": {"old": None, "new": "***"},
     }
+
+
+FILES = {"DISTLOG_PROFILE": "cluster"}
+
+
+def test_a_file_that_is_deleted_or_rotated_is_started_again(job):
+    for remove in ("shutil.rmtree('distlogs')", "os.rename(path, 'old')", "os.truncate(path, 0)"):
+        shutil.rmtree(job.folder / "distlogs", ignore_errors=True)
+        result = job.python(
+            f"""
+            import glob, shutil, time
+            log.info("before"), log.error("before")
+            [path] = glob.glob("distlogs/*/*.jsonl")
+            {remove}
+            time.sleep(1.1), log.info("after")
+            assert glob.glob("distlogs/*/*.stack")
+            """,
+            **FILES,
+            **as_rank(0, 1),
+        )
+        [records] = job.files().values()
+        assert [it.get("distlog", {}).get("event", it["message"]) for it in records] == [
+            "start",
+            "notice",
+            "after",
+            "exit",
+        ]
+        assert "rotated away" in events(result.records, "notice")[0]["message"]
+        assert job.report("distlogs")["status"] == "finished"

@@ -81,13 +81,3 @@ def test_ranks_that_fail_alike_show_them_once(job):
     """
     result = job.torchrun(script, code=1, DISTLOG_PROFILE="rank0", flags=["--monitor-interval=5"])
     assert sorted(it[:5] for it in last_words(result)) == ["shard", "shard", "the o"]
-
-
-@pytest.mark.parametrize("variables", [{}, as_rank(0, 1)])
-def test_an_exit_with_a_message_is_a_failed_run(job, variables):
-    assert (
-        job.python("sys.exit('no dataset')", code=1, DISTLOG_PROFILE="cluster", **variables).stderr
-        == "no dataset\n"
-    )
-    found = job.report("distlogs", code=1)
-    assert "no dataset" in found["summary"] and found["first_failure"]["exit_code"] == 1

@@ -7,7 +7,7 @@ import signal
 import pytest
 from harness import ROOT
 
-from distlogcfg._system import memory_files, paths
+from distlogcfg._system import paths
 
 
 def test_folders_are_made_once_and_only_the_last_has_the_mode(tmp_path):
@@ -38,13 +38,3 @@ def test_a_timeout_from_a_signal_handler_passes(tmp_path, monkeypatch, ask, inte
 def test_a_logging_call_reaches_none_of_the_functions_that_would_swallow_it(package):
     sources = [path.read_text() for path in (ROOT / "distlogcfg" / package).glob("*.py")]
     assert sources and not re.findall(r"os\.(?:makedirs|path\.(?:l?exists|isfile|isdir))\(", "".join(sources))
-
-
-@pytest.mark.parametrize("has_memfd", [True, False])
-def test_a_file_in_memory_is_known_by_its_name_also_on_a_python_without_memfd(monkeypatch, has_memfd):
-    if not has_memfd:
-        monkeypatch.delattr(os, "memfd_create", raising=False)
-    with open(memory_files.create("words"), "rb") as file:
-        link = f"/proc/self/fd/{file.fileno()}"
-        assert memory_files.is_named(link, "words") and not memory_files.is_named(link, "other")
-        assert os.fstat(file.fileno()).st_nlink == 0

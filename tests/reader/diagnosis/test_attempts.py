@@ -6,6 +6,9 @@ import pytest
 from harness import as_rank, free_port, needs, strict, wait_for
 from runs import crash, event, line, on_this_host, write_run
 
+from distlogcfg._reader.diagnosis.non_ranks import non_ranks
+from distlogcfg._reader.diagnosis.processes import Process
+
 SPAWN = """
     import time, torch.distributed as dist, torch.multiprocessing as mp
     port, node, nodes, count, failing = map(int, sys.argv[1:])
@@ -287,3 +290,12 @@ def test_containers_that_share_a_host_name_and_a_pid_keep_their_ranks(job):
     ranks = {rank: lived(rank, rank, end=None if rank == 1 else 9, pid=1) for rank in range(4)}
     found = job.report(write_run(job.folder / "run", ranks), code=1)
     assert found["vanished_ranks"] == [1]
+
+
+def test_ranks_that_share_a_host_name_and_a_pid_are_each_compared_with_a_few_others(monkeypatch):
+    compared = []
+    monkeypatch.setattr(
+        "distlogcfg._reader.diagnosis.non_ranks._went_on", lambda *pair: compared.append(pair)
+    )
+    ranks = [Process(it, "pod", 1, 0, 4096, has_main=True, first=f"{it:09}") for it in range(4096)]
+    assert non_ranks(ranks) == {} and 4096 <= len(compared) <= 4 * 4096

@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from harness import RANKS_MEET, wait_for
+from harness import RANKS_MEET, as_rank, wait_for
 
 TRAINS = """
     import torch, torch.distributed as dist, time
@@ -105,55 +105,19 @@ def test_an_exit_code_that_nobody_recorded_is_called_unknown(job):
     assert job.report(code=1)["first_failure"]["exit_code"] == 1
 
 
-@pytest.mark.parametrize(
-    ("call", "name"),
-    [
-        ("log.info('step %d loss %f', step, value)", "loss"),
-        ("print({'step': step, 'loss': 1.0, 'grad_norm': value, 'best_loss': float('inf')})", "grad_norm"),
-        ("log.info('trained', extra={'step': step, 'grad_norm': value})", "grad_norm"),
-    ],
-)
-def test_the_first_line_says_since_when_a_value_is_nan(job, call, name):
-    loop = f"for step, value in enumerate(map(float, sys.argv[1:])):\n    {call}"
-    options = {"DISTLOG_PROFILE": "cluster", "RANK": 0, "LOCAL_RANK": 0, "WORLD_SIZE": 1}
-    job.python(loop, args=["1", "nan", "1", "1", "nan", "nan"], DISTLOG_RUN_ID="lasts", **options)
-    job.python(loop, args=["1", "nan", "nan", "1"], DISTLOG_RUN_ID="passes", **options)
-    assert job.report("lasts")["summary"] == f"No rank failed. The {name} has been NaN since step 4."
-    assert job.report("passes")["summary"] == "No rank failed."
+def test_a_printed_traceback_explains_a_failing_exit_and_an_interrupt_blames_nobody(job):
+    script = "import traceback\ntry: {}['key']\nexcept KeyError: traceback.print_exc(), sys.exit(2)"
+    job.python(script, code=2, DISTLOG_PROFILE="cluster", DISTLOG_DIR="a", **as_rank(0, 1))
+    assert job.report("a", code=1)["first_failure"]["message"] == "KeyError: 'key'"
+    job.python("raise KeyboardInterrupt", code=None, DISTLOG_PROFILE="cluster", **as_rank(0, 1))
+    assert "Traceback" not in job.report(code=1)["summary"]
 
 
-RESTARTS = """
-    log.info("step %s", sys.argv[1 + int(os.environ["TORCHELASTIC_RESTART_COUNT"])])
-    raise RuntimeError(sys.argv[3 + int(os.environ["TORCHELASTIC_RESTART_COUNT"])])
-"""
-ECC, NETWORK = (
-    "CUDA error: uncorrectable ECC error encountered",
-    "NCCL error in: a.cpp, unhandled system error",
-)
-
-
-def restarted(job, *arguments):
-    command = "torchrun", "--standalone", "--max-restarts=1", job.script(RESTARTS), *arguments
-    job.run(*command, code=1, DISTLOG_PROFILE="cluster")
-    return job.report(code=1)
-
-
-def test_after_a_restart_that_fails_in_another_way_the_first_line_has_both_causes(job):
-    found = restarted(job, 5, 5, "bad sample " + "x" * 300, ECC + "y" * 300)
-    first_line = job.cli("report", code=1).stdout.splitlines()[0]
-    assert "bad sample" in first_line and "ECC" in first_line and len(first_line) <= 200
-    assert (found["next"]["retry"], found["next"]["exclude_hosts"]) == (True, found["hosts"])
-    assert job.report("--attempt", "0", code=1)["next"] == {
-        "retry": None,
-        "exclude_hosts": [],
-        "why": "The log does not show whether another attempt would do better.",
-    }
-    shown = job.cli("view", "--attempt", "0", "--level", "ERROR", "--role", "main").stdout
-    assert "bad sample" in shown and "ECC" not in shown
-    assert "there is no attempt 2" in job.cli("report", "--attempt", "2", code=2).stderr
-
-
-@pytest.mark.parametrize(("second_step", "retry"), [(5, False), (9, True)])
-def test_the_same_failure_at_the_same_step_is_not_retried(job, second_step, retry):
-    step = restarted(job, 5, second_step, NETWORK, NETWORK)["next"]
-    assert (step["retry"], step["exclude_hosts"]) == (retry, [])
+@pytest.mark.parametrize("variables", [{}, as_rank(0, 1)])
+def test_an_exit_with_a_message_is_a_failed_run(job, variables):
+    assert (
+        job.python("sys.exit('no dataset')", code=1, DISTLOG_PROFILE="cluster", **variables).stderr
+        == "no dataset\n"
+    )
+    found = job.report("distlogs", code=1)
+    assert "no dataset" in found["summary"] and found["first_failure"]["exit_code"] == 1

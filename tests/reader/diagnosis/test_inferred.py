@@ -153,3 +153,37 @@ def test_a_start_after_a_failure_is_another_run_if_work_follows(report_on, work,
     start = "Setting OMP_NUM_THREADS environment variable for each process to be 1\n"
     found = report_on(text=raised(1, "KeyError: 3") + table(-15, 1) + start + work + table(-15, 3))
     assert found["first_failure"]["cause"] == cause
+
+
+TIMED_WORK = "".join(f"2026-03-02 09:2{minute}:00 INFO train: step {minute} done\n" for minute in range(6))
+TOP = 'Traceback (most recent call last):\n  File "/job/fit.py", line 9, in <module>\n    main()\n'
+OOM = "slurmstepd: error: Detected 1 oom_kill event in StepId=4.0.\n"
+
+
+@pytest.mark.parametrize(
+    "head", ["[2026-03-02 09:30:00 TP0] Scheduler hit an exception", "The engine stopped"]
+)
+@pytest.mark.parametrize(("after", "status"), [("", "failed"), (TIMED_WORK, "no failure seen")])
+def test_a_traceback_in_mid_line_ended_the_job_unless_work_follows(report_on, head, after, status):
+    traceback = TOP.replace("<module>", "serve") + "KeyError: 'pages'\n"
+    assert report_on(text=f"{TIMED_WORK}{head}: {traceback}{after}")["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("exception", "cause"),
+    [
+        ("RuntimeError: a helper went away", "host-oom"),
+        ("EOFError", "host-oom"),
+        ("KeyError: 'labels'", "exception"),
+    ],
+)
+def test_a_reported_kill_beats_any_exception_but_a_plain_bug(report_on, exception, cause):
+    assert report_on(text=f"{TIMED_WORK}{TOP}{exception}\n{OOM}")["first_failure"]["cause"] == cause
+
+
+@pytest.mark.parametrize(("hour", "is_advised"), [("09", True), ("19", False)])
+def test_more_time_is_not_advised_for_a_job_that_had_stopped_working(report_on, hour, is_advised):
+    ending = (
+        f"slurmstepd: error: *** JOB 4 ON a01 CANCELLED AT 2026-03-02T{hour}:26:00 DUE TO TIME LIMIT ***\n"
+    )
+    assert ("Raise --time" in report_on(text=TIMED_WORK + ending)["first_failure"]["advice"]) == is_advised

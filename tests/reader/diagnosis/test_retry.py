@@ -1,10 +1,8 @@
 """Whether to run a job again, and which hosts to leave out."""
 
 import pytest
-from runs import crash, event, line, write_run
+from runs import ECC, LOST, crash, event, line, write_run
 
-LOST = "RuntimeError", "Connection closed by peer"
-ECC = "RuntimeError", "CUDA error: uncorrectable ECC error encountered"
 CANCELLED = "slurmstepd: error: *** JOB 7 ON a CANCELLED AT 2026-02-03T12:00:03"
 
 
@@ -134,3 +132,40 @@ def test_two_attempts_on_the_same_faulty_gpu_are_retried_elsewhere(tmp_path, rep
 
     step = report_on(write_run(tmp_path / "run", {0: life(0) + life(1)}))["next"]
     assert (step["retry"], step["exclude_hosts"]) == (True, ["node0"])
+
+
+RESTARTS = """
+    log.info("step %s", sys.argv[1 + int(os.environ["TORCHELASTIC_RESTART_COUNT"])])
+    raise RuntimeError(sys.argv[3 + int(os.environ["TORCHELASTIC_RESTART_COUNT"])])
+"""
+ECC_TEXT, NETWORK = (
+    "CUDA error: uncorrectable ECC_TEXT error encountered",
+    "NCCL error in: a.cpp, unhandled system error",
+)
+
+
+def restarted(job, *arguments):
+    command = "torchrun", "--standalone", "--max-restarts=1", job.script(RESTARTS), *arguments
+    job.run(*command, code=1, DISTLOG_PROFILE="cluster")
+    return job.report(code=1)
+
+
+def test_after_a_restart_that_fails_in_another_way_the_first_line_has_both_causes(job):
+    found = restarted(job, 5, 5, "bad sample " + "x" * 300, ECC_TEXT + "y" * 300)
+    first_line = job.cli("report", code=1).stdout.splitlines()[0]
+    assert "bad sample" in first_line and "ECC" in first_line and len(first_line) <= 200
+    assert (found["next"]["retry"], found["next"]["exclude_hosts"]) == (True, found["hosts"])
+    assert job.report("--attempt", "0", code=1)["next"] == {
+        "retry": None,
+        "exclude_hosts": [],
+        "why": "The log does not show whether another attempt would do better.",
+    }
+    shown = job.cli("view", "--attempt", "0", "--level", "ERROR", "--role", "main").stdout
+    assert "bad sample" in shown and "ECC" not in shown
+    assert "there is no attempt 2" in job.cli("report", "--attempt", "2", code=2).stderr
+
+
+@pytest.mark.parametrize(("second_step", "retry"), [(5, False), (9, True)])
+def test_the_same_failure_at_the_same_step_is_not_retried(job, second_step, retry):
+    step = restarted(job, 5, second_step, NETWORK, NETWORK)["next"]
+    assert (step["retry"], step["exclude_hosts"]) == (retry, [])

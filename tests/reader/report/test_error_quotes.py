@@ -1,24 +1,19 @@
-"""Rules that hold whatever words a library chooses."""
+"""Which lines of an error `report` quotes."""
+
+import json
 
 import pytest
+from runs import crash, event, write_run
+
+from distlogcfg._common.tracebacks import CHAINED, HEADER
 
 WORK = "".join(f"2026-03-02 09:2{minute}:00 INFO train: step {minute} done\n" for minute in range(6))
 TOP = 'Traceback (most recent call last):\n  File "/job/fit.py", line 9, in <module>\n    main()\n'
-OOM = "slurmstepd: error: Detected 1 oom_kill event in StepId=4.0.\n"
 EXIT = "srun: error: a01: task 0: Exited with exit code 1\n"
 
 
 def said(found):
     return " ".join([found["summary"], *found["first_failure"]["evidence"]])
-
-
-@pytest.mark.parametrize(
-    "head", ["[2026-03-02 09:30:00 TP0] Scheduler hit an exception", "The engine stopped"]
-)
-@pytest.mark.parametrize(("after", "status"), [("", "failed"), (WORK, "no failure seen")])
-def test_a_traceback_in_mid_line_ended_the_job_unless_work_follows(report_on, head, after, status):
-    traceback = TOP.replace("<module>", "serve") + "KeyError: 'pages'\n"
-    assert report_on(text=f"{WORK}{head}: {traceback}{after}")["status"] == status
 
 
 def test_the_last_line_of_a_message_is_quoted(report_on):
@@ -33,18 +28,6 @@ def test_of_copies_that_tore_each_other_a_whole_one_is_quoted(report_on):
     assert found["first_failure"]["message"] == whole
 
 
-@pytest.mark.parametrize(
-    ("exception", "cause"),
-    [
-        ("RuntimeError: a helper went away", "host-oom"),
-        ("EOFError", "host-oom"),
-        ("KeyError: 'labels'", "exception"),
-    ],
-)
-def test_a_reported_kill_beats_any_exception_but_a_plain_bug(report_on, exception, cause):
-    assert report_on(text=f"{WORK}{TOP}{exception}\n{OOM}")["first_failure"]["cause"] == cause
-
-
 def test_the_earliest_unusual_error_is_quoted_as_a_guess(report_on):
     usual = "Error: the cache is cold\n"
     ending = f"{usual}Error: no mesh in grid.h5\nError: giving up\nsee the manual\nElapsed: 3 s\n{EXIT}"
@@ -52,24 +35,34 @@ def test_the_earliest_unusual_error_is_quoted_as_a_guess(report_on):
     assert "no mesh in grid.h5 (a guess)" in found["summary"] and "Elapsed" not in said(found)
 
 
-def test_the_first_line_keeps_the_path_at_the_end_of_a_message(job):
-    job.write(
-        "a.log",
-        f"{TOP}ValueError: {'the image cannot be decoded, ' * 9}in /data/train/shard-0042/000123.jpg\n",
-    )
-    assert "/data/train/shard-0042/000123.jpg" in job.cli("report", "a.log", code=1).stdout.splitlines()[0]
+def test_a_message_that_ends_in_a_colon_goes_on_and_an_exception_just_before_is_evidence(report_on):
+    head = 'Traceback (most recent call last):\n  File "a.py", line 1, in {}\n'
+    text = f"{head.format('load')}RuntimeError: cannot import, because of this:\nundefined symbol: _ZNK3\n"
+    evidence = report_on(text=f"{text}{head.format('<module>')}AssertionError\n")["first_failure"]["evidence"]
+    assert (evidence[0], evidence[-1]) == ("AssertionError", "undefined symbol: _ZNK3")
+
+
+def failed_run(folder, *lines_of_rank_0, traceback=None):
+    failure = json.loads(crash(200, 1, "RuntimeError", "cannot load shard 12"))
+    failure["exception"]["traceback"] = traceback or failure["exception"]["traceback"]
+    lines = {rank: [event(0, rank, "start", world_size=2)] for rank in range(2)}
+    lines[0] += lines_of_rank_0
+    lines[1].append(json.dumps({**failure, "world_size": 2}) + "\n")
+    return write_run(folder / "run", lines)
 
 
 @pytest.mark.parametrize(
-    "line", ["saved /ckpt/step9000/model.pt", "saved /ckpt/step9000", "saved e=1-step=9000.ckpt"]
+    ("link", "message", "function"),
+    [
+        (CHAINED[1], "OSError: truncated", "read"),
+        (CHAINED[0], "uncaught RuntimeError: cannot load shard 12", "load"),
+    ],
 )
-def test_a_number_in_a_path_is_no_step(report_on, line):
-    assert report_on(text=f"[rank0]:train/step: 12\n[rank0]:{line}\n")["positions"][0]["step"] == 12
-
-
-@pytest.mark.parametrize(("hour", "is_advised"), [("09", True), ("19", False)])
-def test_more_time_is_not_advised_for_a_job_that_had_stopped_working(report_on, hour, is_advised):
-    ending = (
-        f"slurmstepd: error: *** JOB 4 ON a01 CANCELLED AT 2026-03-02T{hour}:26:00 DUE TO TIME LIMIT ***\n"
-    )
-    assert ("Raise --time" in report_on(text=WORK + ending)["first_failure"]["advice"]) == is_advised
+def test_the_first_line_leads_with_the_error_that_another_was_raised_from(
+    tmp_path, report_on, link, message, function
+):
+    inner = f'{HEADER}:\n  File "io.py", line 3, in read\nOSError: truncated'
+    outer = f'{HEADER}:\n  File "train.py", line 9, in load\nRuntimeError: cannot load shard 12'
+    failure = report_on(failed_run(tmp_path, traceback=f"{inner}\n\n{link}:\n\n{outer}"))["first_failure"]
+    assert failure["message"] == message and any(it.endswith(f"in {function}") for it in failure["evidence"])
+    assert [sum(words in it for it in failure["evidence"]) for words in ("truncated", "shard 12")] == [1, 1]

@@ -6,7 +6,7 @@ import random
 import pytest
 from reader.diagnosis.hangs.meshes import Mesh
 
-from distlogcfg._common.collectives import Call, Group, decode_members, encode_members
+from distlogcfg._common.collectives import Call, Group
 from distlogcfg._reader.diagnosis.hangs.facts import Facts
 from distlogcfg._reader.diagnosis.hangs.reasoning import Case, who_waits
 from distlogcfg._reader.diagnosis.hangs.sources import EXITED, facts_of_silent_rank
@@ -152,11 +152,6 @@ def test_an_exception_names_a_rank_only_if_its_clean_up_is_what_hangs():
     )
     assert judge(MESH[0]._replace(**raised), *MESH[1:])[1] == [1]
     assert judge(waits(WORLD, 5, **raised), *[waits(WORLD, 5)] * 3)[:2] == (Case.ALL_INSIDE, [])
-
-
-@pytest.mark.parametrize("ranks", [[0], [3, 1], [0, 8, 16], [4, 2, 0], [0, 1, 5], list(range(16384))])
-def test_members_come_back_as_they_were(ranks):
-    assert list(decode_members(text := encode_members(ranks))) == ranks and len(text) < 20
 
 
 @pytest.mark.parametrize("seed", range(150))

@@ -1,0 +1,55 @@
+"""What the built-in profiles show on the console of a real job."""
+
+import sys
+
+import pytest
+from harness import ROOT, needs
+
+CHATTY = """
+    import distlogcfg
+    logging.basicConfig(level=logging.DEBUG)
+    import torch
+    for profile in ("default", "rank0", "quiet", "all-ranks", "debug-rank0"):
+        distlogcfg.apply(profile)
+        with distlogcfg.bind(under=profile):
+            for number in range(3):
+                log.info("line %d", number)
+            log.debug("detail")
+            for name in ("urllib3.connectionpool", "git.cmd", "torch.distributed", "torch._dynamo.utils"):
+                logging.getLogger(name).debug("chatter")
+                logging.getLogger(name).info("chatter")
+            if os.environ["RANK"] == "3":
+                log.error("broken")
+"""
+
+
+@needs("torch")
+def test_four_chatty_ranks_say_what_each_profile_promises(job):
+    result = job.torchrun(CHATTY)
+    lines = [f"line {number}" for number in range(3)]
+    expected = {
+        "default": [(0, line) for line in lines],
+        "rank0": [(0, line) for line in lines],
+        "quiet": [],
+        "all-ranks": [(rank, line) for rank in range(4) for line in lines],
+        "debug-rank0": [(0, line) for line in ["detail", *lines]],
+    }
+    for profile, routine in expected.items():
+        records = [it for it in result.records if it.get("under") == profile and it["logger"] != "distlogcfg"]
+        assert sorted((it["rank"], it["message"]) for it in records) == sorted([*routine, (3, "broken")])
+    assert {record["world_size"] for record in result.records} == {4}
+
+
+@needs("torch")
+@pytest.mark.core_torch
+def test_the_demo_script_is_said_once_under_rank0(job):
+    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=4"]
+    result = job.run(*command, ROOT / "examples/train.py", DISTLOG_PROFILE="rank0")
+    assert result.stdout == "training a linear model\n"
+    assert result.said("train") == [
+        (0, "epoch 0 done"),
+        (0, "epoch 1 done"),
+        (3, "shard 12 is corrupt; skipping it"),
+    ]
+    assert len(result.of("py.warnings")) == 1
+    assert len([it for it in result.python_records if it["role"] != "launcher"]) == 5

@@ -1,0 +1,19 @@
+"""Resolves a profile for one process, and reads the plan."""
+
+from distlogcfg._common.levels import lookup
+from distlogcfg._identity.identity import Identity
+from distlogcfg._plan.resolve import environment, resolve
+from distlogcfg._profile.loader import load
+
+
+def plan(source, rank=0, role="main", size=8, host="gpu-a01.cluster", **environ):
+    who = Identity(rank, None if rank is None else rank % 4, size, host, 1, role)
+    return resolve(load(source, environ, "/start"), who, "run")
+
+
+def level(found, logger="app"):
+    return lookup(found.console, logger).value
+
+
+def exported(found, **users):
+    return {**users, **{name: it.value for name, it in environment(found, users).items()}}
