@@ -1,6 +1,8 @@
 """Runs real processes in a scrubbed environment, and parses their output strictly."""
 
+import contextlib
 import importlib.util
+import io
 import itertools
 import json
 import os
@@ -14,8 +16,11 @@ import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
+
+from distlogcfg._cli.main import main
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -130,6 +135,13 @@ class Result:
     stdout: str
     stderr: str
 
+    def checked(self, code):
+        """A `code` of None allows any."""
+        assert code is None or self.code == code, (
+            f"exit {self.code}\n{self.stdout[-3000:]}{self.stderr[-6000:]}"
+        )
+        return self
+
     @property
     def records(self):
         return parse(self.stderr)
@@ -202,11 +214,7 @@ class Job:
 
     def finish(self, process, code=0, input=None):
         stdout, stderr = process.communicate(input, timeout=240)
-        result = Result(process.returncode, (stdout or b"").decode(), (stderr or b"").decode())
-        assert code is None or result.code == code, (
-            f"exit {result.code}\n{result.stdout[-3000:]}{result.stderr[-6000:]}"
-        )
-        return result
+        return Result(process.returncode, (stdout or b"").decode(), (stderr or b"").decode()).checked(code)
 
     def run(self, *command, code=0, input=None, **options):
         if input is not None:
@@ -236,9 +244,28 @@ class Job:
     def cli(self, *arguments, **options):
         return self.run("distlogcfg", *arguments, **options)
 
+    def call(self, *arguments, code=0, **variables):
+        """Like `cli`, but in this process, which saves its start. For the commands that read or ask a run."""
+        stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+        with (
+            pytest.MonkeyPatch.context() as patch,
+            mock.patch.dict(os.environ, self.environ(variables), clear=True),
+            contextlib.redirect_stdout(stdout),
+            contextlib.redirect_stderr(stderr),
+        ):
+            patch.chdir(self.folder)
+            returned = main(list(map(str, arguments)))
+        result = Result(returned, stdout.buffer.getvalue().decode(), stderr.buffer.getvalue().decode())
+        return result.checked(code)
+
     def report(self, *arguments, **options):
         """The findings of `report --json`."""
-        return strict(self.cli("report", *arguments, "--json", **options).stdout)
+        command = self.cli if "input" in options else self.call
+        return strict(command("report", *arguments, "--json", **options).stdout)
+
+    def stacks(self):
+        """The findings of `stacks --json`."""
+        return strict(self.call("stacks", "--json").stdout)
 
     def files(self, pattern="distlogs/*/rank*.jsonl"):
         """The records of each rank's file."""

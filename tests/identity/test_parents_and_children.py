@@ -82,12 +82,12 @@ def test_a_script_that_runs_after_a_crash_does_not_hide_the_job(job):
     for rank in range(2):
         job.python(f"assert not {rank}", code=rank, DISTLOG_PROFILE="cluster", **as_rank(rank, 2))
     job.python("log.info('plotting')", DISTLOG_PROFILE="cluster")
-    first, second, *_ = job.cli("report", "distlogs", code=1).stdout.splitlines()
+    first, second, *_ = job.call("report", "distlogs", code=1).stdout.splitlines()
     assert (
         first.startswith("Rank 1")
         and second == "Read distlogs/env. distlogs holds 1 other run; name one to read it."
     )
-    assert "Read distlogs/env" in job.cli("view", "distlogs").stderr
+    assert "Read distlogs/env" in job.call("view", "distlogs").stderr
 
 
 def test_a_launcher_that_crashes_before_any_rank_leaves_its_crash(job):
@@ -136,5 +136,5 @@ def test_mp_spawn_children_are_ranks_from_their_first_line(job, method, parent):
     [crash] = events(result.python_records, "crash")
     assert (crash["rank"], crash["level"], crash["exception"]["type"]) == (0, "CRITICAL", "KeyError")
     assert len(list((job.folder / "distlogs").iterdir())) == 1
-    assert '"suspect_ranks": [\n    0\n  ]' in job.cli("report", "distlogs", "--json", code=1).stdout
+    assert '"suspect_ranks": [\n    0\n  ]' in job.call("report", "distlogs", "--json", code=1).stdout
     assert job.cli("report", "-", input=result.stderr, code=1).stdout.startswith("Rank 0 failed first")

@@ -63,7 +63,7 @@ def test_jobs_with_no_id_that_share_a_folder_say_so(job):
         lambda: len(events(job.files()["rank00000"], "start")) == 2 and "another job" in job.read("console")
     )
     assert "mixes 2 jobs" in job.report(code=None)["notes"][0]
-    assert "none was changed" in job.cli("set", "--level", "DEBUG", code=2).stderr
+    assert "none was changed" in job.call("set", "--level", "DEBUG", code=2).stderr
 
 
 @needs("torch")

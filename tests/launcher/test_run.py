@@ -109,7 +109,7 @@ def test_one_run_inside_another_gives_one_verdict(job):
 def test_lone_scripts_under_one_run_are_not_attempts_of_one_job(job):
     command = f"python {job.script(CRASH)}; python {job.script('log.info(1)', name='after.py')}"
     assert len(verdicts(job.cli("run", "--", "sh", "-c", command).stderr)) == 1
-    rows = map(strict, job.cli("runs", "--json").stdout.splitlines())
+    rows = map(strict, job.call("runs", "--json").stdout.splitlines())
     assert [row["status"] for row in rows] == ["finished", "failed"]
 
 
@@ -144,7 +144,7 @@ def test_so_is_that_of_a_monitor_which_the_script_ends(job, name):
     )
     job.write("job.sh", "\n".join([*lines, f"kill -{name} $!", "wait"]))
     assert not verdicts(job.cli("run", "--", "bash", "job.sh").stderr)
-    rows = [strict(row) for row in job.cli("runs", "--json").stdout.splitlines()]
+    rows = [strict(row) for row in job.call("runs", "--json").stdout.splitlines()]
     assert [row["status"] for row in rows] == ["finished", "finished"]
     assert "rank 0 left no exit record, but the command exited with 0" in rows[1]["summary"]
 

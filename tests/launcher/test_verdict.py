@@ -33,7 +33,7 @@ def test_the_verdict_is_the_last_line_and_says_what_report_does(job, json_consol
     result = job.torchrun(RANKS_MEET, RANK_1_CRASHES, ranks=3, code=1, DISTLOG_PROFILE="live")
     verdict, found = last_record(result.stderr), report_on(job.folder / "distlogs")
     facts = verdict["distlog"]
-    assert verdict["message"] == job.cli("report", code=1).stdout.splitlines()[0]
+    assert verdict["message"] == job.call("report", code=1).stdout.splitlines()[0]
     assert verdict["message"].startswith("Rank 1 failed first: uncaught ValueError: bad sample.")
     assert (facts["event"], facts["folder"]) == ("verdict", found["inputs"][0])
     frame, progress = facts["evidence"]

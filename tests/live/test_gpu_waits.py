@@ -30,7 +30,7 @@ def hang(job, size, *how, stall="3"):
     wait_for(lambda: (job.folder / "hang").exists(), 200)
 
     def settled():
-        found = strict(job.cli("stacks", "--json").stdout)
+        found = job.stacks()
         tops = [(it["stack"][0]["function"], it["seconds"]) for it in found["groups"]]
         is_still = all(seconds > 3.5 or top == "load_batch" for top, seconds in tops)
         return is_still and not found["silent_ranks"] and found
@@ -100,7 +100,7 @@ def test_a_rank_with_messages_that_are_not_recorded_is_not_blamed_for_waiting_in
     profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.3, stall: 3}")
     job.start("torchrun", "--standalone", "--nproc-per-node=3", SCRIPT, "messages", DISTLOG_PROFILE=profile)
     wait_for(lambda: (job.folder / "hang").exists(), 200)
-    found = wait_for(lambda: (it := strict(job.cli("stacks", "--json").stdout))["waits"] and it)
+    found = wait_for(lambda: (it := job.stacks())["waits"] and it)
     assert found["suspect_ranks"] in ([1], [] if not RECORDS_MESSAGES else [1])
     assert found["suspect_ranks"] or "cannot tell" in found["summary"]
 

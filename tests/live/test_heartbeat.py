@@ -101,7 +101,7 @@ def test_a_rank_that_is_killed_has_its_memory_in_the_report(job):
 def test_set_changes_neither_of_two_running_jobs_and_finds_the_only_one(job):
     first, _ = (start(job, WORK, name=f"{it}.py", DISTLOG_RUN_ID=it) for it in ("first", "second"))
     beats(job, 1, "first"), beats(job, 1, "second")
-    said = job.cli("set", "--level", "DEBUG", code=2).stderr
+    said = job.call("set", "--level", "DEBUG", code=2).stderr
     assert (
         "distlogs/first" in said
         and "distlogs/second" in said
@@ -111,8 +111,8 @@ def test_set_changes_neither_of_two_running_jobs_and_finds_the_only_one(job):
     (job.folder / "distlogs/first").joinpath(
         next((job.folder / "distlogs/first").glob("*.jsonl")).name
     ).touch()
-    said = job.cli("set", "--level", "DEBUG", "--logger", "myap.data").stdout
+    said = job.call("set", "--level", "DEBUG", "--logger", "myap.data").stdout
     assert "No rank has a logger 'myap.data' so far. Did you mean 'myapp.data'?" in said
-    assert "No rank has" not in job.cli("set", "--level", "DEBUG", "--logger", "myapp").stdout
-    listed = map(strict, job.cli("runs", "--json").stdout.splitlines())
+    assert "No rank has" not in job.call("set", "--level", "DEBUG", "--logger", "myapp").stdout
+    listed = map(strict, job.call("runs", "--json").stdout.splitlines())
     assert {it["run"]: it["status"] for it in listed} == {"first": "failed", "second": "running"}

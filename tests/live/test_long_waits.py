@@ -1,7 +1,7 @@
 """Ranks that wait long for one that is at work, or for something that we cannot see."""
 
 import pytest
-from harness import ROOT, as_rank, events, free_port, needs, strict, wait_for
+from harness import ROOT, as_rank, events, free_port, needs, wait_for
 
 pytestmark = needs("torch")
 PROGRAMS = ROOT / "benchmarks/programs"
@@ -54,7 +54,7 @@ def on_lead(job, work):
 )
 def test_a_lead_that_is_at_work_is_no_suspect(job, work):
     on_lead(job, work)
-    for found in (job.report(), strict(job.cli("stacks", "--json").stdout)):
+    for found in (job.report(), job.stacks()):
         assert found["suspect_ranks"] == [] and [wait["waits_for"] for wait in found["waits"]] == [[0]]
         assert (
             "rank 0 is at work in" in found["summary"] and "rank 1 has waited for it in" in found["summary"]
@@ -98,7 +98,7 @@ def test_the_stack_is_that_of_the_programs_thread_and_keeps_its_own_frames(job):
         thread.start(), thread.join()
     """
     launch(job, source)
-    shown = job.cli("stacks").stdout
+    shown = job.call("stacks").stdout
     assert (
         shown.startswith("rank 0 is in down (deep.py:3), from train (job.py:") and "  ...\n  train (" in shown
     )

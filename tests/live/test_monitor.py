@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from harness import as_rank, events, needs, strict, wait_for
+from harness import as_rank, events, needs, wait_for
 
 from distlogcfg._live import requests
 
@@ -78,10 +78,6 @@ def test_a_rank_answers_once_however_many_hosts_ask_about_a_stall(job):
     assert len(events(job.files()["rank00000"], "stacks")) == 2
 
 
-def stacks(job):
-    return strict(job.cli("stacks", "--json").stdout)
-
-
 @needs("torch")
 @pytest.mark.usefixtures("json_console")
 def test_the_programs_own_size_of_the_recorder_holds(job):
@@ -116,5 +112,5 @@ def test_the_work_of_our_own_thread_is_not_the_ranks_progress(job):
     profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 1}")
     job.start(sys.executable, job.script(script), DISTLOG_PROFILE=profile, **as_rank(0, 1))
     assert wait_for(lambda: any(events(it, "stall") for it in job.files().values()))
-    assert stacks(job)["summary"].startswith("rank 0 is in <module>")
+    assert job.stacks()["summary"].startswith("rank 0 is in <module>")
     assert not any(events(it, "resume") for it in job.files().values())

@@ -74,32 +74,33 @@ def test_set_changes_what_a_rank_shows_and_files_and_not_what_the_program_is_tol
     ranks = Ranks(job, DISTLOG_LEVEL="INFO")
     assert ranks.answers == [["False", "20", "1"]] * 2
     assert (
-        job.cli("set", "--level=DEBUG", "--ranks=1").stdout == "rank 1 took it: level DEBUG for all loggers\n"
+        job.call("set", "--level=DEBUG", "--ranks=1").stdout
+        == "rank 1 took it: level DEBUG for all loggers\n"
     )
     assert ranks.shown("during") == RANK_1_DEBUGS
     assert [own.count("during") for own in job.filed()] == [1, 2]
     assert ranks.shown("fork") == [(1, "app", "DEBUG")] and ranks.shown("spawn") == [(1, "app", "DEBUG")]
-    assert job.cli("set", "--reset").stdout.startswith("ranks 0-1 took it")
+    assert job.call("set", "--reset").stdout.startswith("ranks 0-1 took it")
     assert ranks.shown("after") == USUAL and ranks.changes() == [["reset"], ["set", "reset"]]
 
 
 def test_a_level_for_one_logger_runs_out(job):
     ranks = Ranks(job)
-    job.cli("set", "distlogs/a", "--level=debug", "--ranks=0", "--logger=urllib3")
-    job.cli("set", "distlogs", "--level=ERROR", "--logger=app", "--for=0.5s")
+    job.call("set", "distlogs/a", "--level=debug", "--ranks=0", "--logger=urllib3")
+    job.call("set", "distlogs", "--level=ERROR", "--logger=app", "--for=0.5s")
     wait_for(lambda: ranks.changes() == [["set", "set", "expire"], ["set", "expire"]])
     assert ranks.shown("after") == [*USUAL, (0, "urllib3", "DEBUG")]
-    job.cli("set", "--level=ERROR", "--logger=app")
+    job.call("set", "--level=ERROR", "--logger=app")
     assert ranks.shown("raised") == [(0, "urllib3", "DEBUG")] and "raised" not in job.filed()[0]
 
 
 def test_a_request_of_an_earlier_run_does_not_apply(job):
     ranks = Ranks(job)
-    job.cli("set", "--level=DEBUG")
+    job.call("set", "--level=DEBUG")
     ranks.end()
-    assert "has ended" in job.cli("stacks", code=2).stderr
+    assert "has ended" in job.call("stacks", code=2).stderr
     ranks = Ranks(job)
-    assert strict(job.cli("stacks", "--json").stdout)["silent_ranks"] == []
+    assert job.stacks()["silent_ranks"] == []
     assert ranks.shown("again") == USUAL
     assert job.report("distlogs")["status"] == "running" and "silent for" in job.report("distlogs")["summary"]
     ranks.end()
@@ -112,7 +113,7 @@ def test_another_users_request_is_ignored_and_never_adopted(job):
     draft = job.write("draft", json.dumps([{"id": "x", "action": "set", "level": 10}]))
     os.chown(draft, 4242, 4242)
     draft.rename(job.folder / "distlogs/a/requests.json")
-    job.cli("stacks")
+    job.call("stacks")
     assert ranks.changes() == [[], []]
 
 

@@ -75,10 +75,6 @@ def stalled(job, ranks):
     return wait_for(check)
 
 
-def stacks(job):
-    return strict(job.cli("stacks", "--json").stdout)
-
-
 def kill(files):
     for records in files:
         os.kill(records[0]["pid"], signal.SIGKILL)
@@ -90,7 +86,7 @@ def kill(files):
 def test_a_rank_that_sleeps_is_named_while_the_job_lives_and_after_it_is_killed(job, nodes, per_node):
     agents, size = launch(job, nodes, per_node, in_rank="load_batch()"), nodes * per_node
     files = stalled(job, range(size))
-    found = stacks(job)
+    found = job.stacks()
     assert (found["suspect_ranks"], found["silent_ranks"]) == ([1], [])
     assert [it["ranks"] for it in found["groups"]] == [[1], [0, *range(2, size)]]
     assert (
@@ -128,14 +124,14 @@ def test_a_rank_that_sleeps_is_named_while_the_job_lives_and_after_it_is_killed(
 def test_other_hangs(job, size, fault, suspects, words):
     launch(job, 1, size, **fault)
     stalled(job, range(size))
-    for found in (stacks(job), job.report("distlogs", code=1)):
+    for found in (job.stacks(), job.report("distlogs", code=1)):
         assert found["suspect_ranks"] == suspects and words in found["summary"]
 
 
 def test_a_rank_under_sigstop_is_silent_and_the_job_goes_on_afterwards(job):
     (agent,) = launch(job, 1, 2, in_rank="os.kill(os.getpid(), 19)")
     files = stalled(job, [0])
-    found = stacks(job)
+    found = job.stacks()
     assert (
         found["suspect_ranks"]
         == found["silent_ranks"]
@@ -188,7 +184,7 @@ def test_a_worker_that_hangs_is_shown_with_its_stack_and_one_that_is_busy_is_pro
     records = job.files()["rank00001"]
     assert not [it for it in events(records, "stall") if "_try_get_data" in it["stack"]]
     stalled(job, range(2))
-    asked, reported = stacks(job), job.report("distlogs", code=1)
+    asked, reported = job.stacks(), job.report("distlogs", code=1)
     (worker,) = asked["groups"][0]["workers"]
     assert [it["function"] for it in worker["stack"][:2]] == ["load_batch", "__getitem__"]
     with open(f"/proc/{worker['pid']}/stat") as file:

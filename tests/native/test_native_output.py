@@ -43,7 +43,7 @@ def said(records):
 
 
 def viewed(job):
-    return [it["message"] for it in map(strict, job.cli("view", "--json").stdout.splitlines())]
+    return [it["message"] for it in map(strict, job.call("view", "--json").stdout.splitlines())]
 
 
 def followers(job):

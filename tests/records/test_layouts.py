@@ -78,5 +78,5 @@ def test_every_console_layout_is_read_back(job, report_on, layout, ending, statu
         keys = "level", "rank", "role", "logger", "message", "exception"
         return [[it.get(key) for key in keys] for it in records if it["level"] != "INFO"]
 
-    viewed = map(json.loads, job.cli("view", "--json", "console.log").stdout.splitlines())
+    viewed = map(json.loads, job.call("view", "--json", "console.log").stdout.splitlines())
     assert told(viewed) == told(job.files()["rank00002"])

@@ -36,7 +36,7 @@ def test_the_line_that_report_suggests_mutes_the_noise(job, report_on, level):
     script = f"for n in range(300): log.log(logging.{level}, 'it\\'s [%d]  of %.1f (cache) misses', n, n / 7)"
     stock = job.python("logging.basicConfig(level='INFO')", script, "log.warning('news')").stderr
     line = re.match(r"mute: \['.*'\]", report_on(text=stock)["noise"][0]["remedy"])[0]
-    assert yaml.safe_load(line)["mute"] and line in job.cli("report", "console.log").stdout
+    assert yaml.safe_load(line)["mute"] and line in job.call("report", "console.log").stdout
     path = job.write("a.yaml", line)
     assert job.python(script, "log.warning('news')", DISTLOG_PROFILE=path).messages() == ["news"]
     assert "mute" not in report_on(text=stock + "srun: error: Node failure on b7\n")["noise"][0]["remedy"]

@@ -110,7 +110,7 @@ def test_a_restart_appends_and_keeps_the_files_of_real_nccl(job):
             text = (run / f"rank{rank}.{record['host']}.{record['pid']}.nccl.log").read_text()
             assert "NCCL INFO" in text and "NCCL WARN" in text
     viewed = [
-        json.loads(line) for line in job.cli("view", run, "--json", "--logger=nccl").stdout.splitlines()
+        json.loads(line) for line in job.call("view", run, "--json", "--logger=nccl").stdout.splitlines()
     ]
     assert sorted(record["rank"] for record in viewed if record["level"] == "WARNING") == [0, 0, 1, 1]
 

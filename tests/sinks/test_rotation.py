@@ -24,7 +24,7 @@ def flood(job, size, pause=0, ending=""):
 
 
 def viewed(job):
-    result = job.cli("view", "--json")
+    result = job.call("view", "--json")
     return list(map(strict, result.stdout.splitlines())), result.stderr
 
 

@@ -113,7 +113,7 @@ def test_torchs_own_flight_recorder_dumps_are_read(job):
         os._exit(1)
     """
     job.torchrun(script, ranks=3, code=1, DISTLOG_PROFILE="debug-hang")
-    dumps = job.cli("view", "distlogs", "--logger=flight_recorder").stdout
+    dumps = job.call("view", "distlogs", "--logger=flight_recorder").stdout
     assert (
         dumps.count("waits in all_reduce 2") == 2 and "[rank 1] flight_recorder: group 0: finished" in dumps
     )

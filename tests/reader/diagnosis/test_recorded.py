@@ -317,7 +317,7 @@ CHILDREN = {
 def test_a_childs_crash_is_on_the_first_line(job, child, then):
     begin = "import multiprocessing, subprocess, threading\ndef load():\n    {}['weights']"
     job.python(begin, CHILDREN[child], then, code=None, DISTLOG_PROFILE="cluster", **as_rank(0, 1))
-    first_line = job.cli("report", code=int(bool(then))).stdout.splitlines()[0]
+    first_line = job.call("report", code=int(bool(then))).stdout.splitlines()[0]
     assert "KeyError: 'weights'" in first_line and first_line.startswith("No rank failed.") == (not then)
 
 

@@ -152,7 +152,7 @@ def restarted(job, *arguments):
 
 def test_after_a_restart_that_fails_in_another_way_the_first_line_has_both_causes(job):
     found = restarted(job, 5, 5, "bad sample " + "x" * 300, ECC_TEXT + "y" * 300)
-    first_line = job.cli("report", code=1).stdout.splitlines()[0]
+    first_line = job.call("report", code=1).stdout.splitlines()[0]
     assert "bad sample" in first_line and "ECC" in first_line and len(first_line) <= 200
     assert (found["next"]["retry"], found["next"]["exclude_hosts"]) == (True, found["hosts"])
     assert job.report("--attempt", "0", code=1)["next"] == {
@@ -160,9 +160,9 @@ def test_after_a_restart_that_fails_in_another_way_the_first_line_has_both_cause
         "exclude_hosts": [],
         "why": "The log does not show whether another attempt would do better.",
     }
-    shown = job.cli("view", "--attempt", "0", "--level", "ERROR", "--role", "main").stdout
+    shown = job.call("view", "--attempt", "0", "--level", "ERROR", "--role", "main").stdout
     assert "bad sample" in shown and "ECC" not in shown
-    assert "there is no attempt 2" in job.cli("report", "--attempt", "2", code=2).stderr
+    assert "there is no attempt 2" in job.call("report", "--attempt", "2", code=2).stderr
 
 
 @pytest.mark.parametrize(("second_step", "retry"), [(5, False), (9, True)])

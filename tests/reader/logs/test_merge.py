@@ -36,7 +36,7 @@ def test_the_merge_is_complete_and_in_order_however_small_its_buffers(tmp_path_f
 def test_a_record_in_both_a_file_and_the_console_is_shown_once(job):
     script = "log.info('é', extra={'lr': 3e-7}); os.write(2, b'native\\nnative\\n'); log.error('broken')"
     console = job.python(script, DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs").stderr
-    viewed = job.cli("view", "distlogs", job.write("console.out", console), "--json").stdout
+    viewed = job.call("view", "distlogs", job.write("console.out", console), "--json").stdout
     start, *said, end = (strict(it)["message"] for it in viewed.splitlines())
     assert said == ["é", "native", "native", "broken"]
     assert start.startswith("1 process") and end == "interpreter shutting down"

@@ -55,4 +55,4 @@ def test_the_first_line_keeps_the_path_at_the_end_of_a_message(job):
         "a.log",
         f"{TOP}ValueError: {'the image cannot be decoded, ' * 9}in /data/train/shard-0042/000123.jpg\n",
     )
-    assert "/data/train/shard-0042/000123.jpg" in job.cli("report", "a.log", code=1).stdout.splitlines()[0]
+    assert "/data/train/shard-0042/000123.jpg" in job.call("report", "a.log", code=1).stdout.splitlines()[0]
