@@ -1,8 +1,11 @@
-"""Writes synthetic run folders, for the reader's tests."""
+"""Run folders for the reader's tests: synthetic ones, and copies of those that real jobs left."""
 
 import json
+import os
+import shutil
 import socket
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 EPOCH = datetime(2026, 3, 2, 9, 15, tzinfo=timezone.utc)
 
@@ -86,3 +89,13 @@ def run_of_three_hosts(folder, start, failing=None, error=ECC):
         return [begin, *work, crash(start + 5, rank, *(error if rank == failing else LOST), world_size=size)]
 
     return write_run(folder, {rank: lines(rank) for rank in range(size)})
+
+
+def stored(name, folder):
+    """Copies a job of `data/jobs` into `folder`, with the times that its stack dumps had."""
+    jobs = Path(__file__).parent / "data/jobs"
+    copy = shutil.copytree(jobs / name, folder / name)
+    times = json.loads((jobs / "stack-times.json").read_text())
+    for path in copy.glob("run/*.stack"):
+        os.utime(path, (0, times[str(path.relative_to(folder))]))
+    return copy

@@ -13,7 +13,7 @@ PROGRAMS = ROOT / "benchmarks/programs"
 @needs("torch")
 @pytest.mark.parametrize(
     ("pace", "ranks", "slow"),
-    [("0.6", 4, [2]), ("slow-gpu", 4, []), ("lead-syncs", 4, []), ("lead-syncs", 2, [])],
+    [("0.6", 4, [2])],
 )
 def test_the_pace_on_pretend_gpus(job, pace, ranks, slow):
     job.write("beats.yaml", "extends: live\nlive: {heartbeat: 3}")

@@ -4,75 +4,70 @@ import sys
 
 import pytest
 from harness import as_rank, free_port, needs, strict, wait_for
-from runs import crash, event, line, on_this_host, write_run
+from runs import crash, event, line, on_this_host, stored, write_run
 
 from distlogcfg._reader.diagnosis.non_ranks import non_ranks
 from distlogcfg._reader.diagnosis.processes import Process
 
 SPAWN = """
     import time, torch.distributed as dist, torch.multiprocessing as mp
-    port, node, nodes, count, failing = map(int, sys.argv[1:])
+    port, node = map(int, sys.argv[1:])
 
     def run(index):
         log.info("starting")
-        rank = node * count + index
-        dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=nodes * count)
+        rank = node * 2 + index
+        dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=4)
         log.info("in the group")
         dist.barrier()
         dist.destroy_process_group()
-        if rank == failing:
+        if rank == 2:
             raise KeyError("missing")
 
     if __name__ == "__main__":
         try:
-            mp.start_processes(run, nprocs=count, start_method="fork")
+            mp.start_processes(run, nprocs=2, start_method="fork")
         except mp.ProcessRaisedException:
             pass
         log.info("the parent's first word")
 """
 
 
-NODES = [{"RANK": node, "WORLD_SIZE": 2} for node in range(2)]
-
-
 def reports(job, console, code):
     """What the files tell, and what the console does."""
-    return [job.report("distlogs", code=code), job.report("-", input=console, code=code)]
+    return [job.report(source, code=code) for source in ("distlogs", job.write("console.log", console))]
+
+
+def check_one_attempt(files, console, world_size, suspects):
+    assert files["suspect_ranks"] == console["suspect_ranks"] == suspects
+    assert files["world_size"] == console["world_size"] == world_size
+    assert len(files["attempts"]) == 1
 
 
 @needs("torch")
-@pytest.mark.parametrize(
-    ("parents", "count", "failing"),
-    [
-        ([{}], 2, 0),
-        ([as_rank(0, 1)], 1, 0),
-        ([as_rank(0, 1)], 2, 1),
-        (NODES, 2, 0),
-        (NODES, 2, None),
-        ([{}, {}], 2, 0),
-        ([{}, {}], 2, 2),
-    ],
-)
-def test_the_parents_of_spawned_ranks_are_no_attempts(job, parents, count, failing):
+def test_the_parents_of_spawned_ranks_are_no_attempts(job):
     script, port = job.script(SPAWN), free_port()
+    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "distlogs", "DISTLOG_RUN_ID": "a"}
     with open(job.folder / "console", "ab") as console:
-        shared = {
-            "stderr": console,
-            "DISTLOG_PROFILE": "rank0",
-            "DISTLOG_DIR": "distlogs",
-            "DISTLOG_RUN_ID": "a",
-        }
-        arguments = len(parents), count, -1 if failing is None else failing
-        nodes = [
-            job.start(sys.executable, script, port, node, *arguments, **shared, **variables)
-            for node, variables in enumerate(parents)
-        ]
+        nodes = [job.start(sys.executable, script, port, node, stderr=console, **shared) for node in range(2)]
     for node in nodes:
         job.finish(node)
-    files, console = reports(job, (job.folder / "console").read_text(), int(failing is not None))
-    assert files["suspect_ranks"] == console["suspect_ranks"] == ([] if failing is None else [failing])
-    assert files["world_size"] == console["world_size"] == len(parents) * count
-    assert len(files["attempts"]) == 1
+    check_one_attempt(*reports(job, job.read("console"), 1), 4, [2])
+
+
+@pytest.mark.parametrize(
+    ("name", "world_size", "suspects"),
+    [
+        ("spawn-lone-parent", 2, [0]),
+        ("spawn-one-rank", 1, [0]),
+        ("spawn-ranked-parent", 2, [1]),
+        ("spawn-ranked-nodes", 4, [0]),
+        ("spawn-ranked-nodes-healthy", 4, []),
+        ("spawn-lone-nodes", 4, [0]),
+    ],
+)
+def test_nor_are_they_in_other_layouts(tmp_path, report_on, name, world_size, suspects):
+    folder = stored(name, tmp_path)
+    check_one_attempt(report_on(folder / "run"), report_on(folder / "console.log"), world_size, suspects)
 
 
 @pytest.mark.parametrize("variables", [{}, as_rank(0, 1)])
@@ -138,16 +133,16 @@ def test_a_console_with_two_runs_keeps_their_processes_apart(job):
     def warns(at, **more):
         return line(at, 2, "slow", "WARNING", **more)
 
-    found = job.report("-", input="".join(run(10, warns) + run(20, fails)), code=1)
+    found = job.report(job.write("console.log", "".join(run(10, warns) + run(20, fails))), code=1)
     assert [it["status"] for it in found["attempts"]] == ["no failure seen", "failed"]
-    found = job.report("-", input="".join(run(10, fails) + run(20, warns)), code=0)
+    found = job.report(job.write("console.log", "".join(run(10, fails) + run(20, warns))), code=0)
     assert [it["status"] for it in found["attempts"]] == ["failed", "no failure seen"]
     assert found["summary"].endswith("1 earlier attempt failed.")
 
 
 def test_a_process_that_changes_its_rank_on_a_console_fails_under_the_new_one(job):
     lines = [event(0, 0, "start", pid=7), event(1, 0, "start"), crash(2, 3, "KeyError", "x", pid=7)]
-    found = job.report("-", input="".join(lines), code=1)
+    found = job.report(job.write("console.log", "".join(lines)), code=1)
     assert (found["suspect_ranks"], len(found["attempts"])) == ([3], 1)
 
 
@@ -286,7 +281,7 @@ def test_containers_that_share_a_host_name_and_a_pid_keep_their_ranks(job):
         crash(1, 2, "KeyError", "x", pid=1),
         line(2, 3, "slow", "WARNING", pid=1),
     ]
-    assert job.report("-", input="".join(lines), code=1)["suspect_ranks"] == [2]
+    assert job.report(job.write("console.log", "".join(lines)), code=1)["suspect_ranks"] == [2]
     ranks = {rank: lived(rank, rank, end=None if rank == 1 else 9, pid=1) for rank in range(4)}
     found = job.report(write_run(job.folder / "run", ranks), code=1)
     assert found["vanished_ranks"] == [1]

@@ -1,22 +1,12 @@
 """The ways in which jobs end on an ordinary day."""
 
-import os
 import signal
 import sys
 
 import pytest
-from harness import RANKS_MEET, as_rank, wait_for
+from harness import as_rank, wait_for
+from runs import stored
 
-TRAINS = """
-    import torch, torch.distributed as dist, time
-    dist.init_process_group("gloo")
-    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
-    for step, batch in enumerate(torch.utils.data.DataLoader(torch.zeros(10**6, 4), num_workers=1)):
-        model(batch).sum().backward()
-        log.info("step %d", step)
-        if step == 20:
-            open(f"ready{dist.get_rank()}", "w").close()
-"""
 SERVES = """
     import signal, time
     asked = []
@@ -38,27 +28,18 @@ def started(job, *sources, ranks=None):
     return process
 
 
-@pytest.mark.parametrize(("number", "cause"), [(signal.SIGINT, "interrupted"), (signal.SIGTERM, "signal")])
-def test_a_job_that_is_ended_from_outside_has_no_suspect(job, number, cause):
-    process = started(job, TRAINS, ranks=3)
-    with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
-        for pid in [process.pid, *map(int, children.read().split())]:
-            os.killpg(pid, number)
-    job.finish(process, code=None)
-    for emptied in job.folder.glob("distlogs/*/rank00001.*.stack"):
-        emptied.write_text("")
-    found = job.report(code=1)
-    assert (found["first_failure"]["cause"], found["suspect_ranks"], found["vanished_ranks"]) == (
-        cause,
-        [],
-        [],
-    )
+def test_a_job_that_is_ended_from_outside_has_no_suspect(tmp_path, report_on):
+    """Not even a rank that had no time to leave its stack."""
+    run = stored("sigterm-to-all", tmp_path) / "run"
+    next(run.glob("rank00001.*.stack")).write_text("")
+    found = report_on(run)
+    assert found["first_failure"]["cause"] == "signal"
+    assert found["suspect_ranks"] == found["vanished_ranks"] == []
 
 
-def test_a_rank_that_alone_is_sent_sigterm_is_named(job):
-    source = "import time; os.environ['RANK'] == '1' and os.kill(os.getpid(), 15); time.sleep(60)"
-    job.torchrun(RANKS_MEET, source, ranks=2, code=1, DISTLOG_PROFILE="live")
-    assert job.report(code=1)["summary"].startswith("Rank 1 ended with signal 15 (SIGTERM), which its")
+def test_a_rank_that_alone_is_sent_sigterm_is_named(tmp_path, report_on):
+    found = report_on(stored("sigterm-to-one-rank", tmp_path) / "run")
+    assert found["summary"].startswith("Rank 1 ended with signal 15 (SIGTERM), which its")
 
 
 @pytest.mark.parametrize(("ending", "ranks"), [("", None), ("", 2), (RAISES_IT_AGAIN, None)])

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from harness import RANKS_MEET, as_rank, needs
-from runs import EPOCH, crash, event, line, write_run
+from runs import EPOCH, crash, event, line, stored, write_run
 
 from distlogcfg._cli.report import read_run
 from distlogcfg._reader.diagnosis.attempts import attempts_of
@@ -284,15 +284,17 @@ HANDLER_RAISES = """
 
 
 @needs("torch")
-@pytest.mark.parametrize("profile", ["live", "off"])
-def test_a_rank_whose_handler_raises_on_sigterm_is_not_the_cause(job, profile):
+def test_a_rank_whose_handler_raises_on_sigterm_is_not_the_cause(job, report_on):
     ending = "os.environ['RANK'] == '1' and os.kill(os.getpid(), 9); time.sleep(60)"
-    console = job.torchrun(
-        HANDLER_RAISES, RANKS_MEET, ending, ranks=2, code=1, DISTLOG_PROFILE=profile
-    ).stderr
+    console = job.torchrun(HANDLER_RAISES, RANKS_MEET, ending, ranks=2, code=1, DISTLOG_PROFILE="live").stderr
     assert "RuntimeError: told to stop" in console
-    assert verdict(job.report("-", input=console, code=1)) == ("signal", [1])
-    assert profile == "off" or verdict(job.report(code=1)) == ("signal", [1])
+    assert verdict(report_on(text=console)) == verdict(job.report(code=1)) == ("signal", [1])
+
+
+def test_nor_is_it_on_the_console_of_a_job_without_us(tmp_path, report_on):
+    console = stored("handler-raises", tmp_path) / "console.log"
+    assert "RuntimeError: told to stop" in console.read_text()
+    assert verdict(report_on(console)) == ("signal", [1])
 
 
 @pytest.mark.parametrize("reaction", ['raise RuntimeError("told to stop")', "sys.exit(1)"])

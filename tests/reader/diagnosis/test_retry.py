@@ -121,37 +121,33 @@ def test_two_attempts_that_were_ended_at_one_step_did_not_fail_alike(tmp_path, r
     )
 
 
-def test_two_attempts_on_the_same_faulty_gpu_are_retried_elsewhere(tmp_path, report_on):
-    def life(attempt):
-        own, start = {"attempt": attempt, "world_size": 1}, 100 * attempt
-        return [
-            event(start, 0, "start", **own),
-            line(start + 1, 0, "step 5", **own),
-            crash(start + 2, 0, *ECC, **own),
-        ]
+def failed_attempt(attempt, step, error):
+    own, start = {"attempt": attempt, "world_size": 1}, 100 * attempt
+    return [
+        event(start, 0, "start", **own),
+        line(start + 1, 0, f"step {step}", **own),
+        crash(start + 2, 0, *error, **own),
+    ]
 
-    step = report_on(write_run(tmp_path / "run", {0: life(0) + life(1)}))["next"]
+
+def test_two_attempts_on_the_same_faulty_gpu_are_retried_elsewhere(tmp_path, report_on):
+    lines = failed_attempt(0, 5, ECC) + failed_attempt(1, 5, ECC)
+    step = report_on(write_run(tmp_path / "run", {0: lines}))["next"]
     assert (step["retry"], step["exclude_hosts"]) == (True, ["node0"])
 
 
 RESTARTS = """
-    log.info("step %s", sys.argv[1 + int(os.environ["TORCHELASTIC_RESTART_COUNT"])])
-    raise RuntimeError(sys.argv[3 + int(os.environ["TORCHELASTIC_RESTART_COUNT"])])
+    log.info("step 5")
+    raise RuntimeError(sys.argv[1 + int(os.environ["TORCHELASTIC_RESTART_COUNT"])])
 """
-ECC_TEXT, NETWORK = (
-    "CUDA error: uncorrectable ECC_TEXT error encountered",
-    "NCCL error in: a.cpp, unhandled system error",
-)
-
-
-def restarted(job, *arguments):
-    command = "torchrun", "--standalone", "--max-restarts=1", job.script(RESTARTS), *arguments
-    job.run(*command, code=1, DISTLOG_PROFILE="cluster")
-    return job.report(code=1)
+NETWORK = "RuntimeError", "NCCL error in: a.cpp, unhandled system error"
 
 
 def test_after_a_restart_that_fails_in_another_way_the_first_line_has_both_causes(job):
-    found = restarted(job, 5, 5, "bad sample " + "x" * 300, ECC_TEXT + "y" * 300)
+    errors = "bad sample " + "x" * 300, ECC[1] + "y" * 300
+    command = "torchrun", "--standalone", "--max-restarts=1", job.script(RESTARTS), *errors
+    job.run(*command, code=1, DISTLOG_PROFILE="cluster")
+    found = job.report(code=1)
     first_line = job.call("report", code=1).stdout.splitlines()[0]
     assert "bad sample" in first_line and "ECC" in first_line and len(first_line) <= 200
     assert (found["next"]["retry"], found["next"]["exclude_hosts"]) == (True, found["hosts"])
@@ -166,6 +162,7 @@ def test_after_a_restart_that_fails_in_another_way_the_first_line_has_both_cause
 
 
 @pytest.mark.parametrize(("second_step", "retry"), [(5, False), (9, True)])
-def test_the_same_failure_at_the_same_step_is_not_retried(job, second_step, retry):
-    step = restarted(job, 5, second_step, NETWORK, NETWORK)["next"]
+def test_the_same_failure_at_the_same_step_is_not_retried(tmp_path, report_on, second_step, retry):
+    lines = failed_attempt(0, 5, NETWORK) + failed_attempt(1, second_step, NETWORK)
+    step = report_on(write_run(tmp_path / "run", {0: lines}))["next"]
     assert (step["retry"], step["exclude_hosts"]) == (retry, [])

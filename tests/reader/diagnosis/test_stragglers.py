@@ -4,7 +4,7 @@ import random
 
 import pytest
 from harness import strict
-from runs import event, heartbeat, live_start, write_run
+from runs import event, heartbeat, live_start, stored, write_run
 
 from distlogcfg._cli.main import main
 from distlogcfg._reader.diagnosis.heartbeats import Heartbeat, PlaceShare
@@ -88,3 +88,9 @@ def test_a_lead_that_the_others_wait_for_counts_against_no_host(tmp_path, report
     )
     main(["runs", str(tmp_path), "--by-host", "--json"])
     assert strict(capsys.readouterr().out)["slow"] == 0
+
+
+@pytest.mark.parametrize("name", ["slow-gpu", "lead-syncs", "lead-syncs-in-a-pair"])
+def test_a_wait_for_a_gpu_makes_no_straggler(tmp_path, report_on, name):
+    found = report_on(stored(name, tmp_path) / "run")
+    assert found["slow_ranks"] == [] and not found["pace"]
