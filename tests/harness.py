@@ -32,7 +32,9 @@ open(f"met.{os.getppid()}.{os.getpid()}", "w").close()
 while len(glob.glob(f"met.{os.getppid()}.*")) < int(os.environ["LOCAL_WORLD_SIZE"]):
     time.sleep(0.01)
 """
-"""Waits for torchrun's other ranks on this node, so that none ends the job before all have opened a file."""
+"""Waits for the other ranks on this node, so that none ends the job before all have opened a file."""
+RANKS_IGNORE_SIGTERM = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN)"
+"""So that torchrun lets every rank reach its own error."""
 NCCL = """
 import ctypes, importlib.util, pathlib
 def use_nccl():
@@ -119,6 +121,10 @@ def free_port():
             except OSError:
                 continue
             return port
+
+
+def _master():
+    return {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
 
 
 def wait_for(condition, seconds=90):
@@ -230,6 +236,32 @@ class Job:
         return self.run(
             "torchrun", "--standalone", f"--nproc-per-node={ranks}", *flags, self.script(*sources), **options
         )
+
+    def ranks(self, *sources, ranks=2, **options):
+        """Runs ranks side by side on one console, for tests in which torchrun would only set their variables."""
+        launcher = """
+            for rank in $(seq 0 $((WORLD_SIZE - 1))); do
+                RANK=$rank LOCAL_RANK=$rank "$@" & pids="$pids $!"
+            done
+            for pid in $pids; do wait $pid || code=1; done
+            exit ${code:-0}
+        """
+        world = {"WORLD_SIZE": ranks, "LOCAL_WORLD_SIZE": ranks, **_master()}
+        return self.run("sh", "-c", launcher, "-", sys.executable, self.script(*sources), **world, **options)
+
+    def fork_ranks(self, script, *arguments, ranks=2, profile, **options):
+        """Starts ranks that share one import of torch, which is most of what a small job costs."""
+        command = sys.executable, ROOT / "tests/fork_ranks.py", ranks, script, *arguments
+        return self.start(*command, RANKS_PROFILE=profile, **_master(), **options)
+
+    def kill_ranks(self):
+        """Kills the launchers and their ranks, so that none sees another die."""
+        pids = [process.pid for process in self.started if process.poll() is None]
+        pids += [records[0]["pid"] for records in self.files().values()]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in pids:
+                os.kill(pid, number)
+        wait_for(lambda: self.report(code=None)["status"] == "failed")
 
     def two_ranks(self, *sources, **options):
         """Runs two ranks one after the other, under `rank0` with files on. Their output is joined."""

@@ -1,6 +1,5 @@
 """torch's own loggers, `TORCH_LOGS` and `torch.compile` under a profile."""
 
-import re
 import sys
 
 import pytest
@@ -28,9 +27,7 @@ RECOMPILE = """
     ],
 )
 def test_a_recompile_is_one_record_from_rank_0(job, late, variables):
-    result = job.torchrun(RECOMPILE.format(late=late), ranks=2, **variables)
-    if "DISTLOG_PROFILE" not in variables:  # the agent has no profile, and in torch 2.1 it warns
-        result.stderr = re.sub(r".* torch.distributed.run: .*\n", "", result.stderr)
+    result = job.ranks(RECOMPILE.format(late=late), **variables)
     recompiles = [it for it in result.python_records if "Recompiling" in it["message"]]
     assert [(it["rank"], it["level"]) for it in recompiles] == [(0, "DEBUG")]
     notices = [it["message"] for it in events(result.python_records, "notice")]
@@ -51,14 +48,10 @@ def test_torchs_own_lines_are_records_on_the_console_and_in_the_files(job):
             theirs = logging.getLogger(name)
             theirs.info("routine"), theirs.warning("unusual"), theirs.error("broken\\nbadly")
     """
-    result = job.torchrun(
-        script, ranks=2, DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs", OMP_NUM_THREADS=None
-    )
+    result = job.python(script, DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs", **as_rank(0, 2))
     for name in ("torch.distributed.distributed_c10d", "torch._dynamo.utils"):
-        assert sorted(result.messages(name)) == ["broken\nbadly", "broken\nbadly", "unusual"]
-        assert job.filed(name) == [["unusual", "broken\nbadly"]] * 2
+        assert [result.messages(name)] == job.filed(name) == [["unusual", "broken\nbadly"]]
         assert list(result.of(name)[0])[-1] == "message"  # and none of what torch's formatter adds
-    assert {it["role"] for it in result.of("torch.distributed.run")} == {"launcher"}
 
 
 @pytest.mark.core_torch
@@ -77,7 +70,8 @@ def test_a_collective_behind_a_level_check_runs_on_every_rank(job):
         log.error("%s", [it.item() for it in entered])
         dist.barrier(), dist.destroy_process_group()
     """
-    result = job.torchrun(script, ranks=2, DISTLOG_PROFILE="rank0", TORCH_LOGS="recompiles")
+    variables = {"TORCH_LOGS": "recompiles", "PRELOAD": "torch._dynamo"}
+    result = job.finish(job.fork_ranks(job.script(script), profile="rank0", **variables))
     assert result.messages() == ["[2.0, 2.0, 1.0]"] * 2
 
 

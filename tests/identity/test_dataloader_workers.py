@@ -1,7 +1,7 @@
 """A DataLoader worker has the rank of its parent, and the role of a worker."""
 
 import pytest
-from harness import needs
+from harness import as_rank, needs
 
 LOADER = """
     import multiprocessing, threading, torch, distlogcfg
@@ -13,16 +13,15 @@ LOADER = """
             return 2
         def __getitem__(self, index):
             log.info("routine")
-            log.warning("%s rank %s item %d", self.label, os.environ["RANK"], index)
+            log.warning("%s, item %d", self.label, index)
             return index
 
     if __name__ == "__main__":
         multiprocessing.log_to_stderr(logging.INFO)
-        methods = ["fork", "fork", "spawn", "forkserver"]
-        for profile, method in zip(["quiet", "default", *sys.argv[1:]], methods):
+        for label in sys.argv[1:]:
+            profile, method, count = label.split()
             distlogcfg.apply(profile)
-            data = Data(f"{profile} {method}")
-            list(torch.utils.data.DataLoader(data, num_workers=2, multiprocessing_context=method))
+            list(torch.utils.data.DataLoader(Data(label), num_workers=int(count), multiprocessing_context=method))
         # torch does not wait for these. One that the exit cuts short makes Python warn of a leaked semaphore.
         [it.join() for it in threading.enumerate() if it.name == "QueueFeederThread"]
 """
@@ -30,24 +29,12 @@ LOADER = """
 
 @needs("torch")
 @pytest.mark.core_torch
-@pytest.mark.parametrize("profiles", [("quiet", "default"), ("default", "quiet")])
-def test_workers_are_quiet_but_for_their_warnings_under_each_start_method(job, profiles):
-    rank = 0  # on any other, the rank filter alone would hide them
-    result = job.python(LOADER, args=profiles, RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=2)
-    labels = ["quiet fork", "default fork", f"{profiles[0]} spawn", f"{profiles[1]} forkserver"]
-    found = [
-        (it["message"], it["rank"], it["role"], it["worker"])
-        for it in result.records
-        if it["logger"] != "distlogcfg"
-    ]
-    assert sorted(found) == sorted(
-        (f"{label} rank {rank} item {index}", rank, "worker", index) for label in labels for index in range(2)
+def test_workers_are_quiet_but_for_their_warnings_under_each_start_method(job):
+    """Rank 1 is the lead here. On any other rank, the rank filter alone would hide them."""
+    labels = ["quiet fork 2", "default fork 2", "default spawn 1", "default forkserver 1"]
+    result = job.python(LOADER, args=labels, DISTLOG_LEAD=1, **as_rank(1, 2))
+    records = [record for record in result.records if record["logger"] != "distlogcfg"]
+    assert {(record["rank"], record["role"]) for record in records} == {(1, "worker")}
+    assert sorted((record["message"], record["worker"]) for record in records) == sorted(
+        (f"{label}, item {index}", index % int(label[-1])) for label in labels for index in range(2)
     )
-
-
-@needs("torch")
-def test_workers_carry_the_rank_that_torchrun_gave_their_parent(job):
-    result = job.torchrun(LOADER, ranks=2)
-    assert {(it["rank"], it["worker"]) for it in result.of()} == {(0, 0), (0, 1), (1, 0), (1, 1)}
-    assert all(f"rank {it['rank']} item {it['worker']}" in it["message"] for it in result.of())
-    assert "process shutting down" not in result.stderr

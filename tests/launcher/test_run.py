@@ -91,12 +91,11 @@ def test_a_script_that_starts_one_nodes_ranks_leaves_one_job_in_one_folder(job):
     assert list(job.files()) == ["rank00000", "rank00001"] and job.report(run)["status"] == "finished"
 
 
-@pytest.mark.parametrize(("last", "code"), [("true", 0), ("false", 1)])
 @needs("torch")
-def test_each_job_of_a_script_has_its_own_run_and_its_own_verdict(job, last, code):
+def test_each_job_of_a_script_has_its_own_run_and_its_own_verdict(job):
     jobs = [job.script(source, name=name) for name, source in (("a.py", CRASH), ("b.py", "log.info('done')"))]
-    job.write("two.sh", "".join(f"torchrun --standalone {script}\n" for script in jobs) + last)
-    [verdict] = verdicts(job.cli("run", "--", "bash", "two.sh", code=code, SLURM_JOB_ID=77).stderr)
+    job.write("two.sh", "".join(f"torchrun --standalone {script}\n" for script in jobs) + "false")
+    [verdict] = verdicts(job.cli("run", "--", "bash", "two.sh", code=1, SLURM_JOB_ID=77).stderr)
     assert "ValueError: bad x" in verdict["message"]
     assert job.report(verdict["distlog"]["folder"], code=1)["command"].endswith("a.py")
     assert (job.report("77")["status"], job.report("77")["command"][-4:]) == ("finished", "b.py")

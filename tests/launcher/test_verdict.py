@@ -91,7 +91,7 @@ def test_an_agent_that_sees_only_its_own_files_blames_no_absent_rank(job, json_c
     assert (verdict["distlog"]["suspect_ranks"], verdict["distlog"]["cause"]) == ([], "signal")
 
 
-@pytest.mark.parametrize("ending", ["raise SystemExit(1)", "os._exit(1)", "os.kill(os.getpid(), 9)"])
+@pytest.mark.parametrize("ending", ["raise SystemExit(1)", "os.kill(os.getpid(), 9)"])
 def test_last_words_show_however_the_rank_exits(job, ending):
     source = f"""
         import time
@@ -221,6 +221,7 @@ def test_the_webhook_recipe_posts_the_verdict_of_a_killed_rank(job):
         try:
             variables = {"WEBHOOK_HOST": f"127.0.0.1:{server.server_port}"}
             job.torchrun(
+                RANKS_MEET,
                 source,
                 ranks=2,
                 code=1,

@@ -135,14 +135,13 @@ def test_a_secret_in_pieces_is_masked_and_text_before_a_return_is_kept(job):
     assert "0a1b2c3d4e" not in result.stderr + str(job.files()) and "disk failed" in result.stderr
 
 
-@needs("torch")
 def test_another_ranks_flood_collapses_on_the_console_and_is_whole_in_the_folder(job):
     script = r"""
         for line in range(5000):
             os.write(2, b"[h264 @ 0x%x] mmco: unref short failure\n" % (os.getpid() * 999 + line * 64))
             os.write(2, b"[swscaler @ 0x%x] deprecated pixel format used\n" % (os.getpid() * 999 + line))
     """
-    result = job.torchrun(RANKS_MEET, script, ranks=2, **JSON)
+    result = job.ranks(RANKS_MEET, script, **JSON)
     assert len([it for it in result.of("stderr") if it["rank"] == 1]) <= 12 and result.stdout == ""
     assert list(map(len, job.filed("stderr"))) == [10_000] * 2
     assert sum("mmco" in it for it in viewed(job)) == 10_000
@@ -151,14 +150,14 @@ def test_another_ranks_flood_collapses_on_the_console_and_is_whole_in_the_folder
 @needs("torch", "nvidia")
 def test_the_lines_of_the_real_nccl_and_of_c10_get_their_level_and_logger(job):
     script = """
-        import torch
         use_nccl()
         if os.environ["RANK"] == "1":
+            import torch
             torch.distributed.TCPStore("127.0.0.1", 0, is_master=True)
     """
     variables = {"NCCL_DEBUG": "INFO", "DISTLOG_PROFILE": "verbose.yaml"}
     job.write("verbose.yaml", "extends: all-json\nrules: [{ranks: all, env: {TORCH_CPP_LOG_LEVEL: INFO}}]")
-    result = job.torchrun(NCCL, script, ranks=2, **variables)
+    result = job.ranks(NCCL, script, **variables)
     assert result.stdout == "" and {it["level"] for it in result.records if it["logger"] == "nccl"} == {
         "INFO",
         "WARNING",

@@ -8,7 +8,8 @@ from harness import ROOT, needs
 CHATTY = """
     import distlogcfg
     logging.basicConfig(level=logging.DEBUG)
-    import torch
+    if os.environ["RANK"] == "0":
+        import torch
     for profile in ("default", "rank0", "quiet", "all-ranks", "debug-rank0"):
         distlogcfg.apply(profile)
         with distlogcfg.bind(under=profile):
@@ -25,7 +26,7 @@ CHATTY = """
 
 @needs("torch")
 def test_four_chatty_ranks_say_what_each_profile_promises(job):
-    result = job.torchrun(CHATTY)
+    result = job.ranks(CHATTY, ranks=4)
     lines = [f"line {number}" for number in range(3)]
     expected = {
         "default": [(0, line) for line in lines],

@@ -4,21 +4,19 @@ import pytest
 from harness import NCCL, as_rank, needs
 
 
-@needs("torch")
 @needs("nvidia")
 def test_quiet_silences_an_exported_nccl_info_and_keeps_its_warnings(job):
-    result = job.torchrun(NCCL, "use_nccl()", ranks=2, DISTLOG_PROFILE="quiet", NCCL_DEBUG="INFO")
+    result = job.ranks(NCCL, "use_nccl()", DISTLOG_PROFILE="quiet", NCCL_DEBUG="INFO")
     assert "NCCL INFO" not in result.stdout
     assert result.stdout.count("NCCL WARN") == 2
 
 
-@needs("torch")
 @needs("nvidia")
 def test_debug_rank0_gets_nccl_info_from_rank_0_alone(job):
     script = (
         "import distlogcfg; distlogcfg.apply('debug-rank0'); log.warning('pid %d', os.getpid()); use_nccl()"
     )
-    result = job.torchrun(NCCL, script, ranks=2)
+    result = job.ranks(NCCL, script)
     pids = {record["rank"]: record["pid"] for record in result.of()}
     speakers = {line.split(":")[1] for line in result.stdout.splitlines() if "NCCL INFO" in line}
     assert speakers == {str(pids[0])}

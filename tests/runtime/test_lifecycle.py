@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import as_rank, needs, strict
+from harness import RANKS_MEET, as_rank, strict
 
 TEXT = {"DISTLOG_PROFILE": "site.yaml", "DISTLOG_FORMAT": "text"}
 SITE = "extends: rank0\nfields: {team: vision}\nfile: {dir: kept}"
@@ -39,11 +39,15 @@ def test_the_first_line_says_what_is_hidden_and_how_to_see_it(job, variables, wo
     assert job.python("", **as_rank(0), **variables).stderr.endswith(f" distlogcfg: {words}\n")
 
 
-@needs("torch")
 def test_another_ranks_early_warning_does_not_precede_the_start_line(job):
+    """Rank 0 is running, but has logged nothing yet."""
     job.write("site.yaml", SITE)
-    script = "import torch\nos.environ['RANK'] == '1' and log.warning('early')"
-    first, second = job.torchrun(script, ranks=2, **TEXT).stderr.splitlines()
+    script = """
+        os.environ["RANK"] == "1" and (log.warning("early"), open("warned", "w"))
+        while not os.path.exists("warned"):
+            time.sleep(0.01)
+    """
+    first, second = job.ranks(RANKS_MEET, script, **TEXT).stderr.splitlines()
     assert "showing rank 0 of 2" in first and second.endswith("early")
 
 

@@ -6,15 +6,11 @@ import signal
 import subprocess
 
 import pytest
-from harness import RANKS_MEET, as_rank, events, needs, wait_for
+from harness import RANKS_IGNORE_SIGTERM, RANKS_MEET, as_rank, events, needs, wait_for
 
 from distlogcfg._common.tracebacks import HEADER
 
 LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [127.0.0.1]:{}"
-TOGETHER = """
-    import signal, time
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # so that torchrun lets every rank reach its error
-"""
 ALL_RAISE = "raise ValueError('shard 12 is corrupt')"
 
 
@@ -160,7 +156,7 @@ def test_a_host_whose_console_may_be_read_by_itself_keeps_a_line(job, joined, li
 def test_a_job_whose_ranks_all_raise_ends_with_one_traceback_and_the_count(job, flags):
     with (job.folder / "out").open("w") as out:
         options = {"stdout": out, "stderr": subprocess.STDOUT, "DISTLOG_PROFILE": "live"}
-        job.torchrun(TOGETHER, RANKS_MEET, ALL_RAISE, ranks=6, flags=flags, code=1, **options)
+        job.torchrun(RANKS_IGNORE_SIGTERM, RANKS_MEET, ALL_RAISE, ranks=6, flags=flags, code=1, **options)
     console = job.read("out")
     assert console.count(HEADER) == 1 and console.count("\n") <= 16
     assert "All 6 ranks failed alike" in console
@@ -170,7 +166,7 @@ def test_a_job_whose_ranks_all_raise_ends_with_one_traceback_and_the_count(job, 
 def test_torchruns_table_is_whole_if_it_has_the_only_copy_of_the_traceback(job):
     script = "from torch.distributed.elastic.multiprocessing.errors import record\nrecord(lambda: 1 / 0)()"
     flags = "--redirects=3", "--log-dir=redirected"
-    console = job.torchrun(script, ranks=2, flags=flags, code=1, DISTLOG_PROFILE="live").stderr
+    console = job.torchrun(script, ranks=1, flags=flags, code=1, DISTLOG_PROFILE="live").stderr
     assert "Root Cause" in console
 
 

@@ -1,7 +1,7 @@
 """A failing process shows the lines that were hidden, and its exit record has the code."""
 
 import pytest
-from harness import as_rank, events, needs
+from harness import RANKS_IGNORE_SIGTERM, RANKS_MEET, as_rank, events, needs
 
 HIDDEN = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "distlogs", **as_rank(1, 2)}
 STEPS = "for step in range(30): print('step', step)"
@@ -73,11 +73,9 @@ def test_a_child_shows_its_own_and_not_its_parents(job):
 @needs("torch")
 def test_ranks_that_fail_alike_show_them_once(job):
     script = """
-        import signal
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         print("shard", os.environ["RANK"])
         print("the odd one") if os.environ["RANK"] == "3" else None
         raise KeyError
     """
-    result = job.torchrun(script, code=1, DISTLOG_PROFILE="rank0", flags=["--monitor-interval=5"])
+    result = job.torchrun(RANKS_IGNORE_SIGTERM, RANKS_MEET, script, code=1, DISTLOG_PROFILE="rank0")
     assert sorted(it[:5] for it in last_words(result)) == ["shard", "shard", "the o"]

@@ -23,7 +23,7 @@ def test_a_metric_that_stays_constant_loses_no_line(job):
 
 def test_the_leads_lines_on_stderr_all_show_and_the_other_ranks_copies_do_not(job):
     script = "for step in range(50): print('step', step, file=sys.stderr), print('lr 0.1', file=sys.stderr)"
-    result = job.torchrun(RANKS_MEET, script, ranks=3, DISTLOG_PROFILE="all-json")
+    result = job.ranks(RANKS_MEET, script, ranks=3, DISTLOG_PROFILE="all-json")
     ranks = [record["rank"] for record in result.of("stderr") if "repeated" not in record]
     assert ranks.count(0) == 100 and len(ranks) <= 106
 
@@ -81,7 +81,7 @@ def test_many_distinct_lines_take_bounded_memory_and_lose_no_count():
 
 @needs("torch")
 def test_a_warning_that_all_ranks_and_every_epochs_workers_share_shows_once(job):
-    result = job.torchrun(
+    script = job.script(
         TABLES,
         """
         import torch
@@ -96,10 +96,8 @@ def test_a_warning_that_all_ranks_and_every_epochs_workers_share_shows_once(job)
         [path] = tables()
         os.write(1, f"{path} {oct(os.stat(path).st_mode)}\\n".encode())
         """,
-        ranks=2,
-        DISTLOG_PROFILE="default",
-        DISTLOG_DIR="distlogs",
     )
+    result = job.finish(job.fork_ranks(script, profile="default", DISTLOG_DIR="distlogs"))
     assert result.messages() == ["slow disk"]
     assert [[it["message"] for it in records].count("slow disk") for records in job.files().values()] == [
         4,
@@ -207,8 +205,7 @@ def test_a_rank_that_nobody_sees_does_not_use_up_a_warning(job, flags):
     assert (result.stdout + result.stderr).count("the disk is slow") == 1
 
 
-@needs("torch")
 def test_a_table_whose_rows_come_in_another_order_on_each_rank_is_shown_once(job):
     script = "rows = ['a | MISSING', 'b | MISSING'][:: 1 - 2 * int(os.environ['RANK'])]\n"
     script += "log.warning('REPORT\\n' + '\\n'.join(rows))"
-    assert len(job.torchrun(script, ranks=2, DISTLOG_PROFILE="rank0").messages()) == 1
+    assert len(job.ranks(script, RANKS_MEET, DISTLOG_PROFILE="rank0").messages()) == 1

@@ -4,7 +4,7 @@ import os
 import pickle
 
 import pytest
-from harness import needs
+from harness import RANKS_MEET, needs
 from runs import EPOCH, event, line, on_this_host, write_run
 
 GROUPS = {"0": ("default_pg", [0, 1, 2, 3]), "1": ("tp", [0, 1]), "2": ("tp", [2, 3]), "3": ("dp", [0, 2])}
@@ -222,18 +222,19 @@ def test_one_nodes_console_of_a_mesh_does_not_blame_its_silent_rank(report_on):
 @needs("torch")
 def test_torchs_own_flight_recorder_dumps_are_read(job):
     script = """
-        import time, torch, torch.distributed as dist
+        import json, time, torch, torch.distributed as dist
         dist.init_process_group("gloo")
         dist.all_reduce(torch.ones(1))
+        while not json.loads(torch._C._distributed_c10d._dump_fr_trace_json())["entries"][0]["retired"]:
+            time.sleep(0.01)
         if dist.get_rank() != 1:
             dist.all_reduce(torch.ones(1), async_op=True)
-        time.sleep(1)
         with open(os.environ["TORCH_FR_DUMP_TEMP_FILE"] + os.environ["RANK"], "wb") as file:
             file.write(torch._C._distributed_c10d._dump_fr_trace(True, False))
-        time.sleep(2)
-        os._exit(1)
     """
-    job.torchrun(script, ranks=3, code=1, DISTLOG_PROFILE="debug-hang")
+    job.finish(
+        job.fork_ranks(job.script(script, RANKS_MEET, "os._exit(1)"), ranks=3, profile="debug-hang"), code=1
+    )
     dumps = job.call("view", "distlogs", "--logger=flight_recorder").stdout
     assert (
         dumps.count("waits in all_reduce 2") == 2 and "[rank 1] flight_recorder: group 0: finished" in dumps
