@@ -1,13 +1,14 @@
 """A launcher that imports torch once for all ranks: `fork_ranks.py COUNT SCRIPT [ARGUMENT ...]`.
 
-Each rank is a fork that applies the profile in `RANKS_PROFILE` and runs the script. `PRELOAD` names the module
-to import first.
+Each rank is a fork that applies the profile in `RANKS_PROFILE` and runs the script. `PRELOAD` names the
+modules to import first.
 """
 
 import gc
 import importlib
 import os
 import sys
+import threading
 from pathlib import Path
 
 import distlogcfg
@@ -15,11 +16,13 @@ import distlogcfg
 count, sys.argv = sys.argv[1], sys.argv[2:]
 sys.path[0] = os.path.dirname(sys.argv[0])
 gc.disable()  # collecting torch's objects is a third of the time that a rank takes
-importlib.import_module(os.environ.get("PRELOAD", "torch"))
+for module in os.environ.get("PRELOAD", "torch").split(","):
+    importlib.import_module(module)
 gc.freeze(), gc.enable()
 
 for rank in map(str, range(int(count))):
     if not os.fork():
+        threading.main_thread()._set_native_id()  # as multiprocessing does; older Pythons keep the parent's
         os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=count, LOCAL_WORLD_SIZE=count)
         os.environ["DISTLOG_PROFILE"] = os.environ["RANKS_PROFILE"]
         distlogcfg.apply()

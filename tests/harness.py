@@ -238,7 +238,7 @@ class Job:
         )
 
     def ranks(self, *sources, ranks=2, **options):
-        """Runs ranks side by side on one console, for tests in which torchrun would only set their variables."""
+        """Runs ranks side by side on one console, where torchrun would only set their variables."""
         launcher = """
             for rank in $(seq 0 $((WORLD_SIZE - 1))); do
                 RANK=$rank LOCAL_RANK=$rank "$@" & pids="$pids $!"
@@ -256,8 +256,8 @@ class Job:
 
     def kill_ranks(self):
         """Kills the launchers and their ranks, so that none sees another die."""
-        pids = [process.pid for process in self.started if process.poll() is None]
-        pids += [records[0]["pid"] for records in self.files().values()]
+        pids = [records[0]["pid"] for records in self.files().values()]
+        pids += [process.pid for process in self.started if process.poll() is None]
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for pid in pids:
                 os.kill(pid, number)

@@ -21,7 +21,8 @@ LOADER = """
         for label in sys.argv[1:]:
             profile, method, count = label.split()
             distlogcfg.apply(profile)
-            list(torch.utils.data.DataLoader(Data(label), num_workers=int(count), multiprocessing_context=method))
+            data = Data(label)
+            list(torch.utils.data.DataLoader(data, num_workers=int(count), multiprocessing_context=method))
         # torch does not wait for these. One that the exit cuts short makes Python warn of a leaked semaphore.
         [it.join() for it in threading.enumerate() if it.name == "QueueFeederThread"]
 """

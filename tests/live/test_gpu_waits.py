@@ -1,11 +1,9 @@
 """Real hangs in which the waiting ranks spin in the program's own line, as they do on GPUs."""
 
-import os
-import signal
 from pathlib import Path
 
 import pytest
-from harness import as_rank, events, free_port, needs, strict, wait_for
+from harness import events, needs, strict, wait_for
 
 from distlogcfg._profile.installed import torch_version
 
@@ -19,32 +17,24 @@ pytestmark = [
 SCRIPT = Path(__file__).with_name("hanging.py")
 
 
-def hang(job, size, *how, stall="3"):
-    """Returns what `stacks` says once every rank stands still or is known to be busy."""
-    profile = job.write("p.yaml", f"extends: live\nlive: {{interval: 0.3, stall: {stall}}}")
-    variables = {"DISTLOG_PROFILE": profile, "DISTLOG_RUN_ID": "run", "MASTER_ADDR": "127.0.0.1"}
-    variables["MASTER_PORT"] = free_port()
+def start(job, size, *how, stall=1, **variables):
+    profile = job.write("p.yaml", f"extends: live\nlive: {{interval: 0.1, stall: {stall}}}")
     with open(job.folder / "console", "ab") as console:
-        for rank in range(size):
-            job.start("python", SCRIPT, *how, **variables, **as_rank(rank, size), stderr=console)
+        job.fork_ranks(SCRIPT, *how, ranks=size, profile=profile, stderr=console, **variables)
     wait_for(lambda: (job.folder / "hang").exists(), 200)
+
+
+def hang(job, size, *how, **options):
+    """Returns what `stacks` says once every rank stands still or is known to be busy."""
+    start(job, size, *how, **options)
 
     def settled():
         found = job.stacks()
-        tops = [(it["stack"][0]["function"], it["seconds"]) for it in found["groups"]]
-        is_still = all(seconds > 3.5 or top == "load_batch" for top, seconds in tops)
+        tops = [(group["stack"][0]["function"], group["seconds"]) for group in found["groups"]]
+        is_still = all(seconds > 1.5 or top == "load_batch" for top, seconds in tops)
         return is_still and not found["silent_ranks"] and found
 
     return wait_for(settled)
-
-
-def kill(job):
-    for number in (signal.SIGSTOP, signal.SIGKILL):  # so that none sees another die
-        for process in job.started:
-            if process.poll() is None:
-                os.kill(process.pid, number)
-    for process in job.started:
-        process.wait()
 
 
 @pytest.mark.parametrize(
@@ -73,18 +63,20 @@ def test_on_a_mesh_the_rank_at_the_end_of_the_chain_is_named(job, how):
 
 def test_an_answer_to_stacks_explains_a_job_that_was_killed_before_any_stall(job):
     hang(job, 4, "mesh", stall="false")
-    kill(job)
+    job.kill_ranks()
     found = job.report("distlogs", code=1)
     assert (found["status"], found["suspect_ranks"]) == ("failed", [1])
 
 
 def test_a_sharded_model_on_a_mesh(job):
-    assert hang(job, 4, "fsdp")["suspect_ranks"] == job.report("distlogs", code=1)["suspect_ranks"] == [1]
+    asked = hang(job, 4, "fsdp", PRELOAD="torch.distributed.fsdp,torch._dynamo")
+    assert asked["suspect_ranks"] == job.report("distlogs", code=1)["suspect_ranks"] == [1]
 
 
 @pytest.mark.core_torch
 def test_a_pipeline_schedule_names_the_stage_that_never_sent(job):
-    assert hang(job, 3, "pipeline")["suspect_ranks"] == job.report("distlogs", code=1)["suspect_ranks"] == [1]
+    asked = hang(job, 3, "pipeline", PRELOAD="torch.distributed.pipelining,torch._dynamo")
+    assert asked["suspect_ranks"] == job.report("distlogs", code=1)["suspect_ranks"] == [1]
 
 
 @pytest.mark.core_torch
@@ -97,9 +89,7 @@ def test_stages_that_spin_on_messages(job, how):
 
 def test_a_rank_with_messages_that_are_not_recorded_is_not_blamed_for_waiting_in_one(job):
     """Rank 0 waits for all in a collective. Rank 2 spins on a message from rank 1."""
-    profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.3, stall: 3}")
-    job.start("torchrun", "--standalone", "--nproc-per-node=3", SCRIPT, "messages", DISTLOG_PROFILE=profile)
-    wait_for(lambda: (job.folder / "hang").exists(), 200)
+    start(job, 3, "messages")
     found = wait_for(lambda: (it := job.stacks())["waits"] and it)
     assert found["suspect_ranks"] in ([1], [] if not RECORDS_MESSAGES else [1])
     assert found["suspect_ranks"] or "cannot tell" in found["summary"]
@@ -109,7 +99,7 @@ def test_a_call_of_a_background_thread_is_not_the_ranks_wait(job):
     assert hang(job, 3, "saves_aside")["suspect_ranks"] == [1]
 
 
-def test_groups_used_in_different_orders_are_a_circle(job):
+def test_groups_used_in_different_orders_are_a_deadlock(job):
     found = hang(job, 3, "order")
     assert "in a circle" in found["summary"] and found["suspect_ranks"] == [1]
 

@@ -1,7 +1,7 @@
 """Ranks that wait long for one that is at work, or for something that we cannot see."""
 
 import pytest
-from harness import ROOT, as_rank, events, free_port, needs, wait_for
+from harness import ROOT, events, needs, wait_for
 
 pytestmark = needs("torch")
 PROGRAMS = ROOT / "benchmarks/programs"
@@ -18,17 +18,12 @@ def spin():
     while True:
         sum(range(1000))
 """
-LOGS = "while not os.path.exists('hang'):\n        log.info('evaluating'), time.sleep(0.7)"
+LOGS = "while not os.path.exists('hang'):\n        log.info('evaluating'), time.sleep(0.3)"
 
 
 def launch(job, *sources):
-    profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.3, stall: 3}")
-    variables = {"DISTLOG_PROFILE": profile, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-    script = job.script(BEGIN, *sources)
-    for rank in range(2):
-        job.start(
-            "python", script, **variables, **as_rank(rank, 2), PYTHONPATH=PROGRAMS, DISTLOG_RUN_ID="run"
-        )
+    profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 1.5}")
+    job.fork_ranks(job.script(BEGIN, *sources), profile=profile, PYTHONPATH=PROGRAMS)
 
     def has_spoken(records):
         return any(

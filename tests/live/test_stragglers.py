@@ -1,65 +1,90 @@
-"""`report` finds the straggler from real ranks' heartbeats."""
-
-import sys
+"""`report` finds the straggler from real ranks' heartbeats. A sleep stands in for the GPU's work."""
 
 import pytest
 from harness import ROOT, needs
 
 from distlogcfg._profile.installed import torch_version
 
-PROGRAMS = ROOT / "benchmarks/programs"
+pytestmark = needs("torch")
+needs_recorder = pytest.mark.skipif((torch_version() or ()) < (2, 13), reason="gloo has no flight recorder")
+
+BEGIN = """
+    import time, torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    rank = dist.get_rank()
+    def load_batch():
+        time.sleep(0.16 if rank == 2 else 0.01)
+        return torch.ones(8, 4)
+"""
+END = """
+    time.sleep(0.5)  # gloo can deadlock if its group is freed while its threads still free their work
+    dist.destroy_process_group()
+"""
 
 
-@needs("torch")
-@pytest.mark.parametrize(
-    ("pace", "ranks", "slow"),
-    [("0.6", 4, [2])],
-)
-def test_the_pace_on_pretend_gpus(job, pace, ranks, slow):
-    job.write("beats.yaml", "extends: live\nlive: {heartbeat: 3}")
-    job.run(
-        sys.executable, PROGRAMS / "gpu_job.py", pace, 0.2, 1, 10, DISTLOG_PROFILE="beats.yaml", RANKS=ranks
-    )
-    found = job.report()
-    assert found["slow_ranks"] == slow and bool(found["pace"]) == bool(slow)
-    assert not slow or "% of its time in load_batch (gpu_job.py:" in found["summary"]
+def train(job, source, ranks=4, **variables):
+    profile = job.write("p.yaml", "extends: live\nlive: {heartbeat: 1.5}")
+    job.finish(job.fork_ranks(job.script(BEGIN, source, END), ranks=ranks, profile=profile, **variables))
+    return job.report("--html", "page.html")
 
 
-@needs("torch")
+@pytest.mark.core_torch
+@needs_recorder
+def test_under_ddp_the_rank_that_loads_slowly_is_named(job):
+    source = """
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
+        for _ in range(25):
+            batch = load_batch()
+            time.sleep(0.04)
+            model(batch).sum().backward()
+    """
+    found = train(job, source, PRELOAD="torch._dynamo")
+    assert found["slow_ranks"] == [2] and "time in load_batch (job.py:" in found["summary"]
+    assert "Waiting for other ranks" in job.read("page.html")
+
+
+@pytest.mark.core_torch
+@needs_recorder
+def test_the_stage_of_a_pipeline_that_takes_longest_is_not(job):
+    source = """
+        for _ in range(25):
+            rank > 0 and dist.irecv(torch.ones(8, 4), rank - 1).wait()
+            batch = load_batch()
+            rank < 3 and dist.isend(batch, rank + 1).wait()
+            dist.all_reduce(batch)
+    """
+    assert train(job, source)["slow_ranks"] == []
+    assert "Waiting for other ranks" in job.read("page.html")
+
+
+def test_it_is_named_also_where_the_ranks_run_ahead_of_their_gpus(job):
+    source = """
+        from pretend_gpu import PretendGpu
+        gpu = PretendGpu(poll=1)
+        for _ in range(25):
+            load_batch()
+            gpu.kernel(0.08), gpu.all_reduce()
+            gpu.item()
+    """
+    found = train(job, source, PYTHONPATH=ROOT / "benchmarks/programs")
+    assert found["slow_ranks"] == [2] and "% of its time in load_batch (job.py:" in found["summary"]
+
+
 def test_time_in_a_dataloader_is_called_that_with_the_place_of_its_workers(job):
     source = """
-        import time, torch, torch.distributed as dist
-        dist.init_process_group("gloo")
         class Images(torch.utils.data.Dataset):
             def __len__(self):
-                return 60
+                return 35
             def __getitem__(self, index):
-                time.sleep(0.15 if os.environ["RANK"] == "1" else 0.01)
+                time.sleep(0.15 if rank == 1 else 0.01)
                 return index
         def log_every(batches):
             yield from batches
         for _ in log_every(torch.utils.data.DataLoader(Images(), num_workers=1)):
             time.sleep(0.05)
             dist.barrier()
-        time.sleep(0.5)
     """
-    job.write("beats.yaml", "extends: live\nlive: {heartbeat: 2.5}")
-    job.torchrun(source, ranks=2, DISTLOG_PROFILE="beats.yaml")
-    pace = job.report()["pace"]
-    assert pace.startswith("Rank 1 holds") and "in its DataLoader" in pace and "__getitem__ (job.py:" in pace
-
-
-@pytest.mark.usefixtures("json_console")
-@needs("torch")
-@pytest.mark.core_torch
-@pytest.mark.skipif((torch_version() or ()) < (2, 13), reason="gloo has no flight recorder")
-@pytest.mark.parametrize(("shape", "pace", "slow"), [("ddp", "0.99", [2]), ("pipeline", "healthy", [])])
-def test_report_names_the_slow_rank_and_no_stage_of_a_pipeline(job, shape, pace, slow):
-    job.write("beats.yaml", "extends: live\nlive: {heartbeat: 3}")
-    script = ROOT / "benchmarks/programs/paced_job.py"
-    job.run(sys.executable, script, shape, pace, 12, DISTLOG_PROFILE="beats.yaml")
-    found = job.report("--html", "page.html")
-    assert found["slow_ranks"] == slow and ("time in load_batch (paced_job.py:" in found["summary"]) == bool(
-        slow
+    words = train(job, source, ranks=2)["pace"]
+    assert (
+        words.startswith("Rank 1 holds") and "in its DataLoader" in words and "__getitem__ (job.py:" in words
     )
-    assert "Waiting for other ranks" in job.read("page.html")
