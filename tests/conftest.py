@@ -30,6 +30,13 @@ def json_console(job):
     job.variables["DISTLOG_FORMAT"] = "json"
 
 
+@pytest.fixture
+def without_torch(job):
+    """Hides torch from the job's processes. `doctor` would import it, which takes most of its time."""
+    job.write("hidden/sitecustomize.py", "import sys; sys.modules['torch'] = None")
+    job.variables["PYTHONPATH"] = job.folder / "hidden"
+
+
 @pytest.fixture(autouse=True)
 def scrubbed(monkeypatch, tmp_path):
     """For the tests that call into the package in this process."""

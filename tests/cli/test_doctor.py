@@ -12,15 +12,21 @@ def test_doctor_tries_this_torch(job):
     assert "a warning from torch and one from a worker each arrived once" in job.cli("doctor").stdout
 
 
+@needs("torch")
+def test_doctor_knows_the_names_that_this_torch_takes_in_torch_logs(job):
+    *_, problem, remedy = job.cli("doctor", code=1, TORCH_LOGS="recompile").stdout.splitlines()
+    assert "did you mean 'recompiles'?" in problem and "correct TORCH_LOGS" in remedy
+
+
 @needs("tqdm")
-def test_doctor_names_a_target_that_is_missing(job):
-    job.write("tqdm/__init__.py", "")
-    job.write("tqdm/std.py", "class tqdm:\n    def display(self): pass")
-    text = job.cli("doctor", code=1, PYTHONPATH=job.folder).stdout
+def test_doctor_names_a_target_that_is_missing(job, without_torch):
+    job.write("hidden/tqdm/__init__.py", "")
+    job.write("hidden/tqdm/std.py", "class tqdm:\n    def display(self): pass")
+    text = job.cli("doctor", code=1).stdout
     assert "tqdm.std:tqdm.close could not be patched" in text and "tqdm.display" not in text
 
 
-def test_doctor_says_what_it_found_and_from_which_variables(job):
+def test_doctor_says_what_it_found_and_from_which_variables(job, without_torch):
     text = job.cli("doctor", **as_rank(1, TORCHELASTIC_RUN_ID="none")).stdout
     assert "torchrun" in text and "1 of 4, local rank 1, from RANK=1 LOCAL_RANK=1 WORLD_SIZE=4" in text
     assert f" installed for {sys.prefix}" in text and "No problems found" in text
@@ -34,12 +40,6 @@ def test_doctor_says_what_it_found_and_from_which_variables(job):
         ({"NCCL_CONF_FILE": "nccl.conf"}, "nccl.conf:2 sets NCCL_DEBUG=INFO", "remove that line"),
         ({"TORCH_LOGS": "+all"}, "every rank prints it", "a profile"),
         ({"TORCH_LOGS": ""}, "`import torch` would fail", "unset it"),
-        pytest.param(
-            {"TORCH_LOGS": "recompile"},
-            "did you mean 'recompiles'?",
-            "correct TORCH_LOGS",
-            marks=needs("torch"),
-        ),
         ({"NCCL_DEBUG": "ERROR"}, "only AMD's RCCL knows ERROR", "correct NCCL_DEBUG"),
         ({"DISTLOG_PROFLE": "quiet"}, "DISTLOG_PROFLE is not", "did you mean 'DISTLOG_PROFILE'?"),
         ({"DISTLOG_PROFILE": "quite"}, "did you mean 'quiet'?", "distlogcfg check"),
@@ -47,13 +47,13 @@ def test_doctor_says_what_it_found_and_from_which_variables(job):
         ({"CUDA_VISIBLE_DEVICES": "0,1"}, "2 GPUs are visible to one process", "--nproc-per-node 2"),
     ],
 )
-def test_doctor_gives_each_problem_with_its_remedy(job, variables, problem, remedy):
+def test_doctor_gives_each_problem_with_its_remedy(job, without_torch, variables, problem, remedy):
     job.write("nccl.conf", "# site\nNCCL_DEBUG=INFO\n")
     lines = job.cli("doctor", code=1, **{"CUDA_VISIBLE_DEVICES": "", **variables}).stdout.splitlines()
     assert problem in lines[-2] and remedy in lines[-1] and lines[-3] == ""
 
 
-def test_doctor_does_not_blame_what_the_profile_overrules(job):
+def test_doctor_does_not_blame_what_the_profile_overrules(job, without_torch):
     result = job.cli("doctor", DISTLOG_PROFILE="quiet", NCCL_DEBUG="INFO", CUDA_VISIBLE_DEVICES="")
     assert "No problems found" in result.stdout
 
@@ -93,7 +93,7 @@ def test_nccl_levels_that_only_some_libraries_have(job):
     assert "RCCL" not in job.cli("doctor", code=None, NCCL_DEBUG="NONE", **rocm).stdout
 
 
-def test_doctor_warns_when_the_python_on_the_path_is_another(job):
+def test_doctor_warns_when_the_python_on_the_path_is_another(job, without_torch):
     job.run(sys.executable, "-m", "venv", "--without-pip", "other")
     said = job.run(BIN / "distlogcfg", "doctor", PATH=f"{job.folder}/other/bin:/usr/bin:/bin", code=1).stdout
     assert (

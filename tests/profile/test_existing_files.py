@@ -307,7 +307,7 @@ def test_a_queue_with_handlers_delivers_from_python_312_and_is_refused_before(jo
 
 
 @pytest.mark.parametrize("home", ["project", "ops"])
-def test_a_class_beside_the_script_or_the_profile_works_also_in_a_spawned_child(job, home):
+def test_a_class_beside_the_script_or_the_profile_works_also_in_a_spawned_child(job, without_torch, home):
     job.write(f"{home}/parts.py", PARTS)
     profile = job.write("ops/site.yaml", FILES["own-formatter.yaml"])
     script = """
