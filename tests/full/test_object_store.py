@@ -75,7 +75,7 @@ def test_a_failure_there_still_gets_its_verdict(job, json_console, mount):
     assert last["message"].startswith("Rank 1 failed first: uncaught ZeroDivisionError")
 
 
-def test_a_program_that_logs_there_ends_as_its_twin_does(job, mount):
+def test_a_program_that_logs_there_ends_as_it_does_with_no_profile(job, mount):
     program = ROOT / "tests/no_harm/programs/trains_in_children.py"
     found = outcomes(job, program, "$RUN python $PROGRAM > out", DISTLOG_DIR=mount("s3"), SLURM_JOB_ID=7)
     stock = found.pop(None)

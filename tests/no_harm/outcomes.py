@@ -18,11 +18,11 @@ def commands_of(program):
     return re.findall(r"(?m)^\$ (.*)", program.read_text())
 
 
-def outcomes(job, program, command, **variables):
-    """The facts for each built-in, and under None those with no profile."""
+def outcomes(job, program, command, built_ins=BUILT_INS, **variables):
+    """The facts for each of these built-ins, and under None those with no profile."""
     skip_without_torch(command.split())
     job.write("short.yaml", SHORT_INTERVALS)
-    profiles = [*LIVE, None, *(name for name in BUILT_INS if name not in LIVE)]  # the slow ones first
+    profiles = sorted([None, *built_ins], key=lambda name: name not in LIVE)  # the slow ones first
     with ThreadPoolExecutor(3) as pool:
         found = pool.map(lambda profile: _outcome(job, program, command, profile, variables), profiles)
         return dict(zip(profiles, found, strict=True))
@@ -51,16 +51,16 @@ def _outcome(job, program, command, profile, variables):
 def _look_in(job, process, folder):
     """Returns when `live` has done all that it can do to a program that stands still."""
 
-    def has_beaten_since_the_stall():
+    def all_have_heartbeats():
         ranks = job.files(f"{folder.relative_to(job.folder)}/distlogs/*/rank*.jsonl").values()
-        return ranks and all(map(_has_beaten_since_the_stall, ranks))
+        return ranks and all(map(_has_heartbeat_after_stall, ranks))
 
-    wait_for(lambda: process.poll() is not None or has_beaten_since_the_stall())
+    wait_for(lambda: process.poll() is not None or all_have_heartbeats())
     if process.poll() is None:
         assert "stand_still" in job.cli("stacks", cwd=folder).stdout
 
 
-def _has_beaten_since_the_stall(records):
+def _has_heartbeat_after_stall(records):
     stalls = [record for record in events(records, "stall") if "stand_still" in record["stack"]]
     return stalls and events(records[records.index(stalls[0]) :], "heartbeat")
 

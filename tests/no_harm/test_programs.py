@@ -1,8 +1,10 @@
-"""A profile never harms the job: each program in `programs` ends as its twin with no profile does.
+"""A profile never harms the job: each program in `programs` ends as it does with no profile.
 
 A new case of harm is one more program there. Its docstring has the shell commands that start it, in which
-`$RUN` is `distlogcfg run --`, or nothing for the twin. A stdout that is data goes to a file. The program
+`$RUN` is `distlogcfg run --`, or nothing with no profile. A stdout that is data goes to a file. The program
 calls `probe.look` where its process is to be compared, and `probe.stand_still` where `live` is to find it.
+
+This file tries the main profiles, and `tests/full/slow/test_no_harm.py` the other built-ins.
 """
 
 import re
@@ -55,17 +57,20 @@ def harms(stock, facts, profile):
     ]
 
 
-@needs_programs("bash", "script")
-@pytest.mark.parametrize(
-    ("program", "command"),
-    [
-        pytest.param(program, command, id=f"{program.stem}-{number}")
-        for program in PROGRAMS
-        for number, command in enumerate(commands_of(program))
-    ],
-)
-def test_the_program_cannot_tell(job, program, command):
-    found = outcomes(job, program, command)
+CASES = [
+    pytest.param(program, command, id=f"{program.stem}-{number}")
+    for program in PROGRAMS
+    for number, command in enumerate(commands_of(program))
+]
+
+
+def main_profiles(command):
+    """The plainest, the one with a thread and files, and the one with helpers. Torch's import is slow."""
+    return ["live"] if "torchrun" in command else ["default", "live", "all-json"]
+
+
+def check_no_harm(job, program, command, profiles):
+    found = outcomes(job, program, command, profiles)
     stock = found.pop(None)
     assert stock["exit code"] == int(command.partition("# exits with")[2] or 0), job.read("None/console")
     harmed = defaultdict(list)
@@ -73,6 +78,12 @@ def test_the_program_cannot_tell(job, program, command):
         for harm in harms(stock, facts, profile):
             harmed[harm].append(profile)
     assert not harmed, "\n".join(f"{harm}, under {' '.join(names)}" for harm, names in harmed.items())
+
+
+@needs_programs("bash", "script")
+@pytest.mark.parametrize(("program", "command"), CASES)
+def test_the_program_cannot_tell(job, program, command):
+    check_no_harm(job, program, command, main_profiles(command))
 
 
 def test_the_manual_lists_the_same_differences():

@@ -1,4 +1,4 @@
-"""Harms that the twin test cannot show: they need a race, a compiler, or a look at the records."""
+"""Harms that `test_programs.py` cannot show: they need a race, a compiler, or a look at the records."""
 
 import sys
 

@@ -1,0 +1,12 @@
+"""The programs of `tests/no_harm`, under the built-in profiles that `make test` leaves out."""
+
+import pytest
+from harness import needs_programs
+from no_harm.outcomes import BUILT_INS
+from no_harm.test_programs import CASES, check_no_harm, main_profiles
+
+
+@needs_programs("bash", "script")
+@pytest.mark.parametrize(("program", "command"), CASES)
+def test_the_program_cannot_tell(job, program, command):
+    check_no_harm(job, program, command, [name for name in BUILT_INS if name not in main_profiles(command)])
