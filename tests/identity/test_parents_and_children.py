@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from harness import RANKS_MEET, as_rank, events, free_port, needs, parse
+from harness import as_rank, events, free_port, needs, parse
 
 RANK = "log.info('working'); print('printed'); sys.exit(3 * (os.environ['RANK'] == sys.argv[1]))"
 BORROWS_ITS_ENVIRONMENT = """
@@ -56,26 +56,6 @@ def test_a_task_that_copies_its_rank_into_rank_keeps_its_launcher_and_its_childr
         os.listdir(job.folder / "distlogs") == ["mpich"]
         and len(events(job.files()["rank00001"], "start")) == 1
     )
-
-
-@needs("torch")
-def test_a_wrapper_shares_its_first_jobs_folder_and_the_files_have_the_exit_code(job):
-    job.script(RANKS_MEET, RANK, name="rank.py")
-    wrapper = """
-        import subprocess
-        log.info("starting")
-        for failing in sys.argv[1:]:
-            subprocess.run(["torchrun", "--standalone", "--nproc-per-node=2", "rank.py", failing])
-        log.info("over")
-    """
-    job.python(wrapper, args=["1"], DISTLOG_PROFILE="cluster", OMP_NUM_THREADS=None)
-    [run] = (job.folder / "distlogs").iterdir()
-    launcher = parse(next(run.glob("launcher.*")).read_text())
-    assert "OMP_NUM_THREADS" in launcher[0]["message"] and {it["role"] for it in launcher} == {"launcher"}
-    found = job.report("distlogs", code=1)
-    assert (found["suspect_ranks"], found["first_failure"]["exit_code"], found["world_size"]) == ([1], 3, 2)
-    job.python(wrapper, args=["none", "none"], DISTLOG_PROFILE="cluster", DISTLOG_DIR="sweep")
-    assert len(os.listdir(job.folder / "sweep")) == 2
 
 
 def test_a_script_that_runs_after_a_crash_does_not_hide_the_job(job):

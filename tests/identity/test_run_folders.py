@@ -1,21 +1,14 @@
-"""Each launch has a folder of its own, and a shared file of mode `w` is emptied once."""
+"""Each launch has a folder of its own."""
 
 import os
 import sys
 
-import pytest
 from harness import as_rank, events, free_port, needs, needs_programs, wait_for
 
 from distlogcfg._identity.run_id import numbered_run
 
 SPEAKS = "log.info('step 1')"
 FAILS_ONCE = "log.info('step 1'); sys.exit(os.environ['TORCHELASTIC_RESTART_COUNT'] == '0')"
-LOGGING_FILE = """
-version: 1
-handlers:
-  file: {class: logging.FileHandler, filename: app.log, mode: w}
-root: {level: INFO, handlers: [file]}
-"""
 
 
 def runs(job):
@@ -33,14 +26,6 @@ def test_two_launches_on_one_port_get_a_folder_each_and_a_restart_stays(job):
         job.run(*command, DISTLOG_PROFILE="cluster")
     assert [len(job.report(run)["attempts"]) for run in runs(job)] == [2, 2]
     assert all(list(job.folder.glob(f"distlogs/{run}/launcher.*")) for run in runs(job))
-
-
-@needs("torch")
-def test_in_a_batch_job_each_launch_finds_its_folder_again_after_a_requeue(job):
-    command = *static_torchrun(free_port()), job.script(SPEAKS)
-    for restarts in (None, None, 1):
-        job.run(*command, DISTLOG_PROFILE="cluster", SLURM_JOB_ID=9, SLURM_RESTART_COUNT=restarts)
-    assert {run: len(job.report(run)["attempts"]) for run in runs(job)} == {"9.run0": 2, "9.run1": 1}
 
 
 @needs_programs("mpiexec.mpich")
@@ -66,24 +51,6 @@ def test_jobs_with_no_id_that_share_a_folder_say_so(job):
     assert "none was changed" in job.call("set", "--level", "DEBUG", code=2).stderr
 
 
-@needs("torch")
-@pytest.mark.parametrize("run_id", [None, "same"])
-def test_a_file_of_mode_w_is_emptied_once_for_each_launch(job, run_id):
-    job.write("helper.py", "import logging; logging.warning('helper')")
-    source = """
-        import subprocess
-        for number in range(200):
-            log.info("line %d", number)
-        subprocess.run([sys.executable, "helper.py"])
-    """
-    late = f"[ $RANK = 0 ] || sleep 1; {sys.executable} {job.script(source)}; {sys.executable} helper.py"
-    for _ in range(2):
-        command = "torchrun", "--standalone", "--nproc-per-node=2", "--no-python", "sh", "-c", late
-        job.run(*command, DISTLOG_PROFILE=job.write("logging.yaml", LOGGING_FILE), DISTLOG_RUN_ID=run_id)
-        lines = job.read("app.log").splitlines()
-        assert [line for line in lines if line != "helper"] == [f"line {number}" for number in range(200)]
-
-
 def test_a_folder_that_cannot_keep_the_count_of_launches_is_tried_once(tmp_path):
     (tmp_path / "9.run0").mkdir()
     (tmp_path / "9.run0/.restart0").symlink_to("/dev/full")
@@ -97,22 +64,3 @@ def test_the_numbers_of_a_batch_jobs_launches_run_out(tmp_path):
         (tmp_path / f"9.run{number}/.restart0").write_text(f"launch{number}\n")
     names = [numbered_run("9", token, {}, str(tmp_path)) for token in ("launch999", "abc")]
     assert names == ["9.run999", "9.abc"]
-
-
-@needs("torch")
-def test_two_agents_are_two_nodes_that_agree_on_the_run(job):
-    script, port = job.script("log.info('hello')"), free_port()
-    agents = [
-        job.start(
-            "torchrun", "--nnodes=2", f"--node-rank={node}", "--nproc-per-node=2", "--master-addr=127.0.0.1",
-            f"--master-port={port}", script, DISTLOG_PROFILE="cluster", DISTLOG_LEAD="local:0",
-        )
-        for node in range(2)
-    ]  # fmt: skip
-    consoles = [job.finish(agent).of() for agent in agents]
-    assert [[(it["rank"], it["local_rank"], it["world_size"]) for it in node] for node in consoles] == [
-        [(0, 0, 4)],
-        [(2, 0, 4)],
-    ]
-    assert [path.name for path in (job.folder / "distlogs").iterdir()] == [f"127.0.0.1-{port}"]
-    assert list(job.files()) == [f"rank0000{rank}" for rank in range(4)]

@@ -186,22 +186,6 @@ def test_run_gives_it_after_the_last_prints_of_a_rank_that_was_killed(job):
     assert "(earlier) about to decode" in console.removesuffix(ending_of(console))
 
 
-def test_the_launchers_of_two_nodes_give_one_verdict_on_one_console(job):
-    source = """
-        import torch.distributed as dist
-        dist.init_process_group("gloo"), dist.barrier()
-        assert dist.get_rank() != 3, "bad sample"
-        dist.barrier()
-    """
-    flags = f"--nnodes=2 --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={free_port()}"
-    nodes = "".join(
-        f"torchrun {flags} --node-rank={it} {job.script(source)} >> out 2>&1 & " for it in range(2)
-    )
-    job.run("sh", "-c", f"{nodes} wait", DISTLOG_PROFILE="live")
-    console = job.read("out")
-    assert console.count("Traceback (most") == console.count("Rank 3 failed first") == 1
-
-
 def test_the_webhook_recipe_posts_the_verdict_of_a_killed_rank(job):
     posted = []
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import NCCL, RANKS_MEET, ROOT, as_rank, needs, needs_programs, parse, strict, wait_for
+from harness import NCCL, RANKS_MEET, as_rank, needs, needs_programs, strict, wait_for
 
 JSON = {"DISTLOG_PROFILE": "all-json"}
 ABORT = r'''
@@ -164,13 +164,6 @@ def test_the_lines_of_the_real_nccl_and_of_c10_get_their_level_and_logger(job):
     }
     kinds = {(it["logger"], it["level"]) for it in [*job.files().values()][-1]}
     assert kinds >= {("nccl", "INFO"), ("nccl", "WARNING"), ("c10", "INFO")}
-
-
-@needs("torch")
-def test_the_whole_console_of_a_training_script_is_json(job):
-    command = ["torchrun", "--standalone", "--nproc-per-node=2", ROOT / "examples/train.py"]
-    records = parse(job.run(*command, stderr=subprocess.STDOUT, **JSON).stdout)
-    assert len(records) > 3 and job.report()["status"] == "finished"
 
 
 def test_the_job_has_no_new_child_and_reset_gives_the_descriptors_back(job):

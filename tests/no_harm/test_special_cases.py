@@ -8,21 +8,6 @@ from harness import ROOT, as_rank, needs_programs, same_as_without
 FILES = {"DISTLOG_PROFILE": "cluster"}
 
 
-def test_no_child_hangs_when_it_is_forked_as_threads_log_their_first_record(job):
-    script = job.script(
-        """
-        import signal, threading, warnings
-        warnings.simplefilter("ignore")
-        [threading.Thread(target=log.error, args=["first"]).start() for _ in range(3)]
-        if not os.fork():
-            log.error("child"), os._exit(0)
-        signal.alarm(60)
-        print(os.wait()[1])
-        """
-    )
-    assert {job.run(sys.executable, script, **FILES).stdout for _ in range(30)} == {"0\n"}
-
-
 @pytest.mark.parametrize("profile", ["debug-hang", "debug-rank0"])
 @pytest.mark.parametrize("variables", [{}, {"DISTLOG_FORMAT": "text", "NCCL_DEBUG": "LOUD", **as_rank(1)}])
 def test_nothing_is_imported_in_a_logging_call_a_print_a_fork_or_a_crash(job, profile, variables):

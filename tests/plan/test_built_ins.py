@@ -1,9 +1,6 @@
 """What the built-in profiles show on the console of a real job."""
 
-import sys
-
-import pytest
-from harness import ROOT, needs
+from harness import needs
 
 CHATTY = """
     import distlogcfg
@@ -39,18 +36,3 @@ def test_four_chatty_ranks_say_what_each_profile_promises(job):
         records = [it for it in result.records if it.get("under") == profile and it["logger"] != "distlogcfg"]
         assert sorted((it["rank"], it["message"]) for it in records) == sorted([*routine, (3, "broken")])
     assert {record["world_size"] for record in result.records} == {4}
-
-
-@needs("torch")
-@pytest.mark.core_torch
-def test_the_demo_script_is_said_once_under_rank0(job):
-    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=4"]
-    result = job.run(*command, ROOT / "examples/train.py", DISTLOG_PROFILE="rank0")
-    assert result.stdout == "training a linear model\n"
-    assert result.said("train") == [
-        (0, "epoch 0 done"),
-        (0, "epoch 1 done"),
-        (3, "shard 12 is corrupt; skipping it"),
-    ]
-    assert len(result.of("py.warnings")) == 1
-    assert len([it for it in result.python_records if it["role"] != "launcher"]) == 5

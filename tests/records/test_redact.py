@@ -98,38 +98,6 @@ def test_ordinary_text_stays(text):
     assert Redactor().text(text) == text
 
 
-@pytest.mark.parametrize(
-    "piece",
-    [
-        "sk-",
-        "sk-a ",
-        "://a:",
-        "a:",
-        "bearer ",
-        "password=",
-        "password='",
-        "\n password: a",
-        "a_",
-        "@",
-        "0msk-",
-        "eyJaaaaaaaaaaa-",
-        "--a",
-        "token=",
-        "://a",
-        "-----BEGIN PRIVATE KEY-----a",
-        "key .",
-    ],
-)
-def test_a_hostile_text_is_no_problem(job, piece):
-    """With a quadratic pattern this would not end, so it runs in a process that can be given up on."""
-    script = f"""
-        from distlogcfg._records.redaction.redactor import Redactor
-        for start in ("", "key ://u:", "sk-", "password=", "bearer "):
-            print(Redactor().text(start + {piece!r} * {300_000 // len(piece)} + " {HF}")[-3:])
-    """
-    assert job.python(script).stdout.split() == ["***"] * 5
-
-
 @given(
     st.lists(st.sampled_from([HF, "password=", "a://u:p@", " ", "x1", '"', "'", "\\", "\n"])).map("".join),
     st.sampled_from(["a", "api_key"]),

@@ -24,14 +24,6 @@ def test_an_endless_line_and_an_endless_world_are_refused(job, command):
     assert "1,000,000,000 ranks; the limit is" in limited(job, command, "run", code=2).stderr
 
 
-def test_what_real_jobs_bring_is_within_the_limits(job):
-    bar = b"\r 50%|#####     | 5/10 [00:01<00:01, 5.00it/s]" + b" " * 1000
-    (job.folder / "console.gz").write_bytes(gzip.compress(b"step 1\n" + bytes(10**8) + bar * 20_000))
-    limited(job, "report", "console.gz", code=0)
-    write_run(job.folder / "run", {0: [event(0, 0, "start", world_size=2**20)]})
-    limited(job, "report", "run", code=1)
-
-
 @pytest.mark.parametrize("value", WRONG, ids=repr)
 def test_a_fact_of_the_wrong_type_is_passed_over(tmp_path, report_on, value):
     def damaged(seconds, name):

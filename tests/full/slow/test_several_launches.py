@@ -1,0 +1,103 @@
+"""Cases that take several launches of torchrun, in a row or side by side."""
+
+import os
+import sys
+
+import pytest
+from harness import (
+    RANKS_MEET,
+    free_port,
+    needs,
+    parse,
+)
+from identity.test_parents_and_children import RANK
+from identity.test_run_folders import SPEAKS, runs, static_torchrun
+
+LOGGING_FILE = """
+version: 1
+handlers:
+  file: {class: logging.FileHandler, filename: app.log, mode: w}
+root: {level: INFO, handlers: [file]}
+"""
+
+
+@needs("torch")
+def test_in_a_batch_job_each_launch_finds_its_folder_again_after_a_requeue(job):
+    command = *static_torchrun(free_port()), job.script(SPEAKS)
+    for restarts in (None, None, 1):
+        job.run(*command, DISTLOG_PROFILE="cluster", SLURM_JOB_ID=9, SLURM_RESTART_COUNT=restarts)
+    assert {run: len(job.report(run)["attempts"]) for run in runs(job)} == {"9.run0": 2, "9.run1": 1}
+
+
+@needs("torch")
+@pytest.mark.parametrize("run_id", [None, "same"])
+def test_a_file_of_mode_w_is_emptied_once_for_each_launch(job, run_id):
+    job.write("helper.py", "import logging; logging.warning('helper')")
+    source = """
+        import subprocess
+        for number in range(200):
+            log.info("line %d", number)
+        subprocess.run([sys.executable, "helper.py"])
+    """
+    late = f"[ $RANK = 0 ] || sleep 1; {sys.executable} {job.script(source)}; {sys.executable} helper.py"
+    for _ in range(2):
+        command = "torchrun", "--standalone", "--nproc-per-node=2", "--no-python", "sh", "-c", late
+        job.run(*command, DISTLOG_PROFILE=job.write("logging.yaml", LOGGING_FILE), DISTLOG_RUN_ID=run_id)
+        lines = job.read("app.log").splitlines()
+        assert [line for line in lines if line != "helper"] == [f"line {number}" for number in range(200)]
+
+
+@needs("torch")
+def test_the_launchers_of_two_nodes_give_one_verdict_on_one_console(job):
+    source = """
+        import torch.distributed as dist
+        dist.init_process_group("gloo"), dist.barrier()
+        assert dist.get_rank() != 3, "bad sample"
+        dist.barrier()
+    """
+    flags = f"--nnodes=2 --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={free_port()}"
+    nodes = "".join(
+        f"torchrun {flags} --node-rank={it} {job.script(source)} >> out 2>&1 & " for it in range(2)
+    )
+    job.run("sh", "-c", f"{nodes} wait", DISTLOG_PROFILE="live")
+    console = job.read("out")
+    assert console.count("Traceback (most") == console.count("Rank 3 failed first") == 1
+
+
+@needs("torch")
+def test_a_wrapper_shares_its_first_jobs_folder_and_the_files_have_the_exit_code(job):
+    job.script(RANKS_MEET, RANK, name="rank.py")
+    wrapper = """
+        import subprocess
+        log.info("starting")
+        for failing in sys.argv[1:]:
+            subprocess.run(["torchrun", "--standalone", "--nproc-per-node=2", "rank.py", failing])
+        log.info("over")
+    """
+    job.python(wrapper, args=["1"], DISTLOG_PROFILE="cluster", OMP_NUM_THREADS=None)
+    [run] = (job.folder / "distlogs").iterdir()
+    launcher = parse(next(run.glob("launcher.*")).read_text())
+    assert "OMP_NUM_THREADS" in launcher[0]["message"] and {it["role"] for it in launcher} == {"launcher"}
+    found = job.report("distlogs", code=1)
+    assert (found["suspect_ranks"], found["first_failure"]["exit_code"], found["world_size"]) == ([1], 3, 2)
+    job.python(wrapper, args=["none", "none"], DISTLOG_PROFILE="cluster", DISTLOG_DIR="sweep")
+    assert len(os.listdir(job.folder / "sweep")) == 2
+
+
+@needs("torch")
+def test_two_agents_are_two_nodes_that_agree_on_the_run(job):
+    script, port = job.script("log.info('hello')"), free_port()
+    agents = [
+        job.start(
+            "torchrun", "--nnodes=2", f"--node-rank={node}", "--nproc-per-node=2", "--master-addr=127.0.0.1",
+            f"--master-port={port}", script, DISTLOG_PROFILE="cluster", DISTLOG_LEAD="local:0",
+        )
+        for node in range(2)
+    ]  # fmt: skip
+    consoles = [job.finish(agent).of() for agent in agents]
+    assert [[(it["rank"], it["local_rank"], it["world_size"]) for it in node] for node in consoles] == [
+        [(0, 0, 4)],
+        [(2, 0, 4)],
+    ]
+    assert [path.name for path in (job.folder / "distlogs").iterdir()] == [f"127.0.0.1-{port}"]
+    assert list(job.files()) == [f"rank0000{rank}" for rank in range(4)]
