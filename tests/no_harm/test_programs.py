@@ -4,7 +4,8 @@ A new case of harm is one more program there. Its docstring has the shell comman
 `$RUN` is `distlogcfg run --`, or nothing with no profile. A stdout that is data goes to a file. The program
 calls `probe.look` where its process is to be compared, and `probe.stand_still` where `live` is to find it.
 
-This file tries the main profiles, and `tests/full/slow/test_no_harm.py` the other built-ins.
+This file tries each program's first command under the main profiles, and `tests/full/slow/test_no_harm.py`
+all the rest.
 """
 
 import re
@@ -64,8 +65,10 @@ CASES = [
 ]
 
 
-def main_profiles(command):
-    """The plainest, the one with a thread and files, and the one with helpers. Torch's import is slow."""
+def main_profiles(program, command):
+    """For a program's first command: the plainest, the one with a thread, and the one with helpers."""
+    if command != commands_of(program)[0]:
+        return []
     return ["live"] if "torchrun" in command else ["default", "live", "all-json"]
 
 
@@ -81,9 +84,9 @@ def check_no_harm(job, program, command, profiles):
 
 
 @needs_programs("bash", "script")
-@pytest.mark.parametrize(("program", "command"), CASES)
+@pytest.mark.parametrize(("program", "command"), [case for case in CASES if main_profiles(*case.values)])
 def test_the_program_cannot_tell(job, program, command):
-    check_no_harm(job, program, command, main_profiles(command))
+    check_no_harm(job, program, command, main_profiles(program, command))
 
 
 def test_the_manual_lists_the_same_differences():

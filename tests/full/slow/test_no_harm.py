@@ -11,7 +11,8 @@ from no_harm.test_programs import CASES, check_no_harm, main_profiles
 @needs_programs("bash", "script")
 @pytest.mark.parametrize(("program", "command"), CASES)
 def test_the_program_cannot_tell(job, program, command):
-    check_no_harm(job, program, command, [name for name in BUILT_INS if name not in main_profiles(command)])
+    others = [name for name in BUILT_INS if name not in main_profiles(program, command)]
+    check_no_harm(job, program, command, others)
 
 
 def test_no_child_hangs_when_it_is_forked_as_threads_log_their_first_record(job):
