@@ -15,6 +15,7 @@ from torch.distributed.device_mesh import init_device_mesh
 
 rank, how = int(os.environ["RANK"]), sys.argv[1:]
 libc, kept = ctypes.CDLL(None), []
+real_dump = torch._C._distributed_c10d._dump_fr_trace_json
 
 
 def item(work):
@@ -34,10 +35,19 @@ def load_batch():
     time.sleep(600)
 
 
+def settle_counters():
+    """gloo's threads may count two finished calls in the wrong order, which NCCL's watchdog never does."""
+    while "nccl" in how and not all(it["retired"] for it in json.loads(real_dump(True, False))["entries"]):
+        time.sleep(0.01)
+
+
 def steps(count=3):
     """The last one hangs."""
-    yield from [False] * count
+    for _ in range(count):
+        yield False
+        settle_counters()
     dist.barrier()
+    settle_counters()
     open("hang", "w").close()
     yield True
 
@@ -143,15 +153,14 @@ def pipeline():
 def serve_as(name):
     """Real output of the recorder, under the name and the signature of an NCCL backend's."""
     bindings = torch._C._distributed_c10d
-    real = bindings._dump_fr_trace_json
 
     def by_name(entries, only_active, backend="gloo"):
-        return real(entries, only_active).replace(b"gloo:", b"nccl2:") if backend == name else b"{}"
+        return real_dump(entries, only_active).replace(b"gloo:", b"nccl2:") if backend == name else b"{}"
 
     def old(entries, only_active):
         if entries:
             os.abort()  # it would query CUDA
-        dump = json.loads(real(False, False))
+        dump = json.loads(real_dump(False, False))
         shift = int("0" in dump["pg_config"])  # from torch 2.15 gloo counts from 0
         for counters in dump["pg_status"].values():
             counters.update({key: str(int(it) + shift) for key, it in counters.items()})
