@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import as_rank, parse
+from harness import as_rank, needs, parse
 
 TOOL = """
     import warnings
@@ -49,10 +49,11 @@ def test_a_sweeps_trials_keep_their_own_logs_and_the_run_folder_has_a_copy(job):
     assert ours == stock and job.filed() == [["routine", "again", "again"]]
 
 
+@needs("torch")
 def test_the_program_that_a_wrapper_starts_says_what_its_rank_would(job):
     job.script("log.info('routine'), print('printed'), log.error('broken')", name="real.py")
     wrapper = "import subprocess; subprocess.run([sys.executable, 'real.py'])"
-    result = job.ranks(wrapper, DISTLOG_PROFILE="cluster")
+    result = job.torchrun(wrapper, ranks=2, DISTLOG_PROFILE="cluster")
     assert (result.said(), result.stdout) == ([(0, "broken"), (0, "routine"), (1, "broken")], "printed\n")
     assert job.report("distlogs")["status"] == "finished"
 
