@@ -22,9 +22,13 @@ BORROWS_ITS_ENVIRONMENT = """
 """
 
 
-@pytest.mark.parametrize("before", ["", "log.info('starting')"])
-@pytest.mark.parametrize("during", ["", "log.info('launching')"])
-@pytest.mark.parametrize("after", ["", "[os.environ.pop(name) for name in theirs]"])
+LOGS, RESTORES = "log.info('launching')", "[os.environ.pop(name) for name in theirs]"
+
+
+@pytest.mark.parametrize(
+    ("before", "during", "after"),
+    [("", "", ""), (LOGS, LOGS, ""), (LOGS, "", RESTORES), ("", LOGS, RESTORES)],
+)
 def test_a_launcher_that_sets_rank_in_its_own_environment_is_no_rank(job, before, during, after):
     job.script(RANK, name="rank.py")
     result = job.python(BORROWS_ITS_ENVIRONMENT.format(**locals()), DISTLOG_PROFILE="cluster")

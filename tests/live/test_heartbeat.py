@@ -10,9 +10,6 @@ from harness import as_rank, events, strict, wait_for
 pytestmark = pytest.mark.usefixtures("json_console")
 
 FAST = "extends: live\nlive: {interval: 0.1, heartbeat: 0.3, stall: %s}"
-ELSEWHERE = (
-    "import distlogcfg, socket\nsocket.gethostname = lambda: 'elsewhere'\ndistlogcfg.apply('fast.yaml')"
-)
 WORK = """
     import time
     def compute():
@@ -54,17 +51,6 @@ def test_false_turns_it_off(job):
     job.start(sys.executable, job.script(WORK), DISTLOG_PROFILE="./off.yaml", **as_rank(0, 1))
     records = wait_for(lambda: (it := job.files().get("rank00000", [])) and events(it, "stall") and it)
     assert not events(records, "heartbeat") and records[0]["distlog"]["live"]["heartbeat"] == 0
-
-
-def test_a_job_on_another_host_runs_while_it_beats_and_is_in_doubt_once_it_stops(job):
-    job.write("slow.yaml", "extends: live\nlive: {heartbeat: 1.5}")
-    process = start(job, ELSEWHERE.replace("fast", "slow"), WORK, DISTLOG_PROFILE=None)
-    beats(job, 1)
-    assert job.report()["status"] == "running"
-    process.kill()
-    found = wait_for(lambda: (it := job.report(code=None))["status"] != "running" and it)
-    assert found["suspect_ranks"] == [] and "killed as a whole" in found["summary"]
-    assert "out of memory" not in json.dumps(found)
 
 
 def test_pages_that_workers_share_are_counted_once(job):

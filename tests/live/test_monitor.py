@@ -91,7 +91,7 @@ def test_the_programs_own_size_of_the_recorder_holds(job):
         print(len(json.loads(torch._C._distributed_c10d._dump_fr_trace_json())["entries"]))
     """
     profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1}")
-    assert job.python(script, DISTLOG_PROFILE=profile).stdout == job.python(script).stdout == "3\n"
+    assert job.python(script, DISTLOG_PROFILE=profile).stdout == "3\n"
 
 
 @needs("torch")

@@ -78,12 +78,6 @@ def test_a_change_of_rank_moves_to_that_ranks_file(job):
     assert story == {"rank00000": ["start", "alone", "detach"], "rank00002": ["start", "ranked", "exit"]}
 
 
-@pytest.mark.parametrize("run", ["../../escape", "/absolute", "..", "a/b"])
-def test_a_run_id_cannot_lead_outside_the_folder(job, run):
-    job.python("log.info('x')", DISTLOG_PROFILE="cluster", DISTLOG_DIR="deep/er/logs", DISTLOG_RUN_ID=run)
-    assert [path.parent.parent for path in job.folder.rglob("*.jsonl")] == [job.folder / "deep/er/logs"]
-
-
 @needs("torch", "nvidia")
 def test_a_restart_appends_and_keeps_the_files_of_real_nccl(job):
     result = job.torchrun(

@@ -22,6 +22,7 @@ def beating(folder, ages):
     [
         ([10, 50, 100, 170], "running", "live"),
         ([300, 320, 310, 900], "no failure seen", "No rank has written for 5 min"),
+        ([300, 300, 300, 300], "no failure seen", "killed as a whole"),
         ([10, 20, 900, 30], "running", "rank 2 has had no heartbeat for 15 min"),
     ],
 )
