@@ -2,7 +2,9 @@
 SHELL := bash
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
+# Four workers on two cores, since many tests wait for a job.
+PYTEST := $(BIN)/python -m pytest -n 4 --dist worksteal
+EXAMPLES := some
 
 .PHONY: demo test-quick test test-all test-newest lint bench tools
 
@@ -13,10 +15,11 @@ test-quick: .venv/.dev
 	$(PYTEST) tests --ignore tests/full -m quick --hypothesis-profile few
 
 test: .venv/.dev
-	$(PYTEST) tests --ignore tests/full
+	$(PYTEST) tests --ignore tests/full --hypothesis-profile $(EXAMPLES)
 
+test-all: EXAMPLES := seeded
 test-all: test .venv/.all tools
-	$(PYTEST) tests/full --ignore tests/full/test_versions.py
+	$(PYTEST) -n 2 tests/full --ignore tests/full/test_versions.py
 	$(BIN)/python -m pytest tests/full/test_versions.py
 
 # Unpinned, so that a new release that breaks us is found. It downloads several GB.

@@ -11,6 +11,7 @@ from hypothesis import settings  # noqa: E402
 from distlogcfg._cli.main import main  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300)
+settings.register_profile("some", settings.get_profile("seeded"), max_examples=100)
 settings.register_profile("few", settings.get_profile("seeded"), max_examples=30)
 settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, and the processes under test would inherit that.

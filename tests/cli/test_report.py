@@ -201,5 +201,5 @@ CONSOLES = {
 @pytest.mark.parametrize(("console", "suspects"), CONSOLES.values(), ids=CONSOLES)
 def test_the_console_of_a_job_without_us(job, console, suspects):
     """None stands for a run that did not fail."""
-    found = job.report("-", input=console, code=int(suspects is not None))
+    found = job.report(job.write("console.log", console), code=int(suspects is not None))
     assert found["suspect_ranks"] == (suspects or [])

@@ -57,7 +57,7 @@ def test_a_script_that_waits_for_its_job_does_not_stall_and_stacks_hold_no_value
         import subprocess, time
         def hold(password):
             time.sleep(3)
-        subprocess.run(["sleep", "3"])
+        subprocess.run(["sleep", "2"])
         hold("hunter" + "2")
     """
     profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 1}")
