@@ -7,8 +7,8 @@ from distlogcfg._profile.loader import load
 
 
 def plan(source, rank=0, role="main", size=8, host="gpu-a01.cluster", **environ):
-    who = Identity(rank, None if rank is None else rank % 4, size, host, 1, role)
-    return resolve(load(source, environ, "/start"), who, "run")
+    identity = Identity(rank, None if rank is None else rank % 4, size, host, 1, role)
+    return resolve(load(source, environ, "/start"), identity, "run")
 
 
 def level(found, logger="app"):

@@ -163,17 +163,17 @@ def test_reset_undoes_everything(job):
 def test_identity_is_frozen_and_needs_no_apply(job):
     script = """
         import dataclasses, json
-        who = distlogcfg.identity()
+        identity = distlogcfg.identity()
         try:
-            who.rank = 0
+            identity.rank = 0
         except dataclasses.FrozenInstanceError:
-            print(json.dumps(dataclasses.asdict(who)))
+            print(json.dumps(dataclasses.asdict(identity)))
     """
-    who = json.loads(
+    identity = json.loads(
         job.python(APPLY, script, **as_rank(3, TORCHELASTIC_RUN_ID="x", TORCHELASTIC_RESTART_COUNT=2)).stdout
     )
-    del who["host"], who["pid"]
-    assert who == {
+    del identity["host"], identity["pid"]
+    assert identity == {
         "rank": 3,
         "local_rank": 3,
         "world_size": 4,
@@ -228,11 +228,11 @@ def test_labels_and_rules_follow_a_rank_that_changes_in_a_running_process(job):
     ]
 
 
-@pytest.mark.parametrize(("claim", "role"), [(1, "child"), (3, "main")])
-def test_a_child_becomes_a_rank_by_claiming_another_than_its_parents(job, claim, role):
-    script = f"os.wait() if os.fork() else (distlogcfg.apply(rank={claim}), log.error('x'))"
+@pytest.mark.parametrize(("stated", "role"), [(1, "child"), (3, "main")])
+def test_a_child_becomes_a_rank_by_stating_another_than_its_parents(job, stated, role):
+    script = f"os.wait() if os.fork() else (distlogcfg.apply(rank={stated}), log.error('x'))"
     [record] = job.python(APPLY, "distlogcfg.apply()", script, **as_rank(1)).records
-    assert (record["rank"], record["role"]) == (claim, role)
+    assert (record["rank"], record["role"]) == (stated, role)
 
 
 def test_the_filters_and_the_formatter_work_alone_in_a_dictconfig(job):

@@ -31,7 +31,7 @@ def packages():
     return {name: others - {name} for name, others in found.items()}
 
 
-def test_there_is_no_circle_among_modules_or_among_packages():
+def test_there_is_no_cycle_among_modules_or_among_packages():
     for graph in (imports(), packages()):
         assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 10
 

@@ -140,7 +140,7 @@ def written(calls, rank, capfd):
     return [[list(it.items())[1:] for it in own if "distlog" not in it] for own in records]
 
 
-QUICK_WAYS = [(fast_path, "write"), (fast_path, "has_no_effect"), (Emitter, "emit_call")]
+FAST_PATHS = [(fast_path, "write"), (fast_path, "has_no_effect"), (Emitter, "emit_call")]
 
 
 def both_ways(*arguments):
@@ -148,7 +148,7 @@ def both_ways(*arguments):
     found = []
     for is_fast in (True, False):
         with contextlib.ExitStack() as stack:
-            for owner, name in [] if is_fast else QUICK_WAYS:
+            for owner, name in [] if is_fast else FAST_PATHS:
                 stack.enter_context(mock.patch.object(owner, name, lambda *_: False))
             found.append(written(*arguments))
     return found
@@ -156,7 +156,7 @@ def both_ways(*arguments):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(CALLS, min_size=2, max_size=8), st.sampled_from([0, 1]))
-def test_the_lines_are_those_of_the_plain_way(capfd, calls, rank):
+def test_the_lines_are_those_of_the_ordinary_path(capfd, calls, rank):
     fast, plain = both_ways(calls, rank, capfd)
     assert fast == plain
 
@@ -206,6 +206,6 @@ WORDS = ("error", "out of memory", "xid 79", "non-finite")
         ).map("".join)
     )
 )
-def test_a_prints_level_is_that_of_the_plain_way(lines):
+def test_a_prints_level_is_that_of_the_ordinary_path(lines):
     levels = PrintLevels(WORDS)
     assert list(map(levels.of, lines * 2)) == [level_of(it, WORDS) for it in lines * 2]

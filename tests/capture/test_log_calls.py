@@ -6,7 +6,7 @@ import pytest
 from harness import as_rank
 
 APPLY = "import distlogcfg; distlogcfg.apply()\n"
-FOREIGN_DICT = {
+THEIR_DICT = {
     "version": 1,
     "handlers": {"out": {"class": "logging.StreamHandler", "stream": "ext://sys.stdout"}},
     "loggers": {"app": {"handlers": ["out"], "level": "INFO", "propagate": False}},
@@ -18,7 +18,7 @@ SET_UPS = {
     "basicConfig": "logging.basicConfig(level=logging.DEBUG)",
     "basicConfig with force": "logging.basicConfig(level=logging.ERROR, force=True)",
     "root's handlers cleared": "logging.root.handlers.clear()",
-    "dictConfig": f"import logging.config; logging.config.dictConfig({FOREIGN_DICT})",
+    "dictConfig": f"import logging.config; logging.config.dictConfig({THEIR_DICT})",
     "a file handler on /dev/stdout": "log.addHandler(logging.FileHandler('/dev/stdout', delay=True))",
     "rich": "from rich.logging import RichHandler; logging.basicConfig(handlers=[RichHandler()])",
 }

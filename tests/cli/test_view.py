@@ -68,7 +68,7 @@ def test_a_cut_gzip_file_gives_what_it_holds_and_a_warning(job):
     assert result.stdout.count("\n") > 2000 and "cut.gz: " in result.stderr
 
 
-def test_group_folds_what_ranks_said_together(job):
+def test_group_merges_what_ranks_said_together(job):
     ranks = {rank: [line(rank / 1000, rank, "loaded", loss=rank, step=7)] * 2 for rank in range(1024)}
     ranks[512] = [line(0.5, 512, "retrying", "WARNING")]
     lines = job.cli("view", write_run(job.folder / "run", ranks), "--group").stdout.splitlines()

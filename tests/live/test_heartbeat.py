@@ -1,4 +1,4 @@
-"""The heartbeat of real processes, and the commands that choose among runs."""
+"""The heartbeat of real processes, and how `set` tells by it which job is running."""
 
 import json
 import signal
@@ -25,7 +25,7 @@ def start(job, *sources, stall="false", name="job.py", **variables):
     return job.start(sys.executable, job.script(*sources, name=name), **variables)
 
 
-def beats(job, count, run="*"):
+def heartbeats(job, count, run="*"):
     def found():
         return [
             it for own in job.files(f"distlogs/{run}/rank*.jsonl").values() for it in events(own, "heartbeat")
@@ -34,13 +34,13 @@ def beats(job, count, run="*"):
     return wait_for(lambda: len(found()) >= count and found())
 
 
-def test_a_beat_has_places_and_memory_is_small_is_not_shown_and_hides_no_stall(job):
+def test_a_heartbeat_has_places_and_memory_is_small_is_not_shown_and_hides_no_stall(job):
     process = start(job, WORK, stall=0.5)
-    beat = beats(job, 3)[-1]
-    facts = beat["distlog"]
+    heartbeat = heartbeats(job, 3)[-1]
+    facts = heartbeat["distlog"]
     assert facts["places"][0] == {"place": "compute (job.py:6)", "share": 1}
     assert 0 < facts["memory"]["rank"] <= facts["memory"]["used"] < facts["memory"]["limit"]
-    assert facts["waiting"] is None and len(json.dumps(beat)) < 1000
+    assert facts["waiting"] is None and len(json.dumps(heartbeat)) < 1000
     wait_for(lambda: events(job.files()["rank00000"], "stall"))
     process.kill()
     assert not events(job.finish(process, None).records, "heartbeat")
@@ -64,8 +64,8 @@ def test_pages_that_workers_share_are_counted_once(job):
     """
     start(job, script)
     wait_for((job.folder / "forked").exists)
-    # The next beat may have been measured between two forks, so this takes one that began after it.
-    memory = beats(job, len(beats(job, 1)) + 2)[-1]["distlog"]["memory"]
+    # The next heartbeat may have been measured between two forks, so this takes one that began after it.
+    memory = heartbeats(job, len(heartbeats(job, 1)) + 2)[-1]["distlog"]["memory"]
     assert memory["workers"] > 200
     assert 300 <= memory["rank"] + memory["workers"] < 400
 
@@ -77,7 +77,7 @@ def test_a_rank_that_is_killed_has_its_memory_in_the_report(job):
         time.sleep(600)
     """
     process = start(job, script)
-    wait_for(lambda: beats(job, 2)[-1]["distlog"]["memory"].get("rank", 0) > 300)
+    wait_for(lambda: heartbeats(job, 2)[-1]["distlog"]["memory"].get("rank", 0) > 300)
     process.send_signal(signal.SIGKILL), job.finish(process, None)
     found = job.report(code=1)
     assert "its memory grew from" in found["first_failure"]["evidence"][-1]
@@ -86,7 +86,7 @@ def test_a_rank_that_is_killed_has_its_memory_in_the_report(job):
 
 def test_set_changes_neither_of_two_running_jobs_and_finds_the_only_one(job):
     first, _ = (start(job, WORK, name=f"{it}.py", DISTLOG_RUN_ID=it) for it in ("first", "second"))
-    beats(job, 1, "first"), beats(job, 1, "second")
+    heartbeats(job, 1, "first"), heartbeats(job, 1, "second")
     said = job.call("set", "--level", "DEBUG", code=2).stderr
     assert (
         "distlogs/first" in said

@@ -200,8 +200,8 @@ def test_text_cannot_forge_a_record_or_steer_the_terminal():
 
 def test_the_filters_choose_processes_and_refuse_bad_arguments():
     def admitted(chosen):
-        who = [Identity(rank, rank % 2, 4, "h", 1, role, worker) for rank, role, worker in everyone]
-        return [index for index, it in enumerate(who) if chosen._admits(it)]
+        identities = [Identity(rank, rank % 2, 4, "h", 1, role, worker) for rank, role, worker in everyone]
+        return [index for index, it in enumerate(identities) if chosen._admits(it)]
 
     everyone = [(0, "main", None), (1, "worker", 0), (2, "worker", 1), (3, "child", None)]
     filters = [
@@ -265,13 +265,13 @@ FIELDS = st.dictionaries(NAME, SCALAR, max_size=3)
     FIELDS,
     FIELDS,
 )
-def test_the_short_cut_equals_the_plain_way(message, arguments, extra, bound, static):
+def test_the_fast_path_equals_the_ordinary_path(message, arguments, extra, bound, static):
     formatter, made = JsonFormatter(static_fields=static), record(message, *arguments, **extra)
     with distlogcfg.bind(**bound):
         assert formatter.format(made) == formatter._format_in_full(made)
 
 
-def test_the_usual_record_takes_the_short_cut():
+def test_the_usual_record_takes_the_fast_path():
     assert simple_content(record("step %d", 1, loss=0.25), {"step"}) == ("step 1", ',"loss":0.25')
 
 

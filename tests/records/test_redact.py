@@ -102,7 +102,7 @@ def test_ordinary_text_stays(text):
     st.lists(st.sampled_from([HF, "password=", "a://u:p@", " ", "x1", '"', "'", "\\", "\n"])).map("".join),
     st.sampled_from(["a", "api_key"]),
 )
-def test_the_short_cut_masks_as_the_plain_way_does(text, key):
+def test_the_fast_path_masks_as_the_ordinary_path_does(text, key):
     record = logging.makeLogRecord({"msg": "%s", "args": (text,), key: text})
     formatter = JsonFormatter(redact=["^x1"], static_fields={"static": text})
     assert formatter.format(record) == formatter._format_in_full(record)

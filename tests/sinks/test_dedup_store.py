@@ -15,14 +15,14 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_a_flood_of_distinct_warnings_leaves_few_claims_and_the_next_line_is_still_said_once(tmp_path):
+def test_a_flood_of_distinct_warnings_leaves_few_entries_and_the_next_line_is_still_said_once(tmp_path):
     store = DedupStore([StoreFolder(str(tmp_path / ".repeats"))])
     assert all(store.is_first(number, 60, 100 + number / 1000) for number in range(10_000))
     assert [store.is_first("crash", 60, 111) for _ in range(2)] == [True, False]
     assert len(os.listdir(tmp_path / ".repeats")) <= 512
 
 
-def test_of_processes_that_claim_at_once_exactly_one_is_first(job):
+def test_of_processes_that_ask_at_once_exactly_one_is_first(job):
     script = """
         from distlogcfg._sinks.dedup.store import DedupStore, StoreFolder
         store, gate = DedupStore([StoreFolder("store")]), os.pipe()
@@ -39,7 +39,7 @@ def test_of_processes_that_claim_at_once_exactly_one_is_first(job):
 @pytest.mark.parametrize(
     ("since", "now", "is_first"), [(0, 159, False), (0, 161, True), (0, 39, True), (101, 102, True)]
 )
-def test_a_claim_holds_for_its_window_and_its_run(tmp_path, since, now, is_first):
+def test_an_entry_holds_for_its_window_and_its_run(tmp_path, since, now, is_first):
     path = str(tmp_path / ".repeats")
     assert DedupStore([StoreFolder(path)]).is_first("slow", 60, 100)
     assert DedupStore([StoreFolder(path, since)]).is_first("slow", 60, now) == is_first
@@ -64,7 +64,7 @@ def test_the_hosts_folder_waits_for_a_rank_that_starts_after_the_first_has_exite
     assert firsts == [True, False] and not list(folder.iterdir())
 
 
-def test_a_warning_is_shown_if_the_folder_refuses_every_claim_and_shows_none(tmp_path, monkeypatch):
+def test_a_warning_is_shown_if_the_folder_refuses_every_entry_and_shows_none(tmp_path, monkeypatch):
     def refuse(*_):
         raise FileExistsError
 

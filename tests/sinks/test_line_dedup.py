@@ -9,8 +9,8 @@ from harness import RANKS_MEET, as_rank, needs
 
 from distlogcfg._sinks.dedup.line_dedup import LineDedup
 
-TABLES = """
-    def tables():
+STORES = """
+    def stores():
         links = [os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")]
         return [link for link in links if "distlogcfg-" in os.path.basename(link)]
 """
@@ -59,30 +59,30 @@ def test_the_programs_that_a_driver_runs_do_not_silence_each_other(job):
 
 
 def test_the_next_copy_after_the_window_carries_the_count():
-    repeats = LineDedup(60, show=None)
+    dedup = LineDedup(60, show=None)
     record = logging.makeLogRecord({"name": "app", "levelno": logging.WARNING, "msg": "slow"})
-    assert [repeats.admit(record) for _ in range(4)] == [0, None, None, None]
+    assert [dedup.admit(record) for _ in range(4)] == [0, None, None, None]
     record.created += 61
-    assert repeats.admit(record) == 3
+    assert dedup.admit(record) == 3
 
 
 def test_many_distinct_lines_take_bounded_memory_and_lose_no_count():
     shown = []
-    repeats = LineDedup(60, lambda record, count: shown.append(count))
+    dedup = LineDedup(60, lambda record, count: shown.append(count))
     records = (
         logging.makeLogRecord({"name": "app", "levelno": 30, "msg": f"line {it // 7}", "lineno": it // 7})
         for it in range(70_000)
     )
-    held = list(map(repeats.admit, records)).count(None)
-    assert len(repeats._lines) <= 1024
-    repeats.flush()
+    held = list(map(dedup.admit, records)).count(None)
+    assert len(dedup._lines) <= 1024
+    dedup.flush()
     assert held == sum(shown) == 60_000
 
 
 @needs("torch")
 def test_a_warning_that_all_ranks_and_every_epochs_workers_share_shows_once(job):
     script = job.script(
-        TABLES,
+        STORES,
         """
         import torch
         class Data:
@@ -93,7 +93,7 @@ def test_a_warning_that_all_ranks_and_every_epochs_workers_share_shows_once(job)
                 return index
         for epoch in range(2):
             list(torch.utils.data.DataLoader(Data(), num_workers=2))
-        [path] = tables()
+        [path] = stores()
         os.write(1, f"{path} {oct(os.stat(path).st_mode)}\\n".encode())
         """,
     )
@@ -116,7 +116,7 @@ def test_two_runs_in_a_row_do_not_silence_each_other(job, variables):
 
 
 def test_two_jobs_at_once_do_not_silence_each_other_and_a_killed_one_is_swept(job):
-    script = job.script(TABLES, "log.warning('slow'); print(*tables(), flush=True); sys.stdin.read()")
+    script = job.script(STORES, "log.warning('slow'); print(*stores(), flush=True); sys.stdin.read()")
     jobs = [
         job.start(sys.executable, script, stdin=-1, DISTLOG_PROFILE="default", **as_rank(1, MASTER_PORT=port))
         for port in (29500, 29501)

@@ -1,4 +1,4 @@
-"""Several processes can claim one rank without any restart, and `report` must see a failure in each."""
+"""Several processes can have one rank without any restart, and `report` must see a failure in each."""
 
 import sys
 

@@ -8,8 +8,8 @@ import pytest
 from runs import EPOCH, crash, heartbeat, live_start, write_run
 
 
-def beating(folder, ages):
-    """Each rank's last beat was so many seconds ago."""
+def with_heartbeats(folder, ages):
+    """Each rank's last heartbeat was so many seconds ago."""
     now = time.time() - EPOCH.timestamp()
     return write_run(
         folder,
@@ -26,10 +26,10 @@ def beating(folder, ages):
         ([10, 20, 900, 30], "running", "rank 2 has had no heartbeat for 15 min"),
     ],
 )
-def test_beats_tell_whether_a_job_on_other_hosts_lives_and_name_no_suspect(
+def test_heartbeats_tell_whether_a_job_on_other_hosts_lives_and_name_no_suspect(
     tmp_path, report_on, ages, status, words
 ):
-    found = report_on(beating(tmp_path / "run", ages))
+    found = report_on(with_heartbeats(tmp_path / "run", ages))
     assert (found["status"], found["suspect_ranks"]) == (status, []) and words in found["summary"]
 
 
@@ -37,7 +37,7 @@ def test_beats_tell_whether_a_job_on_other_hosts_lives_and_name_no_suspect(
     ("skew", "written", "status"), [(3000, 20, "running"), (-3000, 400, "no failure seen")]
 )
 def test_the_time_of_the_file_beats_a_skewed_clock(tmp_path, report_on, skew, written, status):
-    folder = beating(tmp_path / "run", [skew] * 4)
+    folder = with_heartbeats(tmp_path / "run", [skew] * 4)
     for path, age in ((folder, 9000), *((it, written) for it in folder.iterdir())):
         os.utime(path, (time.time() - age,) * 2)
     assert report_on(folder)["status"] == status

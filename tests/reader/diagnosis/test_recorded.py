@@ -150,8 +150,8 @@ def test_an_exit_with_0_speaks_for_the_commands_silent_ranks(tmp_path, report_on
 
 @pytest.mark.parametrize(("used", "status"), [(9_000, "finished"), (59_900, "failed")])
 def test_but_not_for_one_that_had_run_out_of_memory(tmp_path, report_on, used, status):
-    beat = {"event": "heartbeat", "memory": {"used": used, "limit": 60_000}}
-    lines = {0: [exits(5, 0)], 1: [line(4, 1, "heartbeat", logger="distlogcfg", distlog=beat)]}
+    facts = {"event": "heartbeat", "memory": {"used": used, "limit": 60_000}}
+    lines = {0: [exits(5, 0)], 1: [line(4, 1, "heartbeat", logger="distlogcfg", distlog=facts)]}
     assert report_on(folder(tmp_path, lines, run_saw(9, 0)))["status"] == status
 
 

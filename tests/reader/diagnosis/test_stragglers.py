@@ -11,9 +11,9 @@ from distlogcfg._reader.diagnosis.heartbeats import Heartbeat, PlaceShare
 from distlogcfg._reader.diagnosis.stragglers import find_stragglers
 
 
-def sampled(chance, share, looks=240, **more):
-    waiting = sum(chance.random() < share for _ in range(looks)) / looks
-    return Heartbeat(0, looks, waiting, 0, 0, "", None, None, None)._replace(**more)
+def sampled(chance, share, samples=240, **more):
+    waiting = sum(chance.random() < share for _ in range(samples)) / samples
+    return Heartbeat(0, samples, waiting, 0, 0, "", None, None, None)._replace(**more)
 
 
 @pytest.mark.parametrize("size", [2, 8, 512])
@@ -27,14 +27,14 @@ def test_chance_names_nobody_and_a_rank_that_is_slower_is_named(size, base):
         ]
 
 
-def paced(*waiting, leads=(0,), **facts):
+def stragglers_among(*waiting, leads=(0,), **facts):
     """The ranks wait for these shares of their time. The one that waits least has the further facts."""
     chance = random.Random(0)
-    beats = {
+    heartbeats = {
         rank: [sampled(chance, share, **(facts if share == min(waiting) else {})) for _ in range(3)]
         for rank, share in enumerate(waiting)
     }
-    return find_stragglers(beats, leads)
+    return find_stragglers(heartbeats, leads)
 
 
 @pytest.mark.parametrize(
@@ -49,26 +49,28 @@ def paced(*waiting, leads=(0,), **facts):
     ],
 )
 def test_the_lead_is_never_slow_and_hides_no_rank_that_is(waiting, leads, slow, lead):
-    pace = paced(*waiting, leads=leads)
-    assert (pace.slow_ranks, pace.lead and pace.lead.ranks) == (slow, lead)
+    found = stragglers_among(*waiting, leads=leads)
+    assert (found.slow_ranks, found.lead and found.lead.ranks) == (slow, lead)
 
 
 def test_it_says_where_the_time_goes_and_names_no_stage_of_a_pipeline():
     assert (
-        paced(0.02, 0.22, 0.22, places=(PlaceShare("validate (a.py:9)", 0.2),)).lead.place
+        stragglers_among(0.02, 0.22, 0.22, places=(PlaceShare("validate (a.py:9)", 0.2),)).lead.place
         == "validate (a.py:9)"
     )
-    assert paced(0.22, 0.02, 0.22, loading=0.2).slow.is_in_loader
-    assert paced(0.22, 0.02, 0.22, messages=0.3) == (None, None)
+    assert stragglers_among(0.22, 0.02, 0.22, loading=0.2).slow.is_in_loader
+    assert stragglers_among(0.22, 0.02, 0.22, messages=0.3) == (None, None)
 
 
 @pytest.mark.parametrize(("gpus", "slow"), [(0, [2]), (8, [])])
 def test_an_early_releases_waiting_says_nothing_on_gpus(tmp_path, report_on, gpus, slow):
     def lines(rank):
-        beats = [heartbeat(60 * minute, rank, waiting=0.02 if rank == 2 else 0.3) for minute in (1, 2, 3)]
+        heartbeats = [
+            heartbeat(60 * minute, rank, waiting=0.02 if rank == 2 else 0.3) for minute in (1, 2, 3)
+        ]
         return [
             live_start(0, rank).replace('"launcher"', f'"gpus":{gpus},"launcher"'),
-            *beats,
+            *heartbeats,
             event(200, rank, "exit"),
         ]
 
@@ -79,8 +81,8 @@ def test_an_early_releases_waiting_says_nothing_on_gpus(tmp_path, report_on, gpu
 
 def test_a_lead_that_the_others_wait_for_counts_against_no_host(tmp_path, report_on, capsys):
     def lines(rank):
-        beats = [heartbeat(60 * minute, rank, waiting=0.3 if rank else 0.02) for minute in (1, 2, 3)]
-        return [live_start(0, rank), *beats, event(200, rank, "exit")]
+        heartbeats = [heartbeat(60 * minute, rank, waiting=0.3 if rank else 0.02) for minute in (1, 2, 3)]
+        return [live_start(0, rank), *heartbeats, event(200, rank, "exit")]
 
     found = report_on(write_run(tmp_path / "run", {rank: lines(rank) for rank in range(4)}))
     assert found["slow_ranks"] == [] and found["summary"].startswith(

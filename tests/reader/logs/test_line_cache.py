@@ -1,4 +1,4 @@
-"""A line that the cache of templates knows gives the record that parsing it in full does."""
+"""A line that the line cache knows gives the record that parsing it in full does."""
 
 import re
 import time

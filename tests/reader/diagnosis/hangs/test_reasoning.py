@@ -63,9 +63,9 @@ def test_a_thousand_ranks_are_one_sentence():
 
 
 @pytest.mark.parametrize("lost", range(4))
-@pytest.mark.parametrize("stand_in", [None, Facts(stack=(line("item"),))])
-def test_no_other_rank_is_named_in_place_of_one_without_facts(lost, stand_in):
-    _, suspects, words = judge(*MESH[:lost], stand_in, *MESH[lost + 1 :])
+@pytest.mark.parametrize("replacement", [None, Facts(stack=(line("item"),))])
+def test_no_other_rank_is_named_in_place_of_one_without_facts(lost, replacement):
+    _, suspects, words = judge(*MESH[:lost], replacement, *MESH[lost + 1 :])
     assert suspects == ([] if lost == 1 else [1])
     assert lost != 1 or ("cannot tell" in words and "rank 1" in words)
 
@@ -133,7 +133,7 @@ def in_order(first, second):
     return Facts((Call(first, 3, "all_reduce"), Call(second, 3, "all_reduce", "queued")), "all")
 
 
-def test_calls_in_different_orders_are_a_circle():
+def test_calls_in_different_orders_are_a_deadlock():
     other = WORLD._replace(name="1", description="ema")
     case, suspects, words = judge(*[in_order(WORLD, other)] * 3, in_order(other, WORLD))
     assert (case, suspects) == (
