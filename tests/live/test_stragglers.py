@@ -10,6 +10,10 @@ needs_recorder = pytest.mark.skipif((torch_version() or ()) < (2, 13), reason="g
 
 BEGIN = """
     import time, torch, torch.distributed as dist
+    from unittest import mock
+    # A few seconds must give as many samples of the rank and of its workers as a minute does.
+    mock.patch("distlogcfg._live.workers.PERIOD", 0.08).start()
+    mock.patch("distlogcfg._live.heartbeat._BUDGET", 1).start()
     dist.init_process_group("gloo")
     rank = dist.get_rank()
     def load_batch():
