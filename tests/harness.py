@@ -123,6 +123,13 @@ def free_port():
             return port
 
 
+def _is_dead(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except OSError:
+        return True
+
+
 def _master():
     return {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
 
@@ -261,7 +268,7 @@ class Job:
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for pid in pids:
                 os.kill(pid, number)
-        wait_for(lambda: self.report(code=None)["status"] == "failed")
+        wait_for(lambda: all(map(_is_dead, pids)))
 
     def two_ranks(self, *sources, **options):
         """Runs two ranks one after the other, under `rank0` with files on. Their output is joined."""
