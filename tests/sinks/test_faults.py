@@ -9,7 +9,7 @@ import termios
 from array import array
 
 import pytest
-from harness import as_rank, events, parse, strict, wait_for
+from harness import RANKS_MEET, as_rank, events, parse, strict, wait_for
 
 EVERYTHING = {
     "DISTLOG_PROFILE": "all-ranks",
@@ -190,7 +190,7 @@ def test_a_folder_that_cannot_be_written_is_one_notice_and_writing_begins_when_i
 def test_a_folder_that_no_rank_can_write_is_one_notice_for_the_job(job):
     job.write("distlogs", "a file is in the way")
     script = "log.info('step 1'), os.fork() or (log.info('loading'), os._exit(0)); os.wait()"
-    result = job.ranks(script, ranks=3, DISTLOG_PROFILE="cluster")
+    result = job.ranks(script, RANKS_MEET, ranks=3, DISTLOG_PROFILE="cluster")
     assert [name for name, _ in outages(result.records)] == ["sink_failed", "sink_lost"]
 
 
