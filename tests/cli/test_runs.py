@@ -17,7 +17,7 @@ def logs(tmp_path):
 
 def test_each_run_has_its_cause_host_and_user_and_can_be_chosen(job, logs):
     def listed(*options):
-        return list(map(strict, job.call("runs", logs, "--json", *options).stdout.splitlines()))
+        return list(map(strict, job.cli("runs", logs, "--json", *options).stdout.splitlines()))
 
     failed = [
         (row["run"], row["cause"], row["suspect_host"], row["user"]) for row in listed("--status", "failed")
