@@ -12,7 +12,7 @@ demo: .venv/.dev
 	$(BIN)/python examples/demo.py
 
 test-quick: .venv/.dev
-	$(PYTEST) tests --ignore tests/full -m quick --hypothesis-profile few
+	$(PYTEST) -n 2 tests --ignore tests/full -m quick --hypothesis-profile few
 
 test: .venv/.dev
 	$(PYTEST) tests --ignore tests/full --hypothesis-profile $(EXAMPLES)
