@@ -32,7 +32,7 @@ class Console(NamedTuple):
     """None unless stdout is surely the console. Only then may a profile hide prints."""
     stderr: FileId | None = None
     stdout_for_records: FileId | None = None
-    """Stdout, unless a shell was seen to redirect it.
+    """Stdout, unless a shell was seen to redirect it or to read it as data.
 
     Records may go there, as in a container, but prints stay as they are.
     """
@@ -66,7 +66,12 @@ def own_console(
         is_captured = _is_captured(parent)
     except unless_from_signal(OSError, IndexError, ValueError):  # an ancestor exited while we looked
         stdout, is_redirected, is_captured = None, False, False
-    return Console(stdout, file_id(2), None if is_redirected else ours, None if is_captured else ours)
+    return Console(
+        stdout=stdout,
+        stderr=file_id(2),
+        stdout_for_records=None if is_redirected or is_captured else ours,
+        stdout_for_handlers=None if is_captured else ours,
+    )
 
 
 def _is_captured(pid: int) -> bool:
