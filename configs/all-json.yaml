@@ -4,5 +4,5 @@ extends: cluster
 console: {format: json}
 
 # What NCCL, C++ code and subprocesses write becomes records too, and so do the lead's prints.
-# Each rank gets one small helper process for that.
+# Each rank gets two small helper processes for that.
 native: log
