@@ -26,7 +26,6 @@ def load_batch(rank: int) -> None:
 
 def train(rank: int) -> None:
     dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=rank, world_size=size)
-    (thread,) = sys._current_frames().keys() - {other.ident for other in threading.enumerate()}
     gpu, started = PretendGpu(poll), time.monotonic()
     for _ in range(int(seconds / step / (1 + extra)) + 1):
         load_batch(rank)
@@ -35,7 +34,8 @@ def train(rank: int) -> None:
         if pace != "lead-syncs" or rank == 0:
             gpu.item()
     gpu.item()
-    busy = time.clock_gettime(time.pthread_getcpuclockid(thread))
+    (monitor,) = sys._current_frames().keys() - {thread.ident for thread in threading.enumerate()}
+    busy = time.clock_gettime(time.pthread_getcpuclockid(monitor))
     Path(f"share{rank}").write_text(str(busy / (time.monotonic() - started)))
     time.sleep(0.5)  # gloo can deadlock if its group is freed while its threads still free their work
     dist.destroy_process_group()

@@ -61,12 +61,12 @@ def stepper(rank: int) -> Callable[[torch.Tensor], None]:
 def train(rank: int) -> None:
     dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=rank, world_size=4)
     take_step, started = stepper(rank), time.monotonic()
-    (thread,) = sys._current_frames().keys() - {it.ident for it in threading.enumerate()}
     for step in range(int(seconds / STEP / (4 if shape == "pipeline" else 1))):
         take_step(load_batch(rank, step))
         if rank == 0 and step % 20 == 19 and pace == "saves":
             save_checkpoint()
-    busy = time.clock_gettime(time.pthread_getcpuclockid(thread))
+    (monitor,) = sys._current_frames().keys() - {thread.ident for thread in threading.enumerate()}
+    busy = time.clock_gettime(time.pthread_getcpuclockid(monitor))
     Path(f"share{rank}").write_text(str(busy / (time.monotonic() - started)))
     time.sleep(0.5)  # gloo can deadlock if its group is freed while its threads still free their work
     dist.destroy_process_group()
