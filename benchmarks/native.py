@@ -1,4 +1,4 @@
-"""What the follower of `native: log` costs."""
+"""What the two helpers of `native: log` cost."""
 
 import json
 import sys
@@ -15,7 +15,8 @@ def rows() -> Rows:
         run(sys.executable, PROGRAMS / "followed_rank.py", variables=rank, cwd=folder, stderr=DEVNULL)
         with open(f"{folder}/costs.json") as file:
             costs = json.load(file)
-    yield "The follower while the rank is silent, over a minute", f"{costs['idle']:.3%} of a core"
+    yield "Both helpers while the rank is silent, over a minute", f"{costs['idle']:.3%} of a core"
     yield "A decoder's flood on stderr, filed and collapsed", f"{costs['flood']:,.0f} lines a second"
     yield "Distinct lines on stdout, filed", f"{costs['distinct']:,.0f} lines a second"
-    yield "Its peak memory after both", f"{costs['memory']:.1f} MB"
+    yield "The drain's peak memory after both", f"{costs['drain']:.1f} MB"
+    yield "The follower's", f"{costs['follower']:.1f} MB"
