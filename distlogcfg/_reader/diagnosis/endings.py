@@ -74,7 +74,7 @@ class RankEnding:
 
     The rank may have given up over that, or gone on.
     """
-    helpers_crash: Evidence | None = None
+    child_crash: Evidence | None = None
     """The crash of one of its threads or children."""
     late_by: float | None = None
     """The seconds of its silence, if it has missed three heartbeats."""

@@ -65,7 +65,7 @@ def _fatal(evidence: Sequence[Evidence]) -> list[Evidence]:
 
 def _is_fatal(evidence: Evidence) -> bool:
     kind, work_after = evidence.kind, _work_after(evidence)
-    if evidence.is_helpers_crash or evidence.signature is UNKNOWN:
+    if evidence.is_child_crash or evidence.signature is UNKNOWN:
         return False
     if kind is Kind.LAUNCHER:
         return evidence.role in (Role.EXIT, Role.OUTSIDE)
@@ -389,13 +389,13 @@ def _with_survived_errors(
     caught: dict[int | None, Evidence] = {}
     crashes: dict[int | None, Evidence] = {}
     for line in evidence:
-        if line.role is Role.CAUSE and line.is_helpers_crash:
+        if line.role is Role.CAUSE and line.is_child_crash:
             crashes.setdefault(line.rank, line)
         elif fatal and _is_caught_shortly_before(line, fatal[0]) and line.rank not in caught:
             caught[line.rank] = reasons.reason_for(reasons.whole_copy(line))
 
     def with_errors(ending: RankEnding) -> RankEnding:
-        return replace(ending, last_error=caught.get(ending.rank), helpers_crash=crashes.get(ending.rank))
+        return replace(ending, last_error=caught.get(ending.rank), child_crash=crashes.get(ending.rank))
 
     seen = {ending.rank for ending in ended if ending.subject is Subject.RANK} - {None}
     unseen = [rank for rank in {**caught, **crashes} if rank not in seen]

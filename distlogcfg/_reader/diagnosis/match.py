@@ -108,7 +108,7 @@ class Evidence:
         return event_of(self.record).get("fate")
 
     @property
-    def is_helpers_crash(self) -> bool:
+    def is_child_crash(self) -> bool:
         """Whether it is the crash of a thread, a worker or a child. That leaves the rank running."""
         if self.kind is not Kind.CRASH:
             return self.signature is WORKERS_SIGNAL

@@ -59,7 +59,7 @@ class Reasons:
 
 def _is_crash_before(other: Evidence, evidence: Evidence) -> bool:
     is_just_before = other.place.precedes(evidence.place) and other.place.is_near(evidence.place)
-    return other.is_helpers_crash and other.role is Role.CAUSE and is_just_before
+    return other.is_child_crash and other.role is Role.CAUSE and is_just_before
 
 
 def _is_whole_copy(other: Evidence, torn: Evidence) -> bool:

@@ -92,7 +92,7 @@ def _ending_of(process: Process, context: _Context) -> RankEnding:
     code, witness = _exit_code(process, exit)
     all_evidence = context.attempt.evidence_of(process)
     evidence = [line for line in all_evidence if line.place.time < asked_at]
-    own_crashes, helpers_crashes = _crashes(process, evidence, code, witness, context.machine)
+    own_crashes, child_crashes = _crashes(process, evidence, code, witness, context.machine)
     last_error, reason = _last_error(process, evidence), None
 
     cause: Cause | None
@@ -121,7 +121,7 @@ def _ending_of(process: Process, context: _Context) -> RankEnding:
         evidence=(fatal_error,) if fatal_error else (),
         reason=reason,
         last_error=last_error if how in (How.EXITED, How.VANISHED) else None,
-        helpers_crash=next(reversed(helpers_crashes), None),
+        child_crash=next(reversed(child_crashes), None),
     )
     is_out_of_memory = ending.may_be_kill and process.heartbeats.had_run_out_of_memory
     return replace(ending, cause=Cause.HOST_OOM) if is_out_of_memory else ending
@@ -186,10 +186,8 @@ def _crashes(
     dumps = [line for line in evidence if line.signature in (FATAL_SIGNAL, NATIVE_ABORT)]
     # A child that dies in native code leaves its stacks in its rank's file. At most the last are the rank's.
     own_dumps = [dump for dump in dumps[-1:] if _ended_it(dump, process, code, witness, machine)]
-    own = [line for line in evidence if line.kind is Kind.CRASH and not line.is_helpers_crash]
-    helpers = [
-        line for line in evidence if line.is_helpers_crash or (line in dumps and line not in own_dumps)
-    ]
+    own = [line for line in evidence if line.kind is Kind.CRASH and not line.is_child_crash]
+    helpers = [line for line in evidence if line.is_child_crash or (line in dumps and line not in own_dumps)]
     return own + own_dumps, [crash for crash in helpers if crash.role in (Role.CAUSE, None)]
 
 
@@ -217,7 +215,7 @@ def _fatal_error(
 
 def _last_stack(evidence: list[Evidence]) -> Record | None:
     """Where it was when it was asked to stop: what it then raised, or the stacks that SIGTERM left."""
-    crashes = [line for line in evidence if line.kind is Kind.CRASH and not line.is_helpers_crash]
+    crashes = [line for line in evidence if line.kind is Kind.CRASH and not line.is_child_crash]
     dumps = [line for line in evidence if line.kind is Kind.STACK and line.signature is UNKNOWN]
     return next((line.record for line in [*crashes, *reversed(dumps)]), None)
 

@@ -61,7 +61,7 @@ class Failure:
         A bug in a thread or a child proves nothing, since it may not have ended the job.
         """
         if self.main_error is None or (
-            self.main_error.is_helpers_crash and self.main_error.blame is Blame.PROGRAM
+            self.main_error.is_child_crash and self.main_error.blame is Blame.PROGRAM
         ):
             return Blame.UNKNOWN
         return self.main_error.blame
@@ -454,7 +454,7 @@ def _has_unknown_rank_waited(endings: Endings) -> bool:
 
 def _error_of(ending: RankEnding) -> Evidence | None:
     """An error shortly before its end that did not itself end it."""
-    crash = ending.helpers_crash
+    crash = ending.child_crash
     return ending.last_error or (crash if crash and crash.place.is_near_end else None)
 
 

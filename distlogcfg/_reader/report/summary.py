@@ -142,19 +142,19 @@ def remarks(diagnoses: Sequence[Diagnosis], statistics: Statistics, has_gaps: bo
     others = failure.suspects[1:] if failure and not failure.is_widespread else []
     found = [
         f"Also suspect: {format_ranks(others)}." if others else "",
-        _helpers_crash(diagnoses[-1]),
+        _child_crash(diagnoses[-1]),
         _non_finite(diagnoses[-1], statistics, has_gaps),
         _earlier_failures(diagnoses),
     ]
     return list(filter(None, found))
 
 
-def _helpers_crash(diagnosis: Diagnosis) -> str:
+def _child_crash(diagnosis: Diagnosis) -> str:
     """The crash of a thread or a child, unless the main sentence is about it."""
     failure = diagnosis.failure
     first = [failure.ending] if failure and failure.ending else []
-    ending = next((ending for ending in [*first, *diagnosis.endings.all] if ending.helpers_crash), None)
-    if ending is None or (crash := ending.helpers_crash) is None or (failure and failure.error is crash):
+    ending = next((ending for ending in [*first, *diagnosis.endings.all] if ending.child_crash), None)
+    if ending is None or (crash := ending.child_crash) is None or (failure and failure.error is crash):
         return ""
     if failure and failure.main_error is crash and crash.kind is Kind.STACK:
         return ""  # the main sentence already says that a worker died

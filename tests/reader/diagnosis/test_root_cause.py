@@ -170,14 +170,14 @@ def test_each_rule_comes_before_the_next_whichever_ending_came_first(first, seco
             Cause.HARDWARE,
             [2],
         ),
-        ([exited(1, 1, helpers_crash=error(BUG))], Rule.LEFT, Cause.EXCEPTION, [1]),
+        ([exited(1, 1, child_crash=error(BUG))], Rule.LEFT, Cause.EXCEPTION, [1]),
         ([vanished(0)], Rule.LEFT, Cause.VANISHED, [0]),
         ([killed(1, -15), stopped(0)], Rule.LEFT, Cause.SIGNAL, [1]),
         ([killed(1, -15), stopped(0), outside(Cause.CANCELLED)], Rule.STOPPED, Cause.CANCELLED, []),
         ([exited(1, 1, Witness.CONSOLE), said(None, LOST)], Rule.LOST_PEER, Cause.NETWORK, []),
         # An error that the job lived with.
         (
-            [stopped(1, helpers_crash=error(BUG)), outside(Cause.INTERRUPTED)],
+            [stopped(1, child_crash=error(BUG)), outside(Cause.INTERRUPTED)],
             Rule.STOPPED,
             Cause.INTERRUPTED,
             [],
@@ -225,17 +225,17 @@ def test_an_abort_shows_a_hang_only_if_its_rank_had_stalled():
     assert verdict(*endings, hang=hang(1, stalled=[0])) == (Rule.HANG, Cause.STUCK, [1])
 
 
-def test_a_helpers_crash_explains_only_a_wait_for_its_own_rank():
-    crashed, waiting = stopped(1, helpers_crash=error(BUG)), said(0, TIMEOUT)
+def test_a_childs_crash_explains_only_a_wait_for_its_own_rank():
+    crashed, waiting = stopped(1, child_crash=error(BUG)), said(0, TIMEOUT)
     assert (
         verdict(crashed, waiting)
         == verdict(crashed, waiting, hang=hang(1))
         == (Rule.SURVIVED_ERROR, Cause.EXCEPTION, [1])
     )
-    assert decide(Endings([crashed, waiting], 4), None)[1].error is crashed.helpers_crash
+    assert decide(Endings([crashed, waiting], 4), None)[1].error is crashed.child_crash
     assert verdict(crashed, waiting, hang=hang(2))[0] is Rule.HANG
     assert verdict(crashed)[0] is Rule.UNEXPLAINED
-    assert verdict(replace(waiting, helpers_crash=error(BUG)))[0] is Rule.LOST_PEER
+    assert verdict(replace(waiting, child_crash=error(BUG)))[0] is Rule.LOST_PEER
 
 
 def test_a_time_limit_explains_nothing_if_the_job_had_hung():
@@ -254,7 +254,7 @@ def test_ranks_fail_alike_only_if_most_have_the_same_error():
 
 
 def test_the_status():
-    assert status(exited(0, helpers_crash=error(BUG)), exited(1)) is Status.FINISHED
+    assert status(exited(0, child_crash=error(BUG)), exited(1)) is Status.FINISHED
     assert status(exited(0), exited(1, None)) is Status.NO_FAILURE_SEEN
     assert status(stopped(0, 0), exited(1), outside(Cause.SIGNAL)) is Status.FINISHED
     assert status(stopped(0, 0), stopped(1), outside(Cause.SIGNAL)) is Status.FAILED
