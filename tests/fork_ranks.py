@@ -8,7 +8,6 @@ import gc
 import importlib
 import os
 import sys
-import threading
 from pathlib import Path
 
 import distlogcfg
@@ -22,7 +21,6 @@ gc.freeze(), gc.enable()
 
 for rank in map(str, range(int(count))):
     if not os.fork():
-        threading.main_thread()._set_native_id()  # as multiprocessing does; older Pythons keep the parent's
         os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=count, LOCAL_WORLD_SIZE=count)
         os.environ["DISTLOG_PROFILE"] = os.environ["RANKS_PROFILE"]
         distlogcfg.apply()

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import dis
 import gc
+import os
 import sys
 import threading
 from collections import defaultdict
@@ -100,7 +101,9 @@ class ThreadInfo(NamedTuple):
 
     @classmethod
     def of(cls, thread: threading.Thread) -> ThreadInfo:
-        return cls(thread.ident or 0, thread.native_id, thread.name, thread.daemon)
+        # After `os.fork()`, older Pythons leave the parent's id on the main thread.
+        native_id = os.getpid() if thread is threading.main_thread() else thread.native_id
+        return cls(thread.ident or 0, native_id, thread.name, thread.daemon)
 
 
 def main_thread() -> ThreadInfo:
