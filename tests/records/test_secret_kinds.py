@@ -1,7 +1,5 @@
 """The built-in kinds of secret. The keys are made up, and put together so that no scanner reports them."""
 
-import time
-
 import pytest
 
 from distlogcfg._profile.env_vars import is_secret
@@ -131,26 +129,6 @@ def test_a_secret_is_masked_and_nothing_else(template, secret):
 )
 def test_ordinary_text_stays(text):
     assert masked(text) == text
-
-
-HOSTILE = [
-    *(" -u a:", "-u ", "mysql ", "login -p", "?key=a", "?key=a.", "&", ";pwd={", ";pwd=", "password = "),
-    *("password=(", "password=<", 'password=\\"', "password:", "--token ", "a:", "://a:", "a_", " ", "-u 1"),
-]
-
-
-@pytest.mark.parametrize("piece", HOSTILE)
-def test_time_grows_no_faster_than_the_text(piece):
-    every_hint = " ".join(hint for kind in KINDS for hint in kind.hints)
-
-    def seconds(length):
-        text = f"{every_hint} password={piece * (length // len(piece))}"
-        start = time.process_time()
-        masked(text)
-        return time.process_time() - start
-
-    masked(every_hint)  # compiles the patterns
-    assert seconds(32_000) < 24 * seconds(4_000)
 
 
 def test_a_variable_is_a_secret_by_the_words_of_its_name():

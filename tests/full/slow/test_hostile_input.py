@@ -6,34 +6,23 @@ import pytest
 from reader.logs.test_limits import limited
 from runs import event, write_run
 
+HOSTILE = [
+    *("sk-", "sk-a ", "0msk-", "eyJaaaaaaaaaaa-", "-----BEGIN PRIVATE KEY-----a", "bearer ", "key ."),
+    *("://a", "://a:", "a:", "a_", "@", "&", " ", "?key=a", "?key=a.", ";pwd=", ";pwd={", "token="),
+    *("password=", "password = ", "password:", "\n password: a"),
+    *("password='", 'password=\\"', "password=(", "password=<"),
+    *("--a", "--token ", "-u ", "-u 1", " -u a:", "mysql ", "login -p"),
+]
 
-@pytest.mark.parametrize(
-    "piece",
-    [
-        "sk-",
-        "sk-a ",
-        "://a:",
-        "a:",
-        "bearer ",
-        "password=",
-        "password='",
-        "\n password: a",
-        "a_",
-        "@",
-        "0msk-",
-        "eyJaaaaaaaaaaa-",
-        "--a",
-        "token=",
-        "://a",
-        "-----BEGIN PRIVATE KEY-----a",
-        "key .",
-    ],
-)
+
+@pytest.mark.parametrize("piece", HOSTILE)
 def test_a_hostile_text_is_no_problem(job, piece):
     """With a quadratic pattern this would not end, so it runs in a process that can be given up on."""
     script = f"""
+        from distlogcfg._records.redaction.kinds import BY_CONTEXT, PREFIXED_TOKENS
         from distlogcfg._records.redaction.redactor import Redactor
-        for start in ("", "key ://u:", "sk-", "password=", "bearer "):
+        every_hint = " ".join(hint for kind in (*PREFIXED_TOKENS, *BY_CONTEXT) for hint in kind.hints)
+        for start in ("", "key ://u:", "sk-", "bearer ", every_hint + " password="):
             print(Redactor().text(start + {piece!r} * {300_000 // len(piece)} + " hf_" + "a" * 34)[-3:])
     """
     assert job.python(script).stdout.split() == ["***"] * 5
