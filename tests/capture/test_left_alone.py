@@ -142,6 +142,7 @@ def run_tool(job, shell, command, profile):
     [
         (ON_STDOUT, "sh", 'echo "$({})"'),
         (ON_STDOUT, "bash", 'echo "$({} | tail -n 5)"'),
+        (ON_STDOUT, "bash", 'echo "$({}; true)"'),
         ("console: {stream: stdout}", "sh", 'echo "$({})"'),
         ("console: {stream: stdout}", "sh", "{} | cat"),
         ("console: {stream: stdout}", "sh", "{} > out; cat out"),

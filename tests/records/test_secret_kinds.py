@@ -88,6 +88,11 @@ def test_any_password_is_masked_whole(template, password):
         ("jdbc:oracle:thin:scott/...@db:1521/x", "tiger"),
         ("login(password=...)", "a;b"),
         ("api_key=get(password=...)", "hunter2"),
+        ("dbpass = ...", "hunter2"),
+        ("db_pass\t= ...", "hunter2"),
+        ("db_pass\x1b[0m=...", "hunter2"),
+        ('{\\"db_pass\\": \\"...\\"}', "hunter2"),
+        ("db_pass\u2502 ...", BODY),
     ],
 )
 def test_a_secret_is_masked_and_nothing_else(template, secret):
