@@ -7,8 +7,8 @@ import sys
 from . import consoles, ddp, live, memory, native, ranks, reading, records, release, runs, startup, stragglers
 
 BENCHMARKS = {
-    it.__name__.rpartition(".")[2]: it
-    for it in (
+    module.__name__.rpartition(".")[2]: module
+    for module in (
         records,
         ranks,
         startup,

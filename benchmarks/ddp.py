@@ -24,5 +24,5 @@ def rows() -> Rows:
             )
         pairs = json.loads(job.stdout.splitlines()[-1])
         low, middle, high = quantiles(with_record / without for without, with_record in pairs)
-        times = (f"{median(it):.2f}" for it in zip(*pairs, strict=True))
+        times = (f"{median(column):.2f}" for column in zip(*pairs, strict=True))
         yield f"`{profile}`", *times, f"{middle:.2f}", f"{low:.2f} to {high:.2f}"

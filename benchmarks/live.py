@@ -46,11 +46,11 @@ def rows() -> Rows:
     with tempfile.TemporaryDirectory() as folder:
         variables["OMP_NUM_THREADS"] = "1"
         run(sys.executable, PROGRAMS / "paced_job.py", "ddp", "healthy", 130, variables=variables, cwd=folder)
-        share = max(float(it.read_text()) for it in Path(folder).glob("share*"))
+        share = max(float(file.read_text()) for file in Path(folder).glob("share*"))
         heartbeats = [
             line
-            for it in Path(folder).glob("distlogs/*/*.jsonl")
-            for line in it.read_bytes().splitlines()
+            for file in Path(folder).glob("distlogs/*/*.jsonl")
+            for line in file.read_bytes().splitlines()
             if b"heartbeat" in line
         ]
     yield "The thread beside DDP steps on four ranks", f"{share:.3%} of a core"
@@ -60,7 +60,7 @@ def rows() -> Rows:
 
 def hang() -> Rows:
     lines, start = list(map(answer, range(RANKS))), time.perf_counter()
-    facts = {rank: facts_in_snapshot(normalise(codec.loads(it))) for rank, it in enumerate(lines)}
+    facts = {rank: facts_in_snapshot(normalise(codec.loads(line))) for rank, line in enumerate(lines)}
     parsed = time.perf_counter()
     conclusion = who_waits(facts, range(RANKS))
     reasoned = time.perf_counter()

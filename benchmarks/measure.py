@@ -19,7 +19,7 @@ class Run(NamedTuple):
 
 
 def scrubbed() -> dict[str, str]:
-    return {name: it for name, it in os.environ.items() if not name.startswith(("DISTLOG_", "PYTHON"))}
+    return {name: value for name, value in os.environ.items() if not name.startswith(("DISTLOG_", "PYTHON"))}
 
 
 def run(

@@ -34,8 +34,8 @@ def microseconds(case: str, **variables: str) -> float:
             )
             for rank in ranks
         ]
-        assert not any(it.wait() for it in processes)
-        return mean(float(it.read_text()) for it in Path(folder).glob("cost*"))
+        assert not any(process.wait() for process in processes)
+        return mean(float(file.read_text()) for file in Path(folder).glob("cost*"))
 
 
 def rows() -> Rows:

@@ -17,7 +17,7 @@ def read_once(path: Path, flags: str, failed_rank: int) -> dict[str, Run]:
     folder, files = (path, sorted(path.iterdir())) if path.is_dir() else (path.parent, [path])
     ours, nowhere = [sys.executable, "-m", "distlogcfg"], subprocess.DEVNULL
     runs = {
-        f"`jq {flags} .`": run("jq", flags, ".", *(it.name for it in files), cwd=folder, stdout=nowhere),
+        f"`jq {flags} .`": run("jq", flags, ".", *(file.name for file in files), cwd=folder, stdout=nowhere),
         "`report`": run(*ours, "report", path, codes=[1]),
         "`view --json`": run(*ours, "view", "--json", path, stdout=nowhere),
     }
