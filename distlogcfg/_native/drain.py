@@ -25,6 +25,7 @@ _IGNORED_SIGNALS = (
     signal.SIGUSR1,
     signal.SIGUSR2,
 )
+"""A scheduler may send these to every process, and the job's last lines come after them."""
 
 
 class _Stream:
@@ -62,13 +63,18 @@ class _Stream:
         return bool(data)
 
 
-def main() -> None:
-    streams = {stream.pipe: stream for stream in map(_Stream, sys.argv[1:])}
+def detach() -> None:
+    """Goes on in a fork, and prints its pid for the rank. The follower starts this way too."""
     for number in _IGNORED_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     if pid := os.fork():
         os.write(1, b"%d" % pid)
         os._exit(0)
+
+
+def main() -> None:
+    streams = {stream.pipe: stream for stream in map(_Stream, sys.argv[1:])}
+    detach()
     for standard in (1, 2):
         os.dup2(0, standard)
     os.chdir("/")

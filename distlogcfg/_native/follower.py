@@ -6,7 +6,6 @@ import ctypes
 import fcntl
 import os
 import pickle
-import signal
 import sys
 import threading
 from contextlib import suppress
@@ -20,21 +19,13 @@ from .._sinks.dedup.sharing import DedupSharing
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
 from .._sinks.outputs import Outputs
+from .drain import detach
 from .spool_parser import SpoolParser
 
 _PAUSES = 0.002, 0.5
 """The shortest and the longest time between two reads, in seconds."""
 _QUIET = 0.5
 """Seconds of silence after which a line, or a record of several, counts as whole."""
-_IGNORED_SIGNALS = (
-    signal.SIGTERM,
-    signal.SIGINT,
-    signal.SIGHUP,
-    signal.SIGQUIT,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-)
-"""A scheduler may send these to every process, and the job's last lines come after them."""
 
 
 ROOM = 4 << 20
@@ -49,11 +40,7 @@ def main() -> None:
     """Reads its plan and its spools from stdin, prints its pid, and follows the spools."""
     plan, paths, consoles, job = pickle.load(sys.stdin.buffer)
     readers = {number: SpoolReader(path) for number, path in paths.items()}
-    for number in _IGNORED_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    if pid := os.fork():
-        os.write(1, b"%d" % pid)
-        os._exit(0)
+    detach()
     nothing = os.open(os.devnull, os.O_RDWR)
     for standard in (0, 1, 2):
         os.dup2(consoles.get(standard, nothing), standard)
