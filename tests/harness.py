@@ -21,6 +21,7 @@ from unittest import mock
 import pytest
 
 from distlogcfg._cli.main import main
+from distlogcfg._system.proc import stat_of
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -125,7 +126,7 @@ def free_port():
 
 def _is_dead(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+        return stat_of(pid).state == "Z"
     except OSError:
         return True
 

@@ -1,9 +1,7 @@
 """Which lines of an error `report` quotes."""
 
-import json
-
 import pytest
-from runs import crash, event, write_run
+from runs import failed_run
 
 from distlogcfg._common.tracebacks import CHAINED, HEADER
 
@@ -40,15 +38,6 @@ def test_a_message_that_ends_in_a_colon_goes_on_and_an_exception_just_before_is_
     text = f"{head.format('load')}RuntimeError: cannot import, because of this:\nundefined symbol: _ZNK3\n"
     evidence = report_on(text=f"{text}{head.format('<module>')}AssertionError\n")["first_failure"]["evidence"]
     assert (evidence[0], evidence[-1]) == ("AssertionError", "undefined symbol: _ZNK3")
-
-
-def failed_run(folder, *lines_of_rank_0, traceback=None):
-    failure = json.loads(crash(200, 1, "RuntimeError", "cannot load shard 12"))
-    failure["exception"]["traceback"] = traceback or failure["exception"]["traceback"]
-    lines = {rank: [event(0, rank, "start", world_size=2)] for rank in range(2)}
-    lines[0] += lines_of_rank_0
-    lines[1].append(json.dumps({**failure, "world_size": 2}) + "\n")
-    return write_run(folder / "run", lines)
 
 
 @pytest.mark.parametrize(
