@@ -79,6 +79,7 @@ def test_doctor_finds_a_torch_whose_warnings_are_not_records_and_one_that_is_too
 
 
 def test_nccl_levels_that_only_some_libraries_have(job):
+    install_fake(job, "torch", "2.9.0", torch_DIR___init__="")  # or `doctor` would import the real one
     path = job.write("site.yaml", "env: {NCCL_DEBUG: attn}")
     assert "warning: NCCL before 2.32 does not know ATTN" in job.cli("check", path).stdout
     old = install_fake(
