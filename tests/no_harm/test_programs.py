@@ -4,8 +4,8 @@ A new case of harm is one more program there. Its docstring has the shell comman
 `$RUN` is `distlogcfg run --`, or nothing with no profile. A stdout that is data goes to a file. The program
 calls `probe.look` where its process is to be compared, and `probe.stand_still` where `live` is to find it.
 
-This file tries each program's first command under the main profiles, and `tests/full/slow/test_no_harm.py`
-all the rest.
+This file tries each program's first command under the main profiles, unless it starts torchrun.
+`tests/full/slow/test_no_harm.py` tries all the rest.
 """
 
 import re
@@ -66,10 +66,10 @@ CASES = [
 
 
 def main_profiles(program, command):
-    """For a program's first command: the plainest, the one with a thread, and the one with helpers."""
-    if command != commands_of(program)[0]:
-        return []
-    return ["live"] if "torchrun" in command else ["default", "live", "all-json"]
+    """The plainest, the one with a thread, and the one with helpers, if `make test` tries this command."""
+    if command == commands_of(program)[0] and "torchrun" not in command:
+        return ["default", "live", "all-json"]
+    return []
 
 
 def check_no_harm(job, program, command, profiles):
