@@ -255,10 +255,7 @@ def test_a_crash_is_one_record_round_torchs_hook_and_the_error_file_is_kept(job,
     assert "ZeroDivisionError" in (job.folder / "error.json").read_text()
 
 
-@needs("torch")
-@pytest.mark.core_torch
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_worker_that_segfaults_leaves_its_stack_and_report_quotes_the_line(job, method):
+def check_worker_segfault(job, method):
     script = f"""
         import ctypes, torch
         class Images(torch.utils.data.Dataset):
@@ -273,4 +270,10 @@ def test_a_worker_that_segfaults_leaves_its_stack_and_report_quotes_the_line(job
     assert "Unexpected segmentation fault encountered in worker" in result.stderr
     failure = job.report(code=1)["first_failure"]
     assert failure["cause"] == "worker-died" and "DataLoader worker" in failure["message"]
-    assert any('job.py", line 9, in __getitem__' in it for it in failure["evidence"]), failure
+    assert any('job.py", line 9, in __getitem__' in line for line in failure["evidence"]), failure
+
+
+@needs("torch")
+@pytest.mark.core_torch
+def test_a_worker_that_segfaults_leaves_its_stack_and_report_quotes_the_line(job):
+    check_worker_segfault(job, "fork")

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import as_rank, needs
+from harness import as_rank
 
 HIDDEN = {"DISTLOG_PROFILE": "rank0", **as_rank(1)}
 LOGGED = {"DISTLOG_PROFILE": "all-ranks", **as_rank(1)}
@@ -217,12 +217,6 @@ def test_both_streams_in_any_other_pipe_keep_their_prints_and_hide_routine_recor
 def test_an_empty_array_can_be_written_to_stdout(job):
     source = "import ctypes; print(sys.stdout.buffer.write((ctypes.c_char * 3 * 0)()))"
     assert job.python(source, DISTLOG_PROFILE="cluster", **as_rank(0)).stdout == "0\n"
-
-
-@needs("torch")
-def test_prints_follow_the_profile_through_tee(job):
-    result = job.torchrun("print('hello')", ranks=2, flags=["--tee=3"], DISTLOG_PROFILE="rank0")
-    assert result.stdout == "[default0]:hello\n"
 
 
 def test_what_python_writes_to_stderr_is_filed_and_the_console_shows_it_once(job):

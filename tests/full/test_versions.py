@@ -43,8 +43,9 @@ def test_the_tests_that_need_no_torch_pass_on_the_newest_python():
 def test_the_quick_tests_and_those_of_the_patches_pass_on_the_oldest_python():
     """The patches lean on the interpreter's insides. To run all jobs a third time would make CI too long."""
     folders = "capture", "native", "no_harm", "records", "runtime", "sinks"
-    files = "cli/test_doctor.py", "reader/diagnosis/test_endings.py", "full/slow/test_no_harm.py"
-    patches = [f"tests/{name}" for name in (*folders, *files)]
+    files = "cli/test_doctor.py", "reader/diagnosis/test_endings.py"
+    slow_files = "full/slow/test_no_harm.py", "full/slow/test_races.py"
+    patches = [f"tests/{name}" for name in (*folders, *files, *slow_files)]
     run_suite(python_of("pythons/3.10"), ["tests", "-m", "quick"], [*patches, "-m", "not quick"])
 
 

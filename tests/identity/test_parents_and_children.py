@@ -105,10 +105,7 @@ SPAWN = """
 """
 
 
-@needs("torch")
-@pytest.mark.core_torch
-@pytest.mark.parametrize(("method", "parent"), [("spawn", {}), ("fork", {}), ("fork", as_rank(0, 1))])
-def test_mp_spawn_children_are_ranks_from_their_first_line(job, method, parent):
+def check_children_are_ranks(job, method, **parent):
     result = job.python(
         SPAWN, args=[method, free_port()], DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs", **parent
     )
@@ -122,3 +119,10 @@ def test_mp_spawn_children_are_ranks_from_their_first_line(job, method, parent):
     assert len(list((job.folder / "distlogs").iterdir())) == 1
     assert '"suspect_ranks": [\n    0\n  ]' in job.call("report", "distlogs", "--json", code=1).stdout
     assert job.cli("report", "-", input=result.stderr, code=1).stdout.startswith("Rank 0 failed first")
+
+
+@needs("torch")
+@pytest.mark.core_torch
+@pytest.mark.parametrize("parent", [{}, as_rank(0, 1)])
+def test_mp_spawn_children_are_ranks_from_their_first_line(job, parent):
+    check_children_are_ranks(job, "fork", **parent)

@@ -3,29 +3,15 @@
 import os
 import sys
 
-from harness import as_rank, events, free_port, needs, needs_programs, wait_for
+from harness import as_rank, events, needs_programs, wait_for
 
 from distlogcfg._identity.run_id import numbered_run
 
 SPEAKS = "log.info('step 1')"
-FAILS_ONCE = "log.info('step 1'); sys.exit(os.environ['TORCHELASTIC_RESTART_COUNT'] == '0')"
 
 
 def runs(job):
     return sorted(os.listdir(job.folder / "distlogs"))
-
-
-def static_torchrun(port, *more):
-    return "torchrun", "--nproc-per-node=2", f"--master-port={port}", "--rdzv-id=none", *more
-
-
-@needs("torch")
-def test_two_launches_on_one_port_get_a_folder_each_and_a_restart_stays(job):
-    command = *static_torchrun(free_port(), "--max-restarts=1"), job.script(FAILS_ONCE)
-    for _ in range(2):
-        job.run(*command, DISTLOG_PROFILE="cluster")
-    assert [len(job.report(run)["attempts"]) for run in runs(job)] == [2, 2]
-    assert all(list(job.folder.glob(f"distlogs/{run}/launcher.*")) for run in runs(job))
 
 
 @needs_programs("mpiexec.mpich")

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import as_rank, events, free_port, needs, needs_programs, strict, wait_for
+from harness import as_rank, events, needs_programs, strict, wait_for
 
 pytestmark = pytest.mark.usefixtures("json_console")
 
@@ -79,26 +79,6 @@ def test_a_healthy_job_leaves_no_verdict_and_each_launch_its_own_folder(job):
 
 def verdicts(console):
     return events([strict(line) for line in console.splitlines() if line.startswith("{")], "verdict")
-
-
-@needs("torch")
-def test_a_script_that_starts_one_nodes_ranks_leaves_one_job_in_one_folder(job):
-    flags = f"--nnodes=2 --node-rank=$1 --master-addr=127.0.0.1 --master-port={free_port()}"
-    job.write("node.sh", f"torchrun {flags} {job.script('log.info(1)')}")
-    for node in [job.start("distlogcfg", "run", "--", "bash", "node.sh", rank) for rank in range(2)]:
-        job.finish(node)
-    [run] = os.listdir(job.folder / "distlogs")
-    assert list(job.files()) == ["rank00000", "rank00001"] and job.report(run)["status"] == "finished"
-
-
-@needs("torch")
-def test_each_job_of_a_script_has_its_own_run_and_its_own_verdict(job):
-    jobs = [job.script(source, name=name) for name, source in (("a.py", CRASH), ("b.py", "log.info('done')"))]
-    job.write("two.sh", "".join(f"torchrun --standalone {script}\n" for script in jobs) + "false")
-    [verdict] = verdicts(job.cli("run", "--", "bash", "two.sh", code=1, SLURM_JOB_ID=77).stderr)
-    assert "ValueError: bad x" in verdict["message"]
-    assert job.report(verdict["distlog"]["folder"], code=1)["command"].endswith("a.py")
-    assert (job.report("77")["status"], job.report("77")["command"][-4:]) == ("finished", "b.py")
 
 
 def test_one_run_inside_another_gives_one_verdict(job):

@@ -85,31 +85,6 @@ def test_a_wrapper_that_someone_else_has_wrapped_turns_transparent(monkeypatch):
     assert module.double(5) == -10 and without_undone(ours) is original
 
 
-def test_apply_and_reset_from_many_threads_leave_nothing_behind(job):
-    job.python(
-        TARGETS,
-        """
-        import threading
-        def state():
-            targets = [vars(owner).get(name) for _, owner, name in owners]
-            return targets, os.listdir("/proc/self/fd"), dict(os.environ), list(sys.meta_path)
-        def churn():
-            for _ in range(30):
-                distlogcfg.apply("cluster"), log.info("routine"), distlogcfg.reset()
-        PATCHES = [it for it in PATCHES if not it.startswith("torch")]
-        owners = list(places())
-        logging.basicConfig(), churn()
-        before = state()
-        assert len(before[1]) == 4
-        sys.setswitchinterval(1e-5)
-        threads = [threading.Thread(target=churn) for _ in range(4)]
-        [it.start() for it in threads], [it.join() for it in threads]
-        assert state() == before, [(a, b) for a, b in zip(state(), before) if a != b]
-        """,
-        **as_rank(1),
-    )
-
-
 def test_reset_disables_the_loggers_that_a_dictconfig_disabled(job):
     result = job.python(
         """

@@ -151,9 +151,7 @@ def test_a_host_whose_console_may_be_read_by_itself_keeps_a_line(job, joined, li
     assert hosts[2].stderr.count("shard 12 is corrupt") == lines
 
 
-@needs("torch")
-@pytest.mark.parametrize("flags", [[], ["--tee=3", "--log-dir=tee"]])
-def test_a_job_whose_ranks_all_raise_ends_with_one_traceback_and_the_count(job, flags):
+def check_all_ranks_raise(job, *flags):
     with (job.folder / "out").open("w") as out:
         options = {"stdout": out, "stderr": subprocess.STDOUT, "DISTLOG_PROFILE": "live"}
         job.torchrun(RANKS_IGNORE_SIGTERM, RANKS_MEET, ALL_RAISE, ranks=6, flags=flags, code=1, **options)
@@ -163,11 +161,8 @@ def test_a_job_whose_ranks_all_raise_ends_with_one_traceback_and_the_count(job, 
 
 
 @needs("torch")
-def test_torchruns_table_is_whole_if_it_has_the_only_copy_of_the_traceback(job):
-    script = "from torch.distributed.elastic.multiprocessing.errors import record\nrecord(lambda: 1 / 0)()"
-    flags = "--redirects=3", "--log-dir=redirected"
-    console = job.torchrun(script, ranks=1, flags=flags, code=1, DISTLOG_PROFILE="live").stderr
-    assert "Root Cause" in console
+def test_a_job_whose_ranks_all_raise_ends_with_one_traceback_and_the_count(job):
+    check_all_ranks_raise(job)
 
 
 @needs("torch")

@@ -23,23 +23,6 @@ def said(records):
     return [record["message"] for record in records if record["logger"] == "app"]
 
 
-def test_eight_processes_tear_and_lose_no_long_line(job):
-    result = job.python(
-        """
-        for writer in range(8):
-            if not os.fork():
-                for number in range(100):
-                    log.info("%d %d %s", writer, number, "x" * 20_000)
-                os._exit(0)
-        for _ in range(8):
-            os.wait()
-        """,
-        **EVERYTHING,
-    )
-    expected = sorted(f"{writer} {number} {'x' * 20_000}" for writer in range(8) for number in range(100))
-    assert sorted(said(result.records)) == sorted(said(job.files()["rank00001"])) == expected
-
-
 def unread(pipe):
     count = array("i", [0])
     fcntl.ioctl(pipe, termios.FIONREAD, count)
@@ -80,40 +63,6 @@ def test_every_record_whose_call_returned_survives_sigkill(job):
     script = "for number in range(500): log.info('%d', number)\nos.kill(os.getpid(), 9)"
     job.python(script, code=-9, **EVERYTHING)
     assert said(job.files()["rank00001"]) == [str(number) for number in range(500)]
-
-
-def test_no_child_hangs_when_forked_while_threads_log(job):
-    with open(job.folder / "console", "w") as file:
-        cat = job.start("cat", stdin=subprocess.PIPE, stdout=file)
-    job.python(
-        """
-        import signal, threading, time, warnings
-        warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
-        done = False
-        def chatter():
-            while not done:
-                log.warning("busy")
-                logging.getLogger("other").info("at %r", time.time())
-                time.sleep(0.0001)
-        threads = [threading.Thread(target=chatter) for _ in range(3)]
-        [thread.start() for thread in threads]
-        try:
-            for number in range(200):
-                if not os.fork():
-                    signal.alarm(60)
-                    log.error("child %d", number)
-                    os._exit(0)
-                assert os.wait()[1] == 0
-        finally:
-            done = True
-        """,
-        stderr=cat.stdin,
-        DISTLOG_PROFILE="cluster",
-        **as_rank(0),
-    )
-    job.finish(cat)
-    for records in (parse((job.folder / "console").read_text()), job.files()["rank00000"]):
-        assert [it for it in said(records) if it != "busy"] == [f"child {number}" for number in range(200)]
 
 
 @pytest.mark.parametrize("size", [10, 20_000])

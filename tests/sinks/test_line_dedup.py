@@ -192,19 +192,6 @@ def test_the_count_at_exit_is_one_line_for_all_hosts(job):
     assert sorted(it.get("repeated", 0) for it in records) in ([0, 99], [0, 100])
 
 
-@needs("torch")
-@pytest.mark.parametrize("flags", [["--tee", "3"], ["--tee=3", "--local-ranks-filter", "0"]])
-def test_a_rank_that_nobody_sees_does_not_use_up_a_warning(job, flags):
-    script = """
-        import time
-        while os.environ["RANK"] == "0" and not os.path.exists("warned"):
-            time.sleep(0.01)
-        log.warning("the disk is slow"), open("warned", "w")
-    """
-    result = job.torchrun(script, ranks=2, flags=[*flags, "--log-dir=tee"], DISTLOG_PROFILE="rank0")
-    assert (result.stdout + result.stderr).count("the disk is slow") == 1
-
-
 def test_a_table_whose_rows_come_in_another_order_on_each_rank_is_shown_once(job):
     script = "rows = ['a | MISSING', 'b | MISSING'][:: 1 - 2 * int(os.environ['RANK'])]\n"
     script += "log.warning('REPORT\\n' + '\\n'.join(rows))"

@@ -91,3 +91,25 @@ def test_the_programs_set_logs_beats_the_profiles_default(job):
         job, sys.executable, job.script(script), DISTLOG_PROFILE="debug-rank0", **as_rank(0)
     )
     assert result.messages("torch._dynamo.mine") == ["asked for"] and "ignoring call" not in result.stderr
+
+
+@needs("torch")
+@pytest.mark.core_torch
+def test_a_collective_behind_a_level_check_runs_on_every_rank(job):
+    script = """
+        import torch, torch.distributed as dist
+        from torch._logging import getArtifactLogger
+        import torch._dynamo
+        dist.init_process_group("gloo")
+        # Old torches can deadlock in destroy_process_group if gloo holds the last reference to a tensor.
+        entered = [torch.ones(()) for _ in range(3)]
+        recompiles = getArtifactLogger("torch._dynamo.guards", "recompiles")
+        for index, logger in enumerate([log, recompiles, logging.getLogger("torch.fx")]):
+            if logger.isEnabledFor(logging.INFO):
+                dist.all_reduce(entered[index])
+        log.error("%s", [it.item() for it in entered])
+        dist.barrier(), dist.destroy_process_group()
+    """
+    variables = {"TORCH_LOGS": "recompiles", "PRELOAD": "torch._dynamo"}
+    result = job.finish(job.fork_ranks(job.script(script), profile="rank0", **variables))
+    assert result.messages() == ["[2.0, 2.0, 1.0]"] * 2
