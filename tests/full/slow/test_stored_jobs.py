@@ -189,3 +189,11 @@ def test_ctrl_c_in_place_of_sigterm_is_an_interrupt_and_has_no_suspect_either(jo
     found = job.report(code=1)
     assert found["first_failure"]["cause"] == "interrupted"
     assert found["suspect_ranks"] == found["vanished_ranks"] == []
+
+
+def test_a_spawned_rank_on_the_second_node_is_named_by_its_rank_and_not_by_its_index(job):
+    job.variables.update(DISTLOG_DIR=".", DISTLOG_RUN_ID="run")
+    spawn(job, parents=[{}, {}], count=2, failing=2)
+    for source in ("run", "console.log"):
+        found = job.report(source, code=1)
+        assert (found["suspect_ranks"], found["world_size"], len(found["attempts"])) == ([2], 4, 1)

@@ -3,55 +3,16 @@
 import sys
 
 import pytest
-from harness import as_rank, free_port, needs, strict, wait_for
+from harness import as_rank, strict, wait_for
 from runs import crash, event, line, on_this_host, stored, write_run
 
 from distlogcfg._reader.diagnosis.non_ranks import non_ranks
 from distlogcfg._reader.diagnosis.processes import Process
 
-SPAWN = """
-    import time, torch.distributed as dist, torch.multiprocessing as mp
-    port, node = map(int, sys.argv[1:])
-
-    def run(index):
-        log.info("starting")
-        rank = node * 2 + index
-        dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=4)
-        log.info("in the group")
-        dist.barrier()
-        dist.destroy_process_group()
-        if rank == 2:
-            raise KeyError("missing")
-
-    if __name__ == "__main__":
-        try:
-            mp.start_processes(run, nprocs=2, start_method="fork")
-        except mp.ProcessRaisedException:
-            pass
-        log.info("the parent's first word")
-"""
-
 
 def reports(job, console, code):
     """What the files tell, and what the console does."""
     return [job.report(source, code=code) for source in ("distlogs", job.write("console.log", console))]
-
-
-def check_one_attempt(files, console, world_size, suspects):
-    assert files["suspect_ranks"] == console["suspect_ranks"] == suspects
-    assert files["world_size"] == console["world_size"] == world_size
-    assert len(files["attempts"]) == 1
-
-
-@needs("torch")
-def test_the_parents_of_spawned_ranks_are_no_attempts(job):
-    script, port = job.script(SPAWN), free_port()
-    shared = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "distlogs", "DISTLOG_RUN_ID": "a"}
-    with open(job.folder / "console", "ab") as console:
-        nodes = [job.start(sys.executable, script, port, node, stderr=console, **shared) for node in range(2)]
-    for node in nodes:
-        job.finish(node)
-    check_one_attempt(*reports(job, job.read("console"), 1), 4, [2])
 
 
 @pytest.mark.parametrize(
@@ -65,9 +26,12 @@ def test_the_parents_of_spawned_ranks_are_no_attempts(job):
         ("spawn-lone-nodes", 4, [0]),
     ],
 )
-def test_nor_are_they_in_other_layouts(tmp_path, report_on, name, world_size, suspects):
+def test_the_parents_of_spawned_ranks_are_no_attempts(tmp_path, report_on, name, world_size, suspects):
     folder = stored(name, tmp_path)
-    check_one_attempt(report_on(folder / "run"), report_on(folder / "console.log"), world_size, suspects)
+    files, console = report_on(folder / "run"), report_on(folder / "console.log")
+    assert files["suspect_ranks"] == console["suspect_ranks"] == suspects
+    assert files["world_size"] == console["world_size"] == world_size
+    assert len(files["attempts"]) == 1
 
 
 @pytest.mark.parametrize("variables", [{}, as_rank(0, 1)])
