@@ -190,13 +190,15 @@ def test_wherever_stderr_leads_an_error_and_a_crash_show_once(job, replace):
     assert [record["level"] for record in result.records] == ["ERROR", "CRITICAL"]
 
 
-def test_a_stream_handler_that_only_sends_alerts_still_does(job):
+@pytest.mark.parametrize("also", ["pass", "super().emit(record)"])
+def test_a_stream_handler_that_sends_alerts_still_does(job, also):
     result = job.python(
         APPLY,
-        """
+        f"""
         class Alert(logging.StreamHandler):
             def emit(self, record):
                 os.write(1, record.getMessage().encode() + b"\\n")
+                {also}
         logging.basicConfig(level=logging.INFO, handlers=[Alert()])
         """,
         SPEAK,

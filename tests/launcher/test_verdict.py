@@ -69,7 +69,7 @@ def test_a_healthy_job_gets_none(job, json_console):
     )
 
 
-@pytest.mark.parametrize("ending", ["raise SystemExit(1)", "os.kill(os.getpid(), 9)"])
+@pytest.mark.parametrize("ending", ["raise SystemExit(1)", "os._exit(1)", "os.kill(os.getpid(), 9)"])
 def test_last_words_show_however_the_rank_exits(job, ending):
     source = f"""
         import time

@@ -76,15 +76,16 @@ def stalled(job, *functions):
     return wait_for(check)
 
 
-@pytest.mark.core_torch
-def test_a_rank_that_sleeps_is_named_while_the_job_lives_and_after_it_is_killed(job):
-    command = "torchrun", "--standalone", "--nproc-per-node=2", script(job, in_rank="load_batch()")
+def check_rank_1_sleeps(job, *nodes):
+    """`nodes` has the flags of each torchrun, which starts two ranks."""
+    size, source = 2 * len(nodes), script(job, in_rank="load_batch()")
     with open(job.folder / "console", "ab") as console:
-        agent = job.start(*command, DISTLOG_PROFILE=job.write("p.yaml", PROFILE), stderr=console)
-    stalled(job, "last_step", "load_batch")
+        options = {"DISTLOG_PROFILE": job.write("p.yaml", PROFILE), "stderr": console}
+        agents = [job.start("torchrun", *flags, "--nproc-per-node=2", source, **options) for flags in nodes]
+    stalled(job, *["load_batch" if rank == 1 else "last_step" for rank in range(size)])
     found = strict(job.cli("stacks", "--json").stdout)
     assert (found["suspect_ranks"], found["silent_ranks"]) == ([1], [])
-    assert [group["ranks"] for group in found["groups"]] == [[1], [0]]
+    assert [group["ranks"] for group in found["groups"]] == [[1], [0, *range(2, size)]]
     assert found["summary"].startswith("rank 1 is in load_batch (job.py:10)")
     assert "all_reduce" in found["summary"]
     if found["groups"][0]["collectives"]:  # an old torch has no flight recorder for gloo
@@ -93,11 +94,16 @@ def test_a_rank_that_sleeps_is_named_while_the_job_lives_and_after_it_is_killed(
     assert (live["status"], live["suspect_ranks"], live["vanished_ranks"]) == ("stalled", [1], [])
     assert "stalled for" in live["summary"] and "load_batch (job.py:10)" in live["summary"]
     assert len(on_console(job, "stall")) - len(on_console(job, "resume")) == 1
-    assert agent.poll() is None
+    assert all(agent.poll() is None for agent in agents)
 
     job.kill_ranks()
     dead = job.report("distlogs", code=1)
     assert (dead["suspect_ranks"], dead["first_failure"]["cause"]) == ([1], "stuck")
+
+
+@pytest.mark.core_torch
+def test_a_rank_that_sleeps_is_named_while_the_job_lives_and_after_it_is_killed(job):
+    check_rank_1_sleeps(job, ["--standalone"])
 
 
 @pytest.mark.parametrize(

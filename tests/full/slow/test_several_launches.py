@@ -9,6 +9,7 @@ from identity.test_parents_and_children import RANK
 from identity.test_run_folders import SPEAKS, runs
 from launcher.test_run import CRASH, verdicts
 from launcher.test_verdict import RANK_1_CRASHES, last_record
+from live.test_stalls import check_rank_1_sleeps
 
 pytestmark = needs("torch")
 
@@ -141,10 +142,16 @@ def test_under_run_a_script_that_starts_one_nodes_ranks_leaves_one_job_in_one_fo
     assert list(job.files()) == ["rank00000", "rank00001"] and job.report(run)["status"] == "finished"
 
 
-def test_under_run_each_job_of_a_script_has_its_own_run_and_its_own_verdict(job, json_console):
+@pytest.mark.parametrize(("last", "code"), [("true", 0), ("false", 1)])
+def test_under_run_each_job_of_a_script_has_its_own_run_and_its_own_verdict(job, json_console, last, code):
     jobs = [job.script(source, name=name) for name, source in (("a.py", CRASH), ("b.py", "log.info('done')"))]
-    job.write("two.sh", "".join(f"torchrun --standalone {script}\n" for script in jobs) + "false")
-    [verdict] = verdicts(job.cli("run", "--", "bash", "two.sh", code=1, SLURM_JOB_ID=77).stderr)
+    job.write("two.sh", "".join(f"torchrun --standalone {script}\n" for script in jobs) + last)
+    [verdict] = verdicts(job.cli("run", "--", "bash", "two.sh", code=code, SLURM_JOB_ID=77).stderr)
     assert "ValueError: bad x" in verdict["message"]
     assert job.report(verdict["distlog"]["folder"], code=1)["command"].endswith("a.py")
     assert (job.report("77")["status"], job.report("77")["command"][-4:]) == ("finished", "b.py")
+
+
+def test_a_rank_that_sleeps_is_named_across_two_nodes_and_their_console_has_one_stall(job, json_console):
+    flags = "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"
+    check_rank_1_sleeps(job, [*flags, "--node-rank=0"], [*flags, "--node-rank=1"])
