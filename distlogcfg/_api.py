@@ -19,7 +19,7 @@ from ._profile.profile import Profile, ProfileSource
 from ._records import context
 from ._runtime.refusal import refuse
 from ._runtime.state import starting_state
-from ._sinks.streams import screen_of
+from ._sinks.stream_kinds import screen_of
 
 if TYPE_CHECKING:
     from ._runtime.session import Session

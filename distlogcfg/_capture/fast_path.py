@@ -17,7 +17,7 @@ from .._sinks.outputs import DEVICES
 from .._system.signals import unless_from_signal
 from .handlers import STOCK_FILE_HANDLERS, give, is_console, is_plain
 from .libraries import package_of_file
-from .routes import Routes
+from .plain_route import Routes
 from .stock import is_clock_replaced, is_stock, stock_level
 
 _LOGGING = logging.addLevelName.__code__.co_filename

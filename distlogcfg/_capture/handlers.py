@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 from .._sinks import outputs
 from .._sinks.job_console import job_console
-from .._sinks.streams import number_of
+from .._sinks.stream_kinds import number_of
 from .stock import is_stock, module_of
 
 STOCK_FILE_HANDLERS = frozenset({FileHandler, RotatingFileHandler, TimedRotatingFileHandler})

@@ -22,7 +22,7 @@ from . import fast_path
 from .handlers import are_plain, is_console, is_plain, is_queue_or_buffer, is_rich
 from .observation import Observation
 from .observed_route import ObservedRecord
-from .routes import Routes
+from .plain_route import Routes
 from .stock import PATCHES, Function, is_clock_replaced, is_stock, module_of, stock_level
 
 # structlog finds the caller by skipping the frames of modules whose names begin with "logging".

@@ -36,7 +36,7 @@ from .handlers import (
     printed_to,
 )
 from .observation import Observation
-from .routes import Routes, our_copy
+from .plain_route import Routes, our_copy
 from .stock import PATCHES
 
 WITHHELD = "[not shown: the program's own code may mask this error]"

@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from .._sinks.emitter import Emitter
-from .._sinks.streams import is_watched
+from .._sinks.stream_kinds import is_watched
 from .._system.signals import quietly
 from .stock import Function
 from .tqdm_bars import Reporter, is_governed, note_position

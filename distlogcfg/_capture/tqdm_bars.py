@@ -16,7 +16,7 @@ from .._records.content import own_record
 from .._sinks.console_fd import descriptor
 from .._sinks.emitter import Emitter
 from .._sinks.job_console import job_console
-from .._sinks.streams import is_notebook, is_watched, number_of
+from .._sinks.stream_kinds import is_notebook, is_watched, number_of
 from .._system.signals import quietly
 from .stock import Function
 

@@ -18,7 +18,7 @@ from .._reader.logs.query import selection
 from .._reader.logs.rank_groups import RankGrouper
 from .._reader.logs.tail import last_entries
 from .._records.text import escape_controls, escape_in_json, render_text, speaker
-from .._sinks.streams import screen_of
+from .._sinks.stream_kinds import screen_of
 from .progress_bar import Meter
 from .run_lookup import located
 

@@ -19,8 +19,8 @@ from .._capture import crashes
 from .._capture.integrations import Loguru
 from .._capture.level_gate import LevelGate
 from .._capture.libraries import packages_of_main
+from .._capture.plain_route import Routes
 from .._capture.prints import PrintMasks, Prints
-from .._capture.routes import Routes
 from .._capture.stock import Function, logging_lock
 from .._identity import process_state, run_id
 from .._identity.console_files import Console

@@ -15,7 +15,7 @@ from typing import Any
 from .._identity.console_files import Console, file_id
 from .console_fd import forget_descriptor
 from .line_buffering import LineBuffering, buffer_by_lines
-from .streams import is_capture, is_notebook, number_of
+from .stream_kinds import is_capture, is_notebook, number_of
 
 Receiver = Callable[["StreamHook", str], bool]
 """Returns whether it took the text. Text that nobody takes is written."""

@@ -27,7 +27,7 @@ from .file import RankFileHandler
 from .guarded_handler import GuardedHandler
 from .job_console import job_console
 from .sink import Sink
-from .streams import number_of, screen_of
+from .stream_kinds import number_of, screen_of
 from .truncation import truncate_once
 
 DEVICES = {
