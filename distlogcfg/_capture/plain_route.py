@@ -1,5 +1,4 @@
-"""The plain route from one of the program's loggers to the profile, and what the observed route shares with
-it.
+"""The plain route from the program's loggers to the profile, and the steps that both routes share.
 
 A route is plain if we know all that the handlers would do. So the console handlers are skipped, the others
 get what they always got, and the profile writes the record. Every other record takes `observed_route`.
