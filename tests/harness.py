@@ -54,10 +54,12 @@ if distlogcfg.identity().rank == 1:
 def check_native_death(console):
     """Lines that are not JSON must be the launcher's own."""
     lines = console.splitlines(keepends=True)
-    records = parse("".join(it for it in lines if it.startswith("{")))
-    assert not [it for it in lines if not it.startswith("{") and ("NCCL" in it or "last line" in it)]
-    assert (1, "the last line") in [(it["rank"], it["message"]) for it in records], console
-    assert ("nccl", "WARNING") in [(it["logger"], it["level"]) for it in records]
+    records = parse("".join(line for line in lines if line.startswith("{")))
+    assert not [
+        line for line in lines if not line.startswith("{") and ("NCCL" in line or "last line" in line)
+    ]
+    assert (1, "the last line") in [(record["rank"], record["message"]) for record in records], console
+    assert ("nccl", "WARNING") in [(record["logger"], record["level"]) for record in records]
 
 
 def needs(*modules):
@@ -275,11 +277,16 @@ class Job:
         """Runs two ranks one after the other, under `rank0` with files on. Their output is joined."""
         options = {"DISTLOG_PROFILE": "rank0", "DISTLOG_DIR": "distlogs", **options}
         results = [self.python(*sources, **options, **as_rank(rank, 2)) for rank in range(2)]
-        return Result(0, "".join(it.stdout for it in results), "".join(it.stderr for it in results))
+        return Result(
+            0, "".join(result.stdout for result in results), "".join(result.stderr for result in results)
+        )
 
     def filed(self, logger="app"):
         """A logger's messages in each rank's file."""
-        return [[it["message"] for it in own if it["logger"] == logger] for own in self.files().values()]
+        return [
+            [record["message"] for record in own if record["logger"] == logger]
+            for own in self.files().values()
+        ]
 
     def cli(self, *arguments, **options):
         return self.run("distlogcfg", *arguments, **options)
@@ -313,7 +320,7 @@ class Job:
 
     def read(self, path):
         """While a process runs, a read can end within a line: Linux shows one write page by page."""
-        is_running = any(it.poll() is None for it in self.started)
+        is_running = any(process.poll() is None for process in self.started)
         data = (self.folder / path).read_bytes()
         return (data[: data.rfind(b"\n") + 1] if is_running else data).decode()
 

@@ -16,4 +16,4 @@ def level(found, logger="app"):
 
 
 def exported(found, **users):
-    return {**users, **{name: it.value for name, it in environment(found, users).items()}}
+    return {**users, **{name: setting.value for name, setting in environment(found, users).items()}}

@@ -62,9 +62,9 @@ def test_stock_dictconfig_gives_the_same_levels_and_lines(job, profile, rank):
     )
 
     def lines(result):
-        records = [it for it in result.records if it["logger"] != "distlogcfg"]
+        records = [record for record in result.records if record["logger"] != "distlogcfg"]
         # Only apply() shares repeats between processes, so a child's warnings are left out.
-        records = [it for it in records if it["by"] or it["level"] != "WARNING"]
+        records = [record for record in records if record["by"] or record["level"] != "WARNING"]
         return [{**record, "time": None, "pid": None} for record in records]
 
     assert lines(ours) == lines(stock) != []
@@ -203,7 +203,7 @@ def test_fields_win_in_order_and_bind_restores(job):
         0,
         7,
     ]
-    assert [(it["step"], it["b"]) for it in (two, three)] == [(2, "profile"), (1, "bound")]
+    assert [(record["step"], record["b"]) for record in (two, three)] == [(2, "profile"), (1, "bound")]
 
 
 def test_labels_and_rules_follow_a_rank_that_changes_in_a_running_process(job):
@@ -220,7 +220,7 @@ def test_labels_and_rules_follow_a_rank_that_changes_in_a_running_process(job):
         log.warning("stated")
     """
     result = job.python(APPLY, script, DISTLOG_PROFILE="debug-rank0")
-    assert [(it["rank"], it["world_size"], it["message"]) for it in result.of()] == [
+    assert [(record["rank"], record["world_size"], record["message"]) for record in result.of()] == [
         (0, 1, "alone"),
         (5, 8, "WARN"),
         (0, 8, "lead again: ray"),
@@ -254,7 +254,8 @@ def test_the_filters_and_the_formatter_work_alone_in_a_dictconfig(job):
         child.start(); child.join()
     """
     heard = [
-        [(it["role"], it["message"]) for it in job.python(script, **as_rank(rank)).of()] for rank in (0, 2)
+        [(record["role"], record["message"]) for record in job.python(script, **as_rank(rank)).of()]
+        for rank in (0, 2)
     ]
     assert heard[0] == [("main", "error"), ("child", "error")]
     assert heard[1] == [

@@ -44,7 +44,9 @@ def test_helpers_are_left_alone_and_a_spawned_child_parses_no_yaml(job, method):
         DISTLOG_PROFILE="cluster",
         **as_rank(2),
     )
-    assert [(it["rank"], it["role"], it["message"]) for it in result.records] == [(2, "child", "yaml: False")]
+    assert [(record["rank"], record["role"], record["message"]) for record in result.records] == [
+        (2, "child", "yaml: False")
+    ]
     assert len({record["pid"] for record in job.files()["rank00002"]}) == 2
 
 
@@ -98,10 +100,10 @@ def test_a_program_that_a_rank_starts_is_its_child_and_writes_no_start_record(jo
         DISTLOG_PROFILE="cluster",
         **as_rank(0),
     )
-    said = [(it["rank"], it["role"], it["message"]) for it in result.records]
+    said = [(record["rank"], record["role"], record["message"]) for record in result.records]
     assert said == [(0, "child", "routine"), (0, "child", "WARN")]
     records = job.files()["rank00000"]
-    assert [it["message"] for it in records if it["role"] == "child"] == ["routine", "WARN"]
+    assert [record["message"] for record in records if record["role"] == "child"] == ["routine", "WARN"]
     assert len(events(records, "start")) == 1
 
 

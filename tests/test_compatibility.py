@@ -14,23 +14,37 @@ FORMAT_1 = ROOT / "tests/data/format-1"
 
 
 def test_a_run_folder_of_format_1_is_read_whole(job):
-    written = [strict(it) for path in FORMAT_1.glob("run/*.jsonl") for it in path.read_text().splitlines()]
-    viewed = [strict(it) for it in job.cli("view", FORMAT_1 / "run", "--json").stdout.splitlines()]
-    assert [it for it in viewed if it["logger"] != "stack"] == sorted(written, key=lambda it: it["time"])
-    assert [(it["rank"], it["host"]) for it in viewed if it["logger"] == "stack"] == [(0, "gpu-a01")] * 2
+    written = [
+        strict(line) for path in FORMAT_1.glob("run/*.jsonl") for line in path.read_text().splitlines()
+    ]
+    viewed = [strict(line) for line in job.cli("view", FORMAT_1 / "run", "--json").stdout.splitlines()]
+    assert [record for record in viewed if record["logger"] != "stack"] == sorted(
+        written, key=lambda record: record["time"]
+    )
+    assert [(record["rank"], record["host"]) for record in viewed if record["logger"] == "stack"] == [
+        (0, "gpu-a01")
+    ] * 2
     found = job.report(FORMAT_1 / "run", code=1)
-    failures = [(it["first_failure"]["rank"], it["first_failure"]["message"]) for it in found["attempts"]]
+    failures = [
+        (attempt["first_failure"]["rank"], attempt["first_failure"]["message"])
+        for attempt in found["attempts"]
+    ]
     assert failures == [(1, f"uncaught KeyError: 'shard {attempt}'") for attempt in range(2)]
-    assert [(it["ranks"], it["state"]) for it in found["positions"]] == [("1", "failed"), ("0", "terminated")]
+    assert [(position["ranks"], position["state"]) for position in found["positions"]] == [
+        ("1", "failed"),
+        ("0", "terminated"),
+    ]
 
 
 @pytest.mark.parametrize("name", ["live", "json", "text", "gcp", "ecs"])
 def test_a_run_folder_of_the_second_release_is_read_whole(report_on, capsys, name):
     run = ROOT / "tests/data/release-2" / name / "run"
-    written = [strict(it) for path in run.glob("*.jsonl") for it in path.read_text().splitlines()]
+    written = [strict(line) for path in run.glob("*.jsonl") for line in path.read_text().splitlines()]
     assert main(["view", str(run), "--json"]) == 0
-    viewed = [strict(it) for it in capsys.readouterr().out.splitlines()]
-    assert [it for it in viewed if it["logger"] != "stack"] == sorted(written, key=lambda it: it["time"])
+    viewed = [strict(line) for line in capsys.readouterr().out.splitlines()]
+    assert [record for record in viewed if record["logger"] != "stack"] == sorted(
+        written, key=lambda record: record["time"]
+    )
     found = report_on(run)
     assert found["suspect_ranks"] == [1]
     assert ("load_batch (hang.py:11)" if name == "live" else "KeyError: 'shard 12'") in found["summary"]
@@ -66,7 +80,7 @@ def test_profiles_of_format_1_keep_their_meaning(job):
     result = job.python(
         script, DISTLOG_PROFILE=FORMAT_1 / "every-key.yaml", DISTLOG_DIR="distlogs", **as_rank(5, 8)
     )
-    assert [(it["message"], it["team"]) for it in result.records] == [
+    assert [(record["message"], record["team"]) for record in result.records] == [
         ("detail", "vision"),
         ("broken", "vision"),
     ]
@@ -91,7 +105,7 @@ def test_a_dictconfig_that_the_first_release_rendered_still_works(job, name, con
     path = ROOT / f"tests/data/rendered-0.1/{name}.json"
     result = job.python(script, "log.info('routine'); log.error('broken')", args=[path])
     assert all(part in result.stderr for part in console) and ("routine" in result.stderr) == (name == "text")
-    filed = [[it["message"] for it in own] for own in job.files("logs/*/rank*.jsonl").values()]
+    filed = [[record["message"] for record in own] for own in job.files("logs/*/rank*.jsonl").values()]
     assert filed == ([file] if file else [])
 
 
@@ -99,5 +113,5 @@ def test_render_names_only_what_is_public():
     profile = {"extends": "cluster", "console": {"format": "text"}, "dictconfig": {"handlers": {"own": NULL}}}
     paths = set(re.findall(r'"distlogcfg\.([\w.]+)"', json.dumps(distlogcfg.render(profile, rank=1))))
     assert paths == {
-        it for it in distlogcfg.__all__ if it.endswith(("Handler", "Filter", "Formatter", "pin"))
+        name for name in distlogcfg.__all__ if name.endswith(("Handler", "Filter", "Formatter", "pin"))
     }

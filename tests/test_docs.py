@@ -18,7 +18,7 @@ def test_each_yaml_example_is_valid(job, text):
     first, *_ = yaml.safe_load_all(text)
     if "sources" in first:  # a collector's: its parts must connect
         inputs = {
-            it for part in ("transforms", "sinks") for own in first[part].values() for it in own["inputs"]
+            item for part in ("transforms", "sinks") for own in first[part].values() for item in own["inputs"]
         }
         assert inputs == {*first["sources"], *first["transforms"]}
         return
@@ -30,7 +30,7 @@ def test_each_yaml_example_is_valid(job, text):
 
 @pytest.mark.parametrize("text", examples("python"))
 def test_each_python_example_logs(job, text):
-    assert [strict(it)["rank"] for it in job.python(text).stderr.splitlines()][-1] == 0
+    assert [strict(line)["rank"] for line in job.python(text).stderr.splitlines()][-1] == 0
 
 
 @pytest.mark.parametrize("text", examples("json"))
@@ -43,8 +43,8 @@ def test_each_distlogcfg_command_in_the_docs_succeeds(job):
         job.folder / "distlogs/run",
         {0: [event(0, 0, "start", world_size=1), line(1, 0, "x"), event(2, 0, "exit")]},
     )
-    lines = [it for example in examples("sh") for it in example.values[0].splitlines()]
-    commands = [it for it in lines if it.startswith(("distlogcfg ", "eval "))]
+    lines = [line for example in examples("sh") for line in example.values[0].splitlines()]
+    commands = [line for line in lines if line.startswith(("distlogcfg ", "eval "))]
     assert len(commands) > 5
     job.run("sh", "-ec", "\n".join(commands))
 
@@ -56,9 +56,9 @@ def test_each_link_leads_to_a_file_and_a_heading():
             assert target.exists(), (page, path)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-                assert anchor in [re.sub(r"[^\w-]", "", it.lower().replace(" ", "-")) for it in headings], (
-                    page
-                )
+                assert anchor in [
+                    re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
+                ], page
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_each_link_leads_to_a_file_and_a_heading():
     [
         ("api", distlogcfg.__all__),
         ("environment", OWN_VARIABLES),
-        ("profiles", [f"\n{it}:" for it in PROFILE.keys]),
+        ("profiles", [f"\n{name}:" for name in PROFILE.keys]),
     ],
 )
 def test_nothing_public_is_undocumented(page, names):

@@ -12,22 +12,26 @@ READERS = {"_cli", "_reader", "__main__"}
 
 def imports():
     """For each module, those of ours that it imports."""
-    paths = {".".join(it.relative_to(PACKAGE).with_suffix("").parts): it for it in PACKAGE.rglob("*.py")}
+    paths = {
+        ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")
+    }
     found = defaultdict(set)
     for module, path in paths.items():
         for node in ast.walk(ast.parse(path.read_text())):
-            assert not isinstance(node, ast.Import) or not any("distlogcfg" in it.name for it in node.names)
+            assert not isinstance(node, ast.Import) or not any(
+                "distlogcfg" in alias.name for alias in node.names
+            )
             if isinstance(node, ast.ImportFrom) and node.level:
                 base = [*module.split(".")[: -node.level], *filter(None, (node.module or "").split("."))]
-                named = (".".join(it) for alias in node.names for it in (base, [*base, alias.name]))
-                found[module].update(it for it in named if it in paths)
+                named = (".".join(parts) for alias in node.names for parts in (base, [*base, alias.name]))
+                found[module].update(name for name in named if name in paths)
     return found
 
 
 def packages():
     found = defaultdict(set)
     for module, others in imports().items():
-        found[module.partition(".")[0]].update(it.partition(".")[0] for it in others)
+        found[module.partition(".")[0]].update(name.partition(".")[0] for name in others)
     return {name: others - {name} for name, others in found.items()}
 
 

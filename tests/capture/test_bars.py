@@ -62,7 +62,7 @@ def test_on_a_terminal_no_record_lands_in_the_leads_bar(job):
         import time, tqdm
         rank = os.environ["RANK"]
         open(f"ready{rank}", "w")
-        while not all(os.path.exists(f"ready{it}") for it in range(3)):
+        while not all(os.path.exists(f"ready{rank}") for rank in range(3)):
             time.sleep(0.01)
         for epoch in tqdm.trange(4, desc="outer", mininterval=0):
             for step in tqdm.trange(10, desc="inner", mininterval=0, leave=False):
@@ -130,5 +130,5 @@ def test_richs_bars_become_records_in_a_batch_job(job):
     """
     result = job.two_ranks(script)
     bars = ["Epoch 0: 2/2", "Epoch 1: 2/2", "Reading: 4/9", "Items: 3/3"]
-    assert (result.stdout, result.said("progress")) == ("", sorted((0, it) for it in bars))
+    assert (result.stdout, result.said("progress")) == ("", sorted((0, bar) for bar in bars))
     assert result.messages() == ["[0, 1, 2]"] and result.of("progress")[2]["total"] == 9

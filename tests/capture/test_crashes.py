@@ -249,7 +249,7 @@ def test_a_crash_is_one_record_round_torchs_hook_and_the_error_file_is_kept(job,
         code=1,
         TORCHELASTIC_ERROR_FILE=job.folder / "error.json",
     )
-    assert [it["exception"]["type"] for it in result.python_records if "exception" in it] == [
+    assert [record["exception"]["type"] for record in result.python_records if "exception" in record] == [
         "ZeroDivisionError"
     ]
     assert "ZeroDivisionError" in (job.folder / "error.json").read_text()

@@ -135,9 +135,9 @@ def written(calls, rank, capfd):
                             logger.log(level, *arguments, extra=extra)
             finally:
                 distlogcfg.reset()
-        texts = [capfd.readouterr().err, *(it.read_text() for it in Path(folder).glob("*/*.jsonl"))]
+        texts = [capfd.readouterr().err, *(path.read_text() for path in Path(folder).glob("*/*.jsonl"))]
     records = [list(map(json.loads, text.splitlines())) for text in texts]
-    return [[list(it.items())[1:] for it in own if "distlog" not in it] for own in records]
+    return [[list(record.items())[1:] for record in own if "distlog" not in record] for own in records]
 
 
 FAST_PATHS = [(fast_path, "write"), (fast_path, "has_no_effect"), (Emitter, "emit_call")]
@@ -164,7 +164,8 @@ def test_the_lines_are_those_of_the_ordinary_path(capfd, calls, rank):
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_after_the_first_call_is_seen(capfd, change):
     calls = [
-        (it, log, 20, ("step %d", at), None, 1) for at, it in enumerate(["nothing", "stock handler", change])
+        (step, log, 20, ("step %d", at), None, 1)
+        for at, step in enumerate(["nothing", "stock handler", change])
     ]
     fast, plain = both_ways(calls, 0, capfd)
     assert fast == plain
@@ -208,4 +209,4 @@ WORDS = ("error", "out of memory", "xid 79", "non-finite")
 )
 def test_a_prints_level_is_that_of_the_ordinary_path(lines):
     levels = PrintLevels(WORDS)
-    assert list(map(levels.of, lines * 2)) == [level_of(it, WORDS) for it in lines * 2]
+    assert list(map(levels.of, lines * 2)) == [level_of(line, WORDS) for line in lines * 2]

@@ -50,7 +50,7 @@ def test_a_handler_that_prints_for_itself_gives_one_record(job, write):
         SPEAK,
     )
     assert (run.said(), run.stdout) == (ROUTINE_AND_BROKEN, "")
-    assert {it["level"] for it in run.of()} == {"INFO", "ERROR"} and "colour" not in run.stderr
+    assert {record["level"] for record in run.of()} == {"INFO", "ERROR"} and "colour" not in run.stderr
     assert job.filed() == [["routine", "broken"]] * 2
 
 
@@ -141,7 +141,7 @@ def test_a_json_formatter_changes_no_message(job):
         log.error('café "open"\nsecond line', extra={"shards": ["é", 2], "loss": 0.5})
         """
     )
-    found = [(it["message"], it["shards"], it["loss"]) for it in run.of()]
+    found = [(record["message"], record["shards"], record["loss"]) for record in run.of()]
     assert found == [('café "open"\nsecond line', ["é", 2], 0.5)] * 2
 
 
@@ -175,8 +175,8 @@ def test_a_rank_filter_before_a_masking_filter_keeps_the_other_ranks_error_off(j
         SECRET=SECRET,
     )
     assert run.said() == [(0, "cannot open locker (gone)")] and "hunter2" not in str(job.files())
-    lead, other = ([it for it in own if it["logger"] == "app"] for own in job.files().values())
-    assert [(it["level"], it["caller"], it["message"]) for it in other] == [
+    lead, other = ([record for record in own if record["logger"] == "app"] for own in job.files().values())
+    assert [(record["level"], record["caller"], record["message"]) for record in other] == [
         ("ERROR", lead[0]["caller"], WITHHELD)
     ]
 
@@ -259,7 +259,7 @@ def test_a_console_handler_that_prints_and_sends_alerts_still_sends_them(job):
 def test_a_handler_that_fails_says_so_and_its_record_is_kept(job):
     run = job.two_ranks("logging.basicConfig(filename='/dev/full'); log.error('broken')")
     assert run.messages() == ["broken"] * 2
-    assert ["No space left" in it["message"] for it in run.of("stderr")] == [True] * 2
+    assert ["No space left" in record["message"] for record in run.of("stderr")] == [True] * 2
 
 
 def test_a_handler_that_ends_the_process_loses_no_record(job):
@@ -330,7 +330,7 @@ def test_a_handler_that_counts_frames_finds_the_caller_as_ever(job):
         class Counting(logging.Handler):
             def emit(self, record):
                 frames = [sys._getframe(depth).f_code for depth in range(1, 7)]
-                os.write(1, repr([it.co_name for it in frames]).encode())
+                os.write(1, repr([frame.co_name for frame in frames]).encode())
         logging.basicConfig(handlers=[Counting()])
         log.error("broken")
     """
@@ -341,9 +341,9 @@ ASK = """
     names = ["app", "app.quiet", "app.loud", "urllib3", "comm"]
     logging.getLogger("app.quiet").setLevel(logging.ERROR), logging.getLogger("app.loud").setLevel(5)
     loggers = [logging.LoggerAdapter(logging.getLogger(name)) for name in names]
-    for it in loggers:
-        it.debug("hidden"), it.info("perhaps hidden")
-    answers = [(it.getEffectiveLevel(), it.isEnabledFor(10), it.isEnabledFor(20)) for it in loggers]
+    for logger in loggers:
+        logger.debug("hidden"), logger.info("perhaps hidden")
+    answers = [(own.getEffectiveLevel(), own.isEnabledFor(10), own.isEnabledFor(20)) for own in loggers]
     os.write(1, f"{answers}\\n".encode())
 """
 
@@ -360,7 +360,7 @@ ASK = """
 def test_every_rank_gets_the_same_answer_about_levels(job, profile, levels):
     job.write("site.yaml", "rules: [{ranks: 1, loggers: {comm: DEBUG}}]")
     run = job.two_ranks(ASK, DISTLOG_PROFILE=profile, DISTLOG_DIR=None)
-    assert run.stdout == f"{[(it, it <= 10, it <= 20) for it in levels]}\n" * 2
+    assert run.stdout == f"{[(level, level <= 10, level <= 20) for level in levels]}\n" * 2
 
 
 def test_a_traceback_through_a_handler_shows_the_lines_that_ran(job):

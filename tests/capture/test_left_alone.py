@@ -22,7 +22,9 @@ ON_STDOUT += "root: {level: INFO, handlers: [out]}"
 def both(job, script, profile="cluster", **variables):
     """What the script prints with no profile, and with one."""
     path = job.script(script)
-    return [job.run(sys.executable, path, DISTLOG_PROFILE=it, **variables).stdout for it in (None, profile)]
+    return [
+        job.run(sys.executable, path, DISTLOG_PROFILE=name, **variables).stdout for name in (None, profile)
+    ]
 
 
 @pytest.mark.parametrize("variables", [{}, as_rank(0)])
@@ -34,7 +36,9 @@ def test_under_a_logging_file_a_captured_subprocess_gives_the_same_bytes(job, va
         os.write(1, b"|".join([done.stdout, done.stderr]))
     """
     stock, ours = both(job, script, "plain.yaml", **variables)
-    assert ours == stock and all(it in stock for it in ("DEBUG detail", "last resort", "2/2", "KeyError: 3"))
+    assert ours == stock and all(
+        text in stock for text in ("DEBUG detail", "last resort", "2/2", "KeyError: 3")
+    )
 
 
 def test_a_sweeps_trials_keep_their_own_logs_and_the_run_folder_has_a_copy(job):
@@ -118,7 +122,7 @@ def test_a_mocked_clock_gives_us_no_value_and_the_program_the_same(job):
     """
     stock, ours = both(job, script, **as_rank(0))
     assert ours == stock and job.filed() == [["routine", "unusual"]]
-    assert not any(it["time"].startswith("1970") for it in job.files()["rank00000"])
+    assert not any(record["time"].startswith("1970") for record in job.files()["rank00000"])
 
 
 def test_a_process_that_logs_nothing_does_not_open_the_profiles_file(job):
@@ -185,7 +189,9 @@ def test_a_logger_that_is_enabled_again_after_a_dictconfig_logs_again(job):
 
 
 def test_reset_leaves_the_programs_handler(job):
-    script = "import distlogcfg as it; it.apply(), logging.basicConfig(), it.reset(), log.error('broken')"
+    script = (
+        "from distlogcfg import apply, reset; apply(), logging.basicConfig(), reset(), log.error('broken')"
+    )
     assert job.python(script).stderr == "ERROR:app:broken\n"
 
 

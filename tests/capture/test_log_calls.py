@@ -14,7 +14,7 @@ THEIR_DICT = {
 SET_UPS = {
     "own handler that also propagates": "log.addHandler(logging.StreamHandler())",
     "own handler on stdout": "log.addHandler(logging.StreamHandler(sys.stdout)); log.propagate = False",
-    "two handlers": "[log.addHandler(logging.StreamHandler(it)) for it in (sys.stdout, sys.stderr)]",
+    "two handlers": "[log.addHandler(logging.StreamHandler(stream)) for stream in (sys.stdout, sys.stderr)]",
     "basicConfig": "logging.basicConfig(level=logging.DEBUG)",
     "basicConfig with force": "logging.basicConfig(level=logging.ERROR, force=True)",
     "root's handlers cleared": "logging.root.handlers.clear()",
@@ -176,9 +176,9 @@ SWALLOWERS = {
             def __init__(self, *streams):
                 self.streams = streams
             def write(self, text):
-                [it.write(text) for it in self.streams]
+                [stream.write(text) for stream in self.streams]
             def flush(self):
-                [it.flush() for it in self.streams]
+                [stream.flush() for stream in self.streams]
         sys.stderr = Tee(open(os.devnull, "w"), sys.stderr)
     """,
 }
@@ -242,7 +242,7 @@ def test_a_record_that_a_child_sends_back_through_a_queue_shows_once(job):
         """,
         DISTLOG_PROFILE="quiet",
     )
-    assert [(it["role"], it["message"]) for it in result.records] == [("child", "broken")]
+    assert [(record["role"], record["message"]) for record in result.records] == [("child", "broken")]
     assert (job.folder / "own.log").read_text() == "broken\n"
 
 

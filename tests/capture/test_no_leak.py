@@ -61,10 +61,10 @@ class Hidden(str):
 
 
 MASKS = {
-    "formatter": lambda it: it.setFormatter(Masking("%(levelname)s %(message)s")),
-    "formatter that also cuts": lambda it: it.setFormatter(Masking("%(message).20s")),
-    "JSON": lambda it: it.setFormatter(MaskingJson()),
-    "filter": lambda it: it.addFilter(in_place),
+    "formatter": lambda handler: handler.setFormatter(Masking("%(levelname)s %(message)s")),
+    "formatter that also cuts": lambda handler: handler.setFormatter(Masking("%(message).20s")),
+    "JSON": lambda handler: handler.setFormatter(MaskingJson()),
+    "filter": lambda handler: handler.addFilter(in_place),
 }
 VALUES = [
     f"pin={SECRET}",
@@ -132,7 +132,7 @@ def ours(outputs, calls, capfd):
                     say(*call)
         finally:
             distlogcfg.reset()
-        return capfd.readouterr().err, "".join(it.read_text() for it in Path(folder).glob("*/*.jsonl"))
+        return capfd.readouterr().err, "".join(path.read_text() for path in Path(folder).glob("*/*.jsonl"))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -188,7 +188,9 @@ def test_a_masking_exception_hook(job, hook, is_applied_first):
     ]
     crash = "raise OSError(f'cannot log in with {secret} today')"
     result = job.python(MASK, *steps[:: 1 if is_applied_first else -1], crash, SECRET=SECRET, code=1)
-    (filed,) = (it for it in job.files()["rank00000"] if it.get("distlog", {}).get("event") == "crash")
+    (filed,) = (
+        record for record in job.files()["rank00000"] if record.get("distlog", {}).get("event") == "crash"
+    )
     assert filed["message"] == "uncaught OSError: cannot log in with (gone) today"
     assert SECRET not in result.stdout + result.stderr + str(job.files())
 

@@ -21,7 +21,10 @@ def test_whole_lines_become_records_with_the_caller_of_print(job):
         **LOGGED,
     )
     assert result.stdout == ""
-    assert [(it["message"], it["caller"], it["level"], it["rank"]) for it in result.of("stdout")] == [
+    assert [
+        (record["message"], record["caller"], record["level"], record["rank"])
+        for record in result.of("stdout")
+    ] == [
         ("one 2", "job.py:4", "INFO", 1),
         ("half and half", "job.py:5", "INFO", 1),
         ("second", "job.py:5", "INFO", 1),
@@ -47,7 +50,9 @@ def test_threads_do_not_mix_their_lines(job):
         """,
         **LOGGED,
     )
-    assert sorted(result.messages("stdout")) == sorted(f"{it} {it} {i}" for it in "abc" for i in range(200))
+    assert sorted(result.messages("stdout")) == sorted(
+        f"{letter} {letter} {i}" for letter in "abc" for i in range(200)
+    )
 
 
 @pytest.mark.parametrize("how", ["print(traceback.format_exc())", "traceback.print_exc(file=sys.stdout)"])
@@ -146,7 +151,7 @@ def test_printed_trouble_shows_from_any_rank_and_collapses(job):
     result = job.python(
         "for _ in 'ab': print('Loss is nan'), print('Error: lost'), print('error_rate=0')", **HIDDEN
     )
-    found = [(it["level"], it["message"]) for it in result.records]
+    found = [(record["level"], record["message"]) for record in result.records]
     assert found == [("WARNING", "Loss is nan"), ("ERROR", "Error: lost"), ("ERROR", "Error: lost")]
 
 
@@ -158,7 +163,7 @@ def test_a_shown_print_stays_as_it_is_and_is_in_the_file_too(job):
 
 
 def test_a_hidden_flushed_part_is_in_the_file_and_a_redrawn_line_does_not_flood_it(job):
-    script = "[print(f'\\r{it}%', end='', flush=True) for it in range(100)]"
+    script = "[print(f'\\r{step}%', end='', flush=True) for step in range(100)]"
     job.python(
         script, "print('\\na', end='', flush=True); os._exit(0)", DISTLOG_PROFILE="cluster", **as_rank(1)
     )
@@ -232,9 +237,9 @@ def test_what_python_writes_to_stderr_is_filed_and_the_console_shows_it_once(job
     """
     stock = job.python(script, code=1).stderr.replace("ERROR:app:by a handler\n", "")
     ours = job.python(script, code=1, DISTLOG_PROFILE="cluster", **as_rank(1)).stderr
-    assert "".join(it for it in ours.splitlines(True) if not it.startswith("{")) == stock
-    filed = [it for it in [*job.files().values()][-1] if it["logger"] == "stderr"]
-    assert [(it["level"], it["message"].splitlines()[-1]) for it in filed] == [
+    assert "".join(line for line in ours.splitlines(True) if not line.startswith("{")) == stock
+    filed = [record for record in [*job.files().values()][-1] if record["logger"] == "stderr"]
+    assert [(record["level"], record["message"].splitlines()[-1]) for record in filed] == [
         *(("INFO", "a note"), ("ERROR", "Error: two"), ("INFO", "lines")),
         *(("ERROR", "KeyError: 'key'"), ("INFO", "the reason")),
     ]

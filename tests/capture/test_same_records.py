@@ -49,7 +49,9 @@ def test_a_numbering_formatter_that_the_console_shares_with_a_file_counts_as_eve
         log.error("a"), log.error("b"), log.debug("detail"), log.info("c"), log.error("d")
         os.write(1, open("own.log", "rb").read())
     """
-    stock, ours = (job.python(NUMBERING, script, DISTLOG_PROFILE=it).stdout for it in (None, "debug-rank0"))
+    stock, ours = (
+        job.python(NUMBERING, script, DISTLOG_PROFILE=name).stdout for name in (None, "debug-rank0")
+    )
     assert ours == stock and stock.startswith("1 a\n3 b\n")
 
 
@@ -122,7 +124,10 @@ def test_a_file_formatter_that_shortens_leaves_the_console_whole(job, way):
         log.error("cannot save: No space left on device", exc_info=OSError(28))
         """
     )
-    shown = [f"{it['message']}\n{it.get('exception', {}).get('traceback', '')}".strip() for it in run.of()]
+    shown = [
+        f"{record['message']}\n{record.get('exception', {}).get('traceback', '')}".strip()
+        for record in run.of()
+    ]
     assert shown == ["cannot save: No space left on device\nOSError: 28"] * 2
     assert (job.folder / "own.log").read_text() == "cannot save\n"
 
@@ -155,11 +160,11 @@ def test_a_record_out_of_another_processs_queue_claims_no_rank_and_blames_none(j
             listener.stop()
     """
     records = job.python(script, DISTLOG_PROFILE="cluster").of()
-    assert [(it["rank"], it["role"], it["step"]) for it in records] == [
+    assert [(record["rank"], record["role"], record["step"]) for record in records] == [
         (None, "child", 0),
         (None, "child", 1),
     ]
-    assert all(it["message"] == f"broken in {it['pid']}" for it in records)
+    assert all(record["message"] == f"broken in {record['pid']}" for record in records)
     assert job.report("distlogs")["status"] == "finished"
 
 

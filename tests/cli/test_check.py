@@ -9,7 +9,9 @@ SHIPPED = sorted(ROOT.glob("configs/**/*.yaml"))
 def test_check_reports_every_mistake_of_every_profile(job):
     path = job.write("bad.yaml", "levl: INFO\nlead: 1:30\nenv:\n  NCCL_DEBUG: DEBUG\nlead: 2\n")
     *mistakes, last = job.cli("check", path, "quiet", code=2).stdout.splitlines()
-    assert [line.partition(": error: ")[0] for line in mistakes] == [f"{path}:{it}" for it in (1, 2, 4, 5)]
+    assert [line.partition(": error: ")[0] for line in mistakes] == [
+        f"{path}:{number}" for number in (1, 2, 4, 5)
+    ]
     assert last == "quiet: ok"
 
 
@@ -27,7 +29,7 @@ def test_check_warns_and_passes_and_neither_it_nor_explain_imports_or_creates(jo
     lines = job.cli("check", path, "--world-size=8", PYTHONPATH=job.folder).stdout.splitlines()
     assert "rank 0 leads instead" in lines[0] and "put {rank} in its name" in lines[1]
     job.cli("explain", path, PYTHONPATH=job.folder)
-    assert sorted(it.name for it in job.folder.iterdir()) == ["mine.py", "site.yaml"]
+    assert sorted(path.name for path in job.folder.iterdir()) == ["mine.py", "site.yaml"]
     resolved = job.cli("check", path, "--import", PYTHONPATH=job.folder, code=2)
     assert f"{path}:5: error: cannot import 'mine.Handler'" in resolved.stdout
     assert not (job.folder / "all.log").exists()

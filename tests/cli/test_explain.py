@@ -24,7 +24,7 @@ def test_explain_gives_each_handler_of_a_plain_dictconfig_its_threshold(job):
     )
     for logger, levels in (("app", ["WARNING", "OFF"]), ("audit.x", ["OFF", "DEBUG"])):
         handlers = strict(job.cli("explain", path, "--logger", logger, "--json").stdout)["handlers"]
-        assert [it["level"] for it in handlers.values()] == levels
+        assert [handler["level"] for handler in handlers.values()] == levels
     assert "nothing from root, to /logs/0.log" in job.cli("explain", path).stdout
 
 
@@ -60,4 +60,6 @@ def test_explain_names_the_line_or_variable_that_decided_each_value(job):
     ],
 )
 def test_explain_groups_ranks_by_treatment(job, arguments, groups):
-    assert [it["ranks"] for it in strict(job.cli("explain", *arguments, "--json").stdout)["groups"]] == groups
+    assert [
+        group["ranks"] for group in strict(job.cli("explain", *arguments, "--json").stdout)["groups"]
+    ] == groups

@@ -61,7 +61,9 @@ def test_render_prints_a_dict_that_stock_dictconfig_takes(job):
     result = job.python(
         f"import logging.config; logging.config.dictConfig({config}); log.info('no'); log.warning('yes')"
     )
-    assert [(it["rank"], it["world_size"], it["message"]) for it in result.records] == [(3, 8, "yes")]
+    assert [(record["rank"], record["world_size"], record["message"]) for record in result.records] == [
+        (3, 8, "yes")
+    ]
 
 
 def test_env_prints_lines_that_a_shell_takes_safely(job):

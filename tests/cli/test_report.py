@@ -15,7 +15,8 @@ WATCHDOG = ("DistBackendError", "Watchdog caught collective operation timeout: W
 def report(job, endings, code=1, *arguments):
     """`endings` has what follows the first step, for each rank that started."""
     ranks = {
-        rank: [event(0, rank, "start"), line(1, rank, "step", step=1), *it] for rank, it in endings.items()
+        rank: [event(0, rank, "start"), line(1, rank, "step", step=1), *ending]
+        for rank, ending in endings.items()
     }
     return job.report(write_run(job.folder / "run", ranks), *arguments, code=code)
 
@@ -39,7 +40,10 @@ def test_the_rank_that_is_behind_is_named_by_its_main_processs_step(job):
     endings[1][0] = line(2, 1, "prefetched", step=2, role="worker", worker=0, pid=7)
     found = report(job, endings)
     assert found["suspect_ranks"] == [1]
-    assert [(it["ranks"], it["step"]) for it in found["positions"]] == [("1", 1), ("0,2-3", 2)]
+    assert [(position["ranks"], position["step"]) for position in found["positions"]] == [
+        ("1", 1),
+        ("0,2-3", 2),
+    ]
 
 
 @pytest.mark.parametrize("ending", [lambda rank: [crash(9, rank, *WATCHDOG)], lambda rank: []])
@@ -57,16 +61,16 @@ def test_errors_that_a_run_survived_are_listed_rare_ones_first_and_blame_nobody(
     endings[3][:0] = [line(1.5, 3, "bad shard", "ERROR", exception={"type": "OSError"})]
     found = report(job, endings, 0)
     assert (found["status"], found["suspect_ranks"], found["duration"]) == ("finished", [], 9)
-    assert [(it["count"], it["ranks"]) for it in found["problems"]] == [(1, "3"), (4, "0-3")]
+    assert [(problem["count"], problem["ranks"]) for problem in found["problems"]] == [(1, "3"), (4, "0-3")]
 
 
 def test_a_run_id_that_recurs_is_two_attempts(job):
     write_run(
         job.folder / "run",
-        {it: [event(-99, it, "start"), crash(-98, it, "KeyError", "x")] for it in range(4)},
+        {rank: [event(-99, rank, "start"), crash(-98, rank, "KeyError", "x")] for rank in range(4)},
     )
     found = report(job, {rank: [event(9, rank, "exit")] for rank in range(4)}, 0)
-    assert [it["status"] for it in found["attempts"]] == ["failed", "finished"]
+    assert [attempt["status"] for attempt in found["attempts"]] == ["failed", "finished"]
 
 
 def test_a_thousand_ranks_fit_one_screen(job):
@@ -132,10 +136,11 @@ def test_an_error_that_is_a_ranks_last_word_is_a_cause_only_if_nothing_else_is(j
 
 def traceback(*errors, prefix="", function="<module>"):
     parts = [
-        f'Traceback (most recent call last):\n  File "a.py", line 1, in {function}\n{it}\n' for it in errors
+        f'Traceback (most recent call last):\n  File "a.py", line 1, in {function}\n{error}\n'
+        for error in errors
     ]
     text = "\nThe above exception was the direct cause of the following exception:\n\n".join(parts)
-    return "".join(f"{prefix}{it}" if it.strip() else it for it in text.splitlines(True))
+    return "".join(f"{prefix}{part}" if part.strip() else part for part in text.splitlines(True))
 
 
 def torchrun_fails(rank, code, restarts=False):

@@ -37,7 +37,7 @@ def test_each_run_has_its_cause_host_and_user_and_can_be_chosen(job, logs):
 
 
 def test_runs_lists_the_newest_first_and_goes_on_past_a_broken_one(tmp_path, capsys):
-    steps = [line(1 + it / 1000, 0, f"step {it}", world_size=1) for it in range(5000)]
+    steps = [line(1 + number / 1000, 0, f"step {number}", world_size=1) for number in range(5000)]
     begin, end = event(0, 0, "start", world_size=1), event(9, 0, "exit", world_size=1)
     write_run(tmp_path / "long", {0: [begin, *steps, crash(8, 0, "KeyError", "'x'", world_size=1), end]})
     write_run(
@@ -57,7 +57,7 @@ def test_runs_lists_the_newest_first_and_goes_on_past_a_broken_one(tmp_path, cap
         "suspect_host",
         "user",
     ]
-    found = [(it["run"], it["status"], it["duration"]) for it in rows]
+    found = [(row["run"], row["status"], row["duration"]) for row in rows]
     assert found == [("new", "finished", 2), ("long", "failed", 9), ("broken", "unreadable", None)]
     assert main(["runs", str(tmp_path)]) == 0 and "KeyError" in capsys.readouterr().out
     assert main(["runs", str(tmp_path / "absent")]) == 2

@@ -10,7 +10,7 @@ from runs import line, write_run
 
 
 def view(job, *arguments, **options):
-    return [strict(it) for it in job.cli("view", "--json", *arguments, **options).stdout.splitlines()]
+    return [strict(line) for line in job.cli("view", "--json", *arguments, **options).stdout.splitlines()]
 
 
 def messages(records):
@@ -26,7 +26,9 @@ def run(job):
 
 def test_records_are_merged_by_time_and_come_out_unchanged(job, run):
     text = job.cli("view", "--json", run).stdout
-    assert text.splitlines() == sorted(it for path in run.iterdir() for it in path.read_text().splitlines())
+    assert text.splitlines() == sorted(
+        line for path in run.iterdir() for line in path.read_text().splitlines()
+    )
     last = job.cli("view", run).stdout.splitlines()[-1]
     assert last == "2026-03-02 09:15:05.000 WARNING  [rank 2 worker 1] app.data: slow  shard=s12"
 
@@ -62,7 +64,7 @@ def test_a_log_folder_means_its_newest_run_and_gzip_and_stdin_work(job, run):
 
 
 def test_a_cut_gzip_file_gives_what_it_holds_and_a_warning(job):
-    data = gzip.compress("".join(line(it, 0, str(it)) for it in range(5000)).encode())
+    data = gzip.compress("".join(line(number, 0, str(number)) for number in range(5000)).encode())
     (job.folder / "cut.gz").write_bytes(data[: len(data) // 2])
     result = job.cli("view", "cut.gz")
     assert result.stdout.count("\n") > 2000 and "cut.gz: " in result.stderr
@@ -72,7 +74,7 @@ def test_group_merges_what_ranks_said_together(job):
     ranks = {rank: [line(rank / 1000, rank, "loaded", loss=rank, step=7)] * 2 for rank in range(1024)}
     ranks[512] = [line(0.5, 512, "retrying", "WARNING")]
     lines = job.cli("view", write_run(job.folder / "run", ranks), "--group").stdout.splitlines()
-    assert [it[24:] for it in lines] == [
+    assert [line[24:] for line in lines] == [
         *["INFO     [ranks 0-511,513-1023] app: loaded  step=7"] * 2,
         "WARNING  [rank 512] app: retrying",
     ]
@@ -95,7 +97,7 @@ def test_follow_tails_a_live_run_and_its_new_files(job):
 
 
 def test_it_ends_quietly_into_head(job):
-    write_run(job.folder / "run", {0: [line(it, 0, "x" * 100) for it in range(20_000)]})
+    write_run(job.folder / "run", {0: [line(number, 0, "x" * 100) for number in range(20_000)]})
     result = job.run("bash", "-c", "set -o pipefail; distlogcfg view run | head -n 1")
     assert (result.stdout.count("\n"), result.stderr) == (1, "")
 
@@ -103,7 +105,7 @@ def test_it_ends_quietly_into_head(job):
 def test_more_files_than_may_be_open_at_once(job):
     write_run(job.folder / "run", {rank: [line(-rank, rank, str(rank))] for rank in range(300)})
     result = job.run("sh", "-c", "ulimit -n 32; distlogcfg view run --json")
-    assert [strict(it)["rank"] for it in result.stdout.splitlines()] == list(range(299, -1, -1))
+    assert [strict(line)["rank"] for line in result.stdout.splitlines()] == list(range(299, -1, -1))
 
 
 def test_log_text_cannot_steer_the_terminal(job):

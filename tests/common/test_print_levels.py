@@ -69,4 +69,4 @@ def test_a_line_has_the_level_that_it_states_and_trouble_is_a_warning(level, lin
 
 def test_a_profile_adds_words():
     own = words({"trouble": ["Loss spike"]})
-    assert [level_of(it, own) for it in ("a loss spike", "out of memory", "loss 3")] == [30, 30, 20]
+    assert [level_of(text, own) for text in ("a loss spike", "out of memory", "loss 3")] == [30, 30, 20]

@@ -30,8 +30,10 @@ def test_mpi_processes_are_ranks(job, command, launcher):
     )
     # As from a batch script, whose Slurm variables every process inherits.
     result = job.run(*command, "-n", 3, sys.executable, script, DISTLOG_PROFILE="cluster", SLURM_PROCID=0)
-    errors = [it for it in result.of() if it["level"] == "ERROR"]
-    found = sorted((it["rank"], it["local_rank"], it["world_size"], it["message"]) for it in errors)
+    errors = [record for record in result.of() if record["level"] == "ERROR"]
+    found = sorted(
+        (record["rank"], record["local_rank"], record["world_size"], record["message"]) for record in errors
+    )
     assert found == [(rank, rank, 3, launcher) for rank in range(3)]
     assert sorted(result.messages()) == [launcher] * 3 + ["routine", "shared"]
     assert result.stdout.splitlines() == ["printed"]
@@ -84,7 +86,7 @@ def test_the_lightning_example_says_nothing_twice(job, strategy):
         DISTLOG_DIR="distlogs",
     )
     launcher = {"ddp": "lightning", "ddp_spawn": "mp.spawn"}[strategy]
-    assert [it["message"] for it in events(result.python_records, "start")] == [
+    assert [record["message"] for record in events(result.python_records, "start")] == [
         f"2 processes under {launcher}"
     ]
     assert job.report("distlogs")["launcher"] == launcher and len(os.listdir(job.folder / "distlogs")) == 1
@@ -93,7 +95,7 @@ def test_the_lightning_example_says_nothing_twice(job, strategy):
     assert result.said("fit") == [(0, "trained for 4 steps")]
     assert [record["rank"] for record in result.of("progress")] == [0]
     messages = [record["message"] for record in result.python_records]
-    assert len(set(messages)) == len(messages) and any("GPU available" in it for it in messages)
+    assert len(set(messages)) == len(messages) and any("GPU available" in message for message in messages)
     assert result.stdout.count("training is over") == 1 and "\r" not in result.stdout + result.stderr
 
 

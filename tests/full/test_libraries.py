@@ -37,7 +37,11 @@ def test_each_librarys_record_appears_once_at_the_profiles_level(job, is_applied
         CI=ci,
         **OFFLINE,
     )
-    found = [(it["logger"], it["message"]) for it in result.records if it["message"].startswith("ours")]
+    found = [
+        (record["logger"], record["message"])
+        for record in result.records
+        if record["message"].startswith("ours")
+    ]
     assert found == [(name, f"ours: {word}") for name in NAMES for word in ("routine", "broken")]
 
 
@@ -53,7 +57,7 @@ def test_ignites_engines_say_what_they_say_with_no_profile(job):
     before = job.python(script).stderr.splitlines()
     after = job.python(script, DISTLOG_PROFILE="rank0", **as_rank(0))
     assert len(before) == len(after.of("trainer")) == 4
-    assert {it["logger"] for it in after.records} == {"distlogcfg", "trainer"}
+    assert {record["logger"] for record in after.records} == {"distlogcfg", "trainer"}
 
 
 @needs("transformers", "datasets", "accelerate")
@@ -92,7 +96,7 @@ ABSL = "from absl import app, logging as absl\ndef main(argv):\n    {}\napp.run(
 @needs("absl")
 def test_absl_app_run_changes_nothing(job):
     result = job.python(ABSL.format("absl.info('theirs'); log.info('ours')"), DISTLOG_PROFILE="default")
-    assert [(it["caller"], it["message"]) for it in result.records[1:]] == [
+    assert [(record["caller"], record["message"]) for record in result.records[1:]] == [
         ("job.py:5", "theirs"),
         ("job.py:5", "ours"),
     ]
@@ -144,7 +148,7 @@ def test_sentry_gets_its_breadcrumbs_errors_and_crashes(job, is_applied_first):
             def capture_envelope(self, envelope):
                 if event := envelope.get_event():
                     trail = event["breadcrumbs"]["values"]
-                    crumbs = [it["message"] for it in trail if it["category"] == "app"]
+                    crumbs = [crumb["message"] for crumb in trail if crumb["category"] == "app"]
                     print(json.dumps([event["level"], "exception" in event, crumbs]))
         logs = LoggingIntegration(event_level=logging.ERROR)
         sentry_sdk.init(transport=Print(), integrations=[logs], auto_enabling_integrations=False)
@@ -159,7 +163,7 @@ def test_sentry_gets_its_breadcrumbs_errors_and_crashes(job, is_applied_first):
         ["error", False, ["routine"]],
         ["error", True, ["routine", "broken"]],
     ]
-    assert [it["level"] for it in result.records] == ["ERROR", "CRITICAL"]
+    assert [record["level"] for record in result.records] == ["ERROR", "CRITICAL"]
 
 
 @needs("ipykernel", "nbclient")
@@ -169,7 +173,7 @@ def test_notebook_output_stays_in_the_notebook(job, cell):
         """
         import json, nbclient, nbformat
         cells = [sys.argv[1], "import logging; logging.getLogger('app').info('routine'); print('printed')"]
-        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(it) for it in cells])
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
         variables = {"DISTLOG_PROFILE": "all-ranks"} if sys.argv[1] == "pass" else {}
         nbclient.NotebookClient(notebook).execute(env={**os.environ, "NO_COLOR": "1", **variables})
         json.dump(notebook.cells[1].outputs, open("outputs.json", "w"))
@@ -178,7 +182,8 @@ def test_notebook_output_stays_in_the_notebook(job, cell):
     )
     outputs = json.loads((job.folder / "outputs.json").read_text())
     text = {
-        name: "".join(it["text"] for it in outputs if it["name"] == name) for name in ("stdout", "stderr")
+        name: "".join(output["text"] for output in outputs if output["name"] == name)
+        for name in ("stdout", "stderr")
     }
     assert text["stdout"] == "printed\n"
     # The variable alone leaves a notebook as it is.
@@ -218,7 +223,8 @@ def test_ranks_that_a_notebook_launches_say_things_once_in_the_cell(job):
     )
     outputs = json.loads(job.read("outputs.json"))
     stdout, stderr = (
-        "".join(it["text"] for it in outputs if it["name"] == name) for name in ("stdout", "stderr")
+        "".join(output["text"] for output in outputs if output["name"] == name)
+        for name in ("stdout", "stderr")
     )
     assert stdout == "Launching training on 2 CPUs.\nprinted 0\n" and "routine" not in result.stderr
     said = [line.split(maxsplit=2)[2] for line in stderr.splitlines() if "py.warnings" not in line]
@@ -264,5 +270,5 @@ def test_the_recipe_gives_each_rank_its_own_file_under_hydra(job):
         "config.yaml", f"hydra:\n  job_logging:\n    handlers:\n      file:\n        filename: {name}\n"
     )
     job.torchrun(script, ranks=2, DISTLOG_PROFILE="rank0")
-    files = {it.name: it.read_text().count("hello") for it in job.folder.glob("outputs/*/*/*.log")}
+    files = {path.name: path.read_text().count("hello") for path in job.folder.glob("outputs/*/*/*.log")}
     assert files == {"job.rank0.log": 1, "job.rank1.log": 1}

@@ -18,7 +18,7 @@ def test_mmengines_logger_is_governed_and_keeps_its_own_file(job):
     assert (run.said("mmengine"), run.stdout) == ([(0, "broken"), (0, "routine"), (1, "broken")], "")
     assert job.filed("mmengine") == [["routine", "broken"]] * 2
     stock, own = (
-        [it.partition(" - ")[2] for it in (job.folder / name).open()] for name in ("stock.log", "own.log")
+        [line.partition(" - ")[2] for line in (job.folder / name).open()] for name in ("stock.log", "own.log")
     )
     assert own == stock != []
 
@@ -64,9 +64,13 @@ def test_the_bridge_to_loguru_gives_each_record_once(job, sink):
     """
     job.python(LOGURU, sink, bridge, SPEAK)
     run = job.two_ranks(LOGURU, sink, bridge, SPEAK)
-    said = [(it["rank"], it["logger"], it["message"]) for it in run.records if "distlog" not in it]
+    said = [
+        (record["rank"], record["logger"], record["message"])
+        for record in run.records
+        if "distlog" not in record
+    ]
     assert said == [(0, "app", "routine"), (0, "app", "broken"), (1, "app", "broken")]
-    assert sink or {it["team"] for it in run.of()} == {"vision"}
+    assert sink or {record["team"] for record in run.of()} == {"vision"}
     assert (job.folder / "loguru1.log").read_text() == (job.folder / "loguruNone.log").read_text()
 
 

@@ -37,7 +37,7 @@ def test_warnings_and_errors_arrive_once_with_the_rank(job):
             request = ExportLogsServiceRequest.FromString(
                 self.rfile.read(int(self.headers["Content-Length"]))
             )
-            scopes = (scope for it in request.resource_logs for scope in it.scope_logs)
+            scopes = (scope for resource in request.resource_logs for scope in resource.scope_logs)
             received.extend(record for scope in scopes for record in scope.log_records)
             self.send_response(200)
             self.end_headers()
@@ -48,10 +48,14 @@ def test_warnings_and_errors_arrive_once_with_the_rank(job):
             result = run(job, server.server_port)
         finally:
             server.shutdown()
-    received.sort(key=lambda it: it.time_unix_nano)
-    assert [it.body.string_value for it in received] == [it["message"] for it in result.records]
-    assert [it.severity_number for it in received] == [13, 17, 21]
-    warning, child, crash = ({it.key: it.value for it in record.attributes} for record in received)
+    received.sort(key=lambda got: got.time_unix_nano)
+    assert [record.body.string_value for record in received] == [
+        record["message"] for record in result.records
+    ]
+    assert [got.severity_number for got in received] == [13, 17, 21]
+    warning, child, crash = (
+        {attribute.key: attribute.value for attribute in record.attributes} for record in received
+    )
     assert (warning["rank"].int_value, warning["shard"].int_value, child["rank"].int_value) == (3, 7, 3)
     assert "app:***@db" in crash["exception.message"].string_value
 

@@ -46,8 +46,10 @@ def cluster():
 
 
 def places(records):
-    found = [it for it in records if it["level"] == "ERROR"]
-    return sorted((it["rank"], it["local_rank"], it["world_size"], it["message"]) for it in found)
+    found = [record for record in records if record["level"] == "ERROR"]
+    return sorted(
+        (record["rank"], record["local_rank"], record["world_size"], record["message"]) for record in found
+    )
 
 
 def test_srun_tasks_are_ranks_that_share_a_run_and_their_repeats(job, cluster):
@@ -141,7 +143,9 @@ def test_mpirun_on_two_nodes_leaves_one_folder(job, cluster):
 @needs("torch")
 def test_one_srun_of_torchrun_for_each_node_leaves_one_folder(job, cluster):
     torchrun = f"torchrun --nnodes=2 --master-addr=127.0.0.1 --master-port={free_port()}"
-    steps = (f"srun -N1 -n1 -w {'ab'[it]} {torchrun} --node-rank={it} {job.script(WHO)} &" for it in range(2))
+    steps = (
+        f"srun -N1 -n1 -w {'ab'[node]} {torchrun} --node-rank={node} {job.script(WHO)} &" for node in range(2)
+    )
     found = run_on_two_nodes(job, cluster, "\n".join(steps))
     assert (found["launcher"], found["world_size"], found["never_started_ranks"]) == ("torchrun", 2, [])
 

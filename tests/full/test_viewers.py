@@ -54,7 +54,7 @@ def test_in_a_browser_one_error_and_one_silent_host_stand_out_among_1024_ranks(j
     job.cli("report", generate(job.folder / "run", 1024, 100_000), "--html=page.html", code=1)
     # The page allows no script, so the measuring is done on a copy that does.
     measure = """<script>document.title = JSON.stringify([".error", ".silent"].map(kind =>
-        [...document.querySelectorAll("svg " + kind)].map(it => it.getBoundingClientRect().height)))
+        [...document.querySelectorAll("svg " + kind)].map(mark => mark.getBoundingClientRect().height)))
         </script>"""
     page = re.sub("<meta http-equiv[^>]*>", "", (job.folder / "page.html").read_text())
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"

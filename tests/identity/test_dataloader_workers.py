@@ -24,7 +24,7 @@ LOADER = """
             data = Data(label)
             list(torch.utils.data.DataLoader(data, num_workers=int(count), multiprocessing_context=method))
         # torch does not wait for these. One that the exit cuts short makes Python warn of a leaked semaphore.
-        [it.join() for it in threading.enumerate() if it.name == "QueueFeederThread"]
+        [thread.join() for thread in threading.enumerate() if thread.name == "QueueFeederThread"]
 """
 
 

@@ -32,11 +32,11 @@ LOGS, RESTORES = "log.info('launching')", "[os.environ.pop(name) for name in the
 def test_a_launcher_that_sets_rank_in_its_own_environment_is_no_rank(job, before, during, after):
     job.script(RANK, name="rank.py")
     result = job.python(BORROWS_ITS_ENVIRONMENT.format(**locals()), DISTLOG_PROFILE="cluster")
-    working = [(it["rank"], it["role"]) for it in result.of() if it["message"] == "working"]
+    working = [(record["rank"], record["role"]) for record in result.of() if record["message"] == "working"]
     assert (working, result.stdout) == ([(0, "main")], "printed\n")
     assert (result.of()[-1]["role"], result.of()[-1]["rank"]) == ("launcher", None)
     [run] = (job.folder / "distlogs").iterdir()
-    assert [it["message"] for it in parse(next(run.glob("launcher.*")).read_text())] == ["all done"]
+    assert [record["message"] for record in parse(next(run.glob("launcher.*")).read_text())] == ["all done"]
     found = job.report("distlogs")
     assert (found["status"], found["world_size"], len(found["attempts"])) == ("finished", 3, 1)
 
@@ -55,7 +55,7 @@ def test_a_task_that_copies_its_rank_into_rank_keeps_its_launcher_and_its_childr
         PMI_SIZE=2,
         MPI_LOCALRANKID=1,
     )
-    assert [(it["rank"], it["role"]) for it in result.of()] == [(1, "main"), (1, "child")]
+    assert [(record["rank"], record["role"]) for record in result.of()] == [(1, "main"), (1, "child")]
     assert (
         os.listdir(job.folder / "distlogs") == ["mpich"]
         and len(events(job.files()["rank00001"], "start")) == 1
@@ -109,9 +109,13 @@ def check_children_are_ranks(job, method, **parent):
     result = job.python(
         SPAWN, args=[method, free_port()], DISTLOG_PROFILE="rank0", DISTLOG_DIR="distlogs", **parent
     )
-    routine = [it["message"] for it in result.of() if it["level"] == "INFO"]
+    routine = [record["message"] for record in result.of() if record["level"] == "INFO"]
     assert routine == ["first line", "index 1 in the group", "index 1 after the group"]
-    early = [(it["rank"], it["world_size"], it["role"]) for it in result.of() if it["level"] == "WARNING"]
+    early = [
+        (record["rank"], record["world_size"], record["role"])
+        for record in result.of()
+        if record["level"] == "WARNING"
+    ]
     assert sorted(early) == ([(0, 2, "main"), (1, 2, "main")] if method == "spawn" else [])
     assert result.stdout == "printed by 0\ncaught\n"
     [crash] = events(result.python_records, "crash")

@@ -126,7 +126,7 @@ SPAWN = """
     import time, torch.multiprocessing as mp
     def work(rank):
         print("about to decode on", rank), open(f"ready{rank}", "w").close()
-        while not all(os.path.exists(f"ready{it}") for it in range(2)):
+        while not all(os.path.exists(f"ready{rank}") for rank in range(2)):
             time.sleep(0.01)
         if rank == 1:
             exec(os.environ["ENDING"])

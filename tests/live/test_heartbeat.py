@@ -28,7 +28,9 @@ def start(job, *sources, stall="false", name="job.py", **variables):
 def heartbeats(job, count, run="*"):
     def found():
         return [
-            it for own in job.files(f"distlogs/{run}/rank*.jsonl").values() for it in events(own, "heartbeat")
+            heartbeat
+            for own in job.files(f"distlogs/{run}/rank*.jsonl").values()
+            for heartbeat in events(own, "heartbeat")
         ]
 
     return wait_for(lambda: len(found()) >= count and found())
@@ -49,7 +51,7 @@ def test_a_heartbeat_has_places_and_memory_is_small_is_not_shown_and_hides_no_st
 def test_false_turns_it_off(job):
     job.write("off.yaml", "extends: live\nlive: {interval: 0.1, heartbeat: false, stall: 0.5}")
     job.start(sys.executable, job.script(WORK), DISTLOG_PROFILE="./off.yaml", **as_rank(0, 1))
-    records = wait_for(lambda: (it := job.files().get("rank00000", [])) and events(it, "stall") and it)
+    records = wait_for(lambda: (own := job.files().get("rank00000", [])) and events(own, "stall") and own)
     assert not events(records, "heartbeat") and records[0]["distlog"]["live"]["heartbeat"] == 0
 
 
@@ -73,7 +75,7 @@ def test_pages_that_workers_share_are_counted_once(job):
 def test_a_rank_that_is_killed_has_its_memory_in_the_report(job):
     script = """
         import time
-        kept = [time.sleep(0.03) or b"x" * (5_000_000 + it) for it in range(60)]
+        kept = [time.sleep(0.03) or b"x" * (5_000_000 + step) for step in range(60)]
         time.sleep(600)
     """
     process = start(job, script)
@@ -85,7 +87,7 @@ def test_a_rank_that_is_killed_has_its_memory_in_the_report(job):
 
 
 def test_set_changes_neither_of_two_running_jobs_and_finds_the_only_one(job):
-    first, _ = (start(job, WORK, name=f"{it}.py", DISTLOG_RUN_ID=it) for it in ("first", "second"))
+    first, _ = (start(job, WORK, name=f"{name}.py", DISTLOG_RUN_ID=name) for name in ("first", "second"))
     heartbeats(job, 1, "first"), heartbeats(job, 1, "second")
     said = job.call("set", "--level", "DEBUG", code=2).stderr
     assert (
@@ -101,4 +103,4 @@ def test_set_changes_neither_of_two_running_jobs_and_finds_the_only_one(job):
     assert "No rank has a logger 'myap.data' so far. Did you mean 'myapp.data'?" in said
     assert "No rank has" not in job.call("set", "--level", "DEBUG", "--logger", "myapp").stdout
     listed = map(strict, job.call("runs", "--json").stdout.splitlines())
-    assert {it["run"]: it["status"] for it in listed} == {"first": "failed", "second": "running"}
+    assert {row["run"]: row["status"] for row in listed} == {"first": "failed", "second": "running"}

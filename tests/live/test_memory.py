@@ -21,7 +21,7 @@ from distlogcfg._live.memory import room
     ],
 )
 def test_the_limit_is_that_of_the_tightest_cgroup(tmp_path, entry, folder, files):
-    files = {f"sys/fs/cgroup/{folder}/{name}": it for name, it in files.items()}
+    files = {f"sys/fs/cgroup/{folder}/{name}": content for name, content in files.items()}
     files.update(
         {"proc/self/cgroup": entry, "proc/meminfo": "MemTotal: 8000000 kB\nMemAvailable: 6000000 kB"}
     )

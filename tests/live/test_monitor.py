@@ -38,14 +38,14 @@ def test_an_idle_rank_makes_one_call_on_the_folder_in_each_round_and_reset_ends_
         from distlogcfg._live.sampler import Sampler
         calls, stat, sample_all = [], os.stat, Sampler.sample_all
         log.info("begun"), time.sleep(1)
-        sys.addaudithook(lambda it, _: it.startswith(("open", "os.", "socket.")) and calls.append(it))
+        sys.addaudithook(lambda name, _: name.startswith(("open", "os.", "socket.")) and calls.append(name))
         os.stat = lambda at, **more: ("/distlogs/" in str(at) and calls.append("stat"), stat(at, **more))[1]
         Sampler.sample_all = lambda *it: (calls.append("round"), sample_all(*it))[1]
         while calls.count("round") < 5:
             time.sleep(0.01)
         print(*calls[calls.index("round") :][:8])
         distlogcfg.reset()
-        [it.join() for it in threading.enumerate() if it.daemon]
+        [thread.join() for thread in threading.enumerate() if thread.daemon]
     """
     result = job.python(script, DISTLOG_PROFILE=job.write("p.yaml", PROFILE))
     assert result.stdout.split() == ["round", "stat"] * 4
@@ -111,6 +111,6 @@ def test_the_work_of_our_own_thread_is_not_the_ranks_progress(job):
     """
     profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 1}")
     job.start(sys.executable, job.script(script), DISTLOG_PROFILE=profile, **as_rank(0, 1))
-    assert wait_for(lambda: any(events(it, "stall") for it in job.files().values()))
+    assert wait_for(lambda: any(events(own, "stall") for own in job.files().values()))
     assert job.stacks()["summary"].startswith("rank 0 is in <module>")
-    assert not any(events(it, "resume") for it in job.files().values())
+    assert not any(events(own, "resume") for own in job.files().values())

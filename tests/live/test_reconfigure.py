@@ -49,17 +49,19 @@ class Ranks:
         return [process.stdout.readline().decode().split() for process in self.processes]
 
     def console(self):
-        return [strict(it) for it in self.job.read("console").splitlines()]
+        return [strict(line) for line in self.job.read("console").splitlines()]
 
     def shown(self, word):
         assert self.say(word) == self.answers
         return sorted(
-            (it["rank"], it["logger"], it["level"]) for it in self.console() if it["message"] == word
+            (record["rank"], record["logger"], record["level"])
+            for record in self.console()
+            if record["message"] == word
         )
 
     def changes(self):
         files = self.job.files().values()
-        return [[it["distlog"]["action"] for it in events(own, "reconfigure")] for own in files]
+        return [[record["distlog"]["action"] for record in events(own, "reconfigure")] for own in files]
 
     def end(self):
         for process in self.processes:
@@ -126,7 +128,7 @@ def test_an_edited_profile_is_loaded_again_and_a_bad_edit_is_one_notice(job):
     wait_for(lambda: [len(events(own, "notice")) for own in job.files().values()] == [2, 2])
     assert ranks.shown("edited") == RANK_1_DEBUGS and ranks.changes() == [["reload"]] * 2
     ranks.end()
-    bad, fixed = (it["message"] for it in events(ranks.console(), "notice"))
+    bad, fixed = (notice["message"] for notice in events(ranks.console(), "notice"))
     assert "p.yaml:3" in bad and "LOUD" in bad and "NCCL_DEBUG" in fixed
 
 
@@ -164,5 +166,5 @@ def test_no_record_is_lost_while_the_profile_changes(job):
 
 @pytest.mark.parametrize("command", [["stacks"], ["set", "--level=DEBUG"]])
 def test_without_live_there_is_no_thread_and_the_commands_say_the_remedy(job, command):
-    assert [it[2] for it in Ranks(job, "cluster").answers] == ["1", "1"]
+    assert [answer[2] for answer in Ranks(job, "cluster").answers] == ["1", "1"]
     assert "DISTLOG_PROFILE=live" in job.cli(*command, code=2).stderr

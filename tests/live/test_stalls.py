@@ -179,11 +179,11 @@ def test_a_worker_that_hangs_is_shown_with_its_stack_and_one_that_is_busy_is_pro
     launch(job, in_worker="if rank == 1: compute(3), open('computed', 'w'), load_batch()")
     wait_for(lambda: (job.folder / "computed").exists())
     records = job.files()["rank00001"]
-    assert not [it for it in events(records, "stall") if "_try_get_data" in it["stack"]]
+    assert not [stall for stall in events(records, "stall") if "_try_get_data" in stall["stack"]]
     stalled(job, "last_step", "_try_get_data")
     asked, reported = job.stacks(), job.report("distlogs", code=1)
     (worker,) = asked["groups"][0]["workers"]
-    assert [it["function"] for it in worker["stack"][:2]] == ["load_batch", "__getitem__"]
+    assert [frame["function"] for frame in worker["stack"][:2]] == ["load_batch", "__getitem__"]
     with open(f"/proc/{worker['pid']}/stat") as file:
         assert int(file.read().rpartition(")")[2].split()[1]) == records[0]["pid"]
     for found in (asked, reported):

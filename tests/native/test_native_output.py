@@ -25,7 +25,7 @@ KILL_FOLLOWER = """
     import glob, time
     def is_follower(pid):
         try:
-            is_here = any(os.getcwd() in os.readlink(it) for it in glob.glob(f"{pid}/fd/*"))
+            is_here = any(os.getcwd() in os.readlink(path) for path in glob.glob(f"{pid}/fd/*"))
             return is_here and b"_native.follower" in open(f"{pid}/cmdline", "rb").read()
         except OSError:
             return False
@@ -39,11 +39,15 @@ KILL_FOLLOWER = """
 
 
 def said(records):
-    return [(it["logger"], it["level"], it["message"]) for it in records if it["logger"] != "distlogcfg"]
+    return [
+        (record["logger"], record["level"], record["message"])
+        for record in records
+        if record["logger"] != "distlogcfg"
+    ]
 
 
 def viewed(job):
-    return [it["message"] for it in map(strict, job.call("view", "--json").stdout.splitlines())]
+    return [line["message"] for line in map(strict, job.call("view", "--json").stdout.splitlines())]
 
 
 def followers(job):
@@ -52,7 +56,9 @@ def followers(job):
     for process in Path("/proc").glob("[0-9]*"):
         try:
             if b"_native.follower" in (process / "cmdline").read_bytes():
-                found += [process for it in (process / "fd").iterdir() if str(job.folder) in os.readlink(it)]
+                found += [
+                    process for path in (process / "fd").iterdir() if str(job.folder) in os.readlink(path)
+                ]
         except OSError:
             continue
     return found
@@ -73,15 +79,15 @@ def test_all_that_a_rank_and_its_children_write_becomes_records_with_its_rank(jo
             os.write(2, b"no newline")
     """
     result = job.python(script, **JSON, **as_rank(0))
-    assert result.stdout == "" and {it["rank"] for it in result.records} == {0}
+    assert result.stdout == "" and {record["rank"] for record in result.records} == {0}
     expected = [
-        *(("stdout", "INFO", it) for it in ("a print", "caf\\xe9", "from a shell", "***")),
-        *(("stderr", "INFO", it) for it in ("on stderr", "fork bytes", "spawn bytes", "no newline")),
-        *(("app", "WARNING", f"from a {it} child") for it in ("fork", "spawn")),
+        *(("stdout", "INFO", text) for text in ("a print", "caf\\xe9", "from a shell", "***")),
+        *(("stderr", "INFO", text) for text in ("on stderr", "fork bytes", "spawn bytes", "no newline")),
+        *(("app", "WARNING", f"from a {name} child") for name in ("fork", "spawn")),
         *(("stderr", "ERROR", "Error: in a shell"), ("root", "ERROR", "from a program")),
     ]
     assert sorted(said(result.records)) == sorted(said([*job.files().values()][-1])) == sorted(expected)
-    assert [it.suffix for it in job.folder.glob("distlogs/*/rank*")] == [".jsonl"] and not followers(job)
+    assert [path.suffix for path in job.folder.glob("distlogs/*/rank*")] == [".jsonl"] and not followers(job)
 
 
 def test_off_the_lead_stderr_and_trouble_are_shown_and_the_rest_is_only_filed(job):
@@ -98,7 +104,7 @@ def test_an_abort_is_one_fatal_record_and_the_folder_alone_explains_it(job):
     job.python("log.info('step 1')", **JSON, **as_rank(0, 2))
     [record] = job.python(ABORT, code=-signal.SIGABRT, **JSON, **as_rank(1, 2)).records
     assert (record["level"], record["rank"]) == ("CRITICAL", 1) and "ECC" in record["message"]
-    assert all(it in record["stack"] for it in ("A second line", "frame #1"))
+    assert all(text in record["stack"] for text in ("A second line", "frame #1"))
     found = job.report(code=1)
     assert (found["first_failure"]["cause"], found["suspect_ranks"]) == ("hardware", [1])
 
@@ -107,7 +113,10 @@ def test_an_abort_is_one_fatal_record_and_the_folder_alone_explains_it(job):
 def test_the_last_line_before_a_death_reaches_the_console(job, ending):
     script = f"import ctypes\nprint('printed'), os.write(2, b'the last line')\n{ending}"
     result = job.python(script, code=None, **JSON, **as_rank(0))
-    assert [it[2] for it in said(result.records)] == ["printed", "the last line"] and not followers(job)
+    assert [said_line[2] for said_line in said(result.records)] == [
+        "printed",
+        "the last line",
+    ] and not followers(job)
 
 
 def test_a_line_in_the_buffer_of_cs_stdout_survives_an_abort(job):
@@ -121,7 +130,7 @@ def test_a_line_in_the_buffer_of_cs_stdout_survives_an_abort(job):
 def test_an_unbuffered_line_with_no_end_is_out_before_a_kill(job, statement):
     script = f"{statement}\nos.kill(os.getpid(), 9)"
     result = job.python(script, code=-9, PYTHONUNBUFFERED=1, **JSON, **as_rank(0))
-    assert [it[2] for it in said(result.records)] == ["Loading ... "]
+    assert [said_line[2] for said_line in said(result.records)] == ["Loading ... "]
 
 
 def test_a_secret_in_pieces_is_masked_and_text_before_a_return_is_kept(job):
@@ -142,9 +151,11 @@ def test_another_ranks_flood_collapses_on_the_console_and_is_whole_in_the_folder
             os.write(2, b"[swscaler @ 0x%x] deprecated pixel format used\n" % (os.getpid() * 999 + line))
     """
     result = job.ranks(RANKS_MEET, script, **JSON)
-    assert len([it for it in result.of("stderr") if it["rank"] == 1]) <= 12 and result.stdout == ""
+    assert (
+        len([record for record in result.of("stderr") if record["rank"] == 1]) <= 12 and result.stdout == ""
+    )
     assert list(map(len, job.filed("stderr"))) == [10_000] * 2
-    assert sum("mmco" in it for it in viewed(job)) == 10_000
+    assert sum("mmco" in message for message in viewed(job)) == 10_000
 
 
 @needs("torch", "nvidia")
@@ -158,24 +169,26 @@ def test_the_lines_of_the_real_nccl_and_of_c10_get_their_level_and_logger(job):
     variables = {"NCCL_DEBUG": "INFO", "DISTLOG_PROFILE": "verbose.yaml"}
     job.write("verbose.yaml", "extends: all-json\nrules: [{ranks: all, env: {TORCH_CPP_LOG_LEVEL: INFO}}]")
     result = job.ranks(NCCL, script, **variables)
-    assert result.stdout == "" and {it["level"] for it in result.records if it["logger"] == "nccl"} == {
+    assert result.stdout == "" and {
+        record["level"] for record in result.records if record["logger"] == "nccl"
+    } == {
         "INFO",
         "WARNING",
     }
-    kinds = {(it["logger"], it["level"]) for it in [*job.files().values()][-1]}
+    kinds = {(record["logger"], record["level"]) for record in [*job.files().values()][-1]}
     assert kinds >= {("nccl", "INFO"), ("nccl", "WARNING"), ("c10", "INFO")}
 
 
 def test_the_job_has_no_new_child_and_reset_gives_the_descriptors_back(job):
     script = r"""
         import distlogcfg
-        before = [os.fstat(it).st_ino for it in (1, 2)], len(os.listdir("/proc/self/fd"))
+        before = [os.fstat(fd).st_ino for fd in (1, 2)], len(os.listdir("/proc/self/fd"))
         distlogcfg.apply("all-json"), os.write(1, b"during\n")
         try:
             os.wait()
         except ChildProcessError:
             distlogcfg.reset()
-            print(before == ([os.fstat(it).st_ino for it in (1, 2)], len(os.listdir("/proc/self/fd"))))
+            print(before == ([os.fstat(fd).st_ino for fd in (1, 2)], len(os.listdir("/proc/self/fd"))))
     """
     result = job.python(script, **as_rank(0))
     assert (result.stdout, result.messages("stdout")) == ("True\n", ["during"])
@@ -184,17 +197,21 @@ def test_the_job_has_no_new_child_and_reset_gives_the_descriptors_back(job):
 def test_if_the_follower_dies_one_notice_says_so_and_the_folder_has_each_line_once(job):
     after = r"os.write(2, b'after\n' * 2 + b'x' * 200_000 + b'\n'), log.error('still shown')"
     result = job.python(r"os.write(2, b'before\n')", KILL_FOLLOWER, after, **JSON, **as_rank(1))
-    assert [it["message"][:53] for it in result.records if "has died" in it["message"]] == [
+    assert [record["message"][:53] for record in result.records if "has died" in record["message"]] == [
         "the process that makes records of native output has d"
     ]
     assert result.messages() == ["still shown"]
-    assert sorted(it for it in viewed(job) if it in ("before", "after")) == ["after", "after", "before"]
+    assert sorted(message for message in viewed(job) if message in ("before", "after")) == [
+        "after",
+        "after",
+        "before",
+    ]
 
 
 def test_if_the_follower_cannot_start_the_job_goes_on_and_report_reads_the_spool(job):
     start = "import distlogcfg\nsys.executable = '/missing'\ndistlogcfg.apply('all-json')"
     result = job.python(start, ABORT, code=-signal.SIGABRT, **as_rank(0, 1))
-    assert sum("could not start" in it["message"] for it in result.records) == 1
+    assert sum("could not start" in record["message"] for record in result.records) == 1
     assert job.report(code=1)["first_failure"]["cause"] == "hardware"
 
 

@@ -41,7 +41,7 @@ def test_what_a_lone_programs_dataloader_workers_print_to_a_file_may_be_its_resu
 
 
 def test_a_record_that_a_handler_prints_is_not_shown_twice_where_stderr_is_the_same_file(job):
-    script = "log.addHandler(it := logging.Handler()); it.emit = lambda record: print(record.msg)"
+    script = "log.addHandler(handler := logging.Handler()); handler.emit = lambda record: print(record.msg)"
     command = f"{sys.executable} {job.script(script, 'log.warning(str(42))')} 2>&1"
     [line] = job.run("sh", "-c", command, DISTLOG_PROFILE="quiet").stdout.splitlines()
     assert '"message":"42"' in line
@@ -209,9 +209,9 @@ def test_a_stderr_that_logs_gives_the_programs_file_none_of_our_lines(job):
 
 def test_redirect_stderr_captures_no_routine_record(job):
     script = (
-        "import contextlib, io\nwith contextlib.redirect_stderr(io.StringIO()) as it: log.info('routine')"
+        "import contextlib, io\nwith contextlib.redirect_stderr(io.StringIO()) as caught: log.info('routine')"
     )
-    result = job.python(script, "assert it.getvalue() == ''", DISTLOG_PROFILE="rank0")
+    result = job.python(script, "assert caught.getvalue() == ''", DISTLOG_PROFILE="rank0")
     assert result.messages() == ["routine"]
 
 

@@ -33,6 +33,12 @@ def test_four_chatty_ranks_say_what_each_profile_promises(job):
         "debug-rank0": [(0, line) for line in ["detail", *lines]],
     }
     for profile, routine in expected.items():
-        records = [it for it in result.records if it.get("under") == profile and it["logger"] != "distlogcfg"]
-        assert sorted((it["rank"], it["message"]) for it in records) == sorted([*routine, (3, "broken")])
+        records = [
+            record
+            for record in result.records
+            if record.get("under") == profile and record["logger"] != "distlogcfg"
+        ]
+        assert sorted((record["rank"], record["message"]) for record in records) == sorted(
+            [*routine, (3, "broken")]
+        )
     assert {record["world_size"] for record in result.records} == {4}

@@ -19,10 +19,10 @@ from plans import exported, level, plan
 def test_the_built_ins_treat_the_lead_its_workers_and_other_ranks_as_documented(name, lead, worker, other):
     plans = [plan(name), plan(name, role="worker"), plan(name, rank=5)]
     assert [
-        (level(it), it.settings[("prints",)].value, it.settings[("progress",)].value) for it in plans
+        (level(plan), plan.settings[("prints",)].value, plan.settings[("progress",)].value) for plan in plans
     ] == [lead, worker, other]
     for found in plans:
-        assert max(it.value for it in found.console.values()) <= 30  # no warning is ever hidden
+        assert max(setting.value for setting in found.console.values()) <= 30  # no warning is ever hidden
         assert level(found, "all_ranks.x") <= 20 or name == "quiet"
         assert level(found, "urllib3.x") == 30
         assert not {"TORCH_DISTRIBUTED_DEBUG", "WANDB_SILENT"} & set(exported(found))

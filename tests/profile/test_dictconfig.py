@@ -37,7 +37,7 @@ WITH_WORKER = """
 def test_a_plain_dictconfig_keeps_its_handlers_formats_and_levels_on_the_lead(job):
     result = job.python(SPEAK, DISTLOG_PROFILE=job.write("ops.yaml", PLAIN), **as_rank(0))
     lines = ["app INFO", "app WARNING", "app.data DEBUG", "app.data INFO", "app.data WARNING"]
-    assert (result.stdout.splitlines(), result.stderr) == ([f"0 main {it} said" for it in lines], "")
+    assert (result.stdout.splitlines(), result.stderr) == ([f"0 main {line} said" for line in lines], "")
     assert (job.folder / "audit0.log").read_text() == "0 main audit INFO said\n0 main audit WARNING said\n"
 
 
@@ -97,7 +97,9 @@ def test_the_syslog_example_forwards_warnings_from_any_rank(job):
 @pytest.mark.parametrize(("example", "speakers"), [("pipeline", [3]), ("per-node", [0, 2]), ("site", [0])])
 def test_the_examples_choose_their_speakers(job, example, speakers):
     variables = {"DISTLOG_PROFILE": ROOT / f"configs/examples/{example}.yaml", "SCRATCH": job.folder}
-    results = [job.python("log.info('x')", **variables, **as_rank(it, LOCAL_RANK=it % 2)) for it in range(4)]
+    results = [
+        job.python("log.info('x')", **variables, **as_rank(rank, LOCAL_RANK=rank % 2)) for rank in range(4)
+    ]
     assert [record["rank"] for result in results for record in result.of()] == speakers
 
 

@@ -41,7 +41,7 @@ PARTS = """
     import json, logging, logging.handlers
     class Everything(logging.Formatter):
         def format(self, record):
-            return json.dumps([record.getMessage(), *(it for it in vars(record) if it.startswith("_"))])
+            return json.dumps([record.getMessage(), *(name for name in vars(record) if name.startswith("_"))])
     class NoData(logging.Filter):
         def filter(self, record):
             return record.name != "app.data"
@@ -188,7 +188,7 @@ def test_the_lead_gets_what_stock_logging_gives_and_other_ranks_its_warnings(job
     assert outputs(job, name, DISTLOG_PROFILE=name) == stock
     assert outputs(job, name, DISTLOG_PROFILE=name, CONFIG=name) == stock  # the program loads it too
     serious = {
-        key: "".join(it for it in text.splitlines(True) if "at 10" not in it and "at 20" not in it)
+        key: "".join(line for line in text.splitlines(True) if "at 10" not in line and "at 20" not in line)
         for key, text in stock.items()
     }
     assert outputs(job, name, DISTLOG_PROFILE=name, **as_rank(1)) == serious
@@ -214,7 +214,7 @@ def test_the_rendered_dict_gives_stock_logging_the_same_lines(job, name):
 @pytest.mark.parametrize("name", ["no-root.yaml", "odd-classes.ini"])
 def test_a_later_profiles_console_takes_the_place_of_the_files(job, name):
     found = outputs(job, name, DISTLOG_PROFILE=f"{name},cluster", **as_rank(0))
-    messages = [it["message"] for it in parse(found["stderr"])]
+    messages = [record["message"] for record in parse(found["stderr"])]
     assert found["stdout"] == "" and messages.count("said by 'app.data' at 20") == 1
     assert len(messages) == len(set(messages))
 
@@ -225,7 +225,7 @@ def test_check_and_explain_evaluate_no_args_and_a_job_does(job):
     for command in (["check"], ["check", "--import"], ["explain"], ["env"]):
         job.cli(*command, "a.conf")
     assert strict(job.cli("explain", path, "--json").stdout)["handlers"]["out"]["level"] == "OFF"
-    assert {it.name for it in job.folder.iterdir()} <= {"a.conf", "parts.py", "__pycache__"}
+    assert {path.name for path in job.folder.iterdir()} <= {"a.conf", "parts.py", "__pycache__"}
     job.python("", DISTLOG_PROFILE="a.conf")
     assert (job.folder / "evaluated").exists()
 
@@ -351,7 +351,7 @@ def test_a_filter_that_nothing_uses_is_a_warning(job):
 def test_explain_says_that_a_plain_file_shows_repeats_and_whose_variable_won(job):
     def row(profile, name, **variables):
         lines = job.cli("explain", profile, **variables).stdout.splitlines()
-        return next(" ".join(it.split()) for it in lines if it.split()[0] == name)
+        return next(" ".join(line.split()) for line in lines if line.split()[0] == name)
 
     assert "all shown" in row(job.write("a.yaml", FILES["no-root.yaml"]), "repeats")
     assert "held back for 60 s" in row("a.yaml,cluster", "repeats")
@@ -373,4 +373,4 @@ def test_a_handler_that_prints_for_itself_shows_a_crash_and_a_warning_once(job):
         "a.yaml", "version: 1\nhandlers: {own: {class: parts.Printing}}\nroot: {handlers: [own]}"
     )
     stderr = job.python("import warnings", WARN, code=1, DISTLOG_PROFILE=path).stderr
-    assert [stderr.count(it) for it in ("Traceback", "old option", "own handler")] == [1, 1, 1]
+    assert [stderr.count(text) for text in ("Traceback", "old option", "own handler")] == [1, 1, 1]

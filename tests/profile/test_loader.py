@@ -56,7 +56,7 @@ def test_the_current_folder_is_never_searched(write, tmp_path, monkeypatch):
     write("level: DEBUG")
     monkeypatch.chdir(tmp_path)
     _, problems = inspect("site", {"DISTLOG_PATH": ".::relative"}, str(tmp_path))
-    assert [(it.fatal, it.text[:17]) for it in problems] == [
+    assert [(problem.fatal, problem.text[:17]) for problem in problems] == [
         (False, "'.' is not search"),
         (False, "'relative' is not"),
         (True, "unknown profile '"),
@@ -96,7 +96,7 @@ AS_DATA = {
 )
 def test_a_file_as_people_save_it_equals_the_clean_one(write, name, content):
     def meaning(source):
-        return {path: it.value for path, it in plan(source).settings.items()}
+        return {path: setting.value for path, setting in plan(source).settings.items()}
 
     assert meaning(write(content, name)) == meaning(write(CLEAN)) == meaning(AS_DATA)
 
@@ -125,7 +125,7 @@ def test_variables_expand_in_strings(write):
     config = plan(
         write('fields: {a: "${A}", b: "${B:-none}", c: "$${A}", d: "$A", e: 1.5, f: "007", g: 010}'), A="set"
     )
-    assert [it.value for path, it in config.settings.items() if path[0] == "fields"] == [
+    assert [setting.value for path, setting in config.settings.items() if path[0] == "fields"] == [
         "set",
         "none",
         "${A}",

@@ -41,7 +41,7 @@ def test_what_a_task_binds_is_its_own_and_its_childrens():
         return await asyncio.gather(handle(1, 1), handle(2, 5))
 
     bind(run="a")
-    assert asyncio.run(main()) == [[("a", it)] * 3 + [(None, it), ("a", None)] for it in (1, 2)]
+    assert asyncio.run(main()) == [[("a", step)] * 3 + [(None, step), ("a", None)] for step in (1, 2)]
     assert bound() == ("a", None)
 
 

@@ -11,7 +11,9 @@ LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer
 
 
 def chain(*exceptions):
-    parts = (f'{HEADER}:\n  File "a.py", line 1, in f\n    raise Timeout\n{it}' for it in exceptions)
+    parts = (
+        f'{HEADER}:\n  File "a.py", line 1, in f\n    raise Timeout\n{exception}' for exception in exceptions
+    )
     return f"\n\n{CHAINED[0]}, another exception occurred:\n\n".join(parts)
 
 

@@ -113,7 +113,8 @@ def test_a_huge_value_is_cut_and_marked_in_bounded_memory(make):
     huge = make()
     tracemalloc.start()
     lines = [
-        JsonFormatter().format(it) for it in (record(huge), record("%s", huge), record(value=huge, after=1))
+        JsonFormatter().format(made)
+        for made in (record(huge), record("%s", huge), record(value=huge, after=1))
     ]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -184,7 +185,7 @@ def test_in_text_a_logged_dict_shows_as_it_was_logged_but_for_its_secrets():
 
 def test_text_has_the_clock_of_the_files_whatever_the_zone(job):
     console = job.python("log.info('now')", DISTLOG_PROFILE="live", TZ="JST-9").stderr
-    filed = [it["time"][11:19] for it in job.files()["rank00000"] if it["logger"] == "app"]
+    filed = [record["time"][11:19] for record in job.files()["rank00000"] if record["logger"] == "app"]
     assert [console.splitlines()[-1][:8]] == filed
 
 
@@ -201,7 +202,7 @@ def test_text_cannot_forge_a_record_or_steer_the_terminal():
 def test_the_filters_choose_processes_and_refuse_bad_arguments():
     def admitted(chosen):
         identities = [Identity(rank, rank % 2, 4, "h", 1, role, worker) for rank, role, worker in everyone]
-        return [index for index, it in enumerate(identities) if chosen._admits(it)]
+        return [index for index, identity in enumerate(identities) if chosen._admits(identity)]
 
     everyone = [(0, "main", None), (1, "worker", 0), (2, "worker", 1), (3, "child", None)]
     filters = [
@@ -211,7 +212,7 @@ def test_the_filters_choose_processes_and_refuse_bad_arguments():
         WorkerFilter(workers=1),
         WorkerFilter("worker,child"),
     ]
-    assert [admitted(it) for it in filters] == [[0], [0, 2], [1, 3], [0, 2], [1, 2, 3]]
+    assert [admitted(chosen) for chosen in filters] == [[0], [0, 2], [1, 3], [0, 2], [1, 2, 3]]
     for bad in (
         lambda: RankFilter("first"),
         lambda: RankFilter(always="LOUD"),
@@ -252,7 +253,9 @@ def test_any_value_gives_a_line_that_a_strict_parser_takes(message, arguments, e
     made.msg, made.args = message, tuple(arguments)
     vars(made).update({key: value for key, value in extra.items() if key not in vars(made)})
     assert isinstance(strict(JsonFormatter().format(made))["message"], str)
-    assert not any(ord(it) < 32 and it not in "\t\n" for it in TextFormatter().format(made))
+    assert not any(
+        ord(character) < 32 and character not in "\t\n" for character in TextFormatter().format(made)
+    )
 
 
 FIELDS = st.dictionaries(NAME, SCALAR, max_size=3)

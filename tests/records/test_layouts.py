@@ -35,7 +35,7 @@ def test_ecs_starts_with_the_required_fields_and_has_no_text_where_an_object_bel
 @pytest.mark.parametrize("format", ["gcp", "ecs"])
 def test_view_and_report_read_them_back(job, report_on, format):
     result = job.python(CRASH, code=1, DISTLOG_PROFILE="cluster", DISTLOG_FORMAT=format, **as_rank(2))
-    console = "".join(f"[default2]:{it}\n" for it in result.stderr.splitlines())
+    console = "".join(f"[default2]:{line}\n" for line in result.stderr.splitlines())
     assert parse(job.cli("view", "--json", "-", input=console).stdout) == job.files()["rank00002"][2:-1]
     failure = report_on(text=console)["first_failure"]
     assert failure["rank"] == 2 and "ZeroDivisionError" in failure["traceback"]
@@ -76,7 +76,7 @@ def test_every_console_layout_is_read_back(job, report_on, layout, ending, statu
 
     def told(records):
         keys = "level", "rank", "role", "logger", "message", "exception"
-        return [[it.get(key) for key in keys] for it in records if it["level"] != "INFO"]
+        return [[record.get(key) for key in keys] for record in records if record["level"] != "INFO"]
 
     viewed = map(json.loads, job.call("view", "--json", "console.log").stdout.splitlines())
     assert told(viewed) == told(job.files()["rank00002"])

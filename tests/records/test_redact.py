@@ -59,9 +59,18 @@ HF = f"hf_{BODY}"
         ("https://a.blob.core.windows.net/c?sv=2024&sig={}", "aB3%2Bd%3D"),
         ("git clone https://{}@example.com/a/b", BODY),
         ("-----BEGIN RSA " + "PRIVATE KEY-----{}-----END RSA PRIVATE KEY-----", f"\n{BODY}\n{BODY}+/==\n"),
-        *((it, BODY[:24]) for it in ("api_key= {}", "api_key     = {}", "db_password : {}", "password:{}")),
-        *((it, BODY) for it in ("\x1b[1mapi_key\x1b[0m: {}", "Using API key: {}", "| api_key | {} |")),
-        *((it, BODY) for it in ("wandb login {}", "WANDB_API_KEY {}", "AccountKey={};Endpoint=x")),
+        *(
+            (template, BODY[:24])
+            for template in ("api_key= {}", "api_key     = {}", "db_password : {}", "password:{}")
+        ),
+        *(
+            (template, BODY)
+            for template in ("\x1b[1mapi_key\x1b[0m: {}", "Using API key: {}", "| api_key | {} |")
+        ),
+        *(
+            (template, BODY)
+            for template in ("wandb login {}", "WANDB_API_KEY {}", "AccountKey={};Endpoint=x")
+        ),
         ("wandb:\n  api_key: {}\n  project: x", BODY),
     ],
 )
@@ -149,7 +158,7 @@ def test_a_rendered_dict_masks_and_mutes(job):
     config = job.cli("render", job.write("a.yaml", "{redact: ['acct-\\d+'], mute: [^noise]}")).stdout
     script = f"import logging.config, json; logging.config.dictConfig(json.loads({config!r}))"
     result = job.python(script, f"log.warning('noise'); log.warning('acct-1 {HF}')")
-    assert [it["message"] for it in parse(result.stderr)] == ["*** ***"]
+    assert [record["message"] for record in parse(result.stderr)] == ["*** ***"]
 
 
 def test_fields_are_masked_by_name_at_any_depth():

@@ -15,7 +15,7 @@ def test_in_text_the_start_line_is_first_and_alone_has_the_fields_and_a_warning_
     script = "import warnings\nprint('hello'), warnings.warn('old'), log.info('\\x1b[1mLOAD\\x1b[0m REPORT')"
     lines = job.python(script, stderr=subprocess.STDOUT, **TEXT, **as_rank(0)).stdout.splitlines()
     assert "showing rank 0 of 4; the rest is in kept/" in lines[0] and lines[0].endswith("team=vision")
-    assert [it.partition("] ")[2] or it for it in lines[1:]] == [
+    assert [line.partition("] ")[2] or line for line in lines[1:]] == [
         *("hello", "py.warnings: job.py:4: old  category=UserWarning", "app: LOAD REPORT")
     ]
 

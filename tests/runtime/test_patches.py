@@ -31,10 +31,15 @@ def test_each_target_exists_nothing_else_is_patched_and_reset_restores_all(job):
         listed = {(id(owner), name): target for target, owner, name in places()}
         distlogcfg.apply("debug-hang"), distlogcfg.reset()  # so that all is imported
         def functions():
-            modules = [it for it in sys.modules.values() if not it.__name__.startswith(("distlogcfg", "__"))]
+            modules = [
+                module for module in sys.modules.values()
+                if not module.__name__.startswith(("distlogcfg", "__"))
+            ]
             owners = [*modules]
-            owners += [it for module in modules for it in vars(module).values() if type(it) is type]
-            found = {(id(it), name): value for it in owners for name, value in list(vars(it).items())}
+            owners += [value for module in modules for value in vars(module).values() if type(value) is type]
+            found = {
+                (id(owner), name): value for owner in owners for name, value in list(vars(owner).items())
+            }
             own = {(id(owner), name): vars(owner).get(name) for _, owner, name in places()}
             return {key: value for key, value in (found | own).items() if callable(value)}
         def changed():

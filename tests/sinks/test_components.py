@@ -40,7 +40,7 @@ def test_our_console_takes_a_filter_and_a_formatter_and_keeps_its_choice_of_rank
     lines = shaped(job, "console: {filters: [no_health], formatter: masking}").stderr.splitlines()
     assert lines[1:] == ["0 vision0 hello someone", "0 vision0 /health is down", "1 vision1 /health is down"]
     assert job.filed() == [["hello alice", "GET /health", "/health is down"]] * 2
-    assert not any("team" in it or "extra_rank" in it for it in job.files()["rank00001"])
+    assert not any("team" in record or "extra_rank" in record for record in job.files()["rank00001"])
 
 
 @pytest.mark.parametrize(

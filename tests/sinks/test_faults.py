@@ -92,14 +92,16 @@ def test_logging_from_a_signal_handler_a_finalizer_or_a_repr_does_not_deadlock(j
         DISTLOG_DIR="distlogs",
     )
     for messages in (said(result.records), said(job.files()["rank00000"])):
-        assert [int(it.split()[0]) for it in messages if it[0].isdigit()] == list(range(300))
+        assert [int(message.split()[0]) for message in messages if message[0].isdigit()] == list(range(300))
         assert messages.count("from signal") == int(result.stdout) > 1
         assert messages.count("from del") == 300 and "from repr" in messages
 
 
 def outages(records):
-    found = [it["distlog"] for it in records if it.get("distlog", {}).get("event", "").startswith("sink_")]
-    return [(it["event"], it.get("dropped")) for it in found]
+    found = [
+        facts["distlog"] for facts in records if facts.get("distlog", {}).get("event", "").startswith("sink_")
+    ]
+    return [(facts["event"], facts.get("dropped")) for facts in found]
 
 
 DURING = "for number in range(100): log.info('during %d', number)\n"
@@ -201,6 +203,8 @@ def test_hostile_values_give_one_strict_line_each_in_both_sinks(job):
         **EVERYTHING,
     )
     for records in (result.records, job.files()["rank00001"]):
-        assert [message.split()[:2] for message in said(records)] == [["kept", str(it)] for it in range(11)]
+        assert [message.split()[:2] for message in said(records)] == [
+            ["kept", str(number)] for number in range(11)
+        ]
     assert len(result.stderr) < 400_000 and "\x1b" not in result.stderr
     assert "[cut: 99900000 more characters]" in strict(result.stderr.splitlines()[8])["value"]

@@ -61,7 +61,11 @@ def test_a_relative_folder_survives_chdir_and_children_share_the_file(job, metho
     )
     [path] = job.folder.rglob("*.jsonl")
     assert path.parent.parent == job.folder / "distlogs"
-    said = [(it["role"], it["message"]) for it in job.files()["rank00000"] if it["logger"] == "app"]
+    said = [
+        (record["role"], record["message"])
+        for record in job.files()["rank00000"]
+        if record["logger"] == "app"
+    ]
     assert said == [("child", "child"), ("main", "main")]
 
 
@@ -72,7 +76,7 @@ def test_a_change_of_rank_moves_to_that_ranks_file(job):
         DISTLOG_RUN_ID="run",
     )
     story = {
-        name: [it.get("distlog", {}).get("event") or it["message"] for it in records]
+        name: [record.get("distlog", {}).get("event") or record["message"] for record in records]
         for name, records in job.files().items()
     }
     assert story == {"rank00000": ["start", "alone", "detach"], "rank00002": ["start", "ranked", "exit"]}
@@ -98,8 +102,11 @@ def test_a_restart_appends_and_keeps_the_files_of_real_nccl(job):
     assert "NCCL" not in result.stdout
     [run] = (job.folder / "distlogs").iterdir()
     for rank, records in enumerate(job.files().values()):
-        said = [it for it in records if it["logger"] == "app"]
-        assert [(it.get("attempt"), it["message"]) for it in said] == [(None, "attempt 0"), (1, "attempt 1")]
+        said = [record for record in records if record["logger"] == "app"]
+        assert [(record.get("attempt"), record["message"]) for record in said] == [
+            (None, "attempt 0"),
+            (1, "attempt 1"),
+        ]
         for record in said:
             text = (run / f"rank{rank}.{record['host']}.{record['pid']}.nccl.log").read_text()
             assert "NCCL INFO" in text and "NCCL WARN" in text
@@ -164,7 +171,7 @@ def test_a_file_that_is_deleted_or_rotated_is_started_again(job):
             **as_rank(0, 1),
         )
         [records] = job.files().values()
-        assert [it.get("distlog", {}).get("event", it["message"]) for it in records] == [
+        assert [record.get("distlog", {}).get("event", record["message"]) for record in records] == [
             "start",
             "notice",
             "after",

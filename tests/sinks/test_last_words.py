@@ -23,9 +23,9 @@ def last_words(result):
 )
 def test_a_failure_shows_the_last_twenty_hidden_prints_first(job, ending, code):
     result = job.python(STEPS, ending, code=code, **HIDDEN)
-    assert [it["message"] for it in result.records[:20]] == [f"step {it}" for it in range(10, 30)]
+    assert [step["message"] for step in result.records[:20]] == [f"step {step}" for step in range(10, 30)]
     assert len(last_words(result)) == 20 == len(result.records) - (ending == "1 / 0")
-    assert job.filed("stdout") == [[f"step {it}" for it in range(30)]]
+    assert job.filed("stdout") == [[f"step {step}" for step in range(30)]]
     assert job.files()["rank00001"][-1]["distlog"] == {"event": "exit", "code": code}
 
 
@@ -48,7 +48,7 @@ def test_records_are_kept_only_on_request_and_text_marks_them(job):
     script = (
         "values = [1]; log.info('%s', values); values.clear(); log.debug('detail'); print('a' * 9999); 1 / 0"
     )
-    assert [len(it) < 2100 for it in last_words(job.python(script, code=1, **HIDDEN))] == [True]
+    assert [len(line) < 2100 for line in last_words(job.python(script, code=1, **HIDDEN))] == [True]
     profile = job.write("site.yaml", "extends: rank0\nlast_words: {lines: 2, level: INFO}")
     text = job.python(script, code=1, DISTLOG_PROFILE=profile, DISTLOG_FORMAT="text", **as_rank(1)).stderr
     assert (
@@ -78,4 +78,4 @@ def test_ranks_that_fail_alike_show_them_once(job):
         raise KeyError
     """
     result = job.torchrun(RANKS_IGNORE_SIGTERM, RANKS_MEET, script, code=1, DISTLOG_PROFILE="rank0")
-    assert sorted(it[:5] for it in last_words(result)) == ["shard", "shard", "the o"]
+    assert sorted(text[:5] for text in last_words(result)) == ["shard", "shard", "the o"]

@@ -70,8 +70,10 @@ def test_many_distinct_lines_take_bounded_memory_and_lose_no_count():
     shown = []
     dedup = LineDedup(60, lambda record, count: shown.append(count))
     records = (
-        logging.makeLogRecord({"name": "app", "levelno": 30, "msg": f"line {it // 7}", "lineno": it // 7})
-        for it in range(70_000)
+        logging.makeLogRecord(
+            {"name": "app", "levelno": 30, "msg": f"line {number // 7}", "lineno": number // 7}
+        )
+        for number in range(70_000)
     )
     held = list(map(dedup.admit, records)).count(None)
     assert len(dedup._lines) <= 1024
@@ -99,7 +101,9 @@ def test_a_warning_that_all_ranks_and_every_epochs_workers_share_shows_once(job)
     )
     result = job.finish(job.fork_ranks(script, profile="default", DISTLOG_DIR="distlogs"))
     assert result.messages() == ["slow disk"]
-    assert [[it["message"] for it in records].count("slow disk") for records in job.files().values()] == [
+    assert [
+        [record["message"] for record in records].count("slow disk") for records in job.files().values()
+    ] == [
         4,
         4,
     ]
@@ -136,9 +140,11 @@ def test_warnings_that_differ_only_in_numbers_show_five_times_and_are_then_count
     """
     result = job.python(script, DISTLOG_PROFILE="quiet", DISTLOG_DIR="distlogs")
     warnings = [
-        (it["message"].split()[1], it.get("repeated")) for it in result.of() if it["level"] == "WARNING"
+        (record["message"].split()[1], record.get("repeated"))
+        for record in result.of()
+        if record["level"] == "WARNING"
     ]
-    assert warnings == [*((str(it), None) for it in (0, 1, 2, 3, 4, 40)), ("5", 35)]
+    assert warnings == [*((str(number), None) for number in (0, 1, 2, 3, 4, 40)), ("5", 35)]
     assert (len(result.of()), len(job.filed()[0])) == (47, 81)
 
 
@@ -147,7 +153,7 @@ def side_by_side(job, script, hosts, per_host, **variables):
     wait = """
         import time
         open(f"at{0}-{{os.environ['RANK']}}", "w")
-        while not all(os.path.exists(f"at{0}-{{it}}") for it in range(int(os.environ["WORLD_SIZE"]))):
+        while not all(os.path.exists(f"at{0}-{{rank}}") for rank in range(int(os.environ["WORLD_SIZE"]))):
             time.sleep(0.02)
     """
     path, size = job.script(wait.format(0), script, wait.format(1)), hosts * per_host
@@ -159,11 +165,11 @@ def side_by_side(job, script, hosts, per_host, **variables):
             MASTER_PORT=rank // per_host,
             DISTLOG_RUN_ID="run",
             DISTLOG_PROFILE="quiet",
-            **{name: it.format(host=rank // per_host) for name, it in variables.items()},
+            **{name: template.format(host=rank // per_host) for name, template in variables.items()},
         )
         for rank in range(size)
     ]
-    records = [it for rank in ranks for it in job.finish(rank).of()]
+    records = [record for rank in ranks for record in job.finish(rank).of()]
     for path in job.folder.glob("at?-*"):
         path.unlink()
     return records
@@ -171,12 +177,12 @@ def side_by_side(job, script, hosts, per_host, **variables):
 
 def test_the_count_at_exit_is_one_line_for_all_ranks(job):
     records = side_by_side(job, "for _ in range(20_000): log.warning('slow')", 1, 4)
-    assert sorted(it.get("repeated", 0) for it in records) in ([0, 19_999], [0, 20_000])
+    assert sorted(record.get("repeated", 0) for record in records) in ([0, 19_999], [0, 20_000])
 
 
 def test_similar_warnings_show_five_times_for_a_host(job):
     records = side_by_side(job, "log.warning('cuda:%s lacks bf16', os.environ['RANK'])", 1, 8)
-    assert sorted(it.get("repeated", 0) for it in records) == [0] * 5 + [1]
+    assert sorted(record.get("repeated", 0) for record in records) == [0] * 5 + [1]
 
 
 @pytest.mark.parametrize(("folder", "copies"), [("shared", 1), ("local{host}", 3), ("", 3)])
@@ -189,7 +195,7 @@ def test_a_warning_of_every_host_shows_once_if_they_share_the_folder_and_again_i
 
 def test_the_count_at_exit_is_one_line_for_all_hosts(job):
     records = side_by_side(job, "for _ in range(100): log.warning('slow')", 2, 2, DISTLOG_DIR="shared")
-    assert sorted(it.get("repeated", 0) for it in records) in ([0, 99], [0, 100])
+    assert sorted(record.get("repeated", 0) for record in records) in ([0, 99], [0, 100])
 
 
 def test_a_table_whose_rows_come_in_another_order_on_each_rank_is_shown_once(job):

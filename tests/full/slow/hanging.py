@@ -37,7 +37,9 @@ def load_batch():
 
 def settle_counters():
     """gloo's threads may count two finished calls in the wrong order, which NCCL's watchdog never does."""
-    while "nccl" in how and not all(it["retired"] for it in json.loads(real_dump(True, False))["entries"]):
+    while "nccl" in how and not all(
+        entry["retired"] for entry in json.loads(real_dump(True, False))["entries"]
+    ):
         time.sleep(0.01)
 
 
@@ -163,7 +165,7 @@ def serve_as(name):
         dump = json.loads(real_dump(False, False))
         shift = int("0" in dump["pg_config"])  # from torch 2.15 gloo counts from 0
         for counters in dump["pg_status"].values():
-            counters.update({key: str(int(it) + shift) for key, it in counters.items()})
+            counters.update({key: str(int(count) + shift) for key, count in counters.items()})
         return json.dumps(dump).encode()
 
     bindings._dump_fr_trace_json = by_name

@@ -26,9 +26,9 @@ RECOMPILE = """
 )
 def test_a_recompile_is_one_record_from_rank_0(job, late, variables):
     result = job.ranks(RECOMPILE.format(late=late), **variables)
-    recompiles = [it for it in result.python_records if "Recompiling" in it["message"]]
-    assert [(it["rank"], it["level"]) for it in recompiles] == [(0, "DEBUG")]
-    notices = [it["message"] for it in events(result.python_records, "notice")]
+    recompiles = [record for record in result.python_records if "Recompiling" in record["message"]]
+    assert [(record["rank"], record["level"]) for record in recompiles] == [(0, "DEBUG")]
+    notices = [notice["message"] for notice in events(result.python_records, "notice")]
     if "debug-rank0" in late:
         assert len(notices) == 1
         assert (
@@ -51,8 +51,8 @@ def test_torch_compile_does_not_trace_our_code(job):
         [step(torch.ones(2)) for _ in range(3)]
     """
     result = job.python(script, DISTLOG_PROFILE="all-ranks", TORCH_LOGS="dynamo", RANK=0, WORLD_SIZE=1)
-    traced = [it["message"] for it in result.records if "start tracing" in it["message"]]
-    assert traced and [it for it in traced if "/distlogcfg/_" in it] == []
+    traced = [record["message"] for record in result.records if "start tracing" in record["message"]]
+    assert traced and [message for message in traced if "/distlogcfg/_" in message] == []
     assert len(result.of("stdout")) == len(result.of()) == 3
 
 
@@ -71,7 +71,9 @@ def test_set_logs_the_trace_and_muted_artifacts_are_unharmed(job):
         """,
         TORCH_TRACE=job.folder / "trace",
     )
-    assert [it["message"] for it in result.records if it["message"] in ("once", "muted")] == ["once"]
+    assert [record["message"] for record in result.records if record["message"] in ("once", "muted")] == [
+        "once"
+    ]
     [trace] = (job.folder / "trace").iterdir()
     assert '"before"' in trace.read_text() and '"after"' in trace.read_text()
 
@@ -107,7 +109,7 @@ def test_a_collective_behind_a_level_check_runs_on_every_rank(job):
         for index, logger in enumerate([log, recompiles, logging.getLogger("torch.fx")]):
             if logger.isEnabledFor(logging.INFO):
                 dist.all_reduce(entered[index])
-        log.error("%s", [it.item() for it in entered])
+        log.error("%s", [tensor.item() for tensor in entered])
         dist.barrier(), dist.destroy_process_group()
     """
     variables = {"TORCH_LOGS": "recompiles", "PRELOAD": "torch._dynamo"}

@@ -19,7 +19,7 @@ def test_the_demo_script_is_said_once_under_rank0(job):
         (3, "shard 12 is corrupt; skipping it"),
     ]
     assert len(result.of("py.warnings")) == 1
-    assert len([it for it in result.python_records if it["role"] != "launcher"]) == 5
+    assert len([record for record in result.python_records if record["role"] != "launcher"]) == 5
 
 
 @needs("torch")

@@ -49,7 +49,7 @@ def test_on_a_mesh_the_rank_at_the_end_of_the_chain_is_named(job, how):
     for found in (asked, reported):
         assert found["suspect_ranks"] == [1] and "load_batch (hanging.py:" in found["summary"]
         assert "rank 0 waits for it in" in found["summary"] and "rank 2 waits behind them" in found["summary"]
-        assert [list(it.values()) for it in found["waits"]] == [
+        assert [list(wait.values()) for wait in found["waits"]] == [
             [[0], "mesh_tp", operation, 4, [1]],
             [[3], "mesh_dp", operation, 4, [1]],
             [[2], "mesh_dp", operation, 4, [0]],
@@ -90,7 +90,7 @@ def test_stages_that_spin_on_messages(job, how):
 def test_a_rank_with_messages_that_are_not_recorded_is_not_blamed_for_waiting_in_one(job):
     """Rank 0 waits for all in a collective. Rank 2 spins on a message from rank 1."""
     start(job, 3, "messages")
-    found = wait_for(lambda: (it := job.stacks())["waits"] and it)
+    found = wait_for(lambda: (answer := job.stacks())["waits"] and answer)
     assert found["suspect_ranks"] in ([1], [] if not RECORDS_MESSAGES else [1])
     assert found["suspect_ranks"] or "cannot tell" in found["summary"]
 

@@ -56,7 +56,9 @@ def test_no_child_hangs_when_forked_while_threads_log(job):
     )
     job.finish(cat)
     for records in (parse((job.folder / "console").read_text()), job.files()["rank00000"]):
-        assert [it for it in said(records) if it != "busy"] == [f"child {number}" for number in range(200)]
+        assert [message for message in said(records) if message != "busy"] == [
+            f"child {number}" for number in range(200)
+        ]
 
 
 def test_no_child_hangs_when_it_is_forked_as_threads_log_their_first_record(job):
@@ -85,14 +87,14 @@ def test_apply_and_reset_from_many_threads_leave_nothing_behind(job):
         def churn():
             for _ in range(30):
                 distlogcfg.apply("cluster"), log.info("routine"), distlogcfg.reset()
-        PATCHES = [it for it in PATCHES if not it.startswith("torch")]
+        PATCHES = [patch for patch in PATCHES if not patch.startswith("torch")]
         owners = list(places())
         logging.basicConfig(), churn()
         before = state()
         assert len(before[1]) == 4
         sys.setswitchinterval(1e-5)
         threads = [threading.Thread(target=churn) for _ in range(4)]
-        [it.start() for it in threads], [it.join() for it in threads]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
         assert state() == before, [(a, b) for a, b in zip(state(), before) if a != b]
         """,
         **as_rank(1),

@@ -67,7 +67,7 @@ def test_the_launchers_of_two_nodes_give_one_verdict_on_one_console(job):
     """
     flags = f"--nnodes=2 --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={free_port()}"
     nodes = "".join(
-        f"torchrun {flags} --node-rank={it} {job.script(source)} >> out 2>&1 & " for it in range(2)
+        f"torchrun {flags} --node-rank={node} {job.script(source)} >> out 2>&1 & " for node in range(2)
     )
     job.run("sh", "-c", f"{nodes} wait", DISTLOG_PROFILE="live")
     console = job.read("out")
@@ -86,7 +86,9 @@ def test_a_wrapper_shares_its_first_jobs_folder_and_the_files_have_the_exit_code
     job.python(wrapper, args=["1"], DISTLOG_PROFILE="cluster", OMP_NUM_THREADS=None)
     [run] = (job.folder / "distlogs").iterdir()
     launcher = parse(next(run.glob("launcher.*")).read_text())
-    assert "OMP_NUM_THREADS" in launcher[0]["message"] and {it["role"] for it in launcher} == {"launcher"}
+    assert "OMP_NUM_THREADS" in launcher[0]["message"] and {record["role"] for record in launcher} == {
+        "launcher"
+    }
     found = job.report("distlogs", code=1)
     assert (found["suspect_ranks"], found["first_failure"]["exit_code"], found["world_size"]) == ([1], 3, 2)
     job.python(wrapper, args=["none", "none"], DISTLOG_PROFILE="cluster", DISTLOG_DIR="sweep")
@@ -103,7 +105,9 @@ def test_two_agents_are_two_nodes_that_agree_on_the_run(job):
         for node in range(2)
     ]  # fmt: skip
     consoles = [job.finish(agent).of() for agent in agents]
-    assert [[(it["rank"], it["local_rank"], it["world_size"]) for it in node] for node in consoles] == [
+    assert [
+        [(record["rank"], record["local_rank"], record["world_size"]) for record in node] for node in consoles
+    ] == [
         [(0, 0, 4)],
         [(2, 0, 4)],
     ]

@@ -57,7 +57,7 @@ def test_programs_that_run_side_by_side_are_one_attempt(job):
     for divisor in "01":
         started.append(job.start(sys.executable, script, divisor, stdin=-1, **shared))
         wait_for((job.folder / divisor).exists)
-    console = "".join(job.finish(it, code=None, input=b"").stderr for it in started)
+    console = "".join(job.finish(process, code=None, input=b"").stderr for process in started)
     for found in reports(job, console, 1):
         assert found["summary"] == "Rank 0 failed first: uncaught ZeroDivisionError: division by zero."
 
@@ -98,9 +98,9 @@ def test_a_console_with_two_runs_keeps_their_processes_apart(job):
         return line(at, 2, "slow", "WARNING", **more)
 
     found = job.report(job.write("console.log", "".join(run(10, warns) + run(20, fails))), code=1)
-    assert [it["status"] for it in found["attempts"]] == ["no failure seen", "failed"]
+    assert [attempt["status"] for attempt in found["attempts"]] == ["no failure seen", "failed"]
     found = job.report(job.write("console.log", "".join(run(10, fails) + run(20, warns))), code=0)
-    assert [it["status"] for it in found["attempts"]] == ["failed", "no failure seen"]
+    assert [attempt["status"] for attempt in found["attempts"]] == ["failed", "no failure seen"]
     assert found["summary"].endswith("1 earlier attempt failed.")
 
 
@@ -131,7 +131,7 @@ def test_a_child_that_speaks_before_its_lone_parent_makes_no_attempt_and_joins_n
     console = job.python(script, args=["fails"], code=1, **shared).stderr
     console += job.python(script, args=["works"], **shared).stderr
     for found in reports(job, console, 0):
-        assert [it["status"] == "failed" for it in found["attempts"]] == [True, False]
+        assert [attempt["status"] == "failed" for attempt in found["attempts"]] == [True, False]
 
 
 def test_of_ranks_that_were_all_killed_the_one_whose_last_word_is_an_error_is_the_suspect(job):
@@ -231,12 +231,12 @@ SHAPES = {
 
 @pytest.mark.parametrize(("processes", "failed"), SHAPES.values(), ids=SHAPES)
 def test_which_attempts_failed(job, processes, failed):
-    for text in sorted(it for process in processes for it in process):
+    for text in sorted(text for process in processes for text in process):
         record = strict(text)
         with open(job.folder / f"rank{record['rank']:05d}.{record['host']}.jsonl", "a") as file:
             file.write(text)
     found = job.report(".", code=int(failed[-1]))
-    assert [it["status"] == "failed" for it in found["attempts"]] == failed
+    assert [attempt["status"] == "failed" for attempt in found["attempts"]] == failed
 
 
 def test_containers_that_share_a_host_name_and_a_pid_keep_their_ranks(job):
@@ -256,5 +256,5 @@ def test_ranks_that_share_a_host_name_and_a_pid_are_each_compared_with_a_few_oth
     monkeypatch.setattr(
         "distlogcfg._reader.diagnosis.non_ranks._went_on", lambda *pair: compared.append(pair)
     )
-    ranks = [Process(it, "pod", 1, 0, 4096, has_main=True, first=f"{it:09}") for it in range(4096)]
+    ranks = [Process(rank, "pod", 1, 0, 4096, has_main=True, first=f"{rank:09}") for rank in range(4096)]
     assert non_ranks(ranks) == {} and 4096 <= len(compared) <= 4 * 4096

@@ -38,7 +38,7 @@ def test_heartbeats_tell_whether_a_job_on_other_hosts_lives_and_name_no_suspect(
 )
 def test_the_time_of_the_file_beats_a_skewed_clock(tmp_path, report_on, skew, written, status):
     folder = with_heartbeats(tmp_path / "run", [skew] * 4)
-    for path, age in ((folder, 9000), *((it, written) for it in folder.iterdir())):
+    for path, age in ((folder, 9000), *((path, written) for path in folder.iterdir())):
         os.utime(path, (time.time() - age,) * 2)
     assert report_on(folder)["status"] == status
 

@@ -10,7 +10,7 @@ from distlogcfg._reader.logs.parser import Parser
 from distlogcfg._reader.logs.source import Source
 
 
-@pytest.mark.parametrize("signature", ALL_SIGNATURES, ids=lambda it: it.name)
+@pytest.mark.parametrize("signature", ALL_SIGNATURES, ids=lambda signature: signature.name)
 def test_each_signature_is_the_first_to_fit_its_sample(tmp_path, signature):
     (tmp_path / "a.log").write_text(signature.sample + "\n")
     parser, records = Parser(Source(str(tmp_path / "a.log"))), []

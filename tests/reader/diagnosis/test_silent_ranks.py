@@ -18,7 +18,9 @@ TIMEOUT = ("RuntimeError", "[gloo/transport/tcp/unbound_buffer.cc:81] Timed out 
 
 
 def folder(tmp_path, endings, stacks=()):
-    run = write_run(tmp_path / "run", {rank: [event(0, rank, "start"), *it] for rank, it in endings.items()})
+    run = write_run(
+        tmp_path / "run", {rank: [event(0, rank, "start"), *ending] for rank, ending in endings.items()}
+    )
     for rank, stack in dict(stacks).items():
         (run / f"rank{rank:05d}.node0.{1000 + rank}.stack").write_text(stack)
     return run

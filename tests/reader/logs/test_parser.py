@@ -60,10 +60,13 @@ def test_an_nccl_line_takes_its_rank_from_a_record_of_the_same_process(tmp_path)
 
 def test_interleaved_tracebacks_and_stack_dumps_are_one_record_each(tmp_path):
     lines = ["Traceback (most recent call last):", '  File "a.py", line 1, in f', "    f()", "KeyError: {}"]
-    text = "".join(f"[rank{rank}]: {it.format(rank)}\n" for it in lines for rank in (0, 1))
+    text = "".join(f"[rank{rank}]: {line.format(rank)}\n" for line in lines for rank in (0, 1))
     text += "Fatal Python error: Aborted\n\nCurrent thread 0x1 (most recent call first):\n"
     text += '  File "a.py", line 2 in g\n'
-    found = [(it["rank"], it["level"], it["message"]) for it in parsed(tmp_path, f"{text}after\n".encode())]
+    found = [
+        (record["rank"], record["level"], record["message"])
+        for record in parsed(tmp_path, f"{text}after\n".encode())
+    ]
     assert found == [
         (0, "ERROR", "KeyError: 0"),
         (1, "ERROR", "KeyError: 1"),
@@ -80,8 +83,8 @@ def test_a_traceback_glued_to_a_progress_bar_keeps_its_rank(tmp_path, outer):
         '[rank1]:   File "a"',
         "[rank1]: KeyError: 3",
     ]
-    records = parsed(tmp_path, "".join(f"{outer}{it}\n" for it in lines).encode())
-    assert [(it["logger"], it["message"]) for it in records] == [
+    records = parsed(tmp_path, "".join(f"{outer}{line}\n" for line in lines).encode())
+    assert [(record["logger"], record["message"]) for record in records] == [
         ("progress", bar),
         ("traceback", "KeyError: 3"),
     ]
@@ -121,8 +124,8 @@ DEBRIS = [
 
 @given(st.lists(st.lists(st.sampled_from(DEBRIS) | st.binary(max_size=9)), max_size=6), st.integers(1, 500))
 def test_whole_records_survive_any_debris_between_them(tmp_path_factory, gaps, size):
-    data = b"".join(line(0, 0, f"kept {it}").encode() + b"".join(gap) for it, gap in enumerate(gaps))
+    data = b"".join(line(0, 0, f"kept {number}").encode() + b"".join(gap) for number, gap in enumerate(gaps))
     records = parsed(tmp_path_factory.getbasetemp(), data, size)
-    assert messages(it for it in records if it["logger"] == "app") == [
-        f"kept {it}" for it in range(len(gaps))
+    assert messages(record for record in records if record["logger"] == "app") == [
+        f"kept {number}" for number in range(len(gaps))
     ]

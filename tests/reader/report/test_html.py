@@ -8,7 +8,8 @@ from distlogcfg._cli.main import main
 def test_the_page_stays_light_at_a_thousand_ranks(tmp_path):
     def lines(rank):
         heartbeats = [
-            heartbeat(60 * it, rank, waiting=0.2 * (rank != 700), world_size=1024) for it in range(1, 40)
+            heartbeat(60 * number, rank, waiting=0.2 * (rank != 700), world_size=1024)
+            for number in range(1, 40)
         ]
         return [live_start(0, rank, world_size=1024), *heartbeats, event(2400, rank, "exit", world_size=1024)]
 

@@ -29,10 +29,10 @@ def test_a_remedy_is_given_only_where_it_would_help(tmp_path, report_on):
     def remedy(*inputs, text=None):
         return report_on(*inputs, text=text)["noise"][0]
 
-    once = "".join(f"resnet50 read shard {it}\n" for it in range(300))
+    once = "".join(f"resnet50 read shard {number}\n" for number in range(300))
     assert remedy(text=once).items() >= {"remedy": "", "message": "resnet50 read shard N"}.items()
-    assert "rank0" in remedy(text="".join(it * 4 for it in once.splitlines(True)))["remedy"]
-    own = [event(0, 0, "start"), *(line(it, 0, f"step {it} done", logger="train") for it in range(300))]
+    assert "rank0" in remedy(text="".join(line * 4 for line in once.splitlines(True)))["remedy"]
+    own = [event(0, 0, "start"), *(line(step, 0, f"step {step} done", logger="train") for step in range(300))]
     assert remedy(write_run(tmp_path / "run", {0: own}))["remedy"] == ""
 
 
@@ -46,6 +46,6 @@ def test_a_pasted_console_from_a_job_without_us_gets_remedies(job):
     console = "a:1:1 [0] NCCL INFO Channel 00\n" * 30 + "INFO: process shutting down\n" * 20
     console += "DEBUG:urllib3.connectionpool:Starting\n" * 10
     text = job.cli("report", "-", input=console).stdout
-    rows = [re.split(r"\s{2,}", it.strip(), maxsplit=4) for it in text.splitlines()[-3:]]
+    rows = [re.split(r"\s{2,}", line.strip(), maxsplit=4) for line in text.splitlines()[-3:]]
     assert [row[2] for row in rows] == ["nccl", "multiprocessing", "urllib3.connectionpool"]
     assert rows[0][3].startswith("NCCL_DEBUG=WARN") and rows[1][3].endswith("{multiprocessing: WARNING}")

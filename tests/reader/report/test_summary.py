@@ -12,7 +12,7 @@ CONSOLES = sorted((ROOT / "tests/data/consoles").glob("*.log"))
 ABSURD = r"took +(0:00:00|[\d,]+ records)|world size unknown|torch: *$|^  \| [-=*]+$"
 
 
-@pytest.mark.parametrize("path", CONSOLES, ids=lambda it: it.stem)
+@pytest.mark.parametrize("path", CONSOLES, ids=lambda path: path.stem)
 def test_the_first_line_is_short_and_nothing_is_empty_or_absurd(path, capsys):
     main(["report", str(path)])
     text = capsys.readouterr().out

@@ -24,14 +24,18 @@ class Mesh:
     def __init__(self, data, tensor, stages, chance, rounds=2):
         self.size, self._chance = data * tensor * stages, chance
         self._members = defaultdict(list, {"0": list(range(self.size))})
-        places = [(it // (tensor * data), it // tensor % data, it % tensor) for it in range(self.size)]
+        places = [
+            (rank // (tensor * data), rank // tensor % data, rank % tensor) for rank in range(self.size)
+        ]
         names = [(f"pp{d}.{t}", f"dp{p}.{t}", f"tp{p}.{d}") for p, d, t in places]
         for rank, own in enumerate(names):
             for name in own:
                 self._members[name].append(rank)
-        self._groups = {name: (name[:2].strip("0"), encode_members(it)) for name, it in self._members.items()}
+        self._groups = {
+            name: (name[:2].strip("0"), encode_members(members)) for name, members in self._members.items()
+        }
         self._programs = [
-            self._program(it[0], stages, *own, rounds) for it, own in zip(places, names, strict=True)
+            self._program(place[0], stages, *own, rounds) for place, own in zip(places, names, strict=True)
         ]
         self._ahead = chance.choice([1, 2, 5, 30])
         self._done, self._ends = [0] * self.size, list(map(len, self._programs))
@@ -69,7 +73,7 @@ class Mesh:
         rank, self._fault = self._chance.randrange(self.size), fault
         program = self._programs[rank]
         at = self._chance.choice(
-            [i for i, it in enumerate(program) if fault != "differs" or it.group[:2] != "pp"]
+            [i for i, call in enumerate(program) if fault != "differs" or call.group[:2] != "pp"]
         )
         self._step, broken = program[at], None
         if fault == "sleeps":
@@ -79,7 +83,7 @@ class Mesh:
         elif fault == "differs":
             program[at], broken = program[at]._replace(operation="broadcast"), program[at].meets
         else:
-            number = 1 + sum(it.group == "0" for it in program[:at])
+            number = 1 + sum(call.group == "0" for call in program[:at])
             program[at:] = [Step("0", "barrier", ("0", number), self.size, number)]
             self._ends[rank], self._raised, broken = at + 1, rank, ("0", number)
         arrived, ready = defaultdict(list), list(range(self.size))
@@ -112,19 +116,19 @@ class Mesh:
         entries = [
             {
                 "record_id": at,
-                "process_group": [it.group, ""],
-                "profiling_name": f"nccl2:{it.operation}",
-                "collective_seq_id": it.number,
-                "is_p2p": it.group.startswith("pp"),
+                "process_group": [call.group, ""],
+                "profiling_name": f"nccl2:{call.operation}",
+                "collective_seq_id": call.number,
+                "is_p2p": call.group.startswith("pp"),
                 "retired": at < done,
             }
-            for at, it in enumerate(issued)
+            for at, call in enumerate(issued)
         ]
         return calls_in({"entries": entries}, self._groups)
 
     def _from_counters(self, issued, done):
-        completed = {it.group: it.number for it in issued[:done]}
-        for name, number in {it.group: it.number for it in issued}.items():
+        completed = {call.group: call.number for call in issued[:done]}
+        for name, number in {call.group: call.number for call in issued}.items():
             counters = {
                 "last_enqueued_collective": number,
                 "last_completed_collective": completed.get(name, -1),

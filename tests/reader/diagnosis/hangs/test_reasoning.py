@@ -18,7 +18,7 @@ SILENT, STOPPED, GONE = (
     for presence in (Presence.ELSEWHERE, Presence.STOPPED, Presence.GONE)
 )
 WORLD = Group("0", "nccl", "", "0-3/1")
-TP, DP = ([Group(f"{name}{at}", "nccl", name, it) for at, it in enumerate(members)] for name, members in
+TP, DP = ([Group(f"{name}{at}", "nccl", name, ranks) for at, ranks in enumerate(members)] for name, members in
           (("tp", ("0,1", "2,3")), ("dp", ("0,2", "1,3"))))  # fmt: skip
 C10D = ("/site-packages/torch/distributed/distributed_c10d.py", "9", "barrier")
 
@@ -37,7 +37,7 @@ def idle(*done, function="load_batch", **more):
 
 
 def judge(*facts):
-    verdict = who_waits({rank: it for rank, it in enumerate(facts) if it}, range(len(facts)))
+    verdict = who_waits({rank: known for rank, known in enumerate(facts) if known}, range(len(facts)))
     return verdict.case, list(verdict.suspects), sentence(verdict)
 
 
@@ -88,7 +88,7 @@ def test_on_gpus_a_rank_that_cannot_answer_is_named_and_is_no_suspect(backend, h
 
 def test_the_same_collective_on_every_member_blames_no_rank_whatever_its_lines():
     stacks = [(line("log_loss"),), *[(C10D, line("step"))] * 3]
-    facts = {rank: waits(WORLD, 5, stack=it, is_blocked=rank > 0) for rank, it in enumerate(stacks)}
+    facts = {rank: waits(WORLD, 5, stack=stack, is_blocked=rank > 0) for rank, stack in enumerate(stacks)}
     verdict = who_waits(facts, range(4))
     assert (verdict.case, verdict.suspects) == (Case.ALL_INSIDE, ())
     assert "network or a GPU" in sentence(verdict) and "dmesg" in advice(verdict)
@@ -158,7 +158,7 @@ def test_an_exception_names_a_rank_only_if_its_clean_up_is_what_hangs():
 def test_a_simulated_mesh_names_the_guilty_rank_and_never_an_innocent_one(seed):
     chance = random.Random(seed)
     sizes = [(64, 8, 8)] if seed < 2 else itertools.product((1, 2, 3, 8), (1, 2, 4), (1, 2, 4))
-    mesh = Mesh(*chance.choice([it for it in sizes if it != (1, 1, 1)]), chance)
+    mesh = Mesh(*chance.choice([size for size in sizes if size != (1, 1, 1)]), chance)
     fault = "sleeps" if seed < 2 else chance.choice(["sleeps", "sleeps", "differs", "raises", "network"])
     guilty = mesh.run(fault)
     for source in ("entries", "counters"):
@@ -167,5 +167,5 @@ def test_a_simulated_mesh_names_the_guilty_rank_and_never_an_innocent_one(seed):
         assert suspects == guilty if mesh.can_be_told(source) else suspects in ([], guilty)
         for share in (0.02, 0.3):
             lost = {*chance.sample(range(mesh.size), round(share * mesh.size) or 1), *guilty * (seed % 2)}
-            some = {rank: it for rank, it in facts.items() if rank not in lost}
+            some = {rank: known for rank, known in facts.items() if rank not in lost}
             assert list(who_waits(some, range(mesh.size)).suspects) in ([], guilty)

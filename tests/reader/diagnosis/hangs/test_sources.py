@@ -39,7 +39,9 @@ def _ids(inner):
 def dumps(folder, entries_by_rank):
     for rank, entries in entries_by_rank.items():
         own = {
-            name: {"desc": it, "ranks": str(ranks)} for name, (it, ranks) in GROUPS.items() if rank in ranks
+            name: {"desc": kind, "ranks": str(ranks)}
+            for name, (kind, ranks) in GROUPS.items()
+            if rank in ranks
         }
         (folder / f"nccl_trace_rank_{rank}").write_bytes(pickle.dumps({"pg_config": own, "entries": entries}))
     return folder
@@ -78,7 +80,7 @@ def test_dumps_name_the_root_of_the_chain_and_no_victim(tmp_path, report_on, cha
 
 
 def test_without_the_dump_of_the_root_nobody_is_named(tmp_path, report_on):
-    found = report_on(dumps(tmp_path, {rank: it for rank, it in SPREAD.items() if rank != 1}))
+    found = report_on(dumps(tmp_path, {rank: entries for rank, entries in SPREAD.items() if rank != 1}))
     assert found["suspect_ranks"] == [] and "nothing is known of rank 1" in found["summary"]
 
 
@@ -87,7 +89,9 @@ def test_sizes_that_differ_are_a_mismatch_only_where_they_must_agree(tmp_path, r
         sized = {
             rank: {"input_sizes": [[4, 2 + (rank == 2)]], "input_dtypes": ["Float"]} for rank in range(4)
         }
-        found = report_on(dumps(tmp_path, {rank: [entry("0", 7, name, **it)] for rank, it in sized.items()}))
+        found = report_on(
+            dumps(tmp_path, {rank: [entry("0", 7, name, **options)] for rank, options in sized.items()})
+        )
         return found["first_failure"]["cause"], found["suspect_ranks"]
 
     assert (cause("all_reduce"), cause("all_to_all")) == (("collective-mismatch", [2]), ("stuck", []))
@@ -116,9 +120,9 @@ def nccl2(rank):
 @pytest.mark.parametrize(
     ("lines", "cause", "suspects", "words"),
     [
-        ([timeout(it, 5) for it in range(4)], "collective-timeout", [], "the network or a GPU"),
+        ([timeout(rank, 5) for rank in range(4)], "collective-timeout", [], "the network or a GPU"),
         (
-            [timeout(it, 5, "BROADCAST" if it == 2 else "ALLREDUCE") for it in range(4)],
+            [timeout(rank, 5, "BROADCAST" if rank == 2 else "ALLREDUCE") for rank in range(4)],
             "collective-mismatch",
             [2],
             "",
@@ -126,7 +130,7 @@ def nccl2(rank):
         (
             [
                 timeout(0, 5, "BROADCAST", 0, "1(tp)"),
-                *(timeout(it, 5, member=it - 1, group="2(dp)") for it in (1, 2, 3)),
+                *(timeout(rank, 5, member=rank - 1, group="2(dp)") for rank in (1, 2, 3)),
             ],
             "collective-timeout",
             [],
@@ -139,13 +143,13 @@ def nccl2(rank):
             "",
         ),
         (
-            [timeout(0, 9, member=0), *(timeout(it, 70, member=0) for it in (1, 2, 3))],
+            [timeout(0, 9, member=0), *(timeout(rank, 70, member=0) for rank in (1, 2, 3))],
             "collective-timeout",
             [],
             "cannot",
         ),
         ([timeout(0, 5), timeout(1, 5)], "collective-timeout", [], "cannot tell"),
-        ([nccl2(it) for it in (0, 1, 3)], "collective-timeout", [2], "rank 2 reported no timeout"),
+        ([nccl2(rank) for rank in (0, 1, 3)], "collective-timeout", [2], "rank 2 reported no timeout"),
     ],
     ids=[
         "all inside",
@@ -180,7 +184,7 @@ def answer(seconds, rank, state, name="stacks"):
 def test_an_answer_is_evidence_until_its_rank_moves(tmp_path, report_on, later, suspects):
     ranks = {
         rank: [event(0, rank, "start", world_size=2), answer(20, rank, state)]
-        + [event(30, rank, it, world_size=2) for it in later]
+        + [event(30, rank, name, world_size=2) for name in later]
         for rank, state in enumerate(["open", "done"])
     }
     found = report_on(on_this_host(write_run(tmp_path / "run", ranks)))
@@ -190,7 +194,8 @@ def test_an_answer_is_evidence_until_its_rank_moves(tmp_path, report_on, later, 
 @pytest.mark.parametrize(("silence", "suspects"), [(1, []), (60, [1])])
 def test_stacks_show_a_hang_only_after_an_unusual_silence(tmp_path, report_on, silence, suspects):
     steps = {
-        rank: [event(0, rank, "start"), *(line(it, rank, "step") for it in range(9))] for rank in range(4)
+        rank: [event(0, rank, "start"), *(line(number, rank, "step") for number in range(9))]
+        for rank in range(4)
     }
     run = write_run(tmp_path / "run", steps)
     for rank in steps:
@@ -215,7 +220,7 @@ def test_a_stall_that_ended_does_not_explain_a_later_kill(tmp_path, report_on):
 
 
 def test_one_nodes_console_of_a_mesh_does_not_blame_its_silent_rank(report_on):
-    text = "".join(timeout(it, 50, member=0, group=f"{5 + it}(dp)") for it in (0, 1, 3))
+    text = "".join(timeout(rank, 50, member=0, group=f"{5 + rank}(dp)") for rank in (0, 1, 3))
     assert report_on(text=text)["suspect_ranks"] == []
 
 
