@@ -260,7 +260,7 @@ _SECONDS_OR_OFF = Value(
     seconds, {"anyOf": [{"type": "number", "minimum": 0}, {"enum": [False, "off", "no"]}, WITH_VARIABLE]}
 )
 _LIVE: dict[str, tuple[ValueType, str]] = {
-    "interval": (_SECONDS, "Seconds between checks of requests, the profile's files and the rank's progress."),
+    "interval": (_SECONDS, "Seconds between checks of requests, the profile's files and the rank's work."),
     "stall": (_SECONDS_OR_OFF, "Seconds without progress after which a rank files its stack, or false."),
     "heartbeat": (
         _SECONDS_OR_OFF,
