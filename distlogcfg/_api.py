@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from ._capture.libraries import package_of_file
@@ -15,9 +16,10 @@ from ._identity.run_id import expected_run
 from ._identity.tracker import tracker
 from ._plan import to_dictconfig as rendering
 from ._plan.resolve import resolve
+from ._profile.problems import ProfileError
 from ._profile.profile import Profile, ProfileSource
 from ._records import context
-from ._runtime.refusal import refuse
+from ._runtime.refusal import refuse, refuse_variables
 from ._runtime.state import starting_state
 from ._sinks.stream_kinds import screen_of
 
@@ -36,25 +38,37 @@ def apply(
     `profile` is a name, a path or a mapping; with none, `default`. `DISTLOG_PROFILE` beats it.
     `rank` and `world_size` beat what the launcher says, and hold until `reset()`.
 
-    A second call replaces the first one's profile. On a bad profile it raises `ProfileError`
-    and changes nothing.
+    A second call replaces the first one's profile. If `profile` is bad, it raises `ProfileError`
+    and changes nothing. A mistake in the `DISTLOG_` variables only gives a message.
     """
-    caller = package_of_file(sys._getframe(1).f_code.co_filename)
-    start(profile, _stated_rank(rank, world_size), is_asked_for=True, caller=caller)
+    caller, stated = package_of_file(sys._getframe(1).f_code.co_filename), _stated_rank(rank, world_size)
+    try:
+        start(profile, stated, is_asked_for=True, caller=caller)
+    except ProfileError as error:
+        if _overrides().isdisjoint(os.environ):
+            raise
+        # Someone else may have set them for the whole cluster, so the program goes on as it would without.
+        start(profile, stated, is_asked_for=True, caller=caller, ignored=_overrides())
+        refuse_variables(str(error))
 
 
 def start(
-    profile: ProfileSource | None, stated: StatedRank | None, is_asked_for: bool, caller: str | None = None
+    profile: ProfileSource | None,
+    stated: StatedRank | None,
+    is_asked_for: bool,
+    caller: str | None = None,
+    ignored: Collection[str] = (),
 ) -> None:
     """Applies a profile, for `apply()` and for the start-up hook alike.
 
     `is_asked_for` is true if the program itself called `apply()`. `caller` is the installed package that made
-    the call, if one did.
+    the call, if one did. The profile is loaded as if the variables in `ignored` were not set.
     """
     global active
     if active and tracker.child_info and torch_state.is_reimporting_main():
         return  # a spawned child is running its parent's call again, and has the result already
-    loaded = _load(None if _named() else profile)
+    environ = _environment(ignored)
+    loaded = _load(None if _named(environ) else profile, environ)
     if loaded.off:
         reset()
         tracker.set_explicit(stated)
@@ -89,7 +103,8 @@ def render(
 
     With no profile, it is the one that `apply()` would take. Nothing is changed or opened.
     """
-    supposed, loaded = tracker.with_stated_rank(_stated_rank(rank, world_size)), _load(profile)
+    supposed = tracker.with_stated_rank(_stated_rank(rank, world_size))
+    loaded = _load(profile, _environment())
     if loaded.off:
         return dict(rendering.UNCHANGED)
     plan = resolve(loaded, supposed.current(), expected_run(supposed, _state()), supposed.is_program())
@@ -134,20 +149,32 @@ def _stated_rank(rank: int | None, world_size: int | None) -> StatedRank | None:
     return StatedRank(None if rank is None else int(rank), None if world_size is None else int(world_size))
 
 
-def _named() -> str:
-    return os.environ.get("DISTLOG_PROFILE", "").strip()
-
-
 def _state() -> ProcessState:
     session = active
     return starting_state(session.state if session else None)
 
 
-def _load(source: ProfileSource | None) -> Profile:
+def _overrides() -> set[str]:
+    """The variables that replace the program's profile, or one of its keys."""
+    from ._profile.keys import VARIABLES
+
+    return {"DISTLOG_PROFILE", *VARIABLES}
+
+
+def _environment(ignored: Collection[str] = ()) -> dict[str, str]:
+    """The variables as they were before any profile changed them."""
+    environ = process_state.users_environment(os.environ, _state().changed)
+    return {name: value for name, value in environ.items() if name not in ignored}
+
+
+def _named(environ: dict[str, str]) -> str:
+    return environ.get("DISTLOG_PROFILE", "").strip()
+
+
+def _load(source: ProfileSource | None, environ: dict[str, str]) -> Profile:
     from ._profile.loader import load  # a spawned child never needs it
 
-    state = _state()
-    environ = process_state.users_environment(os.environ, state.changed)
+    cwd = _state().cwd
     if source is None:
-        return load(_named() or "default", environ, state.cwd, "DISTLOG_PROFILE", runs_code=True)
-    return load(source, environ, state.cwd, start=process_state.working_folder(), runs_code=True)
+        return load(_named(environ) or "default", environ, cwd, "DISTLOG_PROFILE", runs_code=True)
+    return load(source, environ, cwd, start=process_state.working_folder(), runs_code=True)

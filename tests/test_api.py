@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import as_rank, events
+from harness import as_rank, events, parse
 
 import distlogcfg
 
@@ -109,6 +109,29 @@ def test_a_bad_profile_raises_and_changes_nothing(job, bad):
         assert dict(os.environ) == before
     """
     assert job.python(APPLY, script).said() == [(0, "still in force")]
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"DISTLOG_PROFILE": "quite"}, "did you mean 'quiet'?"),
+        ({"DISTLOG_PROFILE": "./missing.yaml"}, "missing.yaml' does not exist"),
+        ({"DISTLOG_PROFILE": "./broken.yaml"}, "nowhere"),
+        ({"DISTLOG_PROFILE": "quiet", "DISTLOG_LEVEL": "loud"}, "DISTLOG_LEVEL"),
+        ({"DISTLOG_FORMAT": "jsno"}, "apply() ignores the DISTLOG_ variables: DISTLOG_FORMAT"),
+    ],
+)
+def test_a_mistake_in_the_variables_is_one_message_and_the_programs_own_profile_holds(job, variables, cause):
+    job.write("broken.yaml", "dictconfig: {handlers: {mine: {class: nowhere.Handler}}}")
+    script = "import distlogcfg; distlogcfg.apply('debug-rank0', rank=0, world_size=2); log.debug('detail')"
+    message, records = job.python(script, **variables).stderr.split("\n", 1)
+    assert message.startswith("distlogcfg: ") and cause in message
+    assert [(record["world_size"], record["message"]) for record in parse(records)][1:] == [(2, "detail")]
+
+
+def test_a_mistake_in_the_programs_own_profile_raises_whatever_the_variables_are(job):
+    result = job.python("import distlogcfg; distlogcfg.apply('quite')", code=1, DISTLOG_LEVEL="DEBUG")
+    assert "did you mean 'quiet'?" in result.stderr.splitlines()[-1] and "ignores" not in result.stderr
 
 
 @pytest.mark.parametrize(
