@@ -212,7 +212,10 @@ def lost_or_killed(endings: Endings, hang: Hang | None) -> Failure | None:
 
 
 def never_started(endings: Endings, hang: Hang | None) -> Failure | None:
-    """3. A rank never started. If another failed by itself, this one may only have been slower to start."""
+    """3. A rank never started, and no other rank failed by itself.
+
+    If another did fail, the missing rank may only have been slower to start.
+    """
     absent = endings.of_ranks(How.NEVER_STARTED)
     died = [ending for ending in endings.of_ranks(How.EXITED, How.ABORTED) if ending.is_failure]
     if not absent or ranks_of(died):
@@ -239,7 +242,9 @@ def left(endings: Endings, hang: Hang | None) -> Failure | None:
 
 
 def survived_error(endings: Endings, hang: Hang | None) -> Failure | None:
-    """6. Just before the end a rank caught an error, or its thread or child crashed and others waited."""
+    """6. Just before the end, a rank caught an error. Or a rank's thread or child crashed, and the others
+    waited for that rank.
+    """
     has_hung = _had_hung(endings, hang)
     if (endings.stops and not has_hung) or endings.of_ranks(How.ABORTED):
         return None
@@ -270,7 +275,9 @@ def hung(endings: Endings, hang: Hang | None) -> Failure | None:
 
 
 def aborted(endings: Endings, hang: Hang | None) -> Failure | None:
-    """8. A rank aborted in native code. It may have met an error or only timed out, so it is no suspect."""
+    """8. A thread of native code, such as NCCL's watchdog, aborted a rank. That rank may have met an error or
+    only timed out, so it is no suspect.
+    """
     found = endings.of_ranks(How.ABORTED)
     return Failure(Rule.ABORT, Cause.SIGNAL, found[0]) if found else None
 
