@@ -166,12 +166,16 @@ JOBS = {
 STORED = sorted(folder.name for folder in (ROOT / "tests/data/jobs").iterdir() if folder.is_dir())
 
 
-def conclusions(found):
+def conclusions(report_on, source):
+    """Only files tell the attempts. On a console, each node's first spawned process begins as rank 0, so
+    the later one may look like a restart."""
+    found = report_on(source)
     failure = found["first_failure"] or {}
+    keys = "status", "world_size", "suspect_ranks", "vanished_ranks", "slow_ranks"
     return {
-        **{key: found[key] for key in ("world_size", "suspect_ranks", "vanished_ranks", "slow_ranks")},
+        **{key: found[key] for key in keys},
         **{key: failure.get(key) for key in ("kind", "cause")},
-        "attempts": [attempt["status"] for attempt in found["attempts"]],
+        "attempts": [attempt["status"] for attempt in found["attempts"]] if source.is_dir() else None,
     }
 
 
@@ -180,7 +184,7 @@ def test_a_new_run_is_judged_as_the_stored_one(job, report_on, name):
     job.variables.update(DISTLOG_DIR=".", DISTLOG_RUN_ID="run")
     JOBS[name](job)
     for source in stored(name, job.folder).iterdir():
-        assert conclusions(report_on(job.folder / source.name)) == conclusions(report_on(source)), source.name
+        assert conclusions(report_on, job.folder / source.name) == conclusions(report_on, source), source.name
 
 
 def test_ctrl_c_in_place_of_sigterm_is_an_interrupt_and_has_no_suspect_either(job):
@@ -194,6 +198,6 @@ def test_ctrl_c_in_place_of_sigterm_is_an_interrupt_and_has_no_suspect_either(jo
 def test_a_spawned_rank_on_the_second_node_is_named_by_its_rank_and_not_by_its_index(job):
     job.variables.update(DISTLOG_DIR=".", DISTLOG_RUN_ID="run")
     spawn(job, parents=[{}, {}], count=2, failing=2)
-    for source in ("run", "console.log"):
-        found = job.report(source, code=1)
-        assert (found["suspect_ranks"], found["world_size"], len(found["attempts"])) == ([2], 4, 1)
+    files, console = job.report("run", code=1), job.report("console.log", code=1)
+    assert files["suspect_ranks"] == console["suspect_ranks"] == [2]
+    assert (files["world_size"], console["world_size"], len(files["attempts"])) == (4, 4, 1)
