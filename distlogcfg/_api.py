@@ -67,8 +67,7 @@ def start(
     global active
     if active and tracker.child_info and torch_state.is_reimporting_main():
         return  # a spawned child is running its parent's call again, and has the result already
-    environ = _environment(ignored)
-    loaded = _load(None if _named(environ) else profile, environ)
+    loaded = _load(None if _named(ignored) else profile, ignored)
     if loaded.off:
         reset()
         tracker.set_explicit(stated)
@@ -103,8 +102,7 @@ def render(
 
     With no profile, it is the one that `apply()` would take. Nothing is changed or opened.
     """
-    supposed = tracker.with_stated_rank(_stated_rank(rank, world_size))
-    loaded = _load(profile, _environment())
+    supposed, loaded = tracker.with_stated_rank(_stated_rank(rank, world_size)), _load(profile)
     if loaded.off:
         return dict(rendering.UNCHANGED)
     plan = resolve(loaded, supposed.current(), expected_run(supposed, _state()), supposed.is_program())
@@ -161,20 +159,16 @@ def _overrides() -> set[str]:
     return {"DISTLOG_PROFILE", *VARIABLES}
 
 
-def _environment(ignored: Collection[str] = ()) -> dict[str, str]:
-    """The variables as they were before any profile changed them."""
-    environ = process_state.users_environment(os.environ, _state().changed)
-    return {name: value for name, value in environ.items() if name not in ignored}
+def _named(ignored: Collection[str]) -> str:
+    return "" if "DISTLOG_PROFILE" in ignored else os.environ.get("DISTLOG_PROFILE", "").strip()
 
 
-def _named(environ: dict[str, str]) -> str:
-    return environ.get("DISTLOG_PROFILE", "").strip()
-
-
-def _load(source: ProfileSource | None, environ: dict[str, str]) -> Profile:
+def _load(source: ProfileSource | None, ignored: Collection[str] = ()) -> Profile:
     from ._profile.loader import load  # a spawned child never needs it
 
-    cwd = _state().cwd
+    state = _state()
+    users = process_state.users_environment(os.environ, state.changed)
+    environ = {name: value for name, value in users.items() if name not in ignored}
     if source is None:
-        return load(_named(environ) or "default", environ, cwd, "DISTLOG_PROFILE", runs_code=True)
-    return load(source, environ, cwd, start=process_state.working_folder(), runs_code=True)
+        return load(_named(ignored) or "default", environ, state.cwd, "DISTLOG_PROFILE", runs_code=True)
+    return load(source, environ, state.cwd, start=process_state.working_folder(), runs_code=True)
