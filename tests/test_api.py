@@ -4,6 +4,7 @@ import json
 
 import pytest
 from harness import as_rank, events, parse
+from test_boot import BROKEN, MISTAKES
 
 import distlogcfg
 
@@ -114,15 +115,12 @@ def test_a_bad_profile_raises_and_changes_nothing(job, bad):
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [
-        ({"DISTLOG_PROFILE": "quite"}, "did you mean 'quiet'?"),
-        ({"DISTLOG_PROFILE": "./missing.yaml"}, "missing.yaml' does not exist"),
-        ({"DISTLOG_PROFILE": "./broken.yaml"}, "nowhere"),
-        ({"DISTLOG_PROFILE": "quiet", "DISTLOG_LEVEL": "loud"}, "DISTLOG_LEVEL"),
+        *MISTAKES,
         ({"DISTLOG_FORMAT": "jsno"}, "apply() ignores the DISTLOG_ variables: DISTLOG_FORMAT"),
     ],
 )
 def test_a_mistake_in_the_variables_is_one_message_and_the_programs_own_profile_holds(job, variables, cause):
-    job.write("broken.yaml", "dictconfig: {handlers: {mine: {class: nowhere.Handler}}}")
+    job.write("broken.yaml", BROKEN)
     script = "import distlogcfg; distlogcfg.apply('debug-rank0', rank=0, world_size=2); log.debug('detail')"
     message, records = job.python(script, **variables).stderr.split("\n", 1)
     assert message.startswith("distlogcfg: ") and cause in message

@@ -50,17 +50,18 @@ def test_helpers_are_left_alone_and_a_spawned_child_parses_no_yaml(job, method):
     assert len({record["pid"] for record in job.files()["rank00002"]}) == 2
 
 
-@pytest.mark.parametrize(
-    ("variables", "cause"),
-    [
-        ({"DISTLOG_PROFILE": "quite"}, "did you mean 'quiet'?"),
-        ({"DISTLOG_PROFILE": "./missing.yaml"}, "missing.yaml' does not exist"),
-        ({"DISTLOG_PROFILE": "quiet", "DISTLOG_LEVEL": "loud"}, "DISTLOG_LEVEL"),
-        ({"DISTLOG_PROFILE": "./broken.yaml"}, "nowhere"),
-    ],
-)
+BROKEN = "dictconfig: {handlers: {mine: {class: nowhere.Handler}}}"
+MISTAKES = [
+    ({"DISTLOG_PROFILE": "quite"}, "did you mean 'quiet'?"),
+    ({"DISTLOG_PROFILE": "./missing.yaml"}, "missing.yaml' does not exist"),
+    ({"DISTLOG_PROFILE": "quiet", "DISTLOG_LEVEL": "loud"}, "DISTLOG_LEVEL"),
+    ({"DISTLOG_PROFILE": "./broken.yaml"}, "nowhere"),
+]
+
+
+@pytest.mark.parametrize(("variables", "cause"), MISTAKES)
 def test_a_bad_profile_is_one_message_and_the_program_runs_on_untouched(job, variables, cause):
-    job.write("broken.yaml", "dictconfig: {handlers: {mine: {class: nowhere.Handler}}}")
+    job.write("broken.yaml", BROKEN)
     result = job.python(
         """
         import subprocess

@@ -10,6 +10,7 @@ from functools import partial
 
 import pytest
 from harness import RANKS_MEET, ROOT, as_rank, free_port, needs, wait_for
+from reader.diagnosis.test_recorded import HANDLER_RAISES
 from runs import stored
 
 pytestmark = needs("torch")
@@ -76,13 +77,7 @@ def kill_rank_1(job, number, setup="", **variables):
 
 
 def handler_raises(job):
-    setup = """
-        import signal
-        def stop(*_):
-            raise RuntimeError("told to stop")
-        signal.signal(signal.SIGTERM, stop)
-    """
-    job.write("console.log", kill_rank_1(job, signal.SIGKILL, setup).stderr)
+    job.write("console.log", kill_rank_1(job, signal.SIGKILL, HANDLER_RAISES).stderr)
 
 
 def raise_under_log_dir(job):
