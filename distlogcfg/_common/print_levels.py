@@ -40,12 +40,15 @@ def _patterns(words: tuple[str, ...]) -> tuple[re.Pattern[str], re.Pattern[str]]
 
 
 def level_of(line: str, words: tuple[str, ...]) -> int:
-    """The level of a line that has no terminal escapes. `words` are the profile's `trouble`."""
+    """The level of a line that has no terminal escapes. `words` are the profile's `trouble`.
+
+    It is INFO at least. The program chose to print the line, so a `DEBUG:` in it must not make it vanish.
+    """
     if HEADER in line:
         return logging.ERROR
     stated, trouble = _patterns(words)
     if match := stated.search(line, 0, _HEAD):
-        return parse_level(match[match.lastindex or 0].replace("Exception", "Error"))
+        return max(logging.INFO, parse_level(match[match.lastindex or 0].replace("Exception", "Error")))
     return logging.WARNING if trouble.search(line.lower()) else logging.INFO
 
 

@@ -162,6 +162,12 @@ def test_a_shown_print_stays_as_it_is_and_is_in_the_file_too(job):
     assert job.filed("stdout") == [["iter 1: loss 0.5", "debug: x", "saving"]]
 
 
+@pytest.mark.parametrize(("profile", "rank"), [("all-ranks", 1), ("all-json", 0)])
+def test_a_print_that_calls_itself_debug_is_shown_and_filed_like_any_other(job, profile, rank):
+    result = job.python("print('DEBUG: x')", DISTLOG_PROFILE=profile, DISTLOG_DIR="distlogs", **as_rank(rank))
+    assert [result.messages("stdout")] == job.filed("stdout") == [["DEBUG: x"]]
+
+
 def test_a_hidden_flushed_part_is_in_the_file_and_a_redrawn_line_does_not_flood_it(job):
     script = "[print(f'\\r{step}%', end='', flush=True) for step in range(100)]"
     job.python(

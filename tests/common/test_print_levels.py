@@ -51,8 +51,9 @@ LINES = {
         "training nanoGPT on bananas",
         "INFO: the download failed, and will be tried again",
         "more info below",
+        "debug: x is 3",
+        "[DEBUG] the download failed",
     ],
-    "DEBUG": ["debug: x is 3"],
 }
 
 
