@@ -93,6 +93,7 @@ def test_a_secret_is_masked_and_nothing_else(template, secret):
         "MKAKIAGLLLAVSPAAAAAAQEGK primary_key=7",
         "runs/hf_Qwen2VL7BInstructFinetuneLoraRank64Alpha128 sk-lr0001-bs256-warmup2000-cosine-seed42",
         "api_key: missing",
+        "a key begins with -----BEGIN " + "PRIVATE KEY-----\n",
         "abfss://training-data-2024@acct.dfs.core.windows.net/x ssh://researcher2024@node1",
         "loss_per_token=2.3456789012345678e-05 ms_per_token: 12.345678901234567ms/it",
         "bos_token: reserved_special_token_250 num_api_keys=300 wandb_key=train/loss",

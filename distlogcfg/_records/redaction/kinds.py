@@ -204,7 +204,7 @@ BY_CONTEXT = (
         "PEM private key",
         "-----BEGIN PRIVATE KEY-----...-----END",
         ("private key",),
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?=\s*\S)"
         r"(?P<secret>[\w\s+/=:,\\]+(?:-\w[\w\s+/=:,\\]*){0,9})",
     ),
     # URLs
