@@ -100,10 +100,10 @@ class RunningJob:
         return any(event_of(known.latest).get("gpus") for known in self._ranks.values())
 
     def _refusal(self) -> str:
+        if not self._running:
+            return f"the job in {self.folder} has ended; `distlogcfg report` says how"
         remedy = "start it with DISTLOG_PROFILE=live, or add `live: true` to its profile"
-        if self._running:
-            return f"the job in {self.folder} does not take requests; {remedy}"
-        return f"the job in {self.folder} has ended; `distlogcfg report` says how. To ask a job, {remedy}"
+        return f"the job in {self.folder} does not take requests; {remedy}"
 
     def ask(self, request: requests.Request) -> Answers:
         def is_asked(rank: int) -> bool:

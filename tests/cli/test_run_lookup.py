@@ -22,6 +22,7 @@ def test_every_command_takes_the_start_of_a_run_id_but_never_cuts_a_job_id(job):
         assert "3e52c70d-4944" in job.call(command, "3e5").stdout
     assert job.report("distlogs/3e9")["run"] == "3e9a11f0-77c1"
     for command in (["stacks", "3e5"], ["set", "3e5", "--level", "DEBUG"]):
-        assert "3e52c70d-4944 has ended" in job.call(*command, code=2).stderr
+        said = job.call(*command, code=2).stderr
+        assert said.endswith("3e52c70d-4944 has ended; `distlogcfg report` says how\n")
     assert "start with 3e: 3e52c70d-4944, 3e9a11f0-77c1" in job.call("report", "3e", code=2).stderr
     assert "4182" not in job.call("report", "418", code=2).stderr
