@@ -59,6 +59,7 @@ HF = f"hf_{BODY}"
         ("https://a.blob.core.windows.net/c?sv=2024&sig={}", "aB3%2Bd%3D"),
         ("git clone https://{}@example.com/a/b", BODY),
         ("-----BEGIN RSA " + "PRIVATE KEY-----{}-----END RSA PRIVATE KEY-----", f"\n{BODY}\n{BODY}+/==\n"),
+        ("-----BEGIN RSA " + "PRIVATE KEY-----{}\n", f"\n{BODY}\n{BODY}"),
         *(
             (template, BODY[:24])
             for template in ("api_key= {}", "api_key     = {}", "db_password : {}", "password:{}")

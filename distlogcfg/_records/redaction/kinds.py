@@ -204,8 +204,9 @@ BY_CONTEXT = (
         "PEM private key",
         "-----BEGIN PRIVATE KEY-----...-----END",
         ("private key",),
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?=\s*\S)"
-        r"(?P<secret>[\w\s+/=:,\\]+(?:-\w[\w\s+/=:,\\]*){0,9})",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+        r"(?P<secret>[\w\s+/=:,\\]+(?:-\w[\w\s+/=:,\\]*){0,9})"
+        r"(?:(?=-----END)|(?<!\s))",  # a key that is cut short leaves its line's end alone
     ),
     # URLs
     SecretKind(
