@@ -56,9 +56,8 @@ def test_each_link_leads_to_a_file_and_a_heading():
             assert target.exists(), (page, path)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-                assert anchor in [
-                    re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
-                ], page
+                anchors = [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
+                assert anchor in anchors, page
 
 
 @pytest.mark.parametrize(

@@ -163,10 +163,8 @@ def test_the_lines_are_those_of_the_ordinary_path(capfd, calls, rank):
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_after_the_first_call_is_seen(capfd, change):
-    calls = [
-        (step, log, 20, ("step %d", at), None, 1)
-        for at, step in enumerate(["nothing", "stock handler", change])
-    ]
+    changes = "nothing", "stock handler", change
+    calls = [(name, log, 20, ("step %d", step), None, 1) for step, name in enumerate(changes)]
     fast, plain = both_ways(calls, 0, capfd)
     assert fast == plain
 

@@ -329,8 +329,8 @@ def test_a_handler_that_counts_frames_finds_the_caller_as_ever(job):
     script = """
         class Counting(logging.Handler):
             def emit(self, record):
-                frames = [sys._getframe(depth).f_code for depth in range(1, 7)]
-                os.write(1, repr([frame.co_name for frame in frames]).encode())
+                frames = [sys._getframe(depth) for depth in range(1, 7)]
+                os.write(1, repr([frame.f_code.co_name for frame in frames]).encode())
         logging.basicConfig(handlers=[Counting()])
         log.error("broken")
     """

@@ -36,9 +36,8 @@ def test_under_a_logging_file_a_captured_subprocess_gives_the_same_bytes(job, va
         os.write(1, b"|".join([done.stdout, done.stderr]))
     """
     stock, ours = both(job, script, "plain.yaml", **variables)
-    assert ours == stock and all(
-        text in stock for text in ("DEBUG detail", "last resort", "2/2", "KeyError: 3")
-    )
+    assert ours == stock
+    assert all(text in stock for text in ("DEBUG detail", "last resort", "2/2", "KeyError: 3"))
 
 
 def test_a_sweeps_trials_keep_their_own_logs_and_the_run_folder_has_a_copy(job):

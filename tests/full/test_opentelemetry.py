@@ -48,11 +48,11 @@ def test_warnings_and_errors_arrive_once_with_the_rank(job):
             result = run(job, server.server_port)
         finally:
             server.shutdown()
-    received.sort(key=lambda got: got.time_unix_nano)
+    received.sort(key=lambda record: record.time_unix_nano)
     assert [record.body.string_value for record in received] == [
         record["message"] for record in result.records
     ]
-    assert [got.severity_number for got in received] == [13, 17, 21]
+    assert [record.severity_number for record in received] == [13, 17, 21]
     warning, child, crash = (
         {attribute.key: attribute.value for attribute in record.attributes} for record in received
     )

@@ -40,7 +40,7 @@ def test_an_idle_rank_makes_one_call_on_the_folder_in_each_round_and_reset_ends_
         log.info("begun"), time.sleep(1)
         sys.addaudithook(lambda name, _: name.startswith(("open", "os.", "socket.")) and calls.append(name))
         os.stat = lambda at, **more: ("/distlogs/" in str(at) and calls.append("stat"), stat(at, **more))[1]
-        Sampler.sample_all = lambda *it: (calls.append("round"), sample_all(*it))[1]
+        Sampler.sample_all = lambda *args: (calls.append("round"), sample_all(*args))[1]
         while calls.count("round") < 5:
             time.sleep(0.01)
         print(*calls[calls.index("round") :][:8])

@@ -47,7 +47,7 @@ def said(records):
 
 
 def viewed(job):
-    return [line["message"] for line in map(strict, job.call("view", "--json").stdout.splitlines())]
+    return [record["message"] for record in map(strict, job.call("view", "--json").stdout.splitlines())]
 
 
 def followers(job):
@@ -113,10 +113,8 @@ def test_an_abort_is_one_fatal_record_and_the_folder_alone_explains_it(job):
 def test_the_last_line_before_a_death_reaches_the_console(job, ending):
     script = f"import ctypes\nprint('printed'), os.write(2, b'the last line')\n{ending}"
     result = job.python(script, code=None, **JSON, **as_rank(0))
-    assert [said_line[2] for said_line in said(result.records)] == [
-        "printed",
-        "the last line",
-    ] and not followers(job)
+    assert [message for _, _, message in said(result.records)] == ["printed", "the last line"]
+    assert not followers(job)
 
 
 def test_a_line_in_the_buffer_of_cs_stdout_survives_an_abort(job):
@@ -130,7 +128,7 @@ def test_a_line_in_the_buffer_of_cs_stdout_survives_an_abort(job):
 def test_an_unbuffered_line_with_no_end_is_out_before_a_kill(job, statement):
     script = f"{statement}\nos.kill(os.getpid(), 9)"
     result = job.python(script, code=-9, PYTHONUNBUFFERED=1, **JSON, **as_rank(0))
-    assert [said_line[2] for said_line in said(result.records)] == ["Loading ... "]
+    assert [message for _, _, message in said(result.records)] == ["Loading ... "]
 
 
 def test_a_secret_in_pieces_is_masked_and_text_before_a_return_is_kept(job):
@@ -151,9 +149,8 @@ def test_another_ranks_flood_collapses_on_the_console_and_is_whole_in_the_folder
             os.write(2, b"[swscaler @ 0x%x] deprecated pixel format used\n" % (os.getpid() * 999 + line))
     """
     result = job.ranks(RANKS_MEET, script, **JSON)
-    assert (
-        len([record for record in result.of("stderr") if record["rank"] == 1]) <= 12 and result.stdout == ""
-    )
+    assert len([record for record in result.of("stderr") if record["rank"] == 1]) <= 12
+    assert result.stdout == ""
     assert list(map(len, job.filed("stderr"))) == [10_000] * 2
     assert sum("mmco" in message for message in viewed(job)) == 10_000
 
@@ -169,12 +166,8 @@ def test_the_lines_of_the_real_nccl_and_of_c10_get_their_level_and_logger(job):
     variables = {"NCCL_DEBUG": "INFO", "DISTLOG_PROFILE": "verbose.yaml"}
     job.write("verbose.yaml", "extends: all-json\nrules: [{ranks: all, env: {TORCH_CPP_LOG_LEVEL: INFO}}]")
     result = job.ranks(NCCL, script, **variables)
-    assert result.stdout == "" and {
-        record["level"] for record in result.records if record["logger"] == "nccl"
-    } == {
-        "INFO",
-        "WARNING",
-    }
+    assert result.stdout == ""
+    assert {record["level"] for record in result.of("nccl")} == {"INFO", "WARNING"}
     kinds = {(record["logger"], record["level"]) for record in [*job.files().values()][-1]}
     assert kinds >= {("nccl", "INFO"), ("nccl", "WARNING"), ("c10", "INFO")}
 
@@ -201,11 +194,8 @@ def test_if_the_follower_dies_one_notice_says_so_and_the_folder_has_each_line_on
         "the process that makes records of native output has d"
     ]
     assert result.messages() == ["still shown"]
-    assert sorted(message for message in viewed(job) if message in ("before", "after")) == [
-        "after",
-        "after",
-        "before",
-    ]
+    messages = viewed(job)
+    assert (messages.count("before"), messages.count("after")) == (1, 2)
 
 
 def test_if_the_follower_cannot_start_the_job_goes_on_and_report_reads_the_spool(job):

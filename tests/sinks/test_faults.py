@@ -98,10 +98,8 @@ def test_logging_from_a_signal_handler_a_finalizer_or_a_repr_does_not_deadlock(j
 
 
 def outages(records):
-    found = [
-        facts["distlog"] for facts in records if facts.get("distlog", {}).get("event", "").startswith("sink_")
-    ]
-    return [(facts["event"], facts.get("dropped")) for facts in found]
+    found = [record["distlog"] for record in records if "event" in record.get("distlog", {})]
+    return [(facts["event"], facts.get("dropped")) for facts in found if facts["event"].startswith("sink_")]
 
 
 DURING = "for number in range(100): log.info('during %d', number)\n"

@@ -23,7 +23,7 @@ def last_words(result):
 )
 def test_a_failure_shows_the_last_twenty_hidden_prints_first(job, ending, code):
     result = job.python(STEPS, ending, code=code, **HIDDEN)
-    assert [step["message"] for step in result.records[:20]] == [f"step {step}" for step in range(10, 30)]
+    assert [record["message"] for record in result.records[:20]] == [f"step {step}" for step in range(10, 30)]
     assert len(last_words(result)) == 20 == len(result.records) - (ending == "1 / 0")
     assert job.filed("stdout") == [[f"step {step}" for step in range(30)]]
     assert job.files()["rank00001"][-1]["distlog"] == {"event": "exit", "code": code}

@@ -101,12 +101,7 @@ def test_a_warning_that_all_ranks_and_every_epochs_workers_share_shows_once(job)
     )
     result = job.finish(job.fork_ranks(script, profile="default", DISTLOG_DIR="distlogs"))
     assert result.messages() == ["slow disk"]
-    assert [
-        [record["message"] for record in records].count("slow disk") for records in job.files().values()
-    ] == [
-        4,
-        4,
-    ]
+    assert [messages.count("slow disk") for messages in job.filed()] == [4, 4]
     [(path, mode)] = {tuple(line.split()) for line in result.stdout.splitlines()}
     assert mode == "0o40700" and not os.path.exists(path)
 

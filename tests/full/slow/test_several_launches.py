@@ -86,9 +86,8 @@ def test_a_wrapper_shares_its_first_jobs_folder_and_the_files_have_the_exit_code
     job.python(wrapper, args=["1"], DISTLOG_PROFILE="cluster", OMP_NUM_THREADS=None)
     [run] = (job.folder / "distlogs").iterdir()
     launcher = parse(next(run.glob("launcher.*")).read_text())
-    assert "OMP_NUM_THREADS" in launcher[0]["message"] and {record["role"] for record in launcher} == {
-        "launcher"
-    }
+    assert "OMP_NUM_THREADS" in launcher[0]["message"]
+    assert {record["role"] for record in launcher} == {"launcher"}
     found = job.report("distlogs", code=1)
     assert (found["suspect_ranks"], found["first_failure"]["exit_code"], found["world_size"]) == ([1], 3, 2)
     job.python(wrapper, args=["none", "none"], DISTLOG_PROFILE="cluster", DISTLOG_DIR="sweep")

@@ -53,10 +53,7 @@ def test_the_first_line_leads_with_the_error_that_another_was_raised_from(
     inner = f'{HEADER}:\n  File "io.py", line 3, in read\nOSError: truncated'
     outer = f'{HEADER}:\n  File "train.py", line 9, in load\nRuntimeError: cannot load shard 12'
     failure = report_on(failed_run(tmp_path, traceback=f"{inner}\n\n{link}:\n\n{outer}"))["first_failure"]
-    assert failure["message"] == message and any(
-        line.endswith(f"in {function}") for line in failure["evidence"]
-    )
-    assert [sum(words in line for line in failure["evidence"]) for words in ("truncated", "shard 12")] == [
-        1,
-        1,
-    ]
+    assert failure["message"] == message
+    assert any(line.endswith(f"in {function}") for line in failure["evidence"])
+    for words in ("truncated", "shard 12"):
+        assert sum(words in line for line in failure["evidence"]) == 1
