@@ -26,7 +26,7 @@ from .._sinks.emitter import Emitter
 from . import requests, stack_sample, workers
 from .heartbeat import HeartbeatBuilder
 from .reload import reloaded
-from .requests import Request
+from .requests import Inbox, Request
 from .sampler import Sampler
 
 _LOGGER = "distlogcfg"
@@ -77,9 +77,8 @@ class Monitor:
         self._has_moved_since, self._was_right_at = False, 0.0
         self._random = Random()  # the module's own would disturb the program's seed
         self._heard_of_stall = -math.inf
-        self._run_dir: str | None = None
-        self._version: object = None
-        self._seen: set[str] = set()
+        self._inboxes: dict[str, Inbox] = {}
+        """By run folder."""
         self._refused: object = None
         self._has_ended = threading.Event()
         self._ident = _thread.start_new_thread(self._run, ())
@@ -87,6 +86,18 @@ class Monitor:
     def wake(self) -> None:
         """Makes the thread start its next round at once. Call when the plan has changed."""
         self._wake_up.set()
+
+    def open_inbox(self) -> Inbox | None:
+        """The inbox of the present run folder, if there is one. The first call makes it.
+
+        Call before the start record is written. From then on a command may ask this rank, though the thread
+        may not have run yet.
+        """
+        run_dir = self._emitter.plan.run_dir
+        if run_dir is None:
+            return None
+        # If two threads make one at once, the first is kept.
+        return self._inboxes.get(run_dir) or self._inboxes.setdefault(run_dir, Inbox(run_dir))
 
     def stop(self) -> None:
         """Ends the thread. The wait for it is short, since it may be stuck in the file system.
@@ -241,19 +252,9 @@ class Monitor:
         return record
 
     def _take_requests(self) -> None:
-        plan = self._emitter.plan
-        if plan.run_dir is None:
-            return
-        version = version_of(f"{plan.run_dir}/{requests.NAME}")
-        is_new_folder, self._run_dir = plan.run_dir != self._run_dir, plan.run_dir
-        if version == self._version and not is_new_folder:
-            return
-        found = requests.read(plan.run_dir, (0, os.geteuid())) if version else []
-        # What lies there at the first check was left by an earlier run.
-        new = [] if is_new_folder else [request for request in found if request.id not in self._seen]
-        self._version, self._seen = version, {request.id for request in found} or self._seen
+        plan, inbox = self._emitter.plan, self.open_inbox()
         identity = plan.identity
-        for request in new:
+        for request in inbox.take() if inbox else ():
             if request.selector.matches(
                 identity.rank, identity.local_rank, identity.world_size, plan.is_lead
             ):

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from .._common.levels import OFF
 from .._common.ranks import Selector, parse_selector
+from .._profile.profile import version_of
+from .._system.signals import unless_from_signal
 
 NAME = "requests.json"
 MAX_BYTES = 64_000
@@ -35,6 +37,32 @@ class Request(NamedTuple):
         return parse_selector(self.ranks, ("all", "last", "lead", "others"))
 
 
+class Inbox:
+    """The requests that one rank has not taken yet.
+
+    Those that lie in the run folder when the inbox is made were meant for an earlier run, and are skipped.
+    """
+
+    def __init__(self, run_dir: str) -> None:
+        self._run_dir = run_dir
+        self._version: object = None
+        self._seen = {request.id for request in self._read()}
+
+    def take(self) -> list[Request]:
+        """The new requests, oldest first. While the file is unchanged, this costs one `stat` call."""
+        version = version_of(f"{self._run_dir}/{NAME}")
+        if version == self._version:
+            return []
+        found = self._read()
+        new = [request for request in found if request.id not in self._seen]
+        # A file that cannot be read just now must not make the old requests look new later.
+        self._version, self._seen = version, {request.id for request in found} or self._seen
+        return new
+
+    def _read(self) -> list[Request]:
+        return read(self._run_dir, (0, os.geteuid()))
+
+
 def new_id(prefix: str = "") -> str:
     return prefix + os.urandom(6).hex()  # `random` would disturb the program's seed
 
@@ -52,7 +80,7 @@ def read(run_dir: str, owners: Container[int]) -> list[Request]:
             data = file.read(MAX_BYTES + 1)
         entries = json.loads(data) if len(data) <= MAX_BYTES else []
         return [request for entry in entries if (request := _checked(entry))]
-    except (OSError, ValueError, TypeError, RecursionError):
+    except unless_from_signal(OSError, ValueError, TypeError, RecursionError):
         return []
 
 
@@ -68,7 +96,7 @@ def _checked(entry: object) -> Request | None:
             and 0 <= request.level <= OFF
             and 0 <= request.seconds < 1e9
         )
-    except (TypeError, ValueError):
+    except unless_from_signal(TypeError, ValueError):
         return None
     return request if is_sound else None
 

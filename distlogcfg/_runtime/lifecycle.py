@@ -75,8 +75,11 @@ class LifecycleEvents:
     that a program which never logs leaves nothing behind.
     """
 
-    def __init__(self, emitter: Emitter, begin: Callable[[float], None]) -> None:
-        self._emitter, self._begin_again = emitter, begin
+    def __init__(
+        self, emitter: Emitter, begin: Callable[[float], None], before_start: Callable[[], None]
+    ) -> None:
+        """`before_start` is called just before a start record goes into the files."""
+        self._emitter, self._begin_again, self._before_start = emitter, begin, before_start
         self._outputs: list[Output] = []
         self._outages: Outages | None = None
         self._plan: Plan | None = None
@@ -195,6 +198,8 @@ class LifecycleEvents:
         self._console_needs_start &= not on_console
         if not (in_files or on_console):
             return
+        if in_files:
+            self._before_start()
         record = stamped(self._start_record(), created)
         filed = copy_of(record, **{EVENT: {**record.__dict__[EVENT], **self._origin()}})
         on_console = on_console and (identity.launcher is not None or _LIGHTNING.isdisjoint(sys.modules))

@@ -69,7 +69,7 @@ class Session:
         self.crashes = crashes.Crashes(emitter, self._before_failure, lambda: self.launching_script.has_ranks)
         self._loguru = Loguru(emitter)
         self.routes, self.implicit_handlers = Routes(emitter, self.levels), ImplicitHandlers()
-        self._lifecycle = LifecycleEvents(emitter, self._begin)
+        self._lifecycle = LifecycleEvents(emitter, self._begin, self._accept_requests)
         self.agent, self.launching_script = TorchrunAgent(emitter), LaunchingScript(emitter)
         self.dedup, self.dumps = DedupSharing(emitter), StackDumps()
         self._monitor: Monitor | None = None
@@ -208,6 +208,11 @@ class Session:
             except RuntimeError as error:
                 return [f"`live` is off in this process: {error}"]
         return []
+
+    def _accept_requests(self) -> None:
+        """Makes sure that no later request of `stacks` or `set` is taken for one of an earlier run."""
+        if self._monitor:
+            self._monitor.open_inbox()
 
     def _stop_live(self) -> None:
         monitor, self._monitor = self._monitor, None

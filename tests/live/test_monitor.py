@@ -69,7 +69,7 @@ def test_a_script_that_waits_for_its_job_does_not_stall_and_stacks_hold_no_value
 @pytest.mark.usefixtures("json_console")
 def test_a_rank_answers_once_however_many_hosts_ask_about_a_stall(job):
     profile = job.write("p.yaml", "extends: live\nlive: {interval: 0.1, stall: 100}")
-    script = job.script("import time; time.sleep(1); log.info('up'); time.sleep(100)")
+    script = job.script("import time; log.info('up'); time.sleep(100)")
     job.start(sys.executable, script, DISTLOG_PROFILE=profile, DISTLOG_RUN_ID="a", **as_rank(0, 1))
     wait_for(lambda: job.filed() == [["up"]])
     for name in [*(requests.new_id(requests.STALL) for _ in range(20)), "last"]:

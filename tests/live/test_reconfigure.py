@@ -109,6 +109,26 @@ def test_a_request_of_an_earlier_run_does_not_apply(job):
     assert job.report("distlogs")["status"] == "finished"
 
 
+@pytest.mark.parametrize("variables", [{}, as_rank(0, 1)], ids=["alone", "launched"])
+def test_a_request_is_taken_though_it_comes_before_the_thread_has_begun(job, variables):
+    job.write("p.yaml", PROFILE)
+    script = """
+        import _thread, time, distlogcfg
+        start = _thread.start_new_thread
+        def once_asked(function, arguments):
+            while not os.path.exists("distlogs/a/requests.json"):
+                time.sleep(0.01)
+            function(*arguments)
+        _thread.start_new_thread = lambda *what: start(once_asked, what)
+        distlogcfg.apply("p.yaml")
+        log.info("up")
+        time.sleep(600)
+    """
+    job.start(sys.executable, job.script(script), DISTLOG_RUN_ID="a", **variables)
+    wait_for(lambda: job.filed() == [["up"]])
+    assert job.call("set", "--level=DEBUG").stdout == "rank 0 took it: level DEBUG for all loggers\n"
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to make another user's file")
 def test_another_users_request_is_ignored_and_never_adopted(job):
     ranks = Ranks(job)

@@ -34,3 +34,18 @@ def test_the_file_is_bounded_and_only_its_owner_may_write_it(tmp_path):
     assert requests.read(folder, [owner + 1]) == []
     path.chmod(0o664)
     assert requests.read(folder, [owner]) == []
+
+
+def test_an_inbox_gives_each_request_once_and_none_from_before_it_was_made(tmp_path):
+    folder, path, owner = str(tmp_path), tmp_path / requests.NAME, tmp_path.stat().st_uid
+    old, first, second = (requests.Request(name, "stacks") for name in ("old", "first", "second"))
+    requests.post(folder, old, owner)
+    inbox = requests.Inbox(folder)
+    requests.post(folder, first, owner)
+    assert inbox.take() == [first]
+    assert inbox.take() == []
+    path.rename(tmp_path / "away")
+    assert inbox.take() == []
+    (tmp_path / "away").rename(path)
+    requests.post(folder, second, owner)
+    assert inbox.take() == [second]
